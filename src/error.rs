@@ -1,0 +1,53 @@
+//! The one error type: a sentence for a person, naming the cause and the fix.
+
+use std::fmt;
+
+/// Its text can quote user input, so it passes the redactor before it is shown or stored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Error(String);
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Says what was being attempted when a lower layer failed.
+pub(crate) trait Context<T> {
+    fn context(self, attempt: impl FnOnce() -> String) -> Result<T>;
+}
+
+impl<T, E: fmt::Display> Context<T> for Result<T, E> {
+    fn context(self, attempt: impl FnOnce() -> String) -> Result<T> {
+        self.map_err(|cause| Error(format!("{}: {cause}", attempt())))
+    }
+}
+
+/// Returns early with an [`Error`] built like `format!`.
+macro_rules! bail {
+    ($($format:tt)*) => { return Err($crate::error::Error::new(format!($($format)*))) };
+}
+pub(crate) use bail;
+
+/// The choice that `typed` most likely misspells, if any is close.
+pub(crate) fn nearest<'a>(
+    typed: &str,
+    choices: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    choices
+        .into_iter()
+        .map(|choice| (strsim::jaro_winkler(typed, choice), choice))
+        .filter(|(score, _)| *score > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, choice)| choice)
+}

@@ -1,0 +1,13 @@
+//! A sandboxed command runner for Linux.
+
+mod audit;
+mod ci;
+mod config;
+mod error;
+mod evidence;
+mod fence;
+mod policy;
+mod proxy;
+mod redact;
+mod store;
+mod workspace;

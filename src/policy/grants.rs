@@ -1,0 +1,68 @@
+//! One layer of sandbox settings: a config table, a command's own table or the flags.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::hosts::HostRule;
+use super::names::{Capability, Network, Protection, SandboxMode};
+
+/// A variable for the child: Palisade's own value of it, or a literal one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct EnvGrant {
+    pub name: String,
+    pub value: Option<OsString>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Grants {
+    pub mode: Option<SandboxMode>,
+    pub net: Option<Network>,
+    /// Built-in names, or absolute paths of profile files.
+    pub profiles: Vec<String>,
+    /// Absolute, with links not yet resolved.
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub hide: Vec<String>,
+    pub unhide: Vec<String>,
+    pub hosts: Vec<HostRule>,
+    pub env: Vec<EnvGrant>,
+    pub secrets: Vec<String>,
+    pub require: Vec<Protection>,
+    pub accept_gap: Vec<Protection>,
+    /// Ids of lifted denylist rules.
+    pub allow_unsafe: Vec<String>,
+    /// Capabilities that take no scope, such as `package.install` and `git.mutate`.
+    pub capabilities: Vec<Capability>,
+    pub timeout: Option<Duration>,
+    /// Bytes.
+    pub max_memory: Option<u64>,
+    pub max_procs: Option<u64>,
+}
+
+impl Grants {
+    /// Lays `later` on top: lists add up, and a later single value wins.
+    pub(crate) fn merge(&mut self, later: &Self) {
+        self.mode = later.mode.or(self.mode);
+        self.net = later.net.or(self.net);
+        self.timeout = later.timeout.or(self.timeout);
+        self.max_memory = later.max_memory.or(self.max_memory);
+        self.max_procs = later.max_procs.or(self.max_procs);
+        self.profiles.extend_from_slice(&later.profiles);
+        self.read.extend_from_slice(&later.read);
+        self.write.extend_from_slice(&later.write);
+        self.hide.extend_from_slice(&later.hide);
+        self.unhide.extend_from_slice(&later.unhide);
+        self.hosts.extend_from_slice(&later.hosts);
+        self.env.extend_from_slice(&later.env);
+        self.secrets.extend_from_slice(&later.secrets);
+        self.require.extend_from_slice(&later.require);
+        self.accept_gap.extend_from_slice(&later.accept_gap);
+        self.allow_unsafe.extend_from_slice(&later.allow_unsafe);
+        self.capabilities.extend_from_slice(&later.capabilities);
+    }
+
+    pub(crate) fn has(&self, capability: Capability) -> bool {
+        self.capabilities.contains(&capability)
+    }
+}

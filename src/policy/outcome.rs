@@ -1,0 +1,108 @@
+//! What became of a request: the plain data that results, the audit log and reports share.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::names::{Protection, SandboxMode, vocabulary};
+
+vocabulary! {
+    /// How a run or one of its steps ended.
+    pub enum Status as "status" {
+        /// It exited with code 0.
+        Passed = "passed",
+        /// It exited with another code, or a signal ended it.
+        Failed = "failed",
+        /// Commands are switched off, or an earlier step decided against this one.
+        Skipped = "skipped",
+        /// It ran out of time.
+        TimedOut = "timed_out",
+        /// It could not be started.
+        Error = "error",
+        /// Policy refused it, or a required protection is missing.
+        Blocked = "blocked",
+        /// The caller stopped it.
+        Cancelled = "cancelled",
+    }
+}
+
+vocabulary! {
+    /// How far a protection held for one run.
+    pub enum ProtectionState as "protection state" {
+        /// It held.
+        Enforced = "enforced",
+        /// It held in part; the reason says where not.
+        Partial = "partial",
+        /// It did not hold.
+        Missing = "missing",
+        /// There was nothing to protect.
+        NotRequested = "not-requested",
+    }
+}
+
+/// One protection, as it was applied to one run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProtectionReport {
+    /// How far it held.
+    pub state: ProtectionState,
+    /// The mechanisms behind it, such as `landlock`.
+    pub by: Vec<String>,
+    /// The cause of a gap, or what else is worth knowing.
+    pub reason: Option<String>,
+}
+
+/// Requested against enforced, for every protection.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SandboxReport {
+    /// The mode that the run asked for.
+    pub mode: SandboxMode,
+    /// Empty when the request was refused before a sandbox was built.
+    pub protections: BTreeMap<Protection, ProtectionReport>,
+}
+
+impl SandboxReport {
+    /// The protections that are `partial` or `missing`.
+    pub(crate) fn gaps(&self) -> impl Iterator<Item = (Protection, &ProtectionReport)> {
+        self.protections
+            .iter()
+            .filter(|(_, report)| {
+                matches!(report.state, ProtectionState::Partial | ProtectionState::Missing)
+            })
+            .map(|(protection, report)| (*protection, report))
+    }
+}
+
+/// Something that the sandbox was seen to refuse.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Denial {
+    /// What was tried, such as `read`, `write` or `connect`.
+    pub operation: String,
+    /// The real path, or `host:port`.
+    pub target: String,
+    /// The flags that would allow it. `None` where nothing should.
+    pub suggestion: Option<String>,
+    /// The program that tried, where known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
+    /// Why there is no suggestion, or what else is worth knowing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+/// One program of a command.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct StepResult {
+    /// Its words, redacted.
+    pub argv: Vec<String>,
+    /// How it ended.
+    pub status: Status,
+    /// Its exit code, or 128 plus the signal that ended it. `None` if it never ran.
+    pub exit_code: Option<i32>,
+    /// Wall-clock time in milliseconds.
+    pub duration_ms: u64,
+}

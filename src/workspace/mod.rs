@@ -1,0 +1,3 @@
+//! Facts about paths, git and programs.
+
+pub(crate) mod paths;
