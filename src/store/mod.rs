@@ -1,1 +1,31 @@
-//! store
+//! The files that Palisade writes: held directories, locks and atomic replacement.
+
+mod dir;
+mod json;
+mod output;
+mod state;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use dir::{Dir, Lock};
+pub(crate) use json::{Versioned, read_json, update_json};
+pub(crate) use output::OutputFile;
+pub(crate) use state::{StateDir, state_dir, workspace_key};
+
+/// Every config file that Palisade can read, relative to a workspace, in order of preference.
+pub(crate) const CONFIG_FILES: &[&str] = &[
+    "palisade.toml",
+    ".codedecay/config.yml",
+    ".codedecay/config.yaml",
+    ".codedecay/config.json",
+    "codedecay.config.yml",
+    "codedecay.config.yaml",
+    "codedecay.config.json",
+    ".correctless/config/workflow-config.json",
+];
+
+/// The SHA-256 of `bytes`, in hexadecimal.
+pub(crate) fn digest(bytes: &[u8]) -> String {
+    use sha2::Digest;
+    sha2::Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
