@@ -75,6 +75,13 @@ impl Dir {
         Ok(Self { fd, path: real.to_owned(), untrusted_root: root })
     }
 
+    /// The directory, created if need be, in which the file `path` really is, and its name there.
+    pub(crate) fn holding(path: &Path, workspace: &Path) -> io::Result<(Self, OsString)> {
+        let real = real_path(path, Some(&real_path(workspace, None)?))?;
+        let (parent, name) = split(&real)?;
+        Ok((Self::open_real(parent, None, true)?, name.to_owned()))
+    }
+
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
@@ -155,7 +162,7 @@ impl Dir {
         Ok(openat(&self.fd, name, flags | careful, Mode::from_bits_truncate(0o666))?.into())
     }
 
-    pub(super) fn stat(&self, name: &OsStr) -> Option<FileStat> {
+    pub(crate) fn stat(&self, name: &OsStr) -> Option<FileStat> {
         fstatat(&self.fd, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok()
     }
 
@@ -181,7 +188,7 @@ impl Dir {
         format!("cannot {verb} {}", self.path.join(name).display())
     }
 
-    fn open_regular(&self, name: &OsStr, flags: OFlag) -> io::Result<File> {
+    pub(crate) fn open_regular(&self, name: &OsStr, flags: OFlag) -> io::Result<File> {
         let file = self.open_here(name, flags)?;
         if !file.metadata()?.is_file() {
             return Err(io::Error::other("it is not a regular file"));
@@ -230,7 +237,7 @@ impl Dir {
         published
     }
 
-    fn rename(&self, from: &OsStr, to: &OsStr) -> io::Result<()> {
+    pub(crate) fn rename(&self, from: &OsStr, to: &OsStr) -> io::Result<()> {
         Ok(renameat(&self.fd, from, &self.fd, to)?)
     }
 
