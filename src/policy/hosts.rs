@@ -1,19 +1,121 @@
 //! Which network destinations a run may reach.
 
-/// One `--allow-host` value.
+mod addresses;
+mod rule;
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+
+use super::Refusal;
+use super::outcome::Denial;
+use rule::split_port;
+pub(crate) use rule::{Host, HostRule};
+
+/// Where a request wants to go, in one spelling that is safe to print and to paste.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct HostRule(String);
+pub(crate) struct Destination {
+    pub host: Host,
+    pub port: u16,
+}
 
-impl std::str::FromStr for HostRule {
-    type Err = crate::error::Error;
+impl Destination {
+    /// Reads `host[:port]`, and nothing else: no user, no password, no path.
+    pub(crate) fn parse(authority: &str, default_port: u16) -> Option<Self> {
+        let (host, port) = split_port(authority).ok()?;
+        Some(Self { host: Host::parse(host).ok()?, port: port.unwrap_or(default_port) })
+    }
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Ok(Self(text.to_owned()))
+    /// The narrowest everyday flag that grants it.
+    fn flag(&self) -> String {
+        let web = rule::WEB_PORTS.contains(&self.port);
+        let value = if web { self.host.to_string() } else { self.to_string() };
+        // Brackets are a glob to a shell.
+        let quote = if value.starts_with('[') { "'" } else { "" };
+        format!("--allow-host {quote}{value}{quote}")
     }
 }
 
-impl std::fmt::Display for HostRule {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
     }
+}
+
+/// Why a destination is refused.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Barred {
+    NotGranted,
+    Metadata,
+    /// The name is granted, but leads to this address, which is not.
+    Private(IpAddr),
+}
+
+impl Barred {
+    /// The cause and the fix, in one line.
+    pub(crate) fn reason(&self, to: &Destination) -> String {
+        match self {
+            Self::NotGranted => format!("{to} is not a granted host; add {}", to.flag()),
+            Self::Metadata => format!("{to} is a cloud metadata service, which no flag grants"),
+            Self::Private(address) => format!(
+                "{to} resolves to {address}, which is not a public address; if you expect that, \
+                 also add {}",
+                Destination { host: Host::Address(*address), port: to.port }.flag()
+            ),
+        }
+    }
+
+    pub(crate) fn denial(&self, to: &Destination) -> Denial {
+        let grantable = *self == Self::NotGranted && to.to_string().parse::<HostRule>().is_ok();
+        Denial {
+            operation: "connect".to_owned(),
+            target: to.to_string(),
+            suggestion: grantable.then(|| to.flag()),
+            program: None,
+            note: (*self != Self::NotGranted).then(|| self.reason(to)),
+        }
+    }
+}
+
+/// The decision before any lookup: a name that fails it is never resolved.
+pub(crate) fn check_name(rules: &[HostRule], to: &Destination) -> Result<(), Barred> {
+    if addresses::is_metadata(&to.host) {
+        Err(Barred::Metadata)
+    } else if rules.iter().any(|rule| rule.covers(to)) {
+        Ok(())
+    } else {
+        Err(Barred::NotGranted)
+    }
+}
+
+/// The decision on what a granted name resolved to. One bad address refuses them all.
+pub(crate) fn check_addresses(rules: &[HostRule], found: &[SocketAddr]) -> Result<(), Barred> {
+    let host = |address: &SocketAddr| Host::Address(address.ip().to_canonical());
+    if found.iter().any(|address| addresses::is_metadata(&host(address))) {
+        return Err(Barred::Metadata);
+    }
+    let listed = |to| rules.iter().any(|rule| rule.covers(&to));
+    let barred = found.iter().find(|address| {
+        !addresses::is_public(address.ip())
+            && !listed(Destination { host: host(address), port: address.port() })
+    });
+    barred.map_or(Ok(()), |address| Err(Barred::Private(address.ip().to_canonical())))
+}
+
+/// The decision on a URL, for callers that connect by themselves. It resolves nothing.
+pub(crate) fn check_url(rules: &[HostRule], url: &str) -> Result<Destination, Refusal> {
+    let refuse = |reason: &str| Refusal::new("network", reason);
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let default_port = match scheme.to_ascii_lowercase().as_str() {
+        "http" => 80,
+        "https" => 443,
+        _ => return Err(refuse("the URL must start with http:// or https://")),
+    };
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    if authority.contains('@') {
+        return Err(refuse("the URL has a user or password; remove it"));
+    }
+    let to = Destination::parse(authority, default_port)
+        .ok_or_else(|| refuse("the URL has no valid host; write HOST or HOST:PORT"))?;
+    check_name(rules, &to).map_err(|barred| refuse(&barred.reason(&to)))?;
+    Ok(to)
 }

@@ -1,6 +1,13 @@
 //! What may run and what it may reach: decisions, with no side effects.
 
+pub(crate) mod allowlist;
+pub(crate) mod denylist;
+pub(crate) mod glob;
 pub(crate) mod grants;
 pub(crate) mod hosts;
 pub(crate) mod names;
 pub(crate) mod outcome;
+mod refusal;
+pub(crate) mod syntax;
+
+pub(crate) use refusal::Refusal;

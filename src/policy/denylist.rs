@@ -1,0 +1,91 @@
+//! A guard against accidents: commands that destroy work or publish it. It is not the boundary.
+
+mod args;
+mod rules;
+mod shell;
+mod wrappers;
+
+use std::ffi::OsString;
+
+use super::Refusal;
+use args::{Args, listed, program_name};
+use rules::RULES;
+use wrappers::Walk;
+
+/// A rule from a config.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct UserRule {
+    pub id: String,
+    pub reason: String,
+    pub program: String,
+    /// The subcommand, word by word.
+    pub words: Vec<String>,
+    /// Any one of these makes the rule apply. With none, it always does.
+    pub flags: Vec<String>,
+}
+
+/// Judges `argv` and every command that it wraps. `lifted` holds the ids of rules to ignore.
+pub(crate) fn check(
+    argv: &[OsString],
+    user: &[UserRule],
+    lifted: &[String],
+) -> Result<(), Refusal> {
+    wrappers::walk_argv(argv, &mut |args| judge(args, user, lifted))
+}
+
+/// Judges the commands written out in a shell script. It cannot know what variables will hold.
+pub(crate) fn check_shell_text(
+    text: &str,
+    user: &[UserRule],
+    lifted: &[String],
+) -> Result<(), Refusal> {
+    Walk::new(text.len(), &mut |args| judge(args, user, lifted)).script(text, 0)
+}
+
+/// The built-in ids, sorted.
+pub(crate) fn rule_ids() -> Vec<&'static str> {
+    let mut ids: Vec<_> = RULES.iter().map(|rule| rule.id).collect();
+    ids.sort_unstable();
+    ids.dedup();
+    ids
+}
+
+/// Whether a built-in rule is about this program, given by name or by path.
+pub(crate) fn has_rules_for(program: &str) -> bool {
+    RULES.iter().any(|rule| listed(rule.programs, program_name(program)))
+}
+
+/// Whether `argv` is `sh -c` or the like, directly or behind a wrapper.
+pub(super) fn runs_inline_shell(argv: &[OsString]) -> bool {
+    let mut found = false;
+    // Too deep a nesting is for `check` to report.
+    let _ = wrappers::walk_argv(argv, &mut |args| {
+        found |= wrappers::is_inline_shell(args);
+        Ok(())
+    });
+    found
+}
+
+fn judge(args: &Args, user: &[UserRule], lifted: &[String]) -> Result<(), Refusal> {
+    let built_in =
+        RULES.iter().filter(|rule| rule.applies(args)).map(|rule| (rule.id, rule.reason));
+    let own = user.iter().filter(|rule| rule.applies(args)).map(|rule| (&*rule.id, &*rule.reason));
+    let mut broken: Vec<_> = built_in.chain(own).collect();
+    broken.retain(|(id, _)| !lifted.iter().any(|each| each == id));
+    broken.dedup_by_key(|(id, _)| *id);
+    let Some((id, reason)) = broken.first() else { return Ok(()) };
+    let flags: String = broken.iter().map(|(id, _)| format!(" --allow-unsafe {id}")).collect();
+    let program = args.program;
+    Err(Refusal::new(
+        *id,
+        format!("rule {id} stops `{program}`: {reason}; if you mean it, add{flags}"),
+    ))
+}
+
+impl UserRule {
+    fn applies(&self, args: &Args) -> bool {
+        program_name(&self.program) == args.program
+            && args.after_words(self.words.iter().map(String::as_str)).is_some()
+            && (self.flags.is_empty() || self.flags.iter().any(|flag| args.has_flag(flag)))
+    }
+}

@@ -1,0 +1,169 @@
+//! A command as plain data: what a `run` string or an argv asks Palisade to start.
+
+mod parser;
+mod word;
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::PathBuf;
+
+pub(crate) use parser::parse;
+
+pub(crate) const MAX_COMMAND_BYTES: usize = 128 * 1024;
+const MAX_STEPS: usize = 256;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Script {
+    pub pipelines: Vec<Pipeline>,
+}
+
+/// Steps joined by `|`. Its status is that of the last step that failed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Pipeline {
+    pub when: When,
+    pub steps: Vec<Step>,
+}
+
+/// How a pipeline depends on the last one that ran.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum When {
+    Always,
+    IfPassed,
+    IfFailed,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Step {
+    pub env: Vec<(String, OsString)>,
+    pub words: Vec<Word>,
+    /// Applied in order, after the pipes are connected.
+    pub redirects: Vec<Redirect>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Word {
+    /// With its quotes removed.
+    pub text: OsString,
+    /// If it has unquoted glob characters: the pattern, with quoted parts escaped by backslashes.
+    pub glob: Option<String>,
+}
+
+/// Every `fd` and `from` is 1 or 2.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Redirect {
+    Read(PathBuf),
+    Write { fd: i32, path: PathBuf, append: bool },
+    Duplicate { fd: i32, from: i32 },
+}
+
+impl Script {
+    pub(crate) fn from_argv(argv: Vec<OsString>) -> Self {
+        let step = Step { words: argv.into_iter().map(Word::literal).collect(), ..Step::default() };
+        Self { pipelines: vec![Pipeline { when: When::Always, steps: vec![step] }] }
+    }
+
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.pipelines.iter().flat_map(|pipeline| &pipeline.steps)
+    }
+
+    /// Adds literal arguments to the last step.
+    pub(crate) fn append(&mut self, args: &[OsString]) {
+        if let Some(step) = self.pipelines.last_mut().and_then(|last| last.steps.last_mut()) {
+            step.words.extend(args.iter().cloned().map(Word::literal));
+        }
+    }
+}
+
+impl Step {
+    /// The words as written, with globs not yet expanded.
+    pub(crate) fn argv(&self) -> Vec<OsString> {
+        self.words.iter().map(|word| word.text.clone()).collect()
+    }
+
+    /// The directory, if this step is `cd DIR`.
+    pub(crate) fn cd_target(&self) -> Option<&OsStr> {
+        match self.words.as_slice() {
+            [program, target] if program.text == "cd" => Some(&target.text),
+            _ => None,
+        }
+    }
+}
+
+impl Word {
+    fn literal(text: OsString) -> Self {
+        Self { text, glob: None }
+    }
+}
+
+/// An argv as one would type it into a shell. Bytes that are not UTF-8 show as U+FFFD.
+pub(crate) fn quote(argv: &[OsString]) -> String {
+    argv.iter().map(quote_word).collect::<Vec<_>>().join(" ")
+}
+
+fn quote_word(word: impl AsRef<OsStr>) -> String {
+    let text = word.as_ref().to_string_lossy();
+    // shlex quotes every `=`, but after a dash it cannot make an assignment.
+    if text.starts_with('-') && text.contains('=') {
+        let plain = |part| shlex::try_quote(part).is_ok_and(|quoted| quoted == part);
+        if text.split('=').all(plain) {
+            return text.into_owned();
+        }
+    }
+    // Its only error is a NUL, which is allowed here.
+    shlex::Quoter::new().allow_nul(true).quote(&text).unwrap_or_default().into_owned()
+}
+
+impl fmt::Display for Script {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, pipeline) in self.pipelines.iter().enumerate() {
+            f.write_str(match pipeline.when {
+                _ if index == 0 => "",
+                When::Always => "; ",
+                When::IfPassed => " && ",
+                When::IfFailed => " || ",
+            })?;
+            let steps: Vec<_> = pipeline.steps.iter().map(Step::to_string).collect();
+            f.write_str(&steps.join(" | "))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let env = self.env.iter().map(|(name, value)| format!("{name}={}", quote_word(value)));
+        let words = self.words.iter().map(Word::to_string);
+        let redirects = self.redirects.iter().map(Redirect::to_string);
+        f.write_str(&env.chain(words).chain(redirects).collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl fmt::Display for Word {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(pattern) = &self.glob else { return f.write_str(&quote_word(&self.text)) };
+        // Quoted runs stay in one piece, so that the redactor still recognizes a secret.
+        for run in super::glob::letters(pattern).chunk_by(|a, b| a.quoted == b.quoted) {
+            let text: String = run.iter().map(|letter| letter.value).collect();
+            if run[0].quoted {
+                write!(f, "'{}'", text.replace('\'', r"'\''"))?;
+            } else {
+                f.write_str(&text)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Redirect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let prefix = |fd| if fd == 1 { "" } else { "2" };
+        match *self {
+            Self::Read(ref path) => write!(f, "< {}", quote_word(path)),
+            Self::Write { fd, ref path, append } => {
+                let operator = if append { ">>" } else { ">" };
+                write!(f, "{}{operator} {}", prefix(fd), quote_word(path))
+            }
+            Self::Duplicate { fd, from } => write!(f, "{}>&{from}", prefix(fd)),
+        }
+    }
+}

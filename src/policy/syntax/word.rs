@@ -1,0 +1,79 @@
+//! One word of a `run` string, before it is known to be an argument, an assignment or a file.
+
+use super::Word;
+use crate::policy::glob::Letter;
+
+/// Stands for every quoted character in [`RawWord::bare`]. A command cannot contain it.
+const QUOTED: char = '\0';
+
+#[derive(Default)]
+pub(super) struct RawWord {
+    letters: Vec<Letter>,
+    /// What a shell would look at: the unquoted characters, with a mark for the rest.
+    pub bare: String,
+}
+
+impl RawWord {
+    pub(super) fn push(&mut self, value: char, quoted: bool) {
+        self.letters.push(Letter { value, quoted });
+        self.bare.push(if quoted { QUOTED } else { value });
+    }
+
+    /// Even empty quotes make a word, and keep it from being a keyword or an assignment.
+    pub(super) fn open_quote(&mut self) {
+        self.bare.push(QUOTED);
+    }
+
+    pub(super) fn text(&self) -> String {
+        self.letters.iter().map(|letter| letter.value).collect()
+    }
+
+    pub(super) fn is_number(&self) -> bool {
+        !self.bare.is_empty() && self.bare.bytes().all(|byte| byte.is_ascii_digit())
+    }
+
+    /// A leading variable name, and the bare text after it.
+    pub(super) fn split_name(&self) -> Option<(&str, &str)> {
+        let rest = self.bare.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        let name = &self.bare[..self.bare.len() - rest.len()];
+        name.starts_with(|c: char| !c.is_ascii_digit()).then_some((name, rest))
+    }
+
+    pub(super) fn has_glob(&self) -> bool {
+        self.bare.contains(['*', '?']) || self.after("[").contains(']')
+    }
+
+    /// Names an expansion that bash would apply to this word and Palisade would not.
+    pub(super) fn unsupported_expansion(&self) -> Option<&'static str> {
+        let inside_braces = self.after("{").rsplit_once('}').map_or("", |(inside, _)| inside);
+        let mut groups = self.bare.split('{').skip(1).filter_map(|rest| rest.split_once('}'));
+        if inside_braces.contains(',') || groups.any(|(group, _)| group.contains("..")) {
+            Some("brace expansion")
+        } else if self.has_tilde() {
+            Some("`~` for the home directory")
+        } else if ["[:", "[=", "[."].iter().any(|class| self.after("[").contains(class)) {
+            Some("a character class in a glob")
+        } else {
+            None
+        }
+    }
+
+    /// bash also expands `~` in any word that looks like an assignment, as in `make DIR=~/a`.
+    pub(super) fn has_tilde(&self) -> bool {
+        let assigns = |(_, rest): (&str, &str)| rest.starts_with(['=', '+', '[']);
+        self.bare.starts_with('~')
+            || self.split_name().is_some_and(assigns)
+                && (self.bare.contains("=~") || self.after("=").contains(":~"))
+    }
+
+    fn after(&self, mark: &str) -> &str {
+        self.bare.split_once(mark).map_or("", |(_, rest)| rest)
+    }
+
+    pub(super) fn into_word(self) -> Word {
+        let escape =
+            |letter: &Letter| letter.quoted.then_some('\\').into_iter().chain([letter.value]);
+        let glob = self.has_glob().then(|| self.letters.iter().flat_map(escape).collect());
+        Word { text: self.text().into(), glob }
+    }
+}
