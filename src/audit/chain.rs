@@ -5,7 +5,8 @@
 //! writer needs only the last few bytes of the log.
 
 use memchr::memmem;
-use sha2::{Digest, Sha256};
+
+use crate::store::digest;
 
 const SEQ: &str = ",\"seq\":";
 const PREV: &str = ",\"prev\":\"";
@@ -34,7 +35,7 @@ impl Link {
         let (seq, prev) = (self.seq.saturating_add(1), self.hash.clone());
         let fields = body.strip_suffix('}').unwrap_or(body);
         let hashed = format!("{fields}{SEQ}{seq}{PREV}{prev}\"");
-        let hash = hex(&Sha256::digest(&hashed));
+        let hash = digest(hashed.as_bytes());
         (format!("{hashed}{HASH}{hash}\"}}\n"), Self { seq, prev, hash })
     }
 
@@ -51,15 +52,10 @@ impl Link {
     /// Whether `line`, which this was parsed from, still has the hash that it states.
     pub fn matches(&self, line: &[u8]) -> bool {
         let hashed = line.len() - (HASH.len() + HEX_LEN + "\"}".len());
-        hex(&Sha256::digest(&line[..hashed])) == self.hash
+        digest(&line[..hashed]) == self.hash
     }
 }
 
 pub(crate) fn is_hash(text: &str) -> bool {
     text.len() == HEX_LEN && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
-}
-
-pub(super) fn hex(bytes: &[u8]) -> String {
-    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-    bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
 }

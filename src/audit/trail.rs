@@ -9,12 +9,12 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use super::log::{APPEND, identity};
-use super::{Log, Phase, VERSION, chain};
+use super::{Log, Phase, VERSION};
 use crate::error::{Context, Result};
 use crate::policy::names::{Capability, Source};
 use crate::policy::outcome::{Denial, SandboxReport, Status};
 use crate::redact::{Redacted, Redactor};
-use crate::store::Dir;
+use crate::store::{Dir, hex};
 
 /// What is known at a phase. None of it needs to be redacted yet.
 #[derive(Debug, Clone, Default)]
@@ -182,5 +182,5 @@ pub(crate) fn new_id() -> String {
     }
     bytes[6] = bytes[6] & 0x0f | 0x40;
     bytes[8] = bytes[8] & 0x3f | 0x80;
-    [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| chain::hex(&bytes[part])).join("-")
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex(&bytes[part])).join("-")
 }

@@ -1,1 +1,13 @@
-//! evidence
+//! Evidence that checks passed on exactly the files that are there now.
+
+mod ledger;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+pub(crate) use ledger::{Outcome, Recording, clear, default_file};
+pub(crate) use verdict::{Assessment, Verdict, assess};
+
+/// Gives the output of `git ls-files -z --cached --others --exclude-standard` in a directory.
+pub(crate) type Lister<'a> = &'a dyn Fn(&std::path::Path) -> crate::error::Result<Vec<u8>>;
