@@ -6,6 +6,8 @@ mod config;
 mod error;
 mod evidence;
 mod fence;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod policy;
 mod proxy;
 mod redact;

@@ -13,7 +13,7 @@ pub(super) struct Letter {
 }
 
 impl Letter {
-    fn is(self, special: char) -> bool {
+    pub(super) fn is(self, special: char) -> bool {
         !self.quoted && self.value == special
     }
 }

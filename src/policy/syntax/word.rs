@@ -51,7 +51,7 @@ impl RawWord {
             Some("brace expansion")
         } else if self.has_tilde() {
             Some("`~` for the home directory")
-        } else if ["[:", "[=", "[."].iter().any(|class| self.after("[").contains(class)) {
+        } else if self.has_character_class() {
             Some("a character class in a glob")
         } else {
             None
@@ -66,13 +66,22 @@ impl RawWord {
                 && (self.bare.contains("=~") || self.after("=").contains(":~"))
     }
 
+    /// `[[:alpha:]]` and its kin depend on the locale.
+    fn has_character_class(&self) -> bool {
+        let Some(set) = self.letters.iter().position(|letter| letter.is('[')) else { return false };
+        let opens = |pair: &[Letter]| pair[0].is('[') && ":=.".contains(pair[1].value);
+        self.letters[set + 1..].windows(2).any(opens)
+    }
+
     fn after(&self, mark: &str) -> &str {
         self.bare.split_once(mark).map_or("", |(_, rest)| rest)
     }
 
     pub(super) fn into_word(self) -> Word {
-        let escape =
-            |letter: &Letter| letter.quoted.then_some('\\').into_iter().chain([letter.value]);
+        // What is literal only by its place counts as quoted, so that the pattern can be printed.
+        let escape = |&Letter { value, quoted }| {
+            (quoted || "$#~{}".contains(value)).then_some('\\').into_iter().chain([value])
+        };
         let glob = self.has_glob().then(|| self.letters.iter().flat_map(escape).collect());
         Word { text: self.text().into(), glob }
     }

@@ -1,0 +1,70 @@
+//! What must hold for any input. The targets in `fuzz/` call these; a panic is a finding.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use crate::policy::allowlist::{Allowlist, Shape};
+use crate::policy::hosts::{self, Barred, Destination, HostRule};
+use crate::policy::{Refusal, denylist, glob, syntax};
+
+/// The `run` string parser, globs, the denylist and the allowlist.
+pub fn command(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let one_line = |refusal: Refusal| assert!(!refusal.reason.contains(char::is_control));
+    denylist::check_shell_text(&text, &[], &[]).unwrap_or_else(one_line);
+    let script = match syntax::parse(&text) {
+        Ok(script) => script,
+        Err(refusal) => return one_line(refusal),
+    };
+    // A printed command is the same command, unless a quoted CR now meets a newline.
+    if !text.contains('\r') {
+        assert_eq!(syntax::parse(&script.to_string()).as_ref(), Ok(&script));
+    }
+    for step in script.steps() {
+        let argv = step.argv();
+        if denylist::check(&argv, &[], &[]).is_err_and(|refusal| refusal.rule != "limit") {
+            assert!(denylist::check_shell_text(&syntax::quote(&argv), &[], &[]).is_err());
+        }
+        admits_only_listed_flags(&argv[1..]);
+        for word in &step.words {
+            let mut list =
+                |dir: &Path| (dir.iter().count() < 3).then(|| vec!["a".into(), ".b".into()]);
+            assert!(!glob::expand(word, &mut list).is_empty());
+        }
+    }
+}
+
+fn admits_only_listed_flags(args: &[OsString]) {
+    let options = [("--jobs", Shape::Int), ("--file", Shape::Path), ("--tag", Shape::Name)];
+    let allowlist = Allowlist {
+        flags: vec!["-q".to_owned()],
+        options: options.map(|(name, shape)| (name.to_owned(), shape)).into(),
+        positional: Some(Shape::Text),
+    };
+    let workspace = Path::new("/nonexistent");
+    if allowlist.admit(args, workspace, workspace).is_ok() {
+        for arg in args.iter().map(|arg| arg.to_string_lossy()).filter(|arg| arg.starts_with('-')) {
+            let name = arg.split('=').next().unwrap_or_default();
+            assert!(arg == "-q" || allowlist.options.contains_key(name));
+        }
+    }
+}
+
+/// Host rules, URLs and the flags that refusals suggest.
+pub fn hosts(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    assert!(hosts::check_url(&[], &text).is_err());
+    if let Ok(rule) = text.parse::<HostRule>() {
+        assert_eq!(rule.to_string().parse(), Ok(rule));
+    }
+    let Some(to) = Destination::parse(&text, 443) else { return };
+    let barred = hosts::check_name(&[], &to).expect_err("nothing is granted");
+    if let Some(flag) = barred.denial(&to).suggestion {
+        assert_eq!(barred, Barred::NotGranted);
+        let script = syntax::parse(&format!("palisade {flag}")).expect("safe to paste");
+        let words: Vec<_> = script.steps().flat_map(|step| &step.words).collect();
+        assert!(words.len() == 3 && words[2].glob.is_none());
+        let rule = words[2].text.to_string_lossy().parse().expect("a valid rule");
+        assert_eq!(hosts::check_name(&[rule], &to), Ok(()));
+    }
+}
