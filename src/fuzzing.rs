@@ -68,3 +68,34 @@ pub fn hosts(data: &[u8]) {
         assert_eq!(hosts::check_name(&[rule], &to), Ok(()));
     }
 }
+
+/// The audit log's readers, and its writer after any damage.
+pub fn audit(data: &[u8]) {
+    use crate::audit::{Details, Log, Phase, Trail, history, new_id, verify};
+    use crate::policy::names::{Capability, Source};
+
+    let dir = tempfile::tempdir().expect("a temp directory");
+    let path = dir.path().join("log");
+    std::fs::write(&path, data).expect("a writable file");
+    let log = Log::open(&path, dir.path()).expect("any content opens");
+    let redactor = crate::redact::Redactor::with_defaults(Default::default());
+    let (id, command) = (new_id(), String::from_utf8_lossy(data));
+    let mut trail =
+        Trail::new(log, id.clone(), Capability::CommandExecute, Source::Agent, &command, redactor);
+    trail.record(Phase::Denied, "", Details::default()).expect("damage stops no run");
+    let hash = [trail.last_hash().expect("a hash").to_owned()];
+    let found = verify(&path, &hash, false).expect("any content reads");
+    assert_eq!(found.anchors, hash);
+    assert!(found.findings.iter().all(|finding| finding.to_string().contains("line")));
+    assert_eq!(history(&[path], |run| run.run_id == id, None).expect("it reads").runs.len(), 1);
+}
+
+/// The filter for GitHub's workflow commands.
+pub fn workflow_commands(data: &[u8]) {
+    let mut filter = crate::ci::Inert::default();
+    let output: Vec<u8> = data.chunks(3).flat_map(|piece| filter.push(piece)).collect();
+    assert_eq!(output, crate::ci::Inert::default().push(data));
+    for line in String::from_utf8_lossy(&output).split(['\r', '\n']) {
+        assert!(!line.trim_start().starts_with("::") && !line.contains("##["));
+    }
+}

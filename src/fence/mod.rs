@@ -74,7 +74,7 @@ pub(crate) fn strip_controls(text: &str) -> String {
 }
 
 /// Controls, line separators, and Unicode's default-ignorable and annotation characters.
-fn is_invisible(letter: char) -> bool {
+pub(crate) fn is_invisible(letter: char) -> bool {
     (letter.is_control() && !matches!(letter, '\n' | '\t'))
         || matches!(
             u32::from(letter),
