@@ -1,6 +1,8 @@
 //! What may run and what it may reach: decisions, with no side effects.
 
 pub(crate) mod allowlist;
+pub(crate) mod capability;
+pub(crate) mod command;
 pub(crate) mod denylist;
 pub(crate) mod glob;
 pub(crate) mod grants;

@@ -1,0 +1,116 @@
+//! What is wrong with a config, and where.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::{Deserialize, Deserializer};
+
+use crate::error::{Error, nearest};
+
+/// A message quotes the file, which may hold a megabyte on one line.
+const LONGEST_PART: usize = 400;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Fault {
+    pub line: Option<usize>,
+    /// Such as `commands.test.sources[0]`; empty for the whole file.
+    pub key: String,
+    pub message: String,
+}
+
+impl Fault {
+    pub(super) fn at_key(key: impl Into<String>, message: impl fmt::Display) -> Self {
+        Self { line: None, key: key.into(), message: message.to_string() }
+    }
+
+    pub(super) fn at_line(line: usize, message: impl fmt::Display) -> Self {
+        Self { line: Some(line), key: String::new(), message: message.to_string() }
+    }
+
+    /// Puts the key beneath `parent`.
+    pub(super) fn under(mut self, parent: &str) -> Self {
+        let dot = if self.key.is_empty() || self.key.starts_with('[') { "" } else { "." };
+        self.key = format!("{parent}{dot}{}", self.key);
+        self
+    }
+
+    pub(super) fn in_file(&self, path: &Path) -> Error {
+        let line = self.line.map_or(String::new(), |line| format!(":{line}"));
+        Error::new(format!("{}{line}: {self}", path.display()))
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.key.is_empty() {
+            write!(f, "{}: ", shortened(&self.key))?;
+        }
+        f.write_str(&shortened(&self.message))
+    }
+}
+
+fn shortened(text: &str) -> String {
+    match text.char_indices().nth(LONGEST_PART) {
+        Some((end, _)) => printable(&text[..end]) + "...",
+        None => printable(text),
+    }
+}
+
+/// Spells out whatever could break a line, move the cursor or hide text.
+pub(crate) fn printable(text: &str) -> String {
+    let spell = |c: char| match c {
+        '"' | '\'' | '\\' => c.to_string(),
+        _ => c.escape_debug().to_string(),
+    };
+    text.chars().map(spell).collect()
+}
+
+/// Deserializes, and names the key on failure.
+pub(super) fn decode<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    input: D,
+    describe: impl FnOnce(&D::Error) -> Fault,
+) -> Result<T, Fault> {
+    serde_path_to_error::deserialize(input).map_err(|error| {
+        let Fault { line, message, .. } = describe(error.inner());
+        let key = error.path().to_string();
+        Fault { line, key: if key == "." { String::new() } else { key }, message: reword(&message) }
+    })
+}
+
+pub(super) fn from_value<'de, T: Deserialize<'de>>(
+    value: &'de serde_json::Value,
+) -> Result<T, Fault> {
+    decode(value, |error| Fault::at_key("", error))
+}
+
+/// Turns serde's words into a config's.
+fn reword(message: &str) -> String {
+    let unknown = message.strip_prefix("unknown field `");
+    if let Some((typed, rest)) = unknown.and_then(|rest| rest.rsplit_once("`, expected")) {
+        return unknown_key(typed, &rest.split('`').skip(1).step_by(2).collect::<Vec<_>>());
+    }
+    let words = [
+        ("missing field", "missing key"),
+        ("invalid type: ", "found "),
+        ("invalid value: ", "found "),
+        ("a sequence", "a list"),
+        ("found sequence", "found a list"),
+        ("a map", "a table"),
+        ("found map", "found a table"),
+        ("a nonzero u64", "a whole number above zero"),
+    ];
+    words.iter().fold(message.to_owned(), |text, (theirs, ours)| text.replace(theirs, ours))
+}
+
+pub(super) fn unknown_key(typed: &str, known: &[&str]) -> String {
+    let short: String = typed.chars().take(64).collect();
+    match nearest(&short.to_lowercase(), known.iter().copied()) {
+        Some(key) => format!("unknown key `{short}`; did you mean `{key}`?"),
+        None => format!("unknown key `{short}`; the keys here are {}", known.join(", ")),
+    }
+}
+
+/// The line, counted from 1, that holds the byte at `offset`.
+pub(super) fn line_at(bytes: &[u8], offset: usize) -> usize {
+    bytes.iter().take(offset).filter(|byte| **byte == b'\n').count() + 1
+}

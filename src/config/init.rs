@@ -1,0 +1,189 @@
+//! `palisade init`: a first config, from the files of a project. It runs no program.
+
+mod detect;
+mod python;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use super::{CANDIDATES, read};
+use crate::error::{Context, Result, bail};
+use crate::policy::syntax::quote;
+use crate::store::Dir;
+
+/// Directories whose projects are not the one being set up.
+const NOT_OURS: &[&str] = &[
+    "build",
+    "dist",
+    "doc",
+    "docs",
+    "examples",
+    "fixtures",
+    "fuzz",
+    "node_modules",
+    "target",
+    "test",
+    "testdata",
+    "tests",
+    "third_party",
+    "vendor",
+    "venv",
+];
+const MAX_SUITES: usize = 8;
+
+const HEADER: &str = "\
+# `palisade run NAME` runs a command from this file, in a sandbox that can write only this
+# directory and has no network. Fetch dependencies first.
+";
+const EXAMPLE: &str = "
+# No test suite was recognised. Name yours:
+# [commands.test]
+# run = \"make check\"
+";
+const FOOTER: &str = "
+# To allow more, add keys like these, then run `palisade trust`:
+# [sandbox]
+# read = [\"~/datasets\"]
+# hosts = [\"localhost:5432\"]
+";
+
+/// How one toolchain runs its tests, as `run` strings.
+struct Suite {
+    tool: &'static str,
+    test: String,
+    coverage: Option<String>,
+}
+
+/// A directory to look at, and where programs are found.
+struct Project<'a> {
+    dir: PathBuf,
+    path: &'a [PathBuf],
+}
+
+/// Creates `palisade.toml` in `dir`, and returns its path.
+pub(crate) fn write(dir: &Path) -> Result<PathBuf> {
+    let path = dir.join(CANDIDATES[0]);
+    if path.symlink_metadata().is_ok() {
+        bail!("{} already exists; edit it, or move it away first", path.display());
+    }
+    Dir::open(dir, None, false)?.create(CANDIDATES[0], propose(dir)?.as_bytes())?;
+    Ok(path)
+}
+
+pub(crate) fn propose(dir: &Path) -> Result<String> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    propose_with(dir, &env::split_paths(&path).filter(|dir| dir.is_absolute()).collect::<Vec<_>>())
+}
+
+fn propose_with(dir: &Path, path: &[PathBuf]) -> Result<String> {
+    fs::read_dir(dir).context(|| format!("cannot read {}", dir.display()))?;
+    let root = Project { dir: dir.to_owned(), path };
+    let suites = root.suites();
+    let mut text = HEADER.to_owned();
+    if let Some(other) = CANDIDATES[1..].iter().find(|name| root.has(name)) {
+        text += &format!("# While this file exists, Palisade does not read {other}.\n");
+    }
+    text += "version = 1\n";
+    if suites.is_empty() {
+        text += EXAMPLE;
+    }
+    text += &tables("test", &suites, |suite| Some(&suite.test));
+    text += &tables("coverage", &suites, |suite| suite.coverage.as_ref());
+    Ok(text + FOOTER)
+}
+
+/// `kind` runs every suite. In a mixed project, each suite also gets a command of its own.
+fn tables(
+    kind: &str,
+    suites: &[(Option<String>, Suite)],
+    run: fn(&Suite) -> Option<&String>,
+) -> String {
+    let table =
+        |name: &str, run: &str| format!("\n[commands.{name}]\nrun = {}\n", toml::Value::from(run));
+    let (mut chain, mut singles) = (Vec::new(), String::new());
+    for (subdirectory, suite) in suites {
+        let Some(run) = run(suite) else { continue };
+        let (name, run) = match subdirectory {
+            None => (format!("{kind}-{}", suite.tool), run.clone()),
+            Some(sub) => (
+                format!("{kind}-{sub}-{}", suite.tool),
+                format!("cd {} && {run}", quote(&[sub.into()])),
+            ),
+        };
+        singles += &table(&name, &run);
+        chain.push(if subdirectory.is_some() { run + " && cd .." } else { run });
+    }
+    let all = chain.join(" && ");
+    let all = all.strip_suffix(" && cd ..").unwrap_or(&all);
+    match chain.len() {
+        0 => String::new(),
+        1 => table(kind, all),
+        _ => table(kind, all) + &singles,
+    }
+}
+
+impl Project<'_> {
+    /// Each toolchain's suite at the top, or else those that it has one directory down.
+    fn suites(&self) -> Vec<(Option<String>, Suite)> {
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        let mut below = names(&self.dir);
+        below.retain(|name| {
+            let is_dir =
+                || self.dir.join(name).symlink_metadata().is_ok_and(|found| found.is_dir());
+            name.chars().all(plain)
+                && !name.starts_with('-')
+                && !NOT_OURS.contains(&&**name)
+                && is_dir()
+        });
+        let mut suites = Vec::new();
+        for detect in detect::TOOLCHAINS {
+            let inside = |name: &String| {
+                Some((
+                    Some(name.clone()),
+                    detect(&Project { dir: self.dir.join(name), path: self.path })?,
+                ))
+            };
+            match detect(self) {
+                Some(suite) => suites.push((None, suite)),
+                None => suites.extend(below.iter().filter_map(inside)),
+            }
+        }
+        // Beside a toolchain's own files, a Makefile only wraps them, and often installs things too.
+        if suites.iter().all(|(subdirectory, _)| subdirectory.is_some())
+            && let Some(make) = detect::make(self)
+        {
+            return vec![(None, make)];
+        }
+        suites.truncate(MAX_SUITES);
+        suites
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.dir.join(name).exists()
+    }
+
+    fn text(&self, name: &str) -> Option<String> {
+        let bytes = read::bounded(&self.dir.join(name)).ok()?;
+        Some(read::to_text(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    fn program(&self, name: &str) -> Option<PathBuf> {
+        self.path.iter().map(|dir| dir.join(name)).find(|file| is_executable(file))
+    }
+}
+
+fn is_executable(file: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    fs::metadata(file).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0)
+}
+
+/// The names in a directory, sorted.
+fn names(dir: &Path) -> Vec<String> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    let mut names: Vec<_> =
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort();
+    names
+}

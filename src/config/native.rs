@@ -1,0 +1,189 @@
+//! `palisade.toml`. The doc comments on its keys become the JSON Schema's descriptions.
+
+mod command;
+mod rules;
+mod sandbox;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use serde::Deserialize;
+
+use super::fault::{Fault, decode, line_at};
+use super::values::{List, Table, Text, Timeout, Version, checked, described};
+use super::{Config, Gates, Review};
+use crate::error::{Result, bail};
+use crate::redact;
+use crate::workspace::paths::absolute;
+use command::CheckedCommand;
+use rules::{CheckedAllow, Deny};
+use sandbox::Sandbox;
+
+/// The commands of a project, and the sandbox that Palisade runs them in.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(title = "palisade.toml")]
+struct File {
+    /// The version of this format.
+    version: Option<Version>,
+    /// False skips every command. Default: true.
+    allow_commands: Option<bool>,
+    /// True: an argv after `--` must also match a command of this file.
+    only_configured: bool,
+    /// Settings for every command.
+    sandbox: Table<Sandbox>,
+    /// What `palisade run NAME` runs.
+    commands: BTreeMap<Name, CheckedCommand>,
+    /// More denylist rules.
+    deny: Vec<Table<Deny>>,
+    /// Capability rules.
+    allow: Vec<CheckedAllow>,
+    /// How secrets in the output are masked.
+    redact: Table<Redact>,
+    /// The external reviewer.
+    review: Table<Reviewer>,
+    /// How `--expect red` tells a failing test from a broken build.
+    expect: Table<Expect>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+struct Redact {
+    /// What stands in for a secret.
+    marker: Option<Marker>,
+    /// Mask email addresses too.
+    emails: bool,
+    /// Regular expressions for more secrets.
+    patterns: List<Text>,
+    /// Each a gitleaks.toml, or a list with one POSIX ERE a line.
+    pattern_files: List<Text>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Reviewer {
+    /// False skips reviews.
+    enabled: Option<bool>,
+    /// `codex`, or its absolute path.
+    bin: Option<Text>,
+    /// Arguments for it, from a short built-in list.
+    args: Option<Vec<String>>,
+    /// The model to ask for.
+    model: Option<Text>,
+    /// How long a review may take.
+    timeout: Option<Timeout>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+struct Expect {
+    /// A POSIX ERE that matches the output of a failing test.
+    test_fail_pattern: Option<Text>,
+    /// A POSIX ERE that matches the output of a broken build.
+    build_error_pattern: Option<Text>,
+}
+
+checked!(
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    Name(String) from String,
+    |name| match name.starts_with(|c: char| c.is_alphanumeric() || c == '_')
+        && name.chars().all(|c| c.is_alphanumeric() || "_-.:/+@".contains(c))
+    {
+        true => Ok(name),
+        false => bail!("a name starts with a letter or digit, and has only those and `_-.:/+@`"),
+    }
+);
+described!(Name, { "type": "string" });
+
+checked!(Marker(String) from Text, |Text(text)| match text.len() > 64 || text.contains(char::is_control) {
+    true => bail!("must be one line of at most 64 bytes"),
+    false => Ok(text),
+});
+described!(Marker, { "type": "string", "minLength": 1, "maxLength": 64 });
+
+pub(super) fn parse(text: &str, workspace: &Path) -> Result<Config, Fault> {
+    let describe = |error: &toml::de::Error| Fault {
+        line: error.span().map(|span| line_at(text.as_bytes(), span.start)),
+        ..Fault::at_key("", error.message())
+    };
+    let document = toml::Deserializer::parse(text).map_err(|error| {
+        let at = error.span().and_then(|span| text.get(span)).unwrap_or_default();
+        let key = if error.message().contains("duplicate") { at } else { "" };
+        let message = format!("not valid TOML: {}", error.message());
+        Fault { key: key.to_owned(), message, ..describe(&error) }
+    })?;
+    // A newer file may have newer keys, so its version is the fault to report.
+    let file: File = decode(document, describe).map_err(|fault| {
+        #[derive(Deserialize)]
+        struct Versioned {
+            #[serde(rename = "version")]
+            _version: Option<Version>,
+        }
+        let again = toml::Deserializer::parse(text).ok();
+        again.and_then(|again| decode::<Versioned, _>(again, describe).err()).unwrap_or(fault)
+    })?;
+    Ok(file.into_config(workspace))
+}
+
+impl File {
+    fn into_config(self, workspace: &Path) -> Config {
+        let Self { version: _version, redact: Table(redact), review: Table(review), .. } = self;
+        let Table(expect) = self.expect;
+        let commands = self.commands.into_iter();
+        let pattern_files = redact.pattern_files.0.iter();
+        let grants = self.sandbox.0.into_grants(workspace);
+        let unscoped = grants.capabilities.iter().map(|capability| (*capability).into());
+        Config {
+            commands_enabled: self.allow_commands.unwrap_or(true),
+            only_configured: self.only_configured,
+            commands: commands.map(|(name, table)| table.into_command(name.0, workspace)).collect(),
+            deny: self.deny.into_iter().map(|rule| rule.0.into()).collect(),
+            rules: self.allow.into_iter().map(Into::into).chain(unscoped).collect(),
+            grants,
+            redact: redact::Settings {
+                marker: redact.marker.map(Into::into),
+                emails: redact.emails,
+                patterns: redact.patterns.unwrapped(),
+                pattern_files: pattern_files
+                    .map(|file| absolute(file.0.as_ref(), workspace))
+                    .collect(),
+            },
+            review: Ok(Review {
+                enabled: review.enabled,
+                bin: review.bin.map(Into::into),
+                args: review.args,
+                model: review.model.map(Into::into),
+                timeout: review.timeout.map(Into::into),
+            }),
+            gates: Gates {
+                test_fail_pattern: expect.test_fail_pattern.map(Into::into),
+                build_error_pattern: expect.build_error_pattern.map(Into::into),
+            },
+            ..Config::default()
+        }
+    }
+}
+
+/// The JSON Schema of `palisade.toml`, for editors.
+pub(crate) fn schema() -> String {
+    let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(without_null));
+    format!("{:#}\n", settings.into_generator().into_root_schema_for::<File>().as_value())
+}
+
+/// TOML has no null: an optional key is left out.
+fn without_null(schema: &mut schemars::Schema) {
+    if schema.get("default").is_some_and(serde_json::Value::is_null) {
+        schema.remove("default");
+    }
+    if let Some([kind, null]) = schema.get("type").and_then(|kinds| Some(&kinds.as_array()?[..]))
+        && null == "null"
+    {
+        schema.insert("type".into(), kind.clone());
+    }
+    if let Some(serde_json::Value::Array(choices)) = schema.get_mut("anyOf") {
+        choices.retain(|choice| choice["type"] != "null");
+    }
+}

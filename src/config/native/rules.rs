@@ -1,0 +1,90 @@
+//! The `[[deny]]` and `[[allow]]` tables.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::codedecay::{Prefixes, stray_scope};
+use crate::config::values::{Host, List, Table, Text, Variable, checked, described};
+use crate::error::{Result, bail};
+use crate::policy::capability::{CapabilityRule, ScopedBy};
+use crate::policy::denylist::UserRule;
+use crate::policy::names::Capability;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Deny {
+    /// What `--allow-unsafe` calls this rule.
+    id: Word,
+    /// Shown when the rule stops a command.
+    reason: Option<Text>,
+    /// The program's name.
+    program: Word,
+    /// Its subcommand, word by word.
+    #[serde(default)]
+    words: List<Word>,
+    /// Any one of these makes the rule apply. With none, it always does.
+    #[serde(default)]
+    flags: List<Word>,
+}
+
+// `program = "make deploy"` would load, and then never match.
+checked!(Word(String) from Text, |Text(word)| match word.contains(char::is_whitespace) {
+    true => bail!("must be one word; a subcommand goes in `words`, as a list"),
+    false => Ok(word),
+});
+described!(Word, { "type": "string", "pattern": "^\\S+$" });
+
+impl From<Deny> for UserRule {
+    fn from(table: Deny) -> Self {
+        Self {
+            id: table.id.0,
+            reason: table.reason.map_or("the config denies it".to_owned(), Into::into),
+            program: table.program.0,
+            words: table.words.unwrapped(),
+            flags: table.flags.unwrapped(),
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Allow {
+    /// What the rule allows.
+    capability: Capability,
+    /// For fs.read, fs.write and artifact.persist.
+    #[serde(default)]
+    paths: List<Text>,
+    /// For network.
+    #[serde(default)]
+    hosts: List<Host>,
+    /// For secret.env. Case is ignored.
+    #[serde(default)]
+    secrets: List<Variable>,
+    /// For the others: the words that each step has to begin with.
+    #[serde(default)]
+    #[schemars(with = "List<Text>")]
+    commands: Prefixes,
+}
+
+checked!(
+    #[derive(JsonSchema)]
+    #[schemars(with = "Allow", inline)]
+    CheckedAllow(CapabilityRule) from Table<Allow>,
+    |Table(table)| {
+        let rule = CapabilityRule {
+            capability: table.capability,
+            paths: table.paths.0.into_iter().map(|path| path.0.into()).collect(),
+            commands: table.commands.0,
+            secrets: table.secrets.unwrapped(),
+            hosts: table.hosts.unwrapped(),
+        };
+        if let Some(stray) = stray_scope(&rule) {
+            bail!("{stray}");
+        }
+        let scope = ScopedBy::of(rule.capability);
+        if scope != ScopedBy::Commands && rule.paths.len() + rule.hosts.len() + rule.secrets.len() == 0 {
+            bail!("{} needs `{}`", rule.capability, scope.key());
+        }
+        Ok(rule)
+    }
+);

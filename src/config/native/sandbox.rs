@@ -1,0 +1,108 @@
+//! The `[sandbox]` table, which each command can also have.
+
+use std::num::NonZeroU64;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::values::{
+    Assignment, Host, List, Size, Text, Timeout, Variable, checked, described,
+};
+use crate::error::{Context, Result, bail};
+use crate::policy::capability::ScopedBy;
+use crate::policy::grants::Grants;
+use crate::policy::names::{Capability, Network, Protection, SandboxMode};
+use crate::workspace::paths::absolute;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Sandbox {
+    /// What to do when the host cannot enforce a protection. Default: best-effort.
+    mode: Option<SandboxMode>,
+    /// How much of the network is reachable. Default: loopback.
+    net: Option<Network>,
+    /// Names of built-in profiles, or paths of profile files. Default: detected.
+    profiles: List<Text>,
+    /// More paths to read and execute.
+    read: List<Text>,
+    /// More paths to write.
+    write: List<Text>,
+    /// Globs of workspace files to make unreadable.
+    hide: List<Glob>,
+    /// Globs of files, hidden by default, to make readable.
+    unhide: List<Glob>,
+    /// Hosts to reach, as HOST or HOST:PORT.
+    hosts: List<Host>,
+    /// Variables to pass (NAME) or to set (NAME=value).
+    env: List<Assignment>,
+    /// Variables to pass, with their values masked in the output.
+    secrets: List<Variable>,
+    /// Protections that must be enforced for the command to start.
+    require: List<Protection>,
+    /// Protections whose gaps need no warning.
+    accept_gap: List<Protection>,
+    /// Ids of denylist rules to lift.
+    allow_unsafe: List<Text>,
+    /// Capabilities that need no scope, such as git.mutate.
+    capabilities: List<Unscoped>,
+    /// Make the package caches writable.
+    install: bool,
+    /// How long a command may run. A bare number is seconds.
+    timeout: Option<Timeout>,
+    /// The most memory that a command may use. A bare number is bytes.
+    max_memory: Option<Size>,
+    /// The most processes that a command may have at once.
+    max_procs: Option<NonZeroU64>,
+}
+
+checked!(Glob(String) from Text, |Text(text)| {
+    globset::Glob::new(&text).map_err(|error| error.kind().to_string()).context(|| "not a glob".into())?;
+    Ok(text)
+});
+described!(Glob, { "type": "string", "minLength": 1 });
+
+checked!(Unscoped(Capability) from Capability, |capability| match ScopedBy::of(capability) {
+    _ if capability == Capability::CommandExecute => {
+        bail!("commands are on unless `allow-commands` is false; remove {capability}")
+    }
+    ScopedBy::Commands => Ok(capability),
+    scope => bail!("{capability} needs {}; grant it in an [[allow]] table", scope.key()),
+});
+described!(Unscoped, {
+    "enum": Capability::ALL
+        .iter()
+        .filter(|each| **each != Capability::CommandExecute && ScopedBy::of(**each) == ScopedBy::Commands)
+        .collect::<Vec<_>>()
+});
+
+impl Sandbox {
+    pub(super) fn into_grants(self, workspace: &Path) -> Grants {
+        let place = |Text(typed)| absolute(typed.as_ref(), workspace);
+        let profile = |name: Text| match name.0.contains('/') || name.0.ends_with(".toml") {
+            true => place(name).to_string_lossy().into_owned(),
+            false => name.0,
+        };
+        let mut capabilities = self.capabilities.unwrapped();
+        capabilities.extend(self.install.then_some(Capability::PackageInstall));
+        Grants {
+            mode: self.mode,
+            net: self.net,
+            profiles: self.profiles.0.into_iter().map(profile).collect(),
+            read: self.read.0.into_iter().map(place).collect(),
+            write: self.write.0.into_iter().map(place).collect(),
+            hide: self.hide.unwrapped(),
+            unhide: self.unhide.unwrapped(),
+            hosts: self.hosts.unwrapped(),
+            env: self.env.unwrapped(),
+            secrets: self.secrets.unwrapped(),
+            require: self.require.0,
+            accept_gap: self.accept_gap.0,
+            allow_unsafe: self.allow_unsafe.unwrapped(),
+            capabilities,
+            timeout: self.timeout.map(Into::into),
+            max_memory: self.max_memory.map(Into::into),
+            max_procs: self.max_procs.map(Into::into),
+        }
+    }
+}

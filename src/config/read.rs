@@ -1,0 +1,102 @@
+//! From a file's bytes to a config, whichever tool's it is and however it was saved.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::fault::{Fault, line_at};
+use super::{Config, Located, codedecay, correctless, native, yaml};
+use crate::error::{Context, Result, bail};
+
+pub(crate) const MAX_BYTES: usize = 1 << 20;
+
+pub(crate) fn load(located: &Located) -> Result<Config> {
+    parse(located, &bounded(&located.path)?)
+}
+
+/// A regular file, cut one byte past the limit. A FIFO is refused, not waited on.
+pub(super) fn bounded(path: &Path) -> Result<Vec<u8>> {
+    let attempt = || format!("cannot read {}", path.display());
+    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+    let file = File::options().read(true).custom_flags(flags).open(path).context(attempt)?;
+    if !file.metadata().context(attempt)?.is_file() {
+        bail!("{}: it is not a regular file", attempt());
+    }
+    let mut bytes = Vec::with_capacity(4096);
+    file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).context(attempt)?;
+    Ok(bytes)
+}
+
+pub(crate) fn parse(located: &Located, bytes: &[u8]) -> Result<Config> {
+    let path = &located.path;
+    let text = to_text(bytes).map_err(|fault| fault.in_file(path))?;
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let config = match extension.to_str() {
+        Some("yml" | "yaml") => {
+            yaml::parse(&text).and_then(|tree| foreign(located, &text, tree, false))
+        }
+        Some("json") => from_json(&text).and_then(|tree| foreign(located, &text, tree, true)),
+        _ => native::parse(&text, &located.workspace),
+    };
+    Ok(Config { path: Some(path.clone()), ..config.map_err(|fault| fault.in_file(path))? })
+}
+
+/// Both other tools have JSON configs. The file's name tells them apart, or else its keys.
+fn foreign(located: &Located, text: &str, tree: Value, is_json: bool) -> Result<Config, Fault> {
+    let path = &located.path;
+    let tree = if tree.is_null() { Value::Object(Default::default()) } else { tree };
+    let has_codedecay_name = ["codedecay.config.json", ".codedecay/config.json"];
+    let is_codedecay = !is_json
+        || has_codedecay_name.iter().any(|name| path.ends_with(name))
+        || !path.ends_with("workflow-config.json")
+            && ["safety", "probes", "toolAdapters"].iter().any(|key| tree.get(key).is_some());
+    let config = match is_codedecay {
+        true => codedecay::config(&tree, located),
+        false => correctless::config(&tree, located),
+    };
+    config.map_err(|fault| Fault { line: yaml::line_of(text, &fault.key), ..fault })
+}
+
+fn from_json(text: &str) -> Result<Value, Fault> {
+    if text.trim().is_empty() {
+        return Ok(Value::Null);
+    }
+    serde_json::from_str(text).map_err(|error| {
+        let message = error.to_string();
+        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let hint = match line.as_bytes().get(error.column().saturating_sub(1)) {
+            Some(b'/' | b'#') => "; JSON has no comments",
+            Some(b'\'' | 0xe2) => "; JSON takes only straight double quotes",
+            _ => "",
+        };
+        Fault::at_line(error.line(), format!("not valid JSON: {cause}{hint}"))
+    })
+}
+
+/// UTF-8, or UTF-16 with a byte order mark, with every kind of line ending made `\n`.
+pub(super) fn to_text(bytes: &[u8]) -> Result<String, Fault> {
+    if bytes.len() > MAX_BYTES {
+        return Err(Fault::at_key("", "a config may be at most 1 MiB; shorten it"));
+    }
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks();
+        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
+        text.ok().filter(|_| odd.is_empty()).ok_or(0)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| error.valid_up_to()),
+    };
+    let fault = |line| Fault::at_line(line, "this is not UTF-8 text; save the file as UTF-8");
+    let text = text.map_err(|offset| fault(line_at(bytes, offset)))?;
+    // A YAML parser would take a NUL for the end of the file, and drop the rest.
+    if let Some(offset) = text.find('\0') {
+        return Err(fault(line_at(text.as_bytes(), offset)));
+    }
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}

@@ -1,0 +1,208 @@
+//! Classes every key as narrowing or widening. No pattern here has `..`, so a new key does not
+//! compile until it is classed.
+
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::config::fault::printable;
+use crate::config::{CANDIDATES, Config, Gates, Review, read};
+use crate::policy::capability::CapabilityRule;
+use crate::policy::command::Command;
+use crate::policy::grants::{EnvGrant, Grants};
+use crate::policy::names::{Capability, Network, SandboxMode};
+use crate::workspace::paths::{absolute, resolve};
+use crate::{redact, store};
+
+/// One thing that a config asks for beyond the default boundary.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Widening {
+    phrase: String,
+    /// What is pinned along with the phrase: the hash of a path's exact bytes, or of a file's content.
+    detail: String,
+    /// `None` if every run gets it.
+    command: Option<String>,
+}
+
+impl Widening {
+    pub(super) fn hash(&self) -> String {
+        store::digest(format!("{}{}", self.detail, self.phrase).as_bytes())
+    }
+}
+
+impl fmt::Display for Widening {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&printable(&self.phrase))?;
+        self.command.as_ref().map_or(Ok(()), |name| write!(f, " (for {})", printable(name)))
+    }
+}
+
+pub(super) fn of_config(config: &Config, workspace: &Path) -> Vec<Widening> {
+    let Config {
+        grants,
+        rules,
+        redact: redact::Settings { pattern_files, marker: _, emails: _, patterns: _ },
+        review,
+        // Each command is classed by `of_command`.
+        commands: _,
+        packages: _,
+        // A repository may switch its commands on, and refuse more.
+        commands_enabled: _,
+        only_configured: _,
+        deny: _,
+        gates: Gates { test_fail_pattern: _, build_error_pattern: _ },
+        // Not keys. The mirror's place is fixed, and the store follows no link out of the workspace.
+        path: _,
+        format: _,
+        mirror_audit: _,
+        warnings: _,
+    } = config;
+    // The launcher admits only a real codex and a closed list of arguments, in a fixed boundary.
+    if let Ok(Review { enabled: _, bin: _, args: _, model: _, timeout: _ }) = review {}
+    let mut judge =
+        Judge { config, workspace, real_workspace: None, command: None, found: Vec::new() };
+    judge.grants(grants);
+    rules.iter().for_each(|rule| judge.rule(rule));
+    // Palisade reads these itself, unconfined, and what they mask shows what they hold.
+    pattern_files.iter().for_each(|file| judge.path("read patterns from", file, false));
+    judge.found
+}
+
+pub(super) fn of_command(config: &Config, command: &Command, workspace: &Path) -> Vec<Widening> {
+    let Command {
+        name,
+        sources,
+        grants,
+        runs: _,
+        args: _,
+        approval: _,
+        evidence: _,
+        description: _,
+    } = command;
+    let mut judge =
+        Judge { config, workspace, real_workspace: None, command: Some(name), found: Vec::new() };
+    judge.each("take requests from", sources.iter().filter(|source| !source.is_trusted()));
+    judge.grants(grants);
+    judge.found
+}
+
+struct Judge<'a> {
+    config: &'a Config,
+    workspace: &'a Path,
+    /// Looked up only once a path has to be judged.
+    real_workspace: Option<PathBuf>,
+    command: Option<&'a String>,
+    found: Vec<Widening>,
+}
+
+impl Judge<'_> {
+    fn grants(&mut self, grants: &Grants) {
+        let Grants {
+            mode,
+            net,
+            profiles,
+            read,
+            write,
+            unhide,
+            hosts,
+            env,
+            secrets,
+            accept_gap,
+            allow_unsafe,
+            capabilities,
+            // These only narrow.
+            hide: _,
+            require: _,
+            timeout: _,
+            max_memory: _,
+            max_procs: _,
+        } = grants;
+        match mode {
+            Some(SandboxMode::Off) => self.add("turn the sandbox off".into(), b""),
+            Some(SandboxMode::BestEffort | SandboxMode::Required) | None => {}
+        }
+        match net {
+            Some(Network::Open) => self.add("open the network".into(), b""),
+            Some(Network::None | Network::Loopback) | None => {}
+        }
+        // A built-in profile is no more than a marker file in the workspace would select.
+        profiles
+            .iter()
+            .filter(|name| name.starts_with('/'))
+            .for_each(|file| self.profile(file.as_ref()));
+        read.iter().for_each(|path| self.path("read", path, false));
+        write.iter().for_each(|path| self.path("write", path, true));
+        self.each("unhide", unhide);
+        self.each("reach", hosts);
+        // A literal too: `PATH` or `LD_PRELOAD` would take over an argv that the operator typed.
+        for EnvGrant { name, value } in env {
+            match value {
+                None => self.add(format!("pass the variable {name}"), b""),
+                Some(value) => {
+                    self.add(format!("set {name}={}", value.display()), value.as_bytes())
+                }
+            }
+        }
+        self.each("pass the secret", secrets);
+        self.each("accept a gap in", accept_gap);
+        self.each("lift the rule", allow_unsafe);
+        self.each("use", capabilities);
+    }
+
+    fn rule(&mut self, rule: &CapabilityRule) {
+        let CapabilityRule { capability, paths, commands, secrets, hosts } = rule;
+        match capability {
+            // Such a rule limits what may run.
+            Capability::CommandExecute => {}
+            Capability::FsRead => paths.iter().for_each(|path| self.path("read", path, false)),
+            Capability::FsWrite => paths.iter().for_each(|path| self.path("write", path, true)),
+            Capability::ArtifactPersist => {
+                paths.iter().for_each(|path| self.path("keep artifacts in", path, true));
+            }
+            Capability::Network => self.each("reach", hosts),
+            Capability::SecretEnv => self.each("pass the secret", secrets),
+            _ if commands.is_empty() => self.each("use", [capability]),
+            _ => self.each(&format!("use {capability} in"), commands),
+        }
+    }
+
+    fn path(&mut self, verb: &str, typed: &Path, writes: bool) {
+        let real = lead(&absolute(typed, self.workspace));
+        let workspace = self.real_workspace.get_or_insert_with(|| lead(self.workspace));
+        let is_config = || {
+            let configs = CANDIDATES.iter().map(|name| workspace.join(name));
+            let mut configs = configs.chain(self.config.path.clone());
+            configs.any(|config| config.starts_with(&real) || lead(&config).starts_with(&real))
+        };
+        // Inside the workspace, a grant matters only where the default hides or protects.
+        let widens = real.strip_prefix(&workspace).map_or(true, |inside| {
+            let is_git = inside.iter().any(|name| name == ".git");
+            let is_env =
+                inside.iter().any(|name| name == ".env" || name.as_bytes().starts_with(b".env."));
+            is_env || writes && real != *workspace && (is_git || is_config())
+        });
+        if widens {
+            self.add(format!("{verb} {}", real.display()), real.as_os_str().as_bytes());
+        }
+    }
+
+    /// One that cannot be read is pinned as empty, and fails when it is used.
+    fn profile(&mut self, file: &Path) {
+        let content = read::bounded(file).unwrap_or_default();
+        self.add(format!("use the profile file {}", lead(file).display()), &content);
+    }
+
+    fn each(&mut self, verb: &str, items: impl IntoIterator<Item = impl fmt::Display>) {
+        items.into_iter().for_each(|item| self.add(format!("{verb} {item}"), b""));
+    }
+
+    fn add(&mut self, phrase: String, detail: &[u8]) {
+        let detail = store::digest(detail);
+        self.found.push(Widening { phrase, detail, command: self.command.cloned() });
+    }
+}
+
+/// Where `path` really leads. A loop of links leads nowhere, so it can stand for itself.
+fn lead(path: &Path) -> PathBuf {
+    resolve(path).map_or_else(|_| path.to_owned(), |resolved| resolved.real)
+}
