@@ -178,9 +178,19 @@ impl<'a> Judge<'a> {
         if text.is_empty() || text.starts_with('~') || text.contains(":/") {
             return false;
         }
+        if value.len() >= libc::PATH_MAX as usize {
+            return false;
+        }
         match (resolve(&self.cwd.join(value)), resolve(self.workspace)) {
-            (Ok(path), Ok(workspace)) => path.real.starts_with(workspace.real),
+            // `/proc/self/cwd` and its kin lead somewhere else for the command than for us.
+            (Ok(path), Ok(workspace)) => {
+                path.real.starts_with(workspace.real)
+                    && !path.links.iter().any(|(link, _)| link.starts_with("/proc"))
+            }
             _ => false,
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

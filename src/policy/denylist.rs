@@ -89,3 +89,6 @@ impl UserRule {
             && (self.flags.is_empty() || self.flags.iter().any(|flag| args.has_flag(flag)))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -119,3 +119,6 @@ pub(crate) fn check_url(rules: &[HostRule], url: &str) -> Result<Destination, Re
     check_name(rules, &to).map_err(|barred| refuse(&barred.reason(&to)))?;
     Ok(to)
 }
+
+#[cfg(test)]
+mod tests;

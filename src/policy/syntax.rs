@@ -167,3 +167,8 @@ impl fmt::Display for Redirect {
         }
     }
 }
+
+#[cfg(test)]
+mod against_bash;
+#[cfg(test)]
+mod tests;

@@ -57,12 +57,19 @@ impl Egress {
 }
 
 /// Relays every connection to `to`, as plain TCP. Never returns; dropping it ends them all.
-pub(crate) async fn forward(listener: std::net::TcpListener, to: SocketAddr) {
-    accept_forever(listener, |client| async move {
-        match connect(&[to]).await {
-            Ok(server) => relay(client, server).await,
-            // A reset is the nearest thing to the refusal that the client would have met.
-            Err(_) => drop(client.set_zero_linger()),
+///
+/// `to` is one address, or a slice to try in order. For `localhost`, give both: once accepted here,
+/// a client will not try the other by itself.
+pub(crate) async fn forward(listener: std::net::TcpListener, to: impl ToSocketAddrs) {
+    let to: Arc<[SocketAddr]> = to.to_socket_addrs().into_iter().flatten().collect();
+    accept_forever(listener, |client| {
+        let to = to.clone();
+        async move {
+            match connect(&to).await {
+                Ok(server) => relay(client, server).await,
+                // A reset is the nearest thing to the refusal that the client would have met.
+                Err(_) => drop(client.set_zero_linger()),
+            }
         }
     })
     .await;
@@ -76,7 +83,7 @@ pub(crate) fn variables(port: u16) -> Vec<(String, String)> {
         ("http_proxy", url.as_str()),
         ("https_proxy", &url),
         ("all_proxy", &url),
-        ("no_proxy", "localhost,127.0.0.1,::1"),
+        ("no_proxy", "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8"),
     ] {
         variables
             .extend([name.to_uppercase(), name.to_owned()].map(|name| (name, value.to_owned())));
@@ -135,3 +142,6 @@ async fn relay(
     // After an error both are dropped, which tells each end.
     let _ = copy_bidirectional_with_sizes(&mut a, &mut b, RELAY_BUFFER, RELAY_BUFFER).await;
 }
+
+#[cfg(test)]
+mod tests;

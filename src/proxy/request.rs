@@ -16,13 +16,17 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use super::upstream::Proxy;
 use super::{Egress, connect, relay};
 use crate::policy::hosts::{Barred, Destination, check_addresses, check_name};
 
+/// hyper stops reading an unfinished head once it holds this much.
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Behind a proxy, outside names often fail to resolve, or the queries go unanswered.
+const LOOKUP_BEHIND_PROXY: Duration = Duration::from_secs(2);
 const HOP_BY_HOP: &str = "connection keep-alive proxy-authenticate proxy-authorization \
     proxy-connection te transfer-encoding upgrade";
 
@@ -41,6 +45,8 @@ pub(super) async fn serve_client(egress: Arc<Egress>, stream: TcpStream) {
         .timer(TokioTimer::new())
         .max_buf_size(MAX_HEAD_BYTES)
         .half_close(true)
+        // Unlike `send`, `writev` raises SIGPIPE, which the program around us may not ignore.
+        .writev(false)
         .preserve_header_case(true)
         .auto_date_header(false)
         .serve_connection(TokioIo::new(stream), service)
@@ -63,7 +69,7 @@ impl Client {
             let usage = "this is a proxy; send CONNECT HOST:PORT, or an http:// URL with no user";
             Failure(StatusCode::BAD_REQUEST, usage.to_owned())
         })?;
-        let dialled = tokio::time::timeout(CONNECT_TIMEOUT, self.egress.dial(&to, tunnel)).await;
+        let dialled = timeout(CONNECT_TIMEOUT, self.egress.dial(&to, tunnel)).await;
         let (server, proxy) = dialled
             .map_err(|_| Failure(StatusCode::GATEWAY_TIMEOUT, format!("{to} does not answer")))??;
         if tunnel {
@@ -135,8 +141,11 @@ impl Client {
         B: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static,
     {
         let mut builder = client::conn::http1::Builder::new();
-        let (mut sender, connection) =
-            builder.preserve_header_case(true).handshake(TokioIo::new(server)).await?;
+        let (mut sender, connection) = builder
+            .preserve_header_case(true)
+            .writev(false)
+            .handshake(TokioIo::new(server))
+            .await?;
         // Its errors surface in the response or its body.
         self.spawn(async { drop(connection.with_upgrades().await) });
         sender.send_request(request).await
@@ -173,15 +182,17 @@ impl Egress {
             Failure(StatusCode::FORBIDDEN, barred.reason(to))
         };
         check_name(&self.rules, to).map_err(refuse)?;
-        let found = self.addresses(to).await;
+        let setting = self.upstream.proxy_for(to, tunnel);
+        let patience = if setting.is_some() { LOOKUP_BEHIND_PROXY } else { CONNECT_TIMEOUT };
+        let found =
+            timeout(patience, self.addresses(to)).await.unwrap_or_else(|late| Err(late.into()));
         if let Ok(found) = &found {
             check_addresses(&self.rules, found).map_err(refuse)?;
         }
-        let Some(setting) = self.upstream.proxy_for(to, tunnel) else {
+        let Some(setting) = setting else {
             let server = connect(&found.map_err(unreachable(to))?).await;
             return Ok((server.map_err(unreachable(to))?, None));
         };
-        // Behind a proxy, outside names often do not resolve here at all.
         let proxy = setting.as_ref().map_err(unreachable(to))?;
         let server = async { connect(&self.addresses(&proxy.at).await?).await }.await;
         let server = server.map_err(|cause| format!("the upstream proxy failed: {cause}"));

@@ -27,7 +27,7 @@ const KNOWN_OPTIONS: &[(&str, &str)] = &[
 const SOME_OPTIONS: &[(&str, &str)] = &[
     ("npm npx pnpx bunx", "-c -w --call --package --prefix --registry --tag --workspace"),
     ("pnpm yarn bun", "-C -F --cwd --dir --filter --package --tag"),
-    ("cargo", "-C -p -Z --config --package"),
+    ("cargo", "-C -F -j -p -Z --config --package"),
     ("kubectl oc helm", "-f -l -n -s --context --kube-context --namespace"),
     ("docker podman docker-compose podman-compose", "-c -f -H -p -t --profile --project-name"),
     ("uv uvx", "-p -w --extra --from --group --package --project --python --with"),
@@ -158,7 +158,9 @@ impl Flag<'_> {
     pub(super) fn is(&self, wanted: &str) -> bool {
         match (self.name.starts_with("--"), wanted.strip_prefix('-')) {
             (true, _) => self.name.len() > 2 && wanted.starts_with(self.name),
-            (false, Some(letter)) if letter.len() == 1 => self.name[1..].contains(letter),
+            (false, Some(letter)) if letter.len() == 1 => {
+                self.name.starts_with('-') && self.name[1..].contains(letter)
+            }
             // Go programs take `-name` and `--name` alike.
             (false, long) => self.name == wanted || long == Some(self.name),
         }

@@ -135,6 +135,13 @@ impl<'v> Walk<'v> {
             let rest = &args.argv[operand.at..];
             match inner {
                 Inner::PackageBin if operand.text == "rm" => {}
+                // npm keeps the first `--` for itself, wherever it stands.
+                Inner::Argv(_)
+                    if args.program == "npm" && !args.argv[..operand.at].contains(&"--") =>
+                {
+                    let halves: Vec<_> = rest.splitn(2, |word| *word == "--").collect();
+                    self.command(&halves.concat(), depth)?;
+                }
                 Inner::Argv(_) | Inner::PackageBin => self.command(rest, depth)?,
                 Inner::Itself(_) => self.command(&[&[args.program], rest].concat(), depth)?,
                 Inner::Script => self.script(&rest.join(" "), depth)?,
@@ -164,7 +171,8 @@ impl<'v> Walk<'v> {
         }
         match args.program {
             "python" if has_leading_flag(args, "-m") => {
-                args.flags.iter().find(|flag| flag.is("-m")).map_or(Ok(()), |flag| {
+                let mode = args.flags.iter().find(|flag| flag.is("-m") || flag.is("-c"));
+                mode.filter(|flag| flag.is("-m")).map_or(Ok(()), |flag| {
                     let module = [flag.value.unwrap_or_default()];
                     self.command(&[&module, &args.argv[flag.at + 1..]].concat(), depth)
                 })
@@ -178,7 +186,9 @@ impl<'v> Walk<'v> {
                 })
             }
             "git" => first.map_or(Ok(()), |name| self.git_alias(args, name, depth)),
-            _ => Ok(()),
+            program => program.strip_prefix("git-").map_or(Ok(()), |subcommand| {
+                self.command(&[&["git", subcommand], &args.argv[1..]].concat(), depth)
+            }),
         }
     }
 
