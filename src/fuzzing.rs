@@ -99,3 +99,27 @@ pub fn workflow_commands(data: &[u8]) {
         assert!(!line.trim_start().starts_with("::") && !line.contains("##["));
     }
 }
+
+/// The readers of `palisade.toml`, of CodeDecay's YAML and JSON, and of Correctless's JSON.
+pub fn config(data: &[u8]) {
+    use crate::config::{Located, parse};
+
+    for name in
+        ["palisade.toml", "codedecay.config.yml", "codedecay.config.json", "workflow-config.json"]
+    {
+        let located = Located { path: name.into(), workspace: "/nonexistent".into() };
+        let lines = match parse(&located, data) {
+            Err(error) => vec![error.to_string()],
+            Ok(config) => {
+                for command in &config.commands {
+                    let found = config.command(&command.name, None).expect("its own name");
+                    assert!(!command.runs.is_empty() && found.runs == command.runs);
+                }
+                config.warnings
+            }
+        };
+        for line in lines {
+            assert!(line.starts_with(name) && !line.contains(char::is_control));
+        }
+    }
+}

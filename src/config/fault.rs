@@ -68,19 +68,18 @@ pub(crate) fn printable(text: &str) -> String {
 /// Deserializes, and names the key on failure.
 pub(super) fn decode<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     input: D,
-    describe: impl FnOnce(&D::Error) -> Fault,
+    message: impl FnOnce(&D::Error) -> String,
 ) -> Result<T, Fault> {
     serde_path_to_error::deserialize(input).map_err(|error| {
-        let Fault { line, message, .. } = describe(error.inner());
         let key = error.path().to_string();
-        Fault { line, key: if key == "." { String::new() } else { key }, message: reword(&message) }
+        Fault::at_key(if key == "." { "" } else { &key }, reword(&message(error.inner())))
     })
 }
 
 pub(super) fn from_value<'de, T: Deserialize<'de>>(
     value: &'de serde_json::Value,
 ) -> Result<T, Fault> {
-    decode(value, |error| Fault::at_key("", error))
+    decode(value, ToString::to_string)
 }
 
 /// Turns serde's words into a config's.
@@ -113,4 +112,9 @@ pub(super) fn unknown_key(typed: &str, known: &[&str]) -> String {
 /// The line, counted from 1, that holds the byte at `offset`.
 pub(super) fn line_at(bytes: &[u8], offset: usize) -> usize {
     bytes.iter().take(offset).filter(|byte| **byte == b'\n').count() + 1
+}
+
+/// What remains of `key` after its first step, `.name` or `[index]`, if that is `step`.
+pub(super) fn beyond<'k>(key: &'k str, step: &str) -> Option<&'k str> {
+    key.strip_prefix(step).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }

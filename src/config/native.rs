@@ -11,8 +11,10 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue};
 
-use super::fault::{Fault, decode, line_at};
+use super::fault::{Fault, beyond, decode, line_at};
 use super::values::{List, Table, Text, Timeout, Version, checked, described};
 use super::{Config, Gates, Review};
 use crate::error::{Result, bail};
@@ -105,27 +107,49 @@ checked!(Marker(String) from Text, |Text(text)| match text.len() > 64 || text.co
 described!(Marker, { "type": "string", "minLength": 1, "maxLength": 64 });
 
 pub(super) fn parse(text: &str, workspace: &Path) -> Result<Config, Fault> {
-    let describe = |error: &toml::de::Error| Fault {
-        line: error.span().map(|span| line_at(text.as_bytes(), span.start)),
-        ..Fault::at_key("", error.message())
-    };
-    let document = toml::Deserializer::parse(text).map_err(|error| {
-        let at = error.span().and_then(|span| text.get(span)).unwrap_or_default();
-        let key = if error.message().contains("duplicate") { at } else { "" };
-        let message = format!("not valid TOML: {}", error.message());
-        Fault { key: key.to_owned(), message, ..describe(&error) }
-    })?;
-    // A newer file may have newer keys, so its version is the fault to report.
-    let file: File = decode(document, describe).map_err(|fault| {
+    from_toml::<File>(text).map(|file| file.into_config(workspace)).map_err(|fault| {
+        // A newer file may have newer keys, so its version is the fault to report.
         #[derive(Deserialize)]
         struct Versioned {
             #[serde(rename = "version")]
             _version: Option<Version>,
         }
-        let again = toml::Deserializer::parse(text).ok();
-        again.and_then(|again| decode::<Versioned, _>(again, describe).err()).unwrap_or(fault)
+        from_toml::<Versioned>(text).err().unwrap_or(fault)
+    })
+}
+
+pub(super) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Fault> {
+    let line = |offset| line_at(text.as_bytes(), offset);
+    let document = toml::Deserializer::parse(text).map_err(|error| {
+        let twice = error.span().filter(|_| error.message().contains("duplicate"));
+        Fault {
+            line: error.span().map(|span| line(span.start)),
+            key: twice.and_then(|span| text.get(span)).unwrap_or_default().to_owned(),
+            message: format!("not valid TOML: {}", error.message()),
+        }
     })?;
-    Ok(file.into_config(workspace))
+    decode(document, |error| error.message().to_owned()).map_err(|fault| {
+        let root = DeTable::parse(text).ok().map(|root| DeValue::Table(root.into_inner()));
+        let offset = root.and_then(|root| offset_of(&root, &format!(".{}", fault.key)));
+        Fault { line: offset.map(line), ..fault }
+    })
+}
+
+/// Where `key` (`.a.b[0]`) is written, or else its nearest parent.
+fn offset_of(value: &DeValue, key: &str) -> Option<usize> {
+    let enter = |step: String, offset: usize, child: &DeValue| {
+        beyond(key, &step).map(|rest| offset_of(child, rest).unwrap_or(offset))
+    };
+    match value {
+        // Backwards, so that the name `a.b` is tried before `a`.
+        DeValue::Table(table) => table.iter().rev().find_map(|(name, child)| {
+            enter(format!(".{}", name.get_ref()), name.span().start, child.get_ref())
+        }),
+        DeValue::Array(items) => items.iter().enumerate().find_map(|(index, item)| {
+            enter(format!("[{index}]"), item.span().start, item.get_ref())
+        }),
+        _ => None,
+    }
 }
 
 impl File {

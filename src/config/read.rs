@@ -20,11 +20,12 @@ pub(crate) fn load(located: &Located) -> Result<Config> {
 /// A regular file, cut one byte past the limit. A FIFO is refused, not waited on.
 pub(super) fn bounded(path: &Path) -> Result<Vec<u8>> {
     let attempt = || format!("cannot read {}", path.display());
-    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
-    let file = File::options().read(true).custom_flags(flags).open(path).context(attempt)?;
-    if !file.metadata().context(attempt)?.is_file() {
+    // Asked first, because merely opening some devices has an effect.
+    if !path.metadata().context(attempt)?.is_file() {
         bail!("{}: it is not a regular file", attempt());
     }
+    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+    let file = File::options().read(true).custom_flags(flags).open(path).context(attempt)?;
     let mut bytes = Vec::with_capacity(4096);
     file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).context(attempt)?;
     Ok(bytes)

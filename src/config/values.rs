@@ -159,7 +159,7 @@ impl<T: JsonSchema> JsonSchema for List<T> {
 
 /// A struct that has to be written as a table. Serde alone would fill it from a list too, by position.
 #[derive(Default, JsonSchema)]
-#[schemars(transparent, description = "")]
+#[schemars(transparent, inline, description = "")]
 pub(super) struct Table<T>(pub T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Table<T> {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::{Map, Value};
 
-use super::fault::Fault;
+use super::fault::{Fault, beyond};
 
 const MAX_DEPTH: usize = 64;
 /// Roughly the bytes of memory that anchors and aliases may copy.
@@ -56,10 +56,12 @@ impl<'a> Loader<'a> {
             match self.next()? {
                 Event::StreamEnd => return Ok(document),
                 Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
-                event => match self.node(event, 0, sought)? {
-                    Value::Null => {}
-                    value if document.is_null() => document = value,
-                    _ => return Err(self.fault("a second YAML document; keep only one")),
+                event => match (self.line, self.node(event, 0, sought)?) {
+                    (_, Value::Null) => {}
+                    (_, value) if document.is_null() => document = value,
+                    (line, _) => {
+                        return Err(Fault::at_line(line, "a second YAML document; keep one"));
+                    }
                 },
             }
         }
@@ -128,11 +130,7 @@ impl<'a> Loader<'a> {
     }
 
     fn enter<'k>(&mut self, sought: &'k str, step: &str) -> Option<&'k str> {
-        let rest = sought.strip_prefix(step)?;
-        (rest.is_empty() || rest.starts_with(['.', '['])).then(|| {
-            self.found = Some(self.line);
-            rest
-        })
+        beyond(sought, step).inspect(|_| self.found = Some(self.line))
     }
 }
 
