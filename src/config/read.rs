@@ -42,7 +42,8 @@ pub(crate) fn parse(located: &Located, bytes: &[u8]) -> Result<Config> {
         Some("json") => from_json(&text).and_then(|tree| foreign(located, &text, tree, true)),
         _ => native::parse(&text, &located.workspace),
     };
-    Ok(Config { path: Some(path.clone()), ..config.map_err(|fault| fault.in_file(path))? })
+    let config = config.map_err(|fault| with_paste_hint(fault, &text).in_file(path))?;
+    Ok(Config { path: Some(path.clone()), ..config })
 }
 
 /// Both other tools have JSON configs. The file's name tells them apart, or else its keys.
@@ -71,11 +72,30 @@ fn from_json(text: &str) -> Result<Value, Fault> {
         let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
         let hint = match line.as_bytes().get(error.column().saturating_sub(1)) {
             Some(b'/' | b'#') => "; JSON has no comments",
-            Some(b'\'' | 0xe2) => "; JSON takes only straight double quotes",
+            Some(b'\'') => "; JSON takes only double quotes",
             _ => "",
         };
         Fault::at_line(error.line(), format!("not valid JSON: {cause}{hint}"))
     })
+}
+
+/// Names what pasting from a web page or a chat brings along, which a parser's own words do not.
+fn with_paste_hint(mut fault: Fault, text: &str) -> Fault {
+    let Some(last) = fault.line.filter(|_| fault.key.is_empty()) else { return fault };
+    // A YAML parser stumbles only on the line after.
+    let near = (1..).zip(text.lines()).take(last).skip(last.saturating_sub(2));
+    let hints = near.filter_map(|(number, line)| match line {
+        _ if line.starts_with("```") => Some((number, "a Markdown fence; remove it")),
+        _ if line.contains('\u{a0}') => Some((number, "a no-break space; type a plain one")),
+        _ if line.contains(['“', '”', '‘', '’']) => {
+            Some((number, "curly quotes; type straight ones"))
+        }
+        _ => None,
+    });
+    if let Some((number, hint)) = hints.last() {
+        fault.message += &format!(" (line {number} has {hint})");
+    }
+    fault
 }
 
 /// UTF-8, or UTF-16 with a byte order mark, with every kind of line ending made `\n`.

@@ -59,6 +59,19 @@ fn files_are_read_however_they_were_saved() {
 }
 
 #[test]
+fn what_pasting_brings_along_is_named() {
+    for (name, text, hint) in [
+        ("palisade.toml", "```toml\nversion = 1", "line 1 has a Markdown fence"),
+        ("palisade.toml", "\ncommands.t.run = “make”", "line 2 has curly quotes"),
+        (CODEDECAY, "a:\u{a0}b\nc: d", "line 1 has a no-break space"),
+        (CORRECTLESS, "{“a”: 1}", "line 1 has curly quotes"),
+    ] {
+        let error = read(name, text).unwrap_err().to_string();
+        assert!(error.contains(hint), "{error}");
+    }
+}
+
+#[test]
 fn huge_and_deep_files_are_refused() {
     let deep = "[".repeat(100_000);
     let nested = format!("{}{}", "[".repeat(50), "]".repeat(50));

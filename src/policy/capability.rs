@@ -184,7 +184,9 @@ pub(crate) fn grants(rules: &[CapabilityRule], workspace: &Path) -> Grants {
             Capability::FsRead => grants.read.extend(paths),
             Capability::FsWrite => grants.write.extend(paths),
             Capability::Network => grants.hosts.extend_from_slice(&rule.hosts),
-            Capability::SecretEnv => grants.secrets.extend(rule.secrets.iter().flat_map(spellings)),
+            Capability::SecretEnv => {
+                grants.secrets.extend(rule.secrets.iter().flat_map(|name| spellings(name)))
+            }
             Capability::CommandExecute | Capability::ArtifactPersist => {}
             unscoped if rule.commands.is_empty() => grants.capabilities.push(unscoped),
             _ => {}
@@ -194,8 +196,8 @@ pub(crate) fn grants(rules: &[CapabilityRule], workspace: &Path) -> Grants {
 }
 
 /// The variables that a secret's name stands for, since rules ignore case.
-fn spellings(name: &String) -> Vec<String> {
+fn spellings(name: &str) -> Vec<String> {
     let set = std::env::vars_os().filter_map(|(set, _)| set.into_string().ok());
     let found: Vec<_> = set.filter(|set| set.eq_ignore_ascii_case(name)).collect();
-    if found.is_empty() { vec![name.clone()] } else { found }
+    if found.is_empty() { vec![name.to_owned()] } else { found }
 }

@@ -96,10 +96,7 @@ fn faults_name_the_line_and_the_key() {
                 "3: commands.test: found integer `5`, expected a string",
             ),
             ("{\n// note\n}", "2: not valid JSON: key must be a string; JSON has no comments"),
-            (
-                "{'a': 1}",
-                "1: not valid JSON: key must be a string; JSON takes only straight double",
-            ),
+            ("{'a': 1}", "1: not valid JSON: key must be a string; JSON takes only double"),
             ("{\"a\": 1,\n}", "2: not valid JSON: trailing comma"),
             ("[]", " found a list"),
         ],

@@ -1,6 +1,7 @@
 //! Classes every key as narrowing or widening. No pattern here has `..`, so a new key does not
 //! compile until it is classed.
 
+use std::cell::OnceCell;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -59,8 +60,7 @@ pub(super) fn of_config(config: &Config, workspace: &Path) -> Vec<Widening> {
     } = config;
     // The launcher admits only a real codex and a closed list of arguments, in a fixed boundary.
     if let Ok(Review { enabled: _, bin: _, args: _, model: _, timeout: _ }) = review {}
-    let mut judge =
-        Judge { config, workspace, real_workspace: None, command: None, found: Vec::new() };
+    let mut judge = Judge::new(config, None, workspace);
     judge.grants(grants);
     rules.iter().for_each(|rule| judge.rule(rule));
     // Palisade reads these itself, unconfined, and what they mask shows what they hold.
@@ -79,8 +79,7 @@ pub(super) fn of_command(config: &Config, command: &Command, workspace: &Path) -
         evidence: _,
         description: _,
     } = command;
-    let mut judge =
-        Judge { config, workspace, real_workspace: None, command: Some(name), found: Vec::new() };
+    let mut judge = Judge::new(config, Some(name), workspace);
     judge.each("take requests from", sources.iter().filter(|source| !source.is_trusted()));
     judge.grants(grants);
     judge.found
@@ -90,12 +89,18 @@ struct Judge<'a> {
     config: &'a Config,
     workspace: &'a Path,
     /// Looked up only once a path has to be judged.
-    real_workspace: Option<PathBuf>,
+    real_workspace: OnceCell<PathBuf>,
+    real_configs: OnceCell<Vec<PathBuf>>,
     command: Option<&'a String>,
     found: Vec<Widening>,
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
+    fn new(config: &'a Config, command: Option<&'a String>, workspace: &'a Path) -> Self {
+        let (real_workspace, real_configs) = Default::default();
+        Self { config, workspace, real_workspace, real_configs, command, found: Vec::new() }
+    }
+
     fn grants(&mut self, grants: &Grants) {
         let Grants {
             mode,
@@ -168,14 +173,16 @@ impl Judge<'_> {
 
     fn path(&mut self, verb: &str, typed: &Path, writes: bool) {
         let real = lead(&absolute(typed, self.workspace));
-        let workspace = self.real_workspace.get_or_insert_with(|| lead(self.workspace));
-        let is_config = || {
+        let workspace = self.real_workspace.get_or_init(|| lead(self.workspace));
+        let find_configs = || {
             let configs = CANDIDATES.iter().map(|name| workspace.join(name));
-            let mut configs = configs.chain(self.config.path.clone());
-            configs.any(|config| config.starts_with(&real) || lead(&config).starts_with(&real))
+            configs.chain(self.config.path.clone()).map(|config| lead(&config)).collect()
+        };
+        let is_config = || {
+            self.real_configs.get_or_init(find_configs).iter().any(|each| each.starts_with(&real))
         };
         // Inside the workspace, a grant matters only where the default hides or protects.
-        let widens = real.strip_prefix(&workspace).map_or(true, |inside| {
+        let widens = real.strip_prefix(workspace).map_or(true, |inside| {
             let is_git = inside.iter().any(|name| name == ".git");
             let is_env =
                 inside.iter().any(|name| name == ".env" || name.as_bytes().starts_with(b".env."));
