@@ -1,17 +1,38 @@
 //! The streaming masker. Sinks take [`Redacted`] or [`Clean`], which only this module can make.
+//!
+//! A [`Stream`] sets colour codes aside (`colours`), lets `rules` start a matcher wherever a known
+//! value, a token shape, a key block or a telling context may begin, runs the user's patterns, and
+//! writes everything up to the first byte that some matcher is still undecided about.
 
+mod colours;
+mod contexts;
+mod key_block;
+mod known;
 mod names;
+mod pattern;
+mod pattern_files;
+mod rules;
 mod secrets;
+mod shapes;
+mod sieve;
+mod spellings;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod text;
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 
 use crate::error::Result;
 pub(crate) use names::is_secret_name;
+use pattern::Pattern;
+use rules::Rules;
 pub(crate) use secrets::Secrets;
+pub(crate) use stream::Stream;
 
 const DEFAULT_MARKER: &str = "[redacted]";
 
@@ -63,69 +84,42 @@ impl<'a> Clean<'a> {
 
 /// Everything that is to be masked. Clones share their matchers.
 #[derive(Clone)]
-pub(crate) struct Redactor(Arc<(Secrets, String)>);
+pub(crate) struct Redactor(Arc<Shared>);
+
+struct Shared {
+    secrets: Secrets,
+    marker: String,
+    emails: bool,
+    patterns: Vec<Pattern>,
+    rules: OnceLock<Rules>,
+}
 
 impl Redactor {
+    /// Fails on a pattern or a pattern file that cannot be used: nothing may pass unchecked.
     pub(crate) fn new(secrets: Secrets, settings: &Settings) -> Result<Self> {
-        let marker = settings.marker.as_deref().unwrap_or(DEFAULT_MARKER);
-        Ok(Self(Arc::new((secrets, marker.to_owned()))))
+        Ok(Self::assemble(secrets, settings, pattern_files::load(settings)?))
     }
 
     pub(crate) fn with_defaults(secrets: Secrets) -> Self {
-        Self(Arc::new((secrets, DEFAULT_MARKER.to_owned())))
+        Self::assemble(secrets, &Settings::default(), Vec::new())
+    }
+
+    fn assemble(secrets: Secrets, settings: &Settings, patterns: Vec<Pattern>) -> Self {
+        let marker = settings.marker.as_deref().unwrap_or(DEFAULT_MARKER).to_owned();
+        let emails = settings.emails;
+        Self(Arc::new(Shared { secrets, marker, emails, patterns, rules: OnceLock::new() }))
     }
 
     pub(crate) fn text(&self, text: &str) -> Redacted {
         let mut stream = self.stream();
-        let mut bytes = stream.push(text.as_bytes()).as_bytes().to_vec();
-        bytes.extend_from_slice(stream.finish().as_bytes());
-        Redacted(String::from_utf8_lossy(&bytes).into_owned())
+        Redacted(String::from_utf8_lossy(stream.take(text.as_bytes(), true).0).into_owned())
     }
 
     pub(crate) fn stream(&self) -> Stream {
-        Stream { redactor: self.clone(), held: Vec::new(), output: Vec::new(), count: 0 }
-    }
-}
-
-/// Masks one stream of bytes, however it is cut into pieces.
-pub(crate) struct Stream {
-    redactor: Redactor,
-    held: Vec<u8>,
-    output: Vec<u8>,
-    count: u64,
-}
-
-impl Stream {
-    pub(crate) fn push(&mut self, input: &[u8]) -> Clean<'_> {
-        self.held.extend_from_slice(input);
-        self.release(false)
+        Stream::new(self.clone())
     }
 
-    pub(crate) fn finish(&mut self) -> Clean<'_> {
-        self.release(true)
-    }
-
-    pub(crate) fn count(&self) -> u64 {
-        self.count
-    }
-
-    fn release(&mut self, ended: bool) -> Clean<'_> {
-        let (secrets, marker) = &*self.redactor.0;
-        self.output.clear();
-        let mut rest = &self.held[..];
-        while let Some(&byte) = rest.first() {
-            if let Some(value) = secrets.values.iter().find(|value| rest.starts_with(value)) {
-                self.output.extend_from_slice(marker.as_bytes());
-                self.count += 1;
-                rest = &rest[value.len()..];
-            } else if !ended && secrets.values.iter().any(|value| value.starts_with(rest)) {
-                break;
-            } else {
-                self.output.push(byte);
-                rest = &rest[1..];
-            }
-        }
-        self.held = rest.to_vec();
-        Clean(&self.output)
+    fn rules(&self) -> &Rules {
+        self.0.rules.get_or_init(|| Rules::new(&self.0.secrets, self.0.emails))
     }
 }

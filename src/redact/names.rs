@@ -1,80 +1,136 @@
 //! Which names announce a secret, and which values are too ordinary to be one.
 
+/// What a name says of its value.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+pub(super) enum Named {
+    /// Such as `STRIPE_KEY`, but many keys only look things up.
+    AnyKey,
+    Token,
+    Authorization,
+    /// Chosen by a person, so it may be a plain word.
+    Password,
+}
+
 /// A word that ends in one of these names a secret, as in `PGPASSWORD`.
-const SECRET_ENDINGS: &str = "token secret password passwd passphrase apikey accesskey secretkey \
-    privatekey credential credentials authorization";
-/// These name a secret only as the last word after another, as in `DB_PASS`.
-const SECRET_LAST_WORDS: &str = "pass pwd pw auth pat jwt cookie webhook creds tokens secrets";
+const SECRET_ENDINGS: &[(&str, Named)] = &[
+    ("password", Named::Password),
+    ("passwd", Named::Password),
+    ("passphrase", Named::Password),
+    ("sshpass", Named::Password),
+    ("authorization", Named::Authorization),
+    ("token", Named::Token),
+    ("secret", Named::Token),
+    ("credential", Named::Token),
+    ("credentials", Named::Token),
+    ("apikey", Named::Token),
+    ("accesskey", Named::Token),
+    ("secretkey", Named::Token),
+    ("privatekey", Named::Token),
+];
 /// A name that ends in one of these tells about a secret, and does not hold it.
 const DESCRIPTIONS: &str = "file files path dir directory url uri endpoint host port sock name \
     names id ids arn type kind mode method format prefix suffix header field length len size \
     count limit max min timeout ttl lifetime expiry expires expiration at in seconds enabled \
     required policy provider providers helper command cmd stdin fd env var source store backend \
     user username email issuer audience scope scopes version algorithm regex pattern prompt \
-    label error usage index ref location region";
+    label error usage index ref location region re chars class hint message text";
+/// After one of these, `key` is certainly a secret.
+const SECRET_KEYS: &str = "api access secret private signing encryption auth license master \
+    account client app subscription shared admin deploy service";
 /// After one of these, `key` is a lookup key or a public one.
 const PLAIN_KEYS: &str = "cache public pub publishable primary foreign sort partition hash range \
     config gpg host lookup map dict object row group unique idempotency restore project \
     routing meta index s3 lock parent shard search order dedup translation";
 const PLACEHOLDERS: &str = "none null nil true false undefined unknown empty unset default \
-    enabled disabled required optional string secret password passwd token example changeme \
-    placeholder redacted hidden masked filtered postgres postgresql mariadb mongodb rabbitmq \
-    localhost testing development production x-oauth-basic";
+    enabled disabled required optional include string secret password passwd pass pwd token \
+    example changeme placeholder redacted hidden masked filtered postgres postgresql mariadb \
+    mongodb rabbitmq localhost testing development production x-oauth-basic";
 
-fn listed(list: &str, word: &str) -> bool {
-    list.split(' ').any(|entry| entry.eq_ignore_ascii_case(word))
+pub(super) fn listed(list: &str, word: &[u8]) -> bool {
+    list.as_bytes().split(|&byte| byte == b' ').any(|entry| entry.eq_ignore_ascii_case(word))
 }
 
-/// The lower-cased words of a name in any style: `API_KEY`, `api-key`, `apiKey`.
-fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::with_capacity(name.len() + 4);
-    let mut after_lower = false;
-    for letter in name.chars() {
-        if after_lower && letter.is_ascii_uppercase() {
-            spaced.push(' ');
-        }
-        after_lower = letter.is_ascii_lowercase();
-        spaced.push(if letter.is_ascii_alphanumeric() { letter.to_ascii_lowercase() } else { ' ' });
+/// The words of a name in any style: `API_KEY`, `api-key`, `apiKey`. Numbers are left out.
+fn words(name: &[u8]) -> impl Iterator<Item = &[u8]> {
+    name.split(|byte| !byte.is_ascii_alphanumeric())
+        .flat_map(|part| part.chunk_by(|a, b| !(a.is_ascii_lowercase() && b.is_ascii_uppercase())))
+        .filter(|word| !word.iter().all(u8::is_ascii_digit))
+}
+
+fn by_ending(word: &[u8]) -> Option<Named> {
+    let word = &word[..word.iter().rposition(u8::is_ascii_alphabetic)? + 1];
+    let ends_in = |ending: &str| {
+        word[word.len().saturating_sub(ending.len())..].eq_ignore_ascii_case(ending.as_bytes())
+    };
+    SECRET_ENDINGS.iter().find(|(ending, _)| ends_in(ending)).map(|&(_, named)| named)
+}
+
+pub(super) fn classify(name: &[u8]) -> Option<Named> {
+    let mut words = words(name);
+    let first = words.next()?;
+    let (mut named, mut last, mut last_is_telling) = (by_ending(first), first, true);
+    for word in words {
+        let this = match word.eq_ignore_ascii_case(b"key") {
+            true if listed(SECRET_KEYS, last) => Some(Named::Token),
+            true if !listed(PLAIN_KEYS, last) => Some(Named::AnyKey),
+            _ => by_ending(word),
+        };
+        (named, last, last_is_telling) = (named.max(this), word, this.is_some());
     }
-    let numbered = |word: &&str| word.bytes().all(|byte| byte.is_ascii_digit());
-    spaced.split(' ').filter(|word| !numbered(word)).map(str::to_owned).collect()
+    // These short words count only at the end of a longer name: `DB_PASS`, but not `PWD`.
+    if !last_is_telling && listed("pass pwd pw", last) {
+        named = Some(Named::Password);
+    } else if !last_is_telling && listed("auth pat jwt cookie webhook creds secrets", last) {
+        named = named.max(Some(Named::Token));
+    }
+    named.filter(|_| {
+        (last_is_telling || !listed(DESCRIPTIONS, last)) && !listed("no max min num", first)
+    })
 }
 
 /// Whether a variable, flag or field of this name is expected to hold a secret.
 pub(crate) fn is_secret_name(name: &str) -> bool {
-    let words = words(name);
-    let Some((last, before)) = words.split_last() else { return false };
-    let names_secret = |word: &String| SECRET_ENDINGS.split(' ').any(|end| word.ends_with(end));
-    let secret_key = |pair: &[String]| pair[1] == "key" && !listed(PLAIN_KEYS, &pair[0]);
-    (words.iter().any(names_secret)
-        || words.windows(2).any(secret_key)
-        || (!before.is_empty() && listed(SECRET_LAST_WORDS, last)))
-        && !listed(DESCRIPTIONS, last)
-        && !listed("no max min num", &words[0])
+    classify(name.as_bytes()).is_some()
 }
 
 /// Whether a value under a secret's name is a stand-in, a reference or a path.
 pub(super) fn is_ordinary(value: &[u8]) -> bool {
-    let Ok(text) = str::from_utf8(value) else { return false };
-    let is_reference = ["${", "$(", "{{", "%("].iter().any(|open| text.starts_with(open))
-        || text.strip_prefix('$').is_some_and(is_variable_name)
-        || (text.starts_with('<') && text.ends_with('>'));
-    is_reference
-        || is_path(text)
-        || listed(PLACEHOLDERS, text.trim_matches(['[', ']']))
-        || value.iter().all(|byte| b"*xX.".contains(byte))
+    let is_name = |name: &[u8]| {
+        name.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'_')
+            || name.iter().all(|&byte| byte.is_ascii_lowercase() || byte == b'_')
+    };
+    match value {
+        [b'$', b'{' | b'(', ..] | [b'%', b'('] | [b'%', b's'] | [b'{', b'{', ..] => true,
+        [b'<', .., b'>'] | [b'.' | b'~', b'/', ..] | [b'.', b'.', b'/', ..] => true,
+        [b'$', name @ ..] | [b'{', name @ .., b'}'] | [b'%', name @ .., b'%'] => is_name(name),
+        [b'[', word @ .., b']'] => listed(PLACEHOLDERS, word),
+        // Base64 can start with a slash too, but not with a directory's kind of name.
+        [b'/', path @ ..] => {
+            let top = path.split(|&byte| byte == b'/').next().unwrap_or(path);
+            top.len() > 2 && top.iter().all(|b| b.is_ascii_lowercase() || b"._-".contains(b))
+        }
+        _ => {
+            value.iter().all(|byte| b"*xX.".contains(byte))
+                || (value.len() < 16 && listed(PLACEHOLDERS, value))
+        }
+    }
 }
 
-fn is_variable_name(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
-        || text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+/// Whether digits and letter cases alternate as in generated text, more often than in names.
+pub(super) fn is_random(value: &[u8]) -> bool {
+    let changes = value.windows(2).filter(|pair| {
+        let (a, b) = (pair[0], pair[1]);
+        (a.is_ascii_lowercase() && b.is_ascii_uppercase())
+            || (a.is_ascii_alphabetic() && b.is_ascii_digit())
+            || (a.is_ascii_digit() && b.is_ascii_alphabetic())
+    });
+    let per_change = if value.iter().any(u8::is_ascii_digit) { 5 } else { 4 };
+    changes.count() >= (value.len() / per_change).max(4)
 }
 
-/// Base64 can start with a slash too, but its first part is not a plain lower-case word.
-fn is_path(text: &str) -> bool {
-    let top = text.strip_prefix('/').and_then(|rest| rest.split('/').next());
-    ["./", "../", "~/"].iter().any(|start| text.starts_with(start))
-        || top.is_some_and(|top| {
-            top.len() > 2 && top.bytes().all(|b| b.is_ascii_lowercase() || b"._-".contains(&b))
-        })
+/// Whether a value is a label or a message, such as `access_token` or `Password is required`.
+pub(super) fn talks_of_secrets(value: &[u8]) -> bool {
+    let is_topic = |word| by_ending(word).is_some() || listed("key required invalid must", word);
+    words(value).count() <= 4 && words(value).any(is_topic) && value.len() < 24
+        || value.contains(&b' ') && words(value).any(is_topic)
 }

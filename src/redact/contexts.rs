@@ -1,0 +1,201 @@
+//! Secrets that only their surroundings give away: `NAME=v`, `"name": "v"`, headers and URLs.
+
+use super::names::{self, Named};
+use super::text::{ALNUM, Answer, Class, Findings, Run, Tail, Text, URL_SAFE};
+
+/// A secret's name holds one of these, in any letter case. `passed` is too common for `pass`.
+pub(super) const KEYWORDS: &[&str] = &[
+    "token",
+    "secret",
+    "passw",
+    "passp",
+    "pass=",
+    "pass:",
+    "pass\"",
+    "pass'",
+    "pass ",
+    "pwd",
+    "key",
+    "auth",
+    "credential",
+    "bearer ",
+];
+const LONGEST_NAME_PART: usize = 48;
+/// A value is judged by this many bytes, and no more of it are held.
+const SAMPLE: usize = 64;
+
+static NAME: Class = Class::of("A-Za-z0-9_.-");
+static BLANK: Class = Class::of(" \t");
+static QUOTING: Class = Class::of("\\\"'");
+static PRINTABLE: Class = Class::except("");
+static BARE: Class = Class::except(" \"'`\\,;&()[]{}<>");
+static SHELL_WORD: Class = Class::except(" \"'`\\,;");
+static IN_DOUBLE_QUOTES: Class = Class::except("\"\\");
+static IN_SINGLE_QUOTES: Class = Class::except("'\\");
+
+/// How firmly the syntax says that a value is a literal, and not code or prose.
+#[derive(Clone, Copy, PartialEq)]
+enum Setting {
+    /// `NAME=v`, `--name=v`, `?name=v`, or after an authorization scheme.
+    Assigned,
+    Quoted,
+    /// `name: v`, `name = v`, `name=v`, `--name v`.
+    Loose,
+}
+
+/// Matches the value of the name that has a keyword at `at`.
+pub(super) fn find_named(text: Text, at: usize, found: &mut Findings) -> Answer {
+    let name_end = text.run(at, &URL_SAFE, LONGEST_NAME_PART)?;
+    let name_start = text.run_back(at, &NAME, LONGEST_NAME_PART);
+    let name = &text.bytes[name_start..name_end];
+    let is_flag = name.starts_with(b"--");
+    let is_bearer = name.eq_ignore_ascii_case(b"bearer");
+
+    let mut next = text.run(name_end, &QUOTING, 4)?;
+    next += usize::from(next > name_end && text.at(next)? == b']');
+    next = text.run(next, &BLANK, 32)?;
+    let separator = match text.at(next)? {
+        b'=' | b':' if text.at(next + 1)? == text.at(next)? => return Ok(()),
+        b'=' if text.at(next + 1)? == b'>' => 2,
+        b':' if text.at(next + 1)? == b'=' => 2,
+        b'=' | b':' => 1,
+        _ if (is_flag || is_bearer) && text.at(name_end)? == b' ' => 0,
+        _ => return Ok(()),
+    };
+    let Some(named) = names::classify(name).or(is_bearer.then_some(Named::Token)) else {
+        return Ok(());
+    };
+    let mut start = text.run(next + separator, &BLANK, 32)?;
+    let is_tight = start == name_end + 1 && text.at(name_end)? == b'=';
+    let is_variable = !name.iter().any(u8::is_ascii_lowercase);
+    let is_parameter = b"?&".contains(&text.before(name_start));
+    if named == Named::AnyKey && !is_variable {
+        return Ok(());
+    }
+
+    found.claim = Some(start);
+    let escaped = usize::from(text.has(start, "\\\"")?);
+    let (mut setting, mut run) = match text.at(start + escaped)? {
+        quote @ (b'"' | b'\'') => {
+            start += escaped + 1;
+            let class = if quote == b'"' { &IN_DOUBLE_QUOTES } else { &IN_SINGLE_QUOTES };
+            let joiner = if escaped == 0 { b'\\' } else { 0 };
+            (Setting::Quoted, Run { class, joiner, after_joiner: &PRINTABLE })
+        }
+        _ if is_tight && is_parameter => (Setting::Assigned, Run::of(&BARE)),
+        _ if is_tight && (is_variable || is_flag) => (Setting::Assigned, Run::of(&SHELL_WORD)),
+        _ => (Setting::Loose, Run::of(&BARE)),
+    };
+    found.claim = Some(start);
+    if let Some(credential) = after_scheme(text, start)? {
+        (start, setting, run) = (credential, Setting::Loose, Run::of(&BARE));
+        if named == Named::Authorization {
+            setting = Setting::Assigned;
+        }
+    } else if setting == Setting::Quoted && is_tight && is_variable {
+        setting = Setting::Assigned;
+    }
+
+    found.claim = Some(start);
+    let mut end = start;
+    run.follow(text, &mut end, start + SAMPLE)?;
+    if looks_secret(&text.bytes[start..end], text.at(end)?, named, setting) {
+        found.mask(start..end, Some(Tail::Run(run)));
+    }
+    Ok(())
+}
+
+fn after_scheme(text: Text, start: usize) -> Answer<Option<usize>> {
+    let end = text.run(start, &ALNUM, 10)?;
+    let is_scheme = ["basic", "bearer", "token", "apikey", "bot", "negotiate", "ntlm", "oauth"]
+        .iter()
+        .any(|scheme| text.bytes[start..end].eq_ignore_ascii_case(scheme.as_bytes()));
+    Ok((is_scheme && text.at(end)? == b' ').then_some(end + 1))
+}
+
+fn looks_secret(value: &[u8], next: u8, named: Named, setting: Setting) -> bool {
+    let shortest = if named == Named::Password { 6 } else { 8 };
+    if value.len() < shortest || names::is_ordinary(value) {
+        return false;
+    }
+    let has = |bytes: &[u8]| value.iter().any(|byte| bytes.contains(byte));
+    let spaces = value.iter().filter(|&&byte| byte == b' ').count();
+    if setting == Setting::Loose && b"([<{".contains(&next) {
+        return false;
+    }
+    if spaces == 0 && names::is_random(value) {
+        return true;
+    }
+    let is_mixed =
+        value.iter().any(u8::is_ascii_digit) && value.iter().any(u8::is_ascii_alphabetic);
+    match (named, setting) {
+        (Named::AnyKey, _) => false,
+        (_, Setting::Loose) => is_mixed && !has(b".:") && !is_code(value, next),
+        // A format string or a regular expression.
+        (_, Setting::Quoted) if has(b"{[\\") => false,
+        _ if is_mixed && spaces == 0 => true,
+        _ if names::talks_of_secrets(value) || has(b"(") => false,
+        (Named::Password, _) => spaces <= 3 && value.is_ascii(),
+        (Named::Authorization, _) => spaces == 0 && !value[1..].iter().all(u8::is_ascii_lowercase),
+        (_, Setting::Assigned) => spaces == 0,
+        (_, Setting::Quoted) => spaces == 0 && value.len() >= 20 && !has(b"._/:"),
+    }
+}
+
+/// Whether a bare word is a variable or a type in a list, as in `f(token=arg1, …)`.
+fn is_code(value: &[u8], next: u8) -> bool {
+    let is_identifier = value.iter().all(|&byte| ALNUM.has(byte) || byte == b'_');
+    is_identifier && (b",)".contains(&next) || (next == b';' && value.contains(&b'_')))
+}
+
+/// Matches the password of the URL that has `://` at `at`.
+pub(super) fn find_url_password(text: Text, at: usize, found: &mut Findings) -> Answer {
+    static USER: Class = Class::except(" \"'`<>/\\:?#,[");
+    static REST: Class = Class::except(" \"`<>/\\");
+    if !text.has(at, "://")? {
+        return Ok(());
+    }
+    let colon = text.run(at + 3, &USER, 256)?;
+    if text.at(colon)? != b':' {
+        return Ok(());
+    }
+    let start = colon + 1;
+    found.claim = Some(start);
+    let rest = &text.bytes[start..text.run(start, &REST, 2048)?];
+    if let Some(length @ 1..) = memchr::memrchr(b'@', rest)
+        && !names::is_ordinary(&rest[..length])
+    {
+        found.mask(start..start + length, None);
+    }
+    Ok(())
+}
+
+static MAILBOX: Class = Class::of("A-Za-z0-9._+-");
+
+/// Where an e-mail address would begin whose `@` is at `at`.
+pub(super) fn mailbox_start(text: Text, at: usize) -> usize {
+    let start = text.run_back(at, &MAILBOX, 64);
+    (start..at).find(|&index| ALNUM.has(text.bytes[index])).unwrap_or(at)
+}
+
+/// Matches the e-mail address that has its `@` at `at`.
+pub(super) fn find_email(text: Text, at: usize, found: &mut Findings) -> Answer {
+    const NOT_DOMAINS: &str =
+        "png jpg jpeg gif svg webp avif ico pdf js ts css json service socket";
+    let start = mailbox_start(text, at);
+    if start == at || &text.bytes[start..at] == b"git" {
+        return Ok(());
+    }
+    found.claim = Some(start);
+    let mut end = at + 1;
+    Run::joined(&URL_SAFE, b'.').follow(text, &mut end, at + 256)?;
+    let domain = &text.bytes[at + 1..end];
+    if let Some(dot @ 1..) = memchr::memrchr(b'.', domain)
+        && let top @ [_, _, ..] = &domain[dot + 1..]
+        && top.iter().all(u8::is_ascii_alphabetic)
+        && !names::listed(NOT_DOMAINS, top)
+    {
+        found.mask(start..end, None);
+    }
+    Ok(())
+}

@@ -1,0 +1,206 @@
+//! A user's regular expression, matched within lines as the text arrives.
+
+use std::sync::OnceLock;
+
+use memchr::{memchr, memrchr};
+use regex_automata::{Input, meta};
+use regex_syntax::ParserBuilder;
+use regex_syntax::hir::{self, Class, Hir, HirKind, Look};
+
+use super::text::{self, Findings, Run, Tail, Text};
+
+/// A match sees to the end of the block after the one that it starts in. Blocks lie at fixed
+/// places in the stream, so this bounds what is held and does not depend on the chunks.
+const BLOCK: u64 = 8 << 10;
+/// How far before a match its keyword may stand.
+const KEYWORD_REACH: usize = 64;
+
+/// What a gitleaks rule says besides its expression.
+#[derive(Default)]
+pub(super) struct Conditions {
+    /// The group that holds the secret. Zero: the first that matched, else the whole match.
+    pub(super) group: usize,
+    pub(super) entropy: f64,
+    pub(super) keywords: Vec<String>,
+}
+
+pub(super) struct Pattern {
+    syntax: Hir,
+    whole: meta::Regex,
+    /// Also matches text that ends while the pattern is under way.
+    partial: OnceLock<meta::Regex>,
+    /// Without them, the whole match is masked and the longest alternative wins, as in POSIX.
+    conditions: Option<Conditions>,
+}
+
+impl Pattern {
+    /// The error is the reason alone: the expression may itself be a secret.
+    pub(super) fn new(expression: &str, conditions: Option<Conditions>) -> Result<Self, String> {
+        let parse = |unicode| {
+            let mut parser = ParserBuilder::new();
+            parser.unicode(unicode).utf8(false).multi_line(true).crlf(true);
+            parser.build().parse(expression).map_err(|error| match error {
+                regex_syntax::Error::Parse(error) => error.kind().to_string(),
+                regex_syntax::Error::Translate(error) => error.kind().to_string(),
+                _ => "it is not a regular expression".to_owned(),
+            })
+        };
+        let parsed = parse(false).or_else(|_| parse(true))?;
+        if parsed.properties().minimum_len() == Some(0) {
+            return Err("it matches empty text".into());
+        }
+        let groups = parsed.properties().explicit_captures_len();
+        if conditions.as_ref().is_some_and(|conditions| conditions.group > groups) {
+            return Err("it has no group with the number in `secretGroup`".into());
+        }
+        let syntax = rewrite(&parsed, conditions.is_none(), &within_line);
+        if conditions.is_none()
+            && syntax.properties().minimum_len().is_none()
+            && !expression.contains('|')
+        {
+            return Err("it needs a line break, and patterns match within one line".into());
+        }
+        let whole = compile(&syntax, Some(10 << 20)).map_err(|_| "it is too large")?;
+        Ok(Self { syntax, whole, partial: OnceLock::new(), conditions })
+    }
+
+    /// Moves `cursor` to the first undecided place. `offset` is the place of `text` in its stream.
+    pub(super) fn scan(&self, text: Text, offset: u64, cursor: &mut usize, found: &mut Findings) {
+        static WORD: text::Class = text::Class::except(" ");
+        let length = text.bytes.len();
+        let last_line = memrchr(b'\n', text.bytes).map_or(0, |newline| newline + 1);
+        while *cursor < length {
+            let block_end = *cursor + (BLOCK - (offset + *cursor as u64) % BLOCK) as usize;
+            let horizon = block_end + BLOCK as usize;
+            let (regex, end, is_open) = if *cursor < last_line {
+                let from = block_end.min(last_line - 1);
+                let line = &text.bytes[from..horizon.min(last_line)];
+                (&self.whole, memchr(b'\n', line).map_or(horizon, |at| from + at + 1), false)
+            } else if text.ended || horizon <= length {
+                (&self.whole, horizon.min(length), false)
+            } else {
+                (self.partial(), length, true)
+            };
+            let input = Input::new(&text.bytes[..end]).range(*cursor..);
+            match regex.search(&input).filter(|hit| hit.start() < block_end) {
+                Some(hit) if is_open && hit.end() == end => return *cursor = hit.start(),
+                Some(hit) => {
+                    if let Some(span) = self.secret_in(input.range(hit.range())) {
+                        let is_cut = span.end == horizon;
+                        found.mask(span, is_cut.then_some(Tail::Run(Run::of(&WORD))));
+                    }
+                    *cursor = hit.end();
+                }
+                None => *cursor = block_end.min(end),
+            }
+        }
+    }
+
+    fn partial(&self) -> &meta::Regex {
+        self.partial.get_or_init(|| {
+            compile(&rewrite(&self.syntax, false, &or_end), None).expect("only size limits fail")
+        })
+    }
+
+    fn secret_in(&self, hit: Input) -> Option<std::ops::Range<usize>> {
+        let Some(conditions) = &self.conditions else { return Some(hit.get_range()) };
+        let around = &hit.haystack()[hit.start().saturating_sub(KEYWORD_REACH)..hit.end()];
+        let around = String::from_utf8_lossy(around).to_lowercase();
+        let keywords = &conditions.keywords;
+        if !keywords.is_empty()
+            && !keywords.iter().any(|word| around.contains(&word.to_lowercase()))
+        {
+            return None;
+        }
+        let mut groups = self.whole.create_captures();
+        self.whole.search_captures(&hit, &mut groups);
+        let span = match conditions.group {
+            0 => groups.iter().skip(1).flatten().find(|span| !span.is_empty()),
+            group => groups.get_group(group),
+        };
+        let span = span.map_or(hit.get_range(), |span| span.range());
+        (!span.is_empty() && entropy(&hit.haystack()[span.clone()]) >= conditions.entropy)
+            .then_some(span)
+    }
+}
+
+fn compile(syntax: &Hir, size_limit: Option<usize>) -> Result<meta::Regex, Box<meta::BuildError>> {
+    let config = meta::Config::new().utf8_empty(false).nfa_size_limit(size_limit).dfa(false);
+    Ok(meta::Builder::new().configure(config).build_from_hir(syntax)?)
+}
+
+/// Shannon's, in bits a byte.
+fn entropy(bytes: &[u8]) -> f64 {
+    let mut sorted = bytes.to_vec();
+    sorted.sort_unstable();
+    let shares = sorted.chunk_by(u8::eq).map(|same| same.len() as f64 / bytes.len() as f64);
+    shares.map(|share| -share * share.log2()).sum()
+}
+
+/// Rebuilds an expression with `leaf` applied to each literal, class and assertion.
+fn rewrite(syntax: &Hir, longest_first: bool, leaf: &impl Fn(&Hir) -> Hir) -> Hir {
+    let inner = |syntax: &Hir| rewrite(syntax, longest_first, leaf);
+    match syntax.kind() {
+        HirKind::Repetition(repetition) => Hir::repetition(repetition.with(inner(&repetition.sub))),
+        HirKind::Capture(group) => Hir::capture(hir::Capture {
+            index: group.index,
+            name: None,
+            sub: inner(&group.sub).into(),
+        }),
+        HirKind::Concat(parts) => Hir::concat(parts.iter().map(inner).collect()),
+        HirKind::Alternation(choices) => {
+            let mut choices: Vec<_> = choices.iter().map(inner).collect();
+            if longest_first {
+                choices
+                    .sort_by_key(|choice| !choice.properties().maximum_len().unwrap_or(usize::MAX));
+            }
+            Hir::alternation(choices)
+        }
+        _ => leaf(syntax),
+    }
+}
+
+fn within_line(leaf: &Hir) -> Hir {
+    match leaf.kind().clone() {
+        HirKind::Literal(literal) if literal.0.contains(&b'\n') => Hir::fail(),
+        HirKind::Class(Class::Bytes(mut class)) => {
+            let breaks = [b'\n', b'\r'].map(|byte| hir::ClassBytesRange::new(byte, byte));
+            class.difference(&hir::ClassBytes::new(breaks));
+            Hir::class(Class::Bytes(class))
+        }
+        HirKind::Class(Class::Unicode(mut class)) => {
+            let breaks = ['\n', '\r'].map(|letter| hir::ClassUnicodeRange::new(letter, letter));
+            class.difference(&hir::ClassUnicode::new(breaks));
+            Hir::class(Class::Unicode(class))
+        }
+        // These would depend on where the window starts and ends, or on half a character.
+        HirKind::Look(look) => Hir::look(match look {
+            Look::Start => Look::StartCRLF,
+            Look::End => Look::EndCRLF,
+            Look::WordUnicode => Look::WordAscii,
+            Look::WordUnicodeNegate => Look::WordAsciiNegate,
+            Look::WordStartUnicode => Look::WordStartAscii,
+            Look::WordEndUnicode => Look::WordEndAscii,
+            Look::WordStartHalfUnicode => Look::WordStartHalfAscii,
+            Look::WordEndHalfUnicode => Look::WordEndHalfAscii,
+            other => other,
+        }),
+        _ => leaf.clone(),
+    }
+}
+
+/// Lets the end of the text stand in for any byte or assertion.
+fn or_end(leaf: &Hir) -> Hir {
+    let or_end = |leaf| Hir::alternation(vec![leaf, Hir::look(Look::End)]);
+    match leaf.kind() {
+        HirKind::Literal(literal) => {
+            Hir::concat(literal.0.iter().map(|&byte| or_end(Hir::literal([byte]))).collect())
+        }
+        HirKind::Class(Class::Unicode(class)) if !class.is_ascii() => {
+            let mut parser = ParserBuilder::new().utf8(false).build();
+            let half_a_character = parser.parse(r"(?-u:[\xc0-\xff][\x80-\xbf]{0,2})?\z");
+            Hir::alternation(vec![leaf.clone(), half_a_character.expect("it is valid")])
+        }
+        _ => or_end(leaf.clone()),
+    }
+}

@@ -1,0 +1,168 @@
+//! Ties each built-in matcher to the literals that start it, and runs them over new text.
+
+use std::sync::OnceLock;
+
+use super::known::{self, Known};
+use super::secrets::Secrets;
+use super::shapes::{SHAPES, Shape};
+use super::sieve::{self, Literal, Sieve};
+use super::text::{Answer, Findings, Text};
+use super::{contexts, key_block};
+
+/// The sieve's groups: four for triggers, by their length, and four for known values.
+const TRIGGER_GROUPS: u8 = 0x0f;
+
+#[derive(Clone, Copy)]
+enum Rule {
+    Shape(&'static Shape),
+    KeyBlock,
+    Keyword,
+    Url,
+    Email,
+}
+
+pub(super) struct Rules {
+    known: Known,
+    emails: bool,
+    triggers: Vec<(&'static str, Rule)>,
+    /// For a trigger's first and second byte in lower case: one bit for each trigger that has it.
+    by_byte: [[u128; 64]; 2],
+    /// Pays off only on long output.
+    sieve: OnceLock<Sieve>,
+}
+
+/// What a pass over the text leaves open.
+pub(super) struct Progress {
+    /// The first place where a matcher has to be run again.
+    pub(super) resume: usize,
+    /// The first byte that may yet be masked.
+    pub(super) hold: usize,
+}
+
+/// Letters of either case share a slot, and so do a few other bytes: the matchers check again.
+fn slot(byte: u8) -> usize {
+    usize::from(byte.to_ascii_uppercase() % 64)
+}
+
+impl Rules {
+    pub(super) fn new(secrets: &Secrets, emails: bool) -> Self {
+        let mut triggers = Vec::with_capacity(u128::BITS as usize);
+        for shape in SHAPES {
+            triggers.extend(shape.prefixes.iter().map(|&prefix| (prefix, Rule::Shape(shape))));
+        }
+        triggers.extend(contexts::KEYWORDS.iter().map(|&keyword| (keyword, Rule::Keyword)));
+        triggers.extend([(key_block::HEADER, Rule::KeyBlock), ("://", Rule::Url)]);
+        triggers.extend(emails.then_some(("@", Rule::Email)));
+        assert!(triggers.len() <= u128::BITS as usize, "each trigger needs a bit");
+
+        let mut by_byte = [[0; 64]; 2];
+        for (index, (trigger, _)) in triggers.iter().enumerate() {
+            for (offset, table) in by_byte.iter_mut().enumerate() {
+                match trigger.as_bytes().get(offset) {
+                    Some(&byte) => table[slot(byte)] |= 1 << index,
+                    None => table.iter_mut().for_each(|bits| *bits |= 1 << index),
+                }
+            }
+        }
+        Self { known: Known::new(secrets), emails, triggers, by_byte, sieve: OnceLock::new() }
+    }
+
+    fn sieve(&self) -> &Sieve {
+        self.sieve.get_or_init(|| {
+            let triggers = self.triggers.iter().map(|(trigger, rule)| Literal {
+                bytes: trigger.as_bytes(),
+                any_case: matches!(rule, Rule::Keyword),
+                group: trigger.len().clamp(2, sieve::WIDTH) - 2,
+            });
+            let needles = self.known.needles().enumerate();
+            Sieve::new(triggers.chain(needles.map(|(index, bytes)| Literal {
+                bytes,
+                any_case: false,
+                group: 4 + index % 4,
+            })))
+        })
+    }
+
+    /// Runs every matcher from `start` on. With `sift`, the result is the same and comes sooner.
+    pub(super) fn scan(
+        &self,
+        text: Text,
+        start: usize,
+        sift: bool,
+        found: &mut Findings,
+    ) -> Progress {
+        let end = text.bytes.len();
+        let mut pass = Pass { rules: self, text, found, open: Progress { resume: end, hold: end } };
+        let mut sifted = start;
+        if sift {
+            sifted = self.sieve().scan(text.bytes, start, |at, groups| pass.examine(at, groups));
+            // A line break among its first bytes hides a needle from the sieve.
+            if self.known.needles().next().is_some() {
+                known::each_line_wrap(text.bytes, start..end, |wrap| {
+                    for at in (wrap - sieve::WIDTH).max(start)..wrap {
+                        pass.examine(at, !TRIGGER_GROUPS);
+                    }
+                });
+            }
+        }
+        (sifted..end).for_each(|at| pass.examine(at, u8::MAX));
+
+        let mut open = pass.open;
+        if !text.ended {
+            open.hold = open.hold.min(self.known.held_for_cut(text).unwrap_or(end));
+            if self.emails {
+                open.hold = open.hold.min(contexts::mailbox_start(text, end));
+            }
+        }
+        open
+    }
+}
+
+struct Pass<'a> {
+    rules: &'a Rules,
+    text: Text<'a>,
+    found: &'a mut Findings,
+    open: Progress,
+}
+
+impl Pass<'_> {
+    // Kept out of the sieve's loop, which needs its registers.
+    #[inline(never)]
+    fn examine(&mut self, at: usize, groups: u8) {
+        let Self { rules, text, .. } = *self;
+        if groups & !TRIGGER_GROUPS != 0 && rules.known.can_start_with(text.bytes[at]) {
+            self.run(at, |found| rules.known.find(text, at, found));
+        }
+        if groups & TRIGGER_GROUPS == 0 {
+            return;
+        }
+        let rest = &text.bytes[at..];
+        let mut candidates = u128::MAX;
+        for (table, &byte) in rules.by_byte.iter().zip(rest) {
+            candidates &= table[slot(byte)];
+        }
+        while candidates != 0 {
+            let (trigger, rule) = rules.triggers[candidates.trailing_zeros() as usize];
+            candidates &= candidates - 1;
+            let any_case = matches!(rule, Rule::Keyword);
+            let agree = |(a, &b): (u8, &u8)| a == if any_case { b.to_ascii_lowercase() } else { b };
+            if trigger.bytes().zip(rest).all(agree) {
+                self.run(at, |found| match rule {
+                    Rule::Shape(shape) => shape.find(text, at, trigger, found),
+                    Rule::KeyBlock => key_block::find(text, at, found),
+                    Rule::Keyword => contexts::find_named(text, at, found),
+                    Rule::Url => contexts::find_url_password(text, at, found),
+                    Rule::Email => contexts::find_email(text, at, found),
+                });
+            }
+        }
+    }
+
+    fn run(&mut self, at: usize, matcher: impl FnOnce(&mut Findings) -> Answer) {
+        self.found.claim = None;
+        if matcher(self.found).is_err() {
+            self.open.resume = self.open.resume.min(at);
+            self.open.hold = self.open.hold.min(self.found.claim.unwrap_or(usize::MAX));
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The ways in which programs write a value out: encoded, escaped, quoted, re-joined.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+
+use super::colours::Uncoloured;
+use super::names::is_ordinary;
+use super::text::URL_SAFE;
+
+/// A shorter line of a multi-line value is masked only as part of the whole.
+const SHORTEST_LINE: usize = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Spelling {
+    /// As it is. A test runner may cut either end off.
+    Plain,
+    /// The characters that the value alone decides. A few more may close the encoding.
+    Base64,
+    Other,
+}
+
+/// How one encoder writes the characters that it does not leave alone.
+type Escape = fn(char, &mut Vec<u8>);
+
+#[rustfmt::skip]
+const ESCAPES: &[Escape] = &[
+    // URLs: strict, with lower-case digits, paths, JavaScript's components, forms.
+    |c, out| percent(c, ".~", out),
+    |c, out| { let from = out.len(); percent(c, ".~", out); out[from..].make_ascii_lowercase() },
+    |c, out| percent(c, ".~/", out),
+    |c, out| percent(c, ".~!*'()", out),
+    |c, out| if c == ' ' { out.push(b'+') } else { percent(c, ".~", out) },
+    |c, out| if c == ' ' { out.push(b'+') } else { percent(c, ".*", out) },
+    // JSON: minimal, ASCII only, PHP's, Go's, and inside another JSON string.
+    |c, out| backslash(c, "\"\\", out),
+    |c, out| if c.is_ascii() { backslash(c, "\"\\", out) } else { utf16(c, out) },
+    |c, out| if c.is_ascii() { backslash(c, "\"\\/", out) } else { utf16(c, out) },
+    |c, out| if "<>&".contains(c) { utf16(c, out) } else { backslash(c, "\"\\", out) },
+    |c, out| { let mut once = Vec::new(); backslash(c, "\"\\", &mut once); String::from_utf8_lossy(&once).chars().for_each(|c| backslash(c, "\"\\", out)) },
+    // Shells: the two ways out of single quotes, double quotes, `printf %q`; and Python's `repr`.
+    |c, out| if c == '\'' { out.extend(b"'\\''") } else { verbatim(c, out) },
+    |c, out| if c == '\'' { out.extend(b"'\"'\"'") } else { verbatim(c, out) },
+    |c, out| backslash(c, "\"\\$`", out),
+    |c, out| backslash(c, " !\"$&'()*,;<>?[\\]^`{|}", out),
+    |c, out| backslash(c, "'\\", out),
+    // XML, as in a JUnit report.
+    |c, out| match c { '&' => out.extend(b"&amp;"), '<' => out.extend(b"&lt;"), '>' => out.extend(b"&gt;"), '"' => out.extend(b"&quot;"), _ => verbatim(c, out) },
+];
+
+/// Calls `emit` with each spelling of `value`. Some may come twice.
+pub(super) fn each(value: &[u8], mut emit: impl FnMut(&[u8], Spelling)) {
+    emit(value, Spelling::Plain);
+    let mut out = Vec::with_capacity(value.len() * 3);
+
+    for offset in 0..3 {
+        let mut encoded = STANDARD_NO_PAD.encode([&[0; 2][..offset], value].concat()).into_bytes();
+        let decided = (offset * 8).div_ceil(6)..(offset + value.len()) * 8 / 6;
+        emit(&encoded[decided.clone()], Spelling::Base64);
+        if memchr::memchr2(b'+', b'/', &encoded).is_some() {
+            for byte in &mut encoded {
+                *byte = match *byte {
+                    b'+' => b'-',
+                    b'/' => b'_',
+                    other => other,
+                };
+            }
+            emit(&encoded[decided], Spelling::Base64);
+        }
+    }
+
+    out.extend(value.iter().flat_map(|&byte| hex(byte)));
+    emit(&out, Spelling::Other);
+    out.make_ascii_lowercase();
+    emit(&out, Spelling::Other);
+
+    if value.iter().all(|&byte| URL_SAFE.has(byte) || byte == b'.') {
+        return;
+    }
+    let text = String::from_utf8_lossy(value);
+    for escape in ESCAPES {
+        out.clear();
+        for letter in text.chars() {
+            match u8::try_from(letter) {
+                Ok(byte) if URL_SAFE.has(byte) => out.push(byte),
+                _ => escape(letter, &mut out),
+            }
+        }
+        if out != value {
+            emit(&out, Spelling::Other);
+        }
+    }
+    if value.contains(&0x1b) {
+        emit(Uncoloured::of(value).text(), Spelling::Other);
+    }
+    if value.contains(&b'\n') {
+        each_by_lines(value, &mut emit);
+    }
+}
+
+fn each_by_lines(value: &[u8], emit: &mut impl FnMut(&[u8], Spelling)) {
+    let lines: Vec<_> = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).collect();
+    for separator in ["\n", "\r\n", " ", "\\n", "\\r\\n", ""] {
+        emit(&lines.join(separator.as_bytes()), Spelling::Other);
+    }
+    // The secret fields of a JSON document are values of their own. Its other lines are syntax.
+    if !value.starts_with(b"{") {
+        for line in lines {
+            if line.len() >= SHORTEST_LINE && !line.starts_with(b"-----") && !is_ordinary(line) {
+                emit(line, Spelling::Plain);
+            }
+        }
+    }
+}
+
+fn hex(byte: u8) -> [u8; 2] {
+    [byte >> 4, byte & 15].map(|digit| b"0123456789ABCDEF"[usize::from(digit)])
+}
+
+fn verbatim(letter: char, out: &mut Vec<u8>) {
+    out.extend(letter.encode_utf8(&mut [0; 4]).as_bytes());
+}
+
+fn percent(letter: char, kept: &str, out: &mut Vec<u8>) {
+    if kept.contains(letter) {
+        return verbatim(letter, out);
+    }
+    for byte in letter.encode_utf8(&mut [0; 4]).bytes() {
+        out.push(b'%');
+        out.extend(hex(byte));
+    }
+}
+
+fn backslash(letter: char, escaped: &str, out: &mut Vec<u8>) {
+    match letter {
+        '\n' => out.extend(b"\\n"),
+        '\r' => out.extend(b"\\r"),
+        '\t' => out.extend(b"\\t"),
+        ..' ' => utf16(letter, out),
+        _ if escaped.contains(letter) => out.extend([b'\\', letter as u8]),
+        _ => verbatim(letter, out),
+    }
+}
+
+fn utf16(letter: char, out: &mut Vec<u8>) {
+    for unit in letter.encode_utf16(&mut [0; 2]) {
+        out.extend(format!("\\u{unit:04x}").as_bytes());
+    }
+}

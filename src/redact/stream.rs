@@ -1,0 +1,167 @@
+//! One stream's state: what has been found, what is still open, and what may be written.
+
+use std::ops::Range;
+
+use super::colours::Uncoloured;
+use super::text::{Findings, LOOKBEHIND, Secret, Tail, Text};
+use super::{Clean, Redactor, key_block};
+
+/// Input is taken in slices of this size, which bounds the buffers and keeps them in the cache.
+const SLICE: usize = 64 << 10;
+/// The length of output from which building the sieve pays off.
+const WORTH_SIFTING: u64 = 8 << 10;
+
+/// Masks one stream of bytes. The result does not depend on how they are cut into pieces.
+pub(crate) struct Stream {
+    redactor: Redactor,
+    /// All positions below count from the start of its text.
+    window: Uncoloured,
+    /// How much text came before the window.
+    forgotten: u64,
+    resume: usize,
+    /// For each of the user's patterns, where its search goes on.
+    cursors: Vec<usize>,
+    tails: Vec<Following>,
+    /// Masks that have not been written yet.
+    masks: Vec<Range<usize>>,
+    /// The end of the last mask whose marker has been written.
+    masked_until: usize,
+    output: Vec<u8>,
+    count: u64,
+}
+
+/// The part of a secret's tail that has been seen.
+struct Following {
+    tail: Tail,
+    span: Range<usize>,
+    open: bool,
+}
+
+impl Following {
+    fn advance(&mut self, text: Text) {
+        let outcome = match self.tail {
+            Tail::Run(run) => run.follow(text, &mut self.span.end, usize::MAX),
+            Tail::KeyBlock => key_block::follow(text, &mut self.span.end),
+        };
+        self.open = outcome.is_err();
+    }
+}
+
+impl Stream {
+    pub(super) fn new(redactor: Redactor) -> Self {
+        Self {
+            cursors: vec![0; redactor.0.patterns.len()],
+            redactor,
+            window: Uncoloured::default(),
+            forgotten: 0,
+            resume: 0,
+            tails: Vec::new(),
+            masks: Vec::new(),
+            masked_until: 0,
+            output: Vec::new(),
+            count: 0,
+        }
+    }
+
+    /// Takes more input, and returns all that cannot be part of a secret any more.
+    pub(crate) fn push(&mut self, input: &[u8]) -> Clean<'_> {
+        self.take(input, false)
+    }
+
+    /// Returns what was held back. Call it once, at the end of the input.
+    pub(crate) fn finish(&mut self) -> Clean<'_> {
+        self.take(&[], true)
+    }
+
+    /// How many markers have been written.
+    pub(crate) fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub(super) fn take(&mut self, mut input: &[u8], is_last: bool) -> Clean<'_> {
+        self.output.clear();
+        loop {
+            let slice;
+            (slice, input) = input.split_at(input.len().min(SLICE));
+            let ended = is_last && input.is_empty();
+            self.window.extend(slice, ended);
+            let hold = self.search(ended);
+            self.write(hold);
+            self.forget(hold);
+            if input.is_empty() {
+                return Clean(&self.output);
+            }
+        }
+    }
+
+    /// Adds to the masks, and returns the first byte that a later one may cover.
+    fn search(&mut self, ended: bool) -> usize {
+        let text = Text { bytes: self.window.text(), ended };
+        if text.bytes.is_empty() {
+            return 0;
+        }
+        let mut found = Findings::default();
+        let sift = self.forgotten + text.bytes.len() as u64 >= WORTH_SIFTING;
+        let progress = self.redactor.rules().scan(text, self.resume, sift, &mut found);
+        self.resume = progress.resume;
+        let mut hold = progress.hold;
+        for (pattern, cursor) in self.redactor.0.patterns.iter().zip(&mut self.cursors) {
+            pattern.scan(text, self.forgotten, cursor, &mut found);
+            hold = hold.min(*cursor);
+        }
+
+        for following in &mut self.tails {
+            let known_end = following.span.end;
+            following.advance(text);
+            self.masks.push(known_end - 1..following.span.end);
+        }
+        found.secrets.sort_by_key(|secret| secret.span.start);
+        for Secret { mut span, tail } in found.secrets {
+            // A tail inside another of its kind ends with it. Following both would be quadratic.
+            if let Some(tail) = tail
+                && !self.tails.iter().any(|f| f.span.contains(&(span.end - 1)) && f.tail == tail)
+            {
+                let mut following = Following { tail, span: span.end - 1..span.end, open: true };
+                following.advance(text);
+                span.end = following.span.end;
+                self.tails.retain(|other| other.open || other.span.end > span.start);
+                self.tails.push(following);
+            }
+            self.masks.push(span);
+        }
+        self.tails.retain(|following| following.open);
+        self.tails.iter().map(|following| following.span.end).fold(hold, usize::min)
+    }
+
+    /// Writes the text before `hold`, with one marker for each set of overlapping masks.
+    fn write(&mut self, hold: usize) {
+        self.masks.sort_unstable_by_key(|mask| (mask.start, mask.end));
+        self.masks.dedup();
+        let ready = self.masks.partition_point(|mask| mask.start < hold);
+        self.window.drop_until(self.masked_until, &mut self.output);
+        for mask in self.masks.drain(..ready) {
+            if mask.start >= self.masked_until {
+                self.window.copy_until(mask.start, &mut self.output);
+                self.output.extend_from_slice(self.redactor.0.marker.as_bytes());
+                self.count += 1;
+            }
+            if mask.end > self.masked_until {
+                self.masked_until = mask.end;
+                self.window.drop_until(mask.end, &mut self.output);
+            }
+        }
+        self.window.copy_until(hold, &mut self.output);
+    }
+
+    fn forget(&mut self, hold: usize) {
+        let length = hold.min(self.resume).saturating_sub(LOOKBEHIND);
+        self.window.forget(length);
+        self.forgotten += length as u64;
+        let spans = self.masks.iter_mut().chain(self.tails.iter_mut().map(|tail| &mut tail.span));
+        spans
+            .flat_map(|span| [&mut span.start, &mut span.end])
+            .chain(&mut self.cursors)
+            .chain([&mut self.resume, &mut self.masked_until])
+            .for_each(|position| *position = position.saturating_sub(length));
+    }
+}
