@@ -20,6 +20,7 @@ use crate::policy::names::{Capability, SandboxMode};
 /// Relative to the workspace.
 pub(crate) const AUDIT_FILE: &str = ".codedecay/local/capability-audit.jsonl";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_WARNINGS: usize = 10;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Safety {
@@ -149,6 +150,7 @@ impl Safety {
             warnings.extend(stray_scope(&rule).map(|stray| format!("{at}: {stray}")));
             rules.push(rule);
         }
+        warnings.truncate(MAX_WARNINGS);
         Ok(Self {
             allow_commands: safety.allow_commands.unwrap_or(false),
             allow_unsafe_commands: safety.allow_unsafe_commands.unwrap_or(false),
@@ -163,7 +165,7 @@ impl Safety {
 fn ignored(at: &str, unknown: &Unknown, known: &[&str]) -> Vec<String> {
     let warning =
         |key: &String| Fault::at_key(at, format!("ignoring the {}", unknown_key(key, known)));
-    unknown.keys().take(10).map(|key| warning(key).to_string()).collect()
+    unknown.keys().take(MAX_WARNINGS).map(|key| warning(key).to_string()).collect()
 }
 
 /// Names a list of the rule that has no effect on its capability.

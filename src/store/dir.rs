@@ -246,6 +246,11 @@ impl Dir {
     }
 }
 
+/// `.env` and `.env.*`, which the sandbox hides.
+pub(crate) fn is_env_file(name: &OsStr) -> bool {
+    name == ".env" || name.as_encoded_bytes().starts_with(b".env.")
+}
+
 fn unused_name(purpose: &str) -> io::Result<OsString> {
     let random = getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))?;
     Ok(format!(".palisade-{purpose}-{random:016x}").into())
@@ -268,7 +273,10 @@ pub(super) fn real_path(path: &Path, root: Option<&Path>) -> io::Result<PathBuf>
     };
     let fault = match resolved.real.strip_prefix(root) {
         Err(_) => "out of the workspace",
-        Ok(inside) if inside.iter().any(|name| name == ".git") || is_config(inside) => {
+        Ok(inside)
+            if inside.iter().any(|name| name == ".git" || is_env_file(name))
+                || is_config(inside) =>
+        {
             "to a protected file"
         }
         Ok(_) => return Ok(resolved.real),

@@ -7,7 +7,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use dir::{Dir, Lock};
+pub(crate) use dir::{Dir, is_env_file};
 pub(crate) use json::{Versioned, read_json, update_json};
 pub(crate) use output::OutputFile;
 pub(crate) use state::{StateDir, state_dir, workspace_key};

@@ -81,6 +81,7 @@ fn links_may_not_lead_out_of_the_workspace_or_to_protected_files() {
         ("file", outside.join("canary")),
         ("dangling", outside.join("new")),
         ("git", ".git/config".into()),
+        ("env", ".env".into()),
         ("config", "palisade.toml".into()),
     ] {
         symlink(target, workspace.join(name)).unwrap();

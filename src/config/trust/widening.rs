@@ -184,8 +184,7 @@ impl<'a> Judge<'a> {
         // Inside the workspace, a grant matters only where the default hides or protects.
         let widens = real.strip_prefix(workspace).map_or(true, |inside| {
             let is_git = inside.iter().any(|name| name == ".git");
-            let is_env =
-                inside.iter().any(|name| name == ".env" || name.as_bytes().starts_with(b".env."));
+            let is_env = inside.iter().any(store::is_env_file);
             is_env || writes && real != *workspace && (is_git || is_config())
         });
         if widens {
