@@ -1,9 +1,19 @@
 //! Keeps a stream twice: as it came, and without the colour codes that could hide a secret.
+//!
+//! Codes lie a few bytes apart, at random, so the cost here is in mispredicted branches. The loops
+//! do a fixed amount of work in each step, and let the next step overwrite the excess.
+
+use std::ops::Range;
+
+use wide::u8x16;
 
 const ESCAPE: u8 = 0x1b;
-const LONGEST_CODE: usize = 48;
-/// Beyond this many bytes of codes in a row, they count as text, which bounds what is held.
-const LONGEST_STREAK: usize = 128;
+/// Bytes are searched by the block. No code is longer than one.
+const BLOCK: usize = 64;
+/// The least that is copied at once, and so the padding of the buffers while they are worked on.
+const OVERSHOOT: usize = 128;
+/// Further codes in a row count as text, which bounds what is held.
+const MOST_IN_A_ROW: usize = 8;
 
 /// A code that stood before `text[at]`.
 #[derive(Clone, Copy, Default)]
@@ -18,15 +28,10 @@ pub(super) struct Uncoloured {
     raw: Vec<u8>,
     text: Vec<u8>,
     codes: Vec<Code>,
-    streak: usize,
+    /// Room for [`find_escapes`].
+    escapes: Vec<u32>,
     /// How much of `raw` has been written or dropped.
     done: usize,
-}
-
-enum Sequence {
-    Code(usize),
-    Incomplete,
-    Other,
 }
 
 impl Uncoloured {
@@ -42,28 +47,29 @@ impl Uncoloured {
 
     pub(super) fn extend(&mut self, input: &[u8], ended: bool) {
         self.raw.extend_from_slice(input);
-        let mut last = self.codes.last().copied().unwrap_or_default();
-        let mut rest = &self.raw[self.text.len() + last.removed as usize..];
-        while let Some(plain) = memchr::memchr(ESCAPE, rest) {
-            self.text.extend_from_slice(&rest[..plain]);
-            rest = &rest[plain..];
-            let at = self.text.len() as u32;
-            let streak = if at == last.at { self.streak } else { 0 };
-            match sequence(rest) {
-                Sequence::Code(length) if streak < LONGEST_STREAK => {
-                    last = Code { at, removed: last.removed + length as u32 };
-                    self.codes.push(last);
-                    self.streak = streak + length;
-                    rest = &rest[length..];
+        let (length, mut removed) = (self.raw.len(), self.removed_before(self.codes.len()));
+        let (mut from, mut end) = (self.text.len() + removed, length);
+        self.raw.resize(length + OVERSHOOT, 0);
+        self.text.resize(length + OVERSHOOT - removed, 0);
+        let (raw, text, mut codes) =
+            (&self.raw[..], &mut self.text[..], std::mem::take(&mut self.codes));
+        for &start in find_escapes(raw, from..length, &mut self.escapes) {
+            let (start, at) = (start as usize, start - removed as u32);
+            let row = codes.last_chunk::<MOST_IN_A_ROW>();
+            match code_length(raw[start..].first_chunk().expect("it is padded")) {
+                Ok(size) if row.is_none_or(|row| row[0].at != at) => {
+                    copy(&raw[from..], &mut text[from - removed..], start - from);
+                    (from, removed) = (start + size, removed + size);
+                    codes.push(Code { at, removed: removed as u32 });
                 }
-                Sequence::Incomplete if !ended => return,
-                _ => {
-                    self.text.push(ESCAPE);
-                    rest = &rest[1..];
-                }
+                Err(stop) if start + stop == length && !ended => end = start,
+                _ => {}
             }
         }
-        self.text.extend_from_slice(rest);
+        copy(&raw[from..], &mut text[from - removed..], end - from);
+        self.codes = codes;
+        self.raw.truncate(length);
+        self.text.truncate(end - removed);
     }
 
     fn removed_before(&self, code: usize) -> usize {
@@ -110,20 +116,55 @@ impl Uncoloured {
     }
 }
 
-/// Colours, the erase code that `grep` and `gcc` put after each, and the first half of `tput sgr0`.
-fn sequence(bytes: &[u8]) -> Sequence {
-    match bytes {
-        [_, b'[', rest @ ..] => {
-            let is_parameter = |byte: &&u8| (b'0'..=b';').contains(byte);
-            let length = rest.iter().take(LONGEST_CODE).take_while(is_parameter).count();
-            match rest.get(length) {
-                Some(b'm' | b'K') => Sequence::Code(length + 3),
-                Some(_) => Sequence::Other,
-                None => Sequence::Incomplete,
+fn copy(from: &[u8], to: &mut [u8], length: usize) {
+    to[..OVERSHOOT].copy_from_slice(&from[..OVERSHOOT]);
+    if length > OVERSHOOT {
+        to[OVERSHOOT..length].copy_from_slice(&from[OVERSHOOT..length]);
+    }
+}
+
+fn find_escapes<'a>(padded: &[u8], range: Range<usize>, places: &'a mut Vec<u32>) -> &'a [u32] {
+    places.resize(places.len().max(range.len() + BLOCK), 0);
+    let escapes = |&part| u64::from(u8x16::new(part).simd_eq(u8x16::splat(ESCAPE)).to_bitmask());
+    let blocks = padded[range.start..].as_chunks::<BLOCK>().0;
+    let mut count = 0;
+    for (start, block) in range.step_by(BLOCK).zip(blocks) {
+        let mut bits = block.as_chunks().0.iter().rfold(0, |bits, part| bits << 16 | escapes(part));
+        let mut next = count;
+        count += bits.count_ones() as usize;
+        loop {
+            for place in &mut places[next..next + 6] {
+                *place = start as u32 + bits.trailing_zeros();
+                bits &= bits.wrapping_sub(1);
             }
+            if bits == 0 {
+                break;
+            }
+            next += 6;
         }
-        [_, b'(', b'B', ..] => Sequence::Code(3),
-        [_] | [_, b'('] => Sequence::Incomplete,
-        _ => Sequence::Other,
+    }
+    &places[..count]
+}
+
+/// The length of the code that starts `block`, or else the index of the byte that spoils it. Codes
+/// are colours, the erasing that `grep` and `gcc` put after each, and a half of `tput sgr0`.
+fn code_length(block: &[u8; BLOCK]) -> Result<usize, usize> {
+    match block {
+        [_, b'[', rest @ ..] => {
+            let mut last = 2;
+            for &part in rest.as_chunks().0 {
+                let offsets = u8x16::new(part) - u8x16::splat(b'0');
+                let parameters = offsets.min(u8x16::splat(b';' - b'0')).simd_eq(offsets);
+                let count = parameters.to_bitmask().trailing_ones() as usize;
+                last += count;
+                if count < part.len() {
+                    break;
+                }
+            }
+            if matches!(block[last], b'm' | b'K') { Ok(last + 1) } else { Err(last) }
+        }
+        [_, b'(', b'B', ..] => Ok(3),
+        [_, b'(', ..] => Err(2),
+        _ => Err(1),
     }
 }

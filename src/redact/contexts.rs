@@ -25,6 +25,7 @@ const LONGEST_NAME_PART: usize = 48;
 const SAMPLE: usize = 64;
 
 static NAME: Class = Class::of("A-Za-z0-9_.-");
+static AFTER_NAME: Class = Class::of("=: \t\\\"'");
 static BLANK: Class = Class::of(" \t");
 static QUOTING: Class = Class::of("\\\"'");
 static PRINTABLE: Class = Class::except("");
@@ -43,9 +44,14 @@ enum Setting {
     Loose,
 }
 
-/// Matches the value of the name that has a keyword at `at`.
-pub(super) fn find_named(text: Text, at: usize, found: &mut Findings) -> Answer {
+/// Matches the value of the name that has `keyword` at `at`.
+pub(super) fn find_named(text: Text, at: usize, keyword: &str, found: &mut Findings) -> Answer {
     let name_end = text.run(at, &URL_SAFE, LONGEST_NAME_PART)?;
+    // Nearly every keyword is in prose or in a longer name, so those leave first.
+    let here = text.bytes.get(at..at + keyword.len()).unwrap_or_default();
+    if !AFTER_NAME.has(text.at(name_end)?) || !here.eq_ignore_ascii_case(keyword.as_bytes()) {
+        return Ok(());
+    }
     let name_start = text.run_back(at, &NAME, LONGEST_NAME_PART);
     let name = &text.bytes[name_start..name_end];
     let is_flag = name.starts_with(b"--");
@@ -99,7 +105,10 @@ pub(super) fn find_named(text: Text, at: usize, found: &mut Findings) -> Answer 
     found.claim = Some(start);
     let mut end = start;
     run.follow(text, &mut end, start + SAMPLE)?;
-    if looks_secret(&text.bytes[start..end], text.at(end)?, named, setting) {
+    // In `NAME: Type = 1`, what follows the colon is no value.
+    if looks_secret(&text.bytes[start..end], text.at(end)?, named, setting)
+        && !(setting == Setting::Loose && !is_tight && text.has(end, " = ")?)
+    {
         found.mask(start..end, Some(Tail::Run(run)));
     }
     Ok(())
@@ -135,7 +144,9 @@ fn looks_secret(value: &[u8], next: u8, named: Named, setting: Setting) -> bool 
         (_, Setting::Quoted) if has(b"{[\\") => false,
         _ if is_mixed && spaces == 0 => true,
         _ if names::talks_of_secrets(value) || has(b"(") => false,
-        (Named::Password, _) => spaces <= 3 && value.is_ascii(),
+        (Named::Password, _) if spaces == 0 => value.is_ascii(),
+        // A phrase, unless the quote closed a prompt, as in `ask("Password: ", hidden)`.
+        (Named::Password, _) => spaces <= 3 && ALNUM.has(value[0]) && b"\"'".contains(&next),
         (Named::Authorization, _) => spaces == 0 && !value[1..].iter().all(u8::is_ascii_lowercase),
         (_, Setting::Assigned) => spaces == 0,
         (_, Setting::Quoted) => spaces == 0 && value.len() >= 20 && !has(b"._/:"),
@@ -145,7 +156,7 @@ fn looks_secret(value: &[u8], next: u8, named: Named, setting: Setting) -> bool 
 /// Whether a bare word is a variable or a type in a list, as in `f(token=arg1, …)`.
 fn is_code(value: &[u8], next: u8) -> bool {
     let is_identifier = value.iter().all(|&byte| ALNUM.has(byte) || byte == b'_');
-    is_identifier && (b",)".contains(&next) || (next == b';' && value.contains(&b'_')))
+    is_identifier && (b",)`".contains(&next) || (next == b';' && value.contains(&b'_')))
 }
 
 /// Matches the password of the URL that has `://` at `at`.
@@ -183,7 +194,7 @@ pub(super) fn find_email(text: Text, at: usize, found: &mut Findings) -> Answer 
     const NOT_DOMAINS: &str =
         "png jpg jpeg gif svg webp avif ico pdf js ts css json service socket";
     let start = mailbox_start(text, at);
-    if start == at || &text.bytes[start..at] == b"git" {
+    if text.bytes[at] != b'@' || start == at || &text.bytes[start..at] == b"git" {
         return Ok(());
     }
     found.claim = Some(start);

@@ -3,23 +3,24 @@
 //! Each spelling is cut into short needles that overlap, so that no match takes long to check or
 //! much memory to hold. The masks of neighbouring needles overlap too, and become one.
 
-use std::ops::Range;
-
 use memchr::memmem;
+use wide::u8x16;
 
 use super::secrets::{SHORTEST, Secrets};
 use super::spellings::{self, Spelling};
-use super::text::{ANY_BASE64, Answer, Class, Findings, HEX, Text};
+use super::text::{ALNUM, ANY_BASE64, Answer, Class, Findings, HEX, Text};
 
 /// This much of a needle is a match. Needles overlap by as much.
 const ENOUGH: usize = 16;
 const LONGEST_NEEDLE: usize = 64;
 /// Encoders wrap their lines at 60 to 76 columns.
-pub(super) const SHORTEST_WRAPPED_LINE: usize = 60;
+const SHORTEST_WRAPPED_LINE: usize = 60;
 /// Bounds the work where many values have the same end.
 const MOST_EXTENSIONS: usize = 8;
 
 struct Needle {
+    /// Its first bytes, which settle nearly every comparison.
+    head: u32,
     /// Its place in [`Known::bytes`].
     start: u32,
     length: u8,
@@ -39,15 +40,18 @@ pub(super) struct Known {
 
 impl Known {
     pub(super) fn new(secrets: &Secrets) -> Self {
-        let (bytes, needles, long_values) = Default::default();
+        // Room for the usual spellings: growing would touch more pages, and each costs a fault.
+        let size: usize = secrets.values.iter().map(Vec::len).sum();
+        let (bytes, long_values) = (Vec::with_capacity(16 * size), Vec::with_capacity(2 * size));
+        let needles = Vec::with_capacity(size / 2);
         let mut known = Self { bytes, needles, first_bytes: [false; 256], long_values };
         for value in &secrets.values {
             spellings::each(value, |bytes, spelling| known.add(bytes, spelling));
         }
         let mut needles = std::mem::take(&mut known.needles);
         let key = |n: &Needle| (known.bytes_of(n), known.lead_in(n), n.ends_base64);
-        needles.sort_unstable_by(|a, b| key(a).cmp(&key(b)));
-        needles.dedup_by(|a, b| key(a) == key(b));
+        needles.sort_unstable_by(|a, b| a.head.cmp(&b.head).then_with(|| key(a).cmp(&key(b))));
+        needles.dedup_by(|a, b| a.head == b.head && key(a) == key(b));
         Self { needles, ..known }
     }
 
@@ -62,6 +66,7 @@ impl Known {
             let before = if spelling == Spelling::Plain { start.min(LONGEST_NEEDLE) } else { 0 };
             self.first_bytes[usize::from(bytes[start])] = true;
             self.needles.push(Needle {
+                head: u32::from_be_bytes(bytes[start..].as_chunks().0[0]),
                 start: (base + start) as u32,
                 length: (end - start) as u8,
                 before: before as u8,
@@ -116,10 +121,10 @@ impl Known {
             let whole = live.partition_point(|needle| usize::from(needle.length) == depth);
             let matched = if depth >= ENOUGH { live } else { &live[..whole] };
             if !matched.is_empty() {
-                span.end = span.end.max(at);
-                if at - start == depth {
+                if span.end < start + ENOUGH && at - start == depth {
                     span.start = span.start.min(self.extend_back(text, start, matched));
                 }
+                span.end = span.end.max(at);
             }
             found.claim = Some(span.start);
             if live[..whole].iter().take(MOST_EXTENSIONS).any(|needle| needle.ends_base64) {
@@ -153,10 +158,7 @@ impl Known {
 
     /// Where a value begins whose front was cut off, given that `needles` matched at `start`.
     fn extend_back(&self, text: Text, start: usize, needles: &[Needle]) -> usize {
-        let agreed = |needle| {
-            let pairs = self.lead_in(needle).iter().rev().zip(text.bytes[..start].iter().rev());
-            pairs.take_while(|(a, b)| a == b).count()
-        };
+        let agreed = |needle| common_suffix(self.lead_in(needle), &text.bytes[..start]);
         let reach = needles.iter().take(MOST_EXTENSIONS).map(agreed).max().unwrap_or(0);
         (start - reach..start).find(|&at| may_follow_cut(text, at)).unwrap_or(start)
     }
@@ -174,13 +176,19 @@ impl Known {
 
 /// Were a cut value allowed to begin inside a word, the last letter of any word would be held.
 fn may_follow_cut(text: Text, at: usize) -> bool {
-    ANY_BASE64.has(text.bytes[at]) && !text.before(at).is_ascii_alphanumeric()
+    !ALNUM.has(text.before(at)) && ANY_BASE64.has(text.bytes[at])
 }
 
 fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
     let same = 8 * words.take_while(|(a, b)| a == b).count();
     same + a[same..].iter().zip(&b[same..]).take_while(|(a, b)| a == b).count()
+}
+
+fn common_suffix(a: &[u8], b: &[u8]) -> usize {
+    let words = a.as_rchunks::<8>().1.iter().rev().zip(b.as_rchunks::<8>().1.iter().rev());
+    let same = 8 * words.take_while(|(a, b)| a == b).count();
+    same + a.iter().rev().zip(b.iter().rev()).skip(same).take_while(|(a, b)| a == b).count()
 }
 
 /// Takes in the value's last bits, a newline from `echo` and the padding, if the base64 ends there.
@@ -196,7 +204,7 @@ fn skip_wrap(text: Text, at: usize) -> Answer<Option<usize>> {
     static BREAK: Class = Class::of("\r\n\t ");
     let byte = text.at(at)?;
     if !(BREAK.has(byte) || byte == b'\\')
-        || at - text.run_back(at, &ANY_BASE64, SHORTEST_WRAPPED_LINE) < SHORTEST_WRAPPED_LINE
+        || !ends_long_run(text, at)
         || at - text.run_back(at, &HEX, DIGEST) == DIGEST
     {
         return Ok(None);
@@ -208,16 +216,32 @@ fn skip_wrap(text: Text, at: usize) -> Answer<Option<usize>> {
     Ok((next > at && text.at(next)? != 0).then_some(next))
 }
 
-/// Calls `visit` with the end of every run in `range` that is long enough to be a wrapped line,
-/// and of some shorter ones.
-pub(super) fn each_line_wrap(bytes: &[u8], range: Range<usize>, mut visit: impl FnMut(usize)) {
-    const SAMPLE: usize = 12;
-    let mut at = range.start.saturating_sub(SHORTEST_WRAPPED_LINE);
-    while let Some(sample) = bytes[..range.end].get(at..at + SAMPLE) {
-        if sample.iter().fold(true, |all, &byte| all & ANY_BASE64.has(byte)) {
-            at += bytes[at..].iter().take_while(|&&byte| ANY_BASE64.has(byte)).count();
-            visit(at);
+/// Calls `visit` with the end of every run that may be a wrapped line and ends after `start`.
+#[inline(never)]
+pub(super) fn each_line_wrap(text: Text, start: usize, mut visit: impl FnMut(usize)) {
+    // Each such run holds three samples in a row, and little else does: a commit hash cannot.
+    const STRIDE: usize = SHORTEST_WRAPPED_LINE / 4;
+    let first = start.saturating_sub(SHORTEST_WRAPPED_LINE);
+    let (mut history, mut end) = (0_u8, 0);
+    for at in (first..text.bytes.len().saturating_sub(STRIDE)).step_by(STRIDE) {
+        history = history << 1 | u8::from(may_be_base64(text.bytes[at..].as_chunks().0[0]));
+        if history & 0b111 == 0b111 && at >= end {
+            end = at + text.bytes[at..].iter().take_while(|&&byte| ANY_BASE64.has(byte)).count();
+            if ends_long_run(text, end) {
+                visit(end);
+            }
         }
-        at += SHORTEST_WRAPPED_LINE - SAMPLE;
     }
+}
+
+/// Rules out the commonest separators only, which is quicker than the whole truth.
+fn may_be_base64(bytes: [u8; 16]) -> bool {
+    let bytes = u8x16::new(bytes);
+    let is = |byte| bytes.simd_eq(u8x16::splat(byte));
+    (bytes.min(u8x16::splat(b'*')).simd_eq(bytes) | is(b'.') | is(b':')).none()
+}
+
+fn ends_long_run(text: Text, at: usize) -> bool {
+    let line = at.checked_sub(SHORTEST_WRAPPED_LINE).map(|start| &text.bytes[start..at]);
+    line.is_some_and(|line| line.iter().all(|&byte| ANY_BASE64.has(byte)))
 }

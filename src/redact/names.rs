@@ -84,7 +84,8 @@ pub(super) fn classify(name: &[u8]) -> Option<Named> {
         named = named.max(Some(Named::Token));
     }
     named.filter(|_| {
-        (last_is_telling || !listed(DESCRIPTIONS, last)) && !listed("no max min num", first)
+        (last_is_telling || !listed(DESCRIPTIONS, last))
+            && !listed("no max min num jobserver", first)
     })
 }
 

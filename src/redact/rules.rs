@@ -25,8 +25,8 @@ pub(super) struct Rules {
     known: Known,
     emails: bool,
     triggers: Vec<(&'static str, Rule)>,
-    /// For a trigger's first and second byte in lower case: one bit for each trigger that has it.
-    by_byte: [[u128; 64]; 2],
+    /// For a trigger's first three bytes: one bit for each trigger that has it.
+    by_byte: [[u128; 64]; 3],
     /// Pays off only on long output.
     sieve: OnceLock<Sieve>,
 }
@@ -55,7 +55,7 @@ impl Rules {
         triggers.extend(emails.then_some(("@", Rule::Email)));
         assert!(triggers.len() <= u128::BITS as usize, "each trigger needs a bit");
 
-        let mut by_byte = [[0; 64]; 2];
+        let mut by_byte = [[0; 64]; 3];
         for (index, (trigger, _)) in triggers.iter().enumerate() {
             for (offset, table) in by_byte.iter_mut().enumerate() {
                 match trigger.as_bytes().get(offset) {
@@ -72,7 +72,7 @@ impl Rules {
             let triggers = self.triggers.iter().map(|(trigger, rule)| Literal {
                 bytes: trigger.as_bytes(),
                 any_case: matches!(rule, Rule::Keyword),
-                group: trigger.len().clamp(2, sieve::WIDTH) - 2,
+                group: trigger.len().clamp(2, 5) - 2,
             });
             let needles = self.known.needles().enumerate();
             Sieve::new(triggers.chain(needles.map(|(index, bytes)| Literal {
@@ -98,7 +98,7 @@ impl Rules {
             sifted = self.sieve().scan(text.bytes, start, |at, groups| pass.examine(at, groups));
             // A line break among its first bytes hides a needle from the sieve.
             if self.known.needles().next().is_some() {
-                known::each_line_wrap(text.bytes, start..end, |wrap| {
+                known::each_line_wrap(text, start, |wrap| {
                     for at in (wrap - sieve::WIDTH).max(start)..wrap {
                         pass.examine(at, !TRIGGER_GROUPS);
                     }
@@ -144,17 +144,13 @@ impl Pass<'_> {
         while candidates != 0 {
             let (trigger, rule) = rules.triggers[candidates.trailing_zeros() as usize];
             candidates &= candidates - 1;
-            let any_case = matches!(rule, Rule::Keyword);
-            let agree = |(a, &b): (u8, &u8)| a == if any_case { b.to_ascii_lowercase() } else { b };
-            if trigger.bytes().zip(rest).all(agree) {
-                self.run(at, |found| match rule {
-                    Rule::Shape(shape) => shape.find(text, at, trigger, found),
-                    Rule::KeyBlock => key_block::find(text, at, found),
-                    Rule::Keyword => contexts::find_named(text, at, found),
-                    Rule::Url => contexts::find_url_password(text, at, found),
-                    Rule::Email => contexts::find_email(text, at, found),
-                });
-            }
+            self.run(at, |found| match rule {
+                Rule::Shape(shape) => shape.find(text, at, trigger, found),
+                Rule::KeyBlock => key_block::find(text, at, found),
+                Rule::Keyword => contexts::find_named(text, at, trigger, found),
+                Rule::Url => contexts::find_url_password(text, at, found),
+                Rule::Email => contexts::find_email(text, at, found),
+            });
         }
     }
 

@@ -94,7 +94,7 @@ pub(super) static SHAPES: &[Shape] = &[
     shape(&["glc_"], &[Many(&BASE64, 32)], B64),
     shape(&["pscale_tkn_", "pscale_pw_", "pscale_oauth_"], &[Many(&DOTTED, 32)], Run::joined(&PADDED, b'.')),
     // JSON Web Tokens
-    shape(&["ey"], &[Between(&URL_SAFE, 17, 4096), Literal(".ey"), Many(&PADDED, 17)], Run::joined(&PADDED, b'.')),
+    shape(&["eyJ", "eyA"], &[Between(&URL_SAFE, 16, 4096), Literal(".ey"), Many(&PADDED, 17)], Run::joined(&PADDED, b'.')),
 ];
 
 /// The one prefix that lies inside its token, after a digit.

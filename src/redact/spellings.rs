@@ -77,16 +77,21 @@ pub(super) fn each(value: &[u8], mut emit: impl FnMut(&[u8], Spelling)) {
         return;
     }
     let text = String::from_utf8_lossy(value);
+    let is_special = |letter: char| !u8::try_from(letter).is_ok_and(|byte| URL_SAFE.has(byte));
+    let special: Vec<_> = text.char_indices().filter(|&(_, letter)| is_special(letter)).collect();
+    let mut previous = Vec::new();
     for escape in ESCAPES {
         out.clear();
-        for letter in text.chars() {
-            match u8::try_from(letter) {
-                Ok(byte) if URL_SAFE.has(byte) => out.push(byte),
-                _ => escape(letter, &mut out),
-            }
+        let mut copied = 0;
+        for &(at, letter) in &special {
+            out.extend_from_slice(text[copied..at].as_bytes());
+            escape(letter, &mut out);
+            copied = at + letter.len_utf8();
         }
-        if out != value {
+        out.extend_from_slice(text[copied..].as_bytes());
+        if out != value && out != previous {
             emit(&out, Spelling::Other);
+            previous.clone_from(&out);
         }
     }
     if value.contains(&0x1b) {

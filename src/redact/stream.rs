@@ -8,8 +8,8 @@ use super::{Clean, Redactor, key_block};
 
 /// Input is taken in slices of this size, which bounds the buffers and keeps them in the cache.
 const SLICE: usize = 64 << 10;
-/// The length of output from which building the sieve pays off.
-const WORTH_SIFTING: u64 = 8 << 10;
+/// The length of output from which building the sieve pays off. Tests cross it sooner.
+const WORTH_SIFTING: u64 = if cfg!(any(test, fuzzing)) { 256 } else { 32 << 10 };
 
 /// Masks one stream of bytes. The result does not depend on how they are cut into pieces.
 pub(crate) struct Stream {

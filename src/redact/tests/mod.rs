@@ -47,7 +47,7 @@ fn in_pieces(redactor: &Redactor, mut input: &[u8], mut size: impl FnMut() -> us
 fn masked(redactor: &Redactor, text: &str) -> String {
     let whole = redactor.text(text).into_string();
     assert_eq!(String::from_utf8_lossy(&in_pieces(redactor, text.as_bytes(), || 1)), whole);
-    let padding = "\n".repeat(9000);
+    let padding = "\n".repeat(300);
     assert_eq!(redactor.text(&(padding.clone() + text)).as_str()[padding.len()..], whole);
     whole
 }

@@ -150,6 +150,8 @@ pub(super) const HARMLESS: &[&str] = &[
     "Authorization: Bearer <token>, a bearer instrument, Authorization: Basic authentication",
     r#"{"password": "Enter your password", "token": "identifier"}"#,
     "let token = self.tokens2.next(); secret: Base64String, token = base64url(x)",
+    "const PRIVATE_KEY: X509KeyFlags = 1; ask('Password: ', stream=None",
+    "MAKEFLAGS=-j --jobserver-auth=fifo:/tmp/GMfifo123",
     "ACCESS_TOKEN = \"access_token\"",
     "tests/test_auth.py::test_token[case1] PASSED",
     "icon@2x.png git@example.com:a/b.git left-pad@1.3.0",
