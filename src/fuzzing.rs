@@ -123,3 +123,5 @@ pub fn config(data: &[u8]) {
         }
     }
 }
+
+pub use crate::redact::fuzzing::redact;

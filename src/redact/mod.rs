@@ -6,6 +6,8 @@
 
 mod colours;
 mod contexts;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod key_block;
 mod known;
 mod names;
