@@ -123,8 +123,8 @@ fn after_scheme(text: Text, start: usize) -> Answer<Option<usize>> {
 }
 
 fn looks_secret(value: &[u8], next: u8, named: Named, setting: Setting) -> bool {
-    let shortest = if named == Named::Password { 6 } else { 8 };
-    if value.len() < shortest || names::is_ordinary(value) {
+    let shortest = if named == Named::Password || setting == Setting::Assigned { 6 } else { 8 };
+    if value.len() < shortest || names::is_ordinary(value) || names::is_quantity(value, named) {
         return false;
     }
     let has = |bytes: &[u8]| value.iter().any(|byte| bytes.contains(byte));

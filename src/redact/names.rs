@@ -42,7 +42,7 @@ const PLAIN_KEYS: &str = "cache public pub publishable primary foreign sort part
     config gpg host lookup map dict object row group unique idempotency restore project \
     routing meta index s3 lock parent shard search order dedup translation";
 const PLACEHOLDERS: &str = "none null nil true false undefined unknown empty unset default \
-    enabled disabled required optional include string secret password passwd pass pwd token \
+    enabled disabled required optional always include string secret password passwd pass pwd token \
     example changeme placeholder redacted hidden masked filtered postgres postgresql mariadb \
     mongodb rabbitmq localhost testing development production x-oauth-basic";
 
@@ -115,6 +115,11 @@ pub(super) fn is_ordinary(value: &[u8]) -> bool {
                 || (value.len() < 16 && listed(PLACEHOLDERS, value))
         }
     }
+}
+
+/// Whether a value is a quantity, as in `TOKEN_BUDGET=100000`. A password may be a PIN.
+pub(super) fn is_quantity(value: &[u8], named: Named) -> bool {
+    named != Named::Password && value.len() < 12 && value.iter().all(u8::is_ascii_digit)
 }
 
 /// Whether digits and letter cases alternate as in generated text, more often than in names.

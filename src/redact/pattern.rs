@@ -1,8 +1,9 @@
 //! A user's regular expression, matched within lines as the text arrives.
 
+use std::cell::LazyCell;
 use std::sync::OnceLock;
 
-use memchr::{memchr, memrchr};
+use memchr::{memchr, memmem, memrchr};
 use regex_automata::{Input, meta};
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{self, Class, Hir, HirKind, Look};
@@ -21,6 +22,7 @@ pub(super) struct Conditions {
     /// The group that holds the secret. Zero: the first that matched, else the whole match.
     pub(super) group: usize,
     pub(super) entropy: f64,
+    /// In lower case.
     pub(super) keywords: Vec<String>,
 }
 
@@ -31,6 +33,29 @@ pub(super) struct Pattern {
     partial: OnceLock<meta::Regex>,
     /// Without them, the whole match is masked and the longest alternative wins, as in POSIX.
     conditions: Option<Conditions>,
+}
+
+/// Moves each cursor to its pattern's first undecided place. `offset` is the place of `text` in
+/// its stream.
+pub(super) fn scan(
+    patterns: &[Pattern],
+    cursors: &mut [usize],
+    text: Text,
+    offset: u64,
+    found: &mut Findings,
+) {
+    let lower_case = LazyCell::new(|| text.bytes.to_ascii_lowercase());
+    let last_line = LazyCell::new(|| memrchr(b'\n', text.bytes).map_or(0, |newline| newline + 1));
+    for (pattern, cursor) in patterns.iter().zip(cursors) {
+        // Of a rule set's hundreds of rules, most have no keyword in most output.
+        let settled = if text.ended { text.bytes.len() } else { *last_line };
+        if !pattern.keywords().is_empty()
+            && pattern.lacks_keyword(&lower_case[cursor.saturating_sub(KEYWORD_REACH)..])
+        {
+            *cursor = settled.max(*cursor);
+        }
+        pattern.scan(text, offset, *last_line, cursor, found);
+    }
 }
 
 impl Pattern {
@@ -54,21 +79,32 @@ impl Pattern {
             return Err("it has no group with the number in `secretGroup`".into());
         }
         let syntax = rewrite(&parsed, conditions.is_none(), &within_line);
-        if conditions.is_none()
-            && syntax.properties().minimum_len().is_none()
-            && !expression.contains('|')
-        {
+        if is_impossible(&syntax) {
             return Err("it needs a line break, and patterns match within one line".into());
         }
         let whole = compile(&syntax, Some(10 << 20)).map_err(|_| "it is too large")?;
         Ok(Self { syntax, whole, partial: OnceLock::new(), conditions })
     }
 
-    /// Moves `cursor` to the first undecided place. `offset` is the place of `text` in its stream.
-    pub(super) fn scan(&self, text: Text, offset: u64, cursor: &mut usize, found: &mut Findings) {
+    fn keywords(&self) -> &[String] {
+        self.conditions.as_ref().map_or(&[], |conditions| &conditions.keywords)
+    }
+
+    fn lacks_keyword(&self, lower_case: &[u8]) -> bool {
+        let is_absent = |word: &String| memmem::find(lower_case, word.as_bytes()).is_none();
+        !self.keywords().is_empty() && self.keywords().iter().all(is_absent)
+    }
+
+    fn scan(
+        &self,
+        text: Text,
+        offset: u64,
+        last_line: usize,
+        cursor: &mut usize,
+        found: &mut Findings,
+    ) {
         static WORD: text::Class = text::Class::except(" ");
         let length = text.bytes.len();
-        let last_line = memrchr(b'\n', text.bytes).map_or(0, |newline| newline + 1);
         while *cursor < length {
             let block_end = *cursor + (BLOCK - (offset + *cursor as u64) % BLOCK) as usize;
             let horizon = block_end + BLOCK as usize;
@@ -84,6 +120,7 @@ impl Pattern {
             let input = Input::new(&text.bytes[..end]).range(*cursor..);
             match regex.search(&input).filter(|hit| hit.start() < block_end) {
                 Some(hit) if is_open && hit.end() == end => return *cursor = hit.start(),
+                Some(hit) if hit.is_empty() => *cursor = end.min(hit.end() + 1),
                 Some(hit) => {
                     if let Some(span) = self.secret_in(input.range(hit.range())) {
                         let is_cut = span.end == horizon;
@@ -105,11 +142,7 @@ impl Pattern {
     fn secret_in(&self, hit: Input) -> Option<std::ops::Range<usize>> {
         let Some(conditions) = &self.conditions else { return Some(hit.get_range()) };
         let around = &hit.haystack()[hit.start().saturating_sub(KEYWORD_REACH)..hit.end()];
-        let around = String::from_utf8_lossy(around).to_lowercase();
-        let keywords = &conditions.keywords;
-        if !keywords.is_empty()
-            && !keywords.iter().any(|word| around.contains(&word.to_lowercase()))
-        {
+        if self.lacks_keyword(&around.to_ascii_lowercase()) {
             return None;
         }
         let mut groups = self.whole.create_captures();
@@ -186,6 +219,15 @@ fn within_line(leaf: &Hir) -> Hir {
             other => other,
         }),
         _ => leaf.clone(),
+    }
+}
+
+fn is_impossible(syntax: &Hir) -> bool {
+    match syntax.kind() {
+        HirKind::Class(class) => class.is_empty(),
+        HirKind::Repetition(repetition) => repetition.min > 0 && is_impossible(&repetition.sub),
+        HirKind::Alternation(choices) => choices.iter().all(is_impossible),
+        other => other.subs().iter().any(is_impossible),
     }
 }
 

@@ -101,6 +101,7 @@ fn parse_gitleaks(text: &str) -> Result<Vec<Pattern>> {
             None if path.is_some() || file.extend.is_some() => continue,
             None => bail!("line {}: the rule has no `regex`", line(start)),
         };
+        let keywords = keywords.iter().map(|word| word.to_ascii_lowercase()).collect();
         let conditions = Conditions { group: secret_group, entropy, keywords };
         let pattern = Pattern::new(regex.get_ref(), Some(conditions));
         patterns.push(pattern.context(|| format!("line {}", line(regex.span().start)))?);

@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use memchr::memmem;
 
-use super::names::{is_ordinary, is_secret_name};
+use super::names::{classify, is_ordinary, is_quantity, is_secret_name};
 
 /// A shorter value turns up in ordinary output by chance, and masking it there would reveal it.
 pub(super) const SHORTEST: usize = 6;
@@ -154,7 +154,7 @@ impl Secrets {
     }
 
     fn add_named(&mut self, name: &str, value: &[u8]) {
-        if is_secret_name(name) {
+        if classify(name.as_bytes()).is_some_and(|named| !is_quantity(value, named)) {
             self.add_guess(value);
         }
         self.add_url_credentials(value);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::colours::Uncoloured;
 use super::text::{Findings, LOOKBEHIND, Secret, Tail, Text};
-use super::{Clean, Redactor, key_block};
+use super::{Clean, Redactor, key_block, pattern};
 
 /// Input is taken in slices of this size, which bounds the buffers and keeps them in the cache.
 const SLICE: usize = 64 << 10;
@@ -104,11 +104,9 @@ impl Stream {
         let sift = self.forgotten + text.bytes.len() as u64 >= WORTH_SIFTING;
         let progress = self.redactor.rules().scan(text, self.resume, sift, &mut found);
         self.resume = progress.resume;
-        let mut hold = progress.hold;
-        for (pattern, cursor) in self.redactor.0.patterns.iter().zip(&mut self.cursors) {
-            pattern.scan(text, self.forgotten, cursor, &mut found);
-            hold = hold.min(*cursor);
-        }
+        let patterns = &self.redactor.0.patterns;
+        pattern::scan(patterns, &mut self.cursors, text, self.forgotten, &mut found);
+        let hold = self.cursors.iter().copied().fold(progress.hold, usize::min);
 
         for following in &mut self.tails {
             let known_end = following.span.end;

@@ -43,6 +43,7 @@ fn the_environment_gives_secrets_and_no_ordinary_words() {
         ("DATABASE_URL", "postgres://app:value%2F2@db/app?sslpassword=value-3"),
         ("B_SECRET", "/Value+4"),
         ("FOO_TOKEN", "1"),
+        ("TOKEN_BUDGET", "100000"),
         ("USE_TOKEN", "disabled"),
         ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/keys/a.json"),
         ("TEST_URL", "mysql://shopfront:shopfront@db/"),

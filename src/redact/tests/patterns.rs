@@ -15,7 +15,7 @@ fn from_file(name: &str, content: &str) -> Result<Redactor> {
 
 #[test]
 fn a_list_holds_one_extended_expression_a_line() {
-    let list = "\u{feff}# ours\r\n\r\nacme_[[:digit:]]{4,}\r\n^pin [^ ]+$\nab|abcd\ncl[éè]\\b.";
+    let list = "\u{feff}# ours\r\n\r\nacme_[[:digit:]]{4,}\r\n^pin [^ ]+$\nab|abcd\\n?\ncl[éè]\\b.";
     let redactor = from_file("secret-patterns.txt", list).unwrap();
     let text = "acme_123 acme_12\x1b[1m345.\npin 1\r\n pin 2\nabcd cléx!";
     let expected = "acme_123 [redacted]\x1b[1m.\n[redacted]\r\n pin 2\n[redacted] [redacted]!";
