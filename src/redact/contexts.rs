@@ -40,7 +40,9 @@ enum Setting {
     /// `NAME=v`, `--name=v`, `?name=v`, or after an authorization scheme.
     Assigned,
     Quoted,
-    /// `name: v`, `name = v`, `name=v`, `--name v`.
+    /// `name=v`: a log field, or a keyword argument.
+    Keyword,
+    /// `name: v`, `name = v`, `--name v`.
     Loose,
 }
 
@@ -68,14 +70,15 @@ pub(super) fn find_named(text: Text, at: usize, keyword: &str, found: &mut Findi
         _ if (is_flag || is_bearer) && text.at(name_end)? == b' ' => 0,
         _ => return Ok(()),
     };
-    let Some(named) = names::classify(name).or(is_bearer.then_some(Named::Token)) else {
-        return Ok(());
-    };
+    // Alone, `auth` is a field in Docker's and npm's logins, and much else besides.
+    let is_auth = matches!(name, b"auth" | b"_auth");
+    let lone = is_bearer.then_some(Named::Token).or(is_auth.then_some(Named::AnyKey));
+    let Some(named) = names::classify(name).or(lone) else { return Ok(()) };
     let mut start = text.run(next + separator, &BLANK, 32)?;
     let is_tight = start == name_end + 1 && text.at(name_end)? == b'=';
     let is_variable = !name.iter().any(u8::is_ascii_lowercase);
     let is_parameter = b"?&".contains(&text.before(name_start));
-    if named == Named::AnyKey && !is_variable {
+    if named == Named::AnyKey && !is_variable && !is_auth {
         return Ok(());
     }
 
@@ -90,6 +93,7 @@ pub(super) fn find_named(text: Text, at: usize, keyword: &str, found: &mut Findi
         }
         _ if is_tight && is_parameter => (Setting::Assigned, Run::of(&BARE)),
         _ if is_tight && (is_variable || is_flag) => (Setting::Assigned, Run::of(&SHELL_WORD)),
+        _ if is_tight => (Setting::Keyword, Run::of(&BARE)),
         _ => (Setting::Loose, Run::of(&BARE)),
     };
     found.claim = Some(start);
@@ -107,7 +111,7 @@ pub(super) fn find_named(text: Text, at: usize, keyword: &str, found: &mut Findi
     run.follow(text, &mut end, start + SAMPLE)?;
     // In `NAME: Type = 1`, what follows the colon is no value.
     if looks_secret(&text.bytes[start..end], text.at(end)?, named, setting)
-        && !(setting == Setting::Loose && !is_tight && text.has(end, " = ")?)
+        && !(setting == Setting::Loose && text.has(end, " = ")?)
     {
         found.mask(start..end, Some(Tail::Run(run)));
     }
@@ -129,7 +133,7 @@ fn looks_secret(value: &[u8], next: u8, named: Named, setting: Setting) -> bool 
     }
     let has = |bytes: &[u8]| value.iter().any(|byte| bytes.contains(byte));
     let spaces = value.iter().filter(|&&byte| byte == b' ').count();
-    if setting == Setting::Loose && b"([<{".contains(&next) {
+    if matches!(setting, Setting::Loose | Setting::Keyword) && b"([<{".contains(&next) {
         return false;
     }
     if spaces == 0 && names::is_random(value) {
@@ -137,26 +141,41 @@ fn looks_secret(value: &[u8], next: u8, named: Named, setting: Setting) -> bool 
     }
     let is_mixed =
         value.iter().any(u8::is_ascii_digit) && value.iter().any(u8::is_ascii_alphabetic);
+    let is_one_long_word = value.len() >= 20 && value.iter().all(u8::is_ascii_lowercase);
     match (named, setting) {
         (Named::AnyKey, _) => false,
-        (_, Setting::Loose) => is_mixed && !has(b".:") && !is_code(value, next),
+        (_, Setting::Loose | Setting::Keyword) if is_code(value, next) => false,
+        // A type in a list of fields, or a link in prose.
+        (_, Setting::Loose) if (next == b',' && value[0].is_ascii_uppercase()) || has(b":") => {
+            false
+        }
+        (_, Setting::Loose) => is_mixed || is_one_long_word,
         // A format string or a regular expression.
         (_, Setting::Quoted) if has(b"{[\\") => false,
-        _ if is_mixed && spaces == 0 => true,
+        _ if (is_mixed && spaces == 0) || is_one_long_word => true,
         _ if names::talks_of_secrets(value) || has(b"(") => false,
         (Named::Password, _) if spaces == 0 => value.is_ascii(),
         // A phrase, unless the quote closed a prompt, as in `ask("Password: ", hidden)`.
         (Named::Password, _) => spaces <= 3 && ALNUM.has(value[0]) && b"\"'".contains(&next),
-        (Named::Authorization, _) => spaces == 0 && !value[1..].iter().all(u8::is_ascii_lowercase),
-        (_, Setting::Assigned) => spaces == 0,
-        (_, Setting::Quoted) => spaces == 0 && value.len() >= 20 && !has(b"._/:"),
+        _ if spaces > 0 => false,
+        (Named::Authorization, _) => {
+            value.len() >= 16 || !value[1..].iter().all(u8::is_ascii_lowercase)
+        }
+        (_, Setting::Assigned) => true,
+        _ => value.len() >= 20 && !has(b"._/:"),
     }
 }
 
-/// Whether a bare word is a variable or a type in a list, as in `f(token=arg1, …)`.
+/// Whether a bare word is a path, or a variable or a type in a list, as in `f(password=password1)`.
 fn is_code(value: &[u8], next: u8) -> bool {
-    let is_identifier = value.iter().all(|&byte| ALNUM.has(byte) || byte == b'_');
-    is_identifier && (b",)`".contains(&next) || (next == b';' && value.contains(&b'_')))
+    static PATH: Class = Class::of("A-Za-z0-9_.:*");
+    let is_name = value.contains(&b'_')
+        || !value.iter().any(u8::is_ascii_digit)
+        || names::talks_of_secrets(value);
+    value.iter().all(|&byte| PATH.has(byte))
+        && (value.iter().any(|byte| b".:*".contains(byte))
+            || next == b'`'
+            || (b",);".contains(&next) && is_name))
 }
 
 /// Matches the password of the URL that has `://` at `at`.
@@ -173,7 +192,10 @@ pub(super) fn find_url_password(text: Text, at: usize, found: &mut Findings) -> 
     let start = colon + 1;
     found.claim = Some(start);
     let rest = &text.bytes[start..text.run(start, &REST, 2048)?];
+    let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let is_port = digits > 0 && rest.get(digits).is_some_and(|byte| b"?#,".contains(byte));
     if let Some(length @ 1..) = memchr::memrchr(b'@', rest)
+        && !is_port
         && !names::is_ordinary(&rest[..length])
     {
         found.mask(start..start + length, None);

@@ -119,7 +119,11 @@ pub(super) fn is_ordinary(value: &[u8]) -> bool {
 
 /// Whether a value is a quantity, as in `TOKEN_BUDGET=100000`. A password may be a PIN.
 pub(super) fn is_quantity(value: &[u8], named: Named) -> bool {
-    named != Named::Password && value.len() < 12 && value.iter().all(u8::is_ascii_digit)
+    let digits = match value {
+        [b'0', b'x', digits @ ..] | [digits @ .., b'i' | b'u', b'3', b'2'] => digits,
+        _ => value,
+    };
+    named != Named::Password && digits.len() < 12 && digits.iter().all(u8::is_ascii_digit)
 }
 
 /// Whether digits and letter cases alternate as in generated text, more often than in names.

@@ -118,6 +118,11 @@ fn a_value_is_masked_by_its_context() {
     }
     for (context, value) in [
         ("password=V", "hunter2"),
+        ("user=me password=V ok", "correcthorse"),
+        ("password=V, user=me", "hunter22"),
+        ("password=V", "Sup3r.Secret!"),
+        (r#"{"auth": "V"}"#, "dXNlcjpwYXNzd29yZDEyMw=="),
+        ("Authorization: Bearer V", "abcdefghijklmnop"),
         ("password: V", "Tr0ub4dor"),
         ("PGPASSWORD=V psql", "correcthorse"),
         ("DB_PASSWORD=V", "p@ss(w0rd)&!"),
@@ -152,6 +157,7 @@ pub(super) const HARMLESS: &[&str] = &[
     "let token = self.tokens2.next(); secret: Base64String, token = base64url(x)",
     "const PRIVATE_KEY: X509KeyFlags = 1; ask('Password: ', stream=None",
     "MAKEFLAGS=-j --jobserver-auth=fifo:/tmp/GMfifo123",
+    "login(password=password1, token=self.token2, passwd=hashed) http://localhost:80?to=a@b",
     "ACCESS_TOKEN = \"access_token\"",
     "tests/test_auth.py::test_token[case1] PASSED",
     "icon@2x.png git@example.com:a/b.git left-pad@1.3.0",
