@@ -10,7 +10,7 @@ use std::path::PathBuf;
 pub(crate) use parser::parse;
 
 pub(crate) const MAX_COMMAND_BYTES: usize = 128 * 1024;
-const MAX_STEPS: usize = 256;
+pub(crate) const MAX_STEPS: usize = 256;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Script {

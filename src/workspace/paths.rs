@@ -61,3 +61,14 @@ pub(crate) fn absolute(typed: &Path, base: &Path) -> PathBuf {
         _ => base.join(typed),
     }
 }
+
+/// Removes `.` and `..` by their spelling alone.
+pub(crate) fn normalize(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut so_far, component| {
+        match component {
+            Component::ParentDir => drop(so_far.pop()),
+            other => so_far.push(other),
+        }
+        so_far
+    })
+}

@@ -1,0 +1,133 @@
+//! A command's standard input.
+//!
+//! Only an anonymous pipe is handed over as it is. A file's descriptor would let the command change that file's
+//! mode, a socket's would let it reconnect, and a terminal's would let it go on reading: those are copied.
+
+use std::io::{self, IsTerminal, PipeReader};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use nix::errno::Errno;
+use nix::poll::{PollFlags, PollTimeout};
+use nix::sys::stat::{fstat, makedev};
+use nix::sys::statfs::fstatfs;
+use nix::unistd::{Whence, lseek, read, write};
+
+use super::streams::{Stop, nonblocking};
+use super::terminal::{self, Terminal};
+use crate::sys;
+
+const PIPEFS: i64 = 0x5049_5045;
+const END_OF_INPUT: &[u8] = b"\x04";
+/// How often to look whether a terminal that is someone else's has become ours.
+const RECHECK_MS: u8 = 100;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) enum Input {
+    #[default]
+    Nothing,
+    /// This process's own.
+    Inherit,
+    Bytes(Arc<[u8]>),
+}
+
+pub(super) struct Relay {
+    thread: JoinHandle<()>,
+    /// The command's end, where the input is a file.
+    unread: Option<PipeReader>,
+}
+
+impl Relay {
+    /// Leaves a file where the command stopped reading, as if it had read the file itself.
+    pub(super) fn finish(self) {
+        let _ = self.thread.join();
+        self.unread
+            .and_then(|pipe| sys::fs::unread_bytes(pipe).ok())
+            .into_iter()
+            .for_each(give_back);
+    }
+}
+
+fn give_back(count: usize) {
+    // What cannot seek cannot take anything back.
+    let _ = lseek(io::stdin(), -(count as i64), Whence::SeekCur);
+}
+
+pub(super) fn connect(
+    input: Input,
+    terminal: Option<&Arc<Terminal>>,
+    stop: &Arc<Stop>,
+) -> io::Result<(Option<OwnedFd>, Option<Relay>)> {
+    let stop = Arc::clone(stop);
+    let mut is_file = false;
+    match (&input, fstat(io::stdin()).map(|found| (found.st_mode & libc::S_IFMT, found.st_rdev))) {
+        (Input::Bytes(_), _) => {}
+        (Input::Nothing, _) | (_, Err(_) | Ok((libc::S_IFDIR, _))) => return Ok((None, None)),
+        (_, Ok((libc::S_IFCHR, device))) if device == makedev(1, 3) => return Ok((None, None)),
+        (_, Ok((libc::S_IFIFO, _)))
+            if fstatfs(io::stdin())
+                .is_ok_and(|found| found.filesystem_type().0 as u64 == PIPEFS as u64) =>
+        {
+            return Ok((Some(io::stdin().as_fd().try_clone_to_owned()?), None));
+        }
+        (_, Ok((kind, _))) => is_file = kind == libc::S_IFREG,
+    }
+    if let Some(terminal) =
+        terminal.filter(|_| matches!(input, Input::Inherit) && io::stdin().is_terminal()).cloned()
+    {
+        terminal.claim();
+        let slave = terminal.slave.try_clone()?;
+        let thread = sys::process::spawn_thread(move || {
+            while copy_stdin(&terminal.master, &stop, || terminal.may_read())
+                && terminal::is_line_by_line()
+            {
+                send(&terminal.master, END_OF_INPUT, &stop);
+            }
+        })?;
+        return Ok((Some(slave), Some(Relay { thread, unread: None })));
+    }
+    let (reader, writer) = io::pipe()?;
+    let (writer, unread) = (nonblocking(writer)?, is_file.then(|| reader.try_clone()).transpose()?);
+    let thread = sys::process::spawn_thread(move || match input {
+        Input::Bytes(bytes) => drop(send(&writer, &bytes, &stop)),
+        _ => drop(copy_stdin(&writer, &stop, || {
+            !io::stdin().is_terminal() || terminal::is_line_by_line()
+        })),
+    })?;
+    Ok((Some(reader.into()), Some(Relay { thread, unread })))
+}
+
+/// True if the input ended, false if the command did.
+fn copy_stdin(to: &OwnedFd, stop: &Stop, may_read: impl Fn() -> bool) -> bool {
+    let mut buffer = vec![0; 64 * 1024];
+    while stop.wait_for(io::stdin(), PollFlags::POLLIN, PollTimeout::NONE) {
+        if !may_read() {
+            stop.wait_for(io::stdin(), PollFlags::empty(), RECHECK_MS.into());
+            continue;
+        }
+        let unsent = match read(io::stdin(), &mut buffer) {
+            Ok(0) => return true,
+            Ok(count) => send(to, &buffer[..count], stop),
+            Err(Errno::EAGAIN | Errno::EINTR) => 0,
+            Err(_) => return false,
+        };
+        if unsent > 0 {
+            give_back(unsent);
+            return false;
+        }
+    }
+    false
+}
+
+/// Returns how many bytes the command did not take.
+fn send(to: &OwnedFd, mut bytes: &[u8], stop: &Stop) -> usize {
+    while !bytes.is_empty() {
+        match write(to, bytes) {
+            Ok(count) => bytes = &bytes[count..],
+            Err(Errno::EAGAIN) if stop.wait_for(to, PollFlags::POLLOUT, PollTimeout::NONE) => {}
+            Err(_) => break,
+        }
+    }
+    bytes.len()
+}

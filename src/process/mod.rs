@@ -1,0 +1,25 @@
+//! Starts a command inside a sandbox and sees it to its end.
+//!
+//! Palisade forks the [`keeper`], which outlives everything else of the run. The keeper forks the [`runner`],
+//! which is confined and then starts the steps that Palisade sends it.
+
+mod capture;
+mod input;
+mod keeper;
+mod output;
+mod protocol;
+mod runner;
+mod script;
+mod session;
+mod streams;
+mod supervise;
+mod terminal;
+
+pub(crate) use capture::capture;
+pub(crate) use input::Input;
+pub use output::OutputStream;
+pub(crate) use output::write_fully;
+pub(crate) use script::{Command, End, StepOutcome, Unstarted};
+pub(crate) use session::Session;
+pub(crate) use streams::Wiring;
+pub(crate) use supervise::{Control, Interruption, Outcome, supervise};

@@ -1,0 +1,215 @@
+//! Copies one output stream through the redactor to its sink, and keeps its tail.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::unistd::{read, write};
+use tokio::io::unix::AsyncFd;
+use tokio::sync::oneshot;
+
+use super::streams::{Stop, Wiring};
+use crate::redact::{Clean, Redactor};
+use crate::sys;
+
+const READ_SIZE: usize = 256 * 1024;
+const DEFAULT_PIPE_SIZE: usize = 64 * 1024;
+/// The most that a pipe can hold. Whatever comes after that much was written after the run.
+const LARGEST_PIPE: usize = 1024 * 1024;
+
+/// Which of a command's two output streams some bytes came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OutputStream {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+}
+
+/// It may block, and so slow the command down. After an error it gets no more, and the command gets SIGPIPE.
+pub(crate) type Sink = Arc<dyn Fn(OutputStream, Clean<'_>) -> io::Result<()> + Send + Sync>;
+
+/// The redacted end of a stream.
+#[derive(Debug, Default)]
+pub(crate) struct Captured {
+    tail: Vec<u8>,
+    pub truncated: bool,
+    pub redactions: u64,
+    /// Why the sink took no more, unless its reader simply left.
+    pub failure: Option<io::Error>,
+}
+
+impl Captured {
+    fn keep(&mut self, clean: Clean<'_>, limit: usize) {
+        let bytes = clean.as_bytes();
+        self.truncated |= bytes.len() > limit;
+        self.tail.extend_from_slice(&bytes[bytes.len().saturating_sub(limit)..]);
+        if self.tail.len() > limit.saturating_mul(2) {
+            self.cut(limit);
+        }
+    }
+
+    fn cut(&mut self, limit: usize) {
+        self.truncated |= self.tail.len() > limit;
+        self.tail.drain(..self.tail.len().saturating_sub(limit));
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.tail
+    }
+
+    /// Without the half of a character that the cut may have left.
+    pub(crate) fn text(&self) -> String {
+        let halves = self
+            .tail
+            .iter()
+            .take(if self.truncated { 3 } else { 0 })
+            .take_while(|byte| **byte & 0xc0 == 0x80)
+            .count();
+        String::from_utf8_lossy(&self.tail[halves..]).into_owned()
+    }
+}
+
+/// Writes all of `bytes`, waiting if someone has made the descriptor non-blocking.
+pub(crate) fn write_fully(fd: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match write(fd, bytes) {
+            Ok(count) => bytes = &bytes[count..],
+            Err(Errno::EAGAIN) => {
+                _ = poll(&mut [PollFd::new(fd, PollFlags::POLLOUT)], PollTimeout::NONE)
+            }
+            Err(Errno::EINTR) => {}
+            Err(other) => return Err(other.into()),
+        }
+    }
+    Ok(())
+}
+
+struct Copier {
+    stream: OutputStream,
+    sink: Option<Sink>,
+    redactor: Redactor,
+    limit: usize,
+    stop: Arc<Stop>,
+    captured: Mutex<Captured>,
+}
+
+enum State {
+    /// A stream that stays empty costs neither a thread nor a matcher.
+    Silent(AsyncFd<OwnedFd>),
+    /// On a thread, because a sink that blocks must not hold up the timeout.
+    Copying(oneshot::Receiver<()>),
+    Ended,
+}
+
+pub(super) struct Pump {
+    state: State,
+    copier: Arc<Copier>,
+}
+
+impl Pump {
+    pub(super) fn new(
+        source: OwnedFd,
+        stream: OutputStream,
+        wiring: &Wiring,
+        redactor: &Redactor,
+        stop: &Arc<Stop>,
+    ) -> io::Result<Self> {
+        let (sink, redactor, stop) = (wiring.sink.clone(), redactor.clone(), Arc::clone(stop));
+        let copier =
+            Copier { stream, sink, redactor, limit: wiring.tail, stop, captured: Mutex::default() };
+        Ok(Self { state: State::Silent(sys::watch_readable(source)?), copier: Arc::new(copier) })
+    }
+
+    /// Returns when the stream has ended. Safe to drop and call again.
+    pub(super) async fn run(&mut self) {
+        if let State::Silent(source) = &self.state
+            && !self.copier.stop.is_set()
+        {
+            let _ = source.readable().await;
+        }
+        self.state = match std::mem::replace(&mut self.state, State::Ended) {
+            State::Silent(source) => self.start(source.into_inner()),
+            other => other,
+        };
+        if let State::Copying(done) = &mut self.state {
+            let _ = done.await;
+            self.state = State::Ended;
+        }
+    }
+
+    fn start(&self, source: OwnedFd) -> State {
+        let mut wait = [PollFd::new(source.as_fd(), PollFlags::POLLIN)];
+        let has_ended = |events: PollFlags| {
+            !events.contains(PollFlags::POLLIN)
+                && (events.contains(PollFlags::POLLHUP) || self.copier.stop.is_set())
+        };
+        if poll(&mut wait, PollTimeout::ZERO).is_ok() && wait[0].revents().is_some_and(has_ended) {
+            return State::Ended;
+        }
+        let (copier, (finished, done)) = (Arc::clone(&self.copier), oneshot::channel());
+        let started = sys::process::spawn_thread(move || {
+            let failure =
+                copier.copy(source).err().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe);
+            copier.captured().failure = failure;
+            let _ = finished.send(());
+        });
+        if let Err(cause) = started {
+            self.copier.captured().failure = Some(cause);
+        }
+        State::Copying(done)
+    }
+
+    pub(super) fn take(&mut self) -> Captured {
+        let mut captured = std::mem::take(&mut *self.copier.captured());
+        captured.cut(self.copier.limit);
+        captured
+    }
+}
+
+impl Copier {
+    fn captured(&self) -> std::sync::MutexGuard<'_, Captured> {
+        self.captured.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn copy(&self, source: OwnedFd) -> io::Result<()> {
+        let (mut masker, mut buffer) = (self.redactor.stream(), vec![0; READ_SIZE]);
+        let (mut left_after_stop, mut enlarged) = (LARGEST_PIPE, false);
+        while left_after_stop > 0 {
+            // Read after looking, so that the last look at the stream comes after the stop.
+            let stopped = self.stop.is_set();
+            let count = match read(&source, &mut buffer) {
+                Ok(count @ 1..) => count,
+                Err(Errno::EAGAIN) if !stopped => {
+                    self.stop.wait_for(&source, PollFlags::POLLIN, PollTimeout::NONE);
+                    continue;
+                }
+                // A pty ends with an error.
+                _ => break,
+            };
+            // Large pipes count against the user's quota, so only a busy stream gets one.
+            if count >= DEFAULT_PIPE_SIZE && !std::mem::replace(&mut enlarged, true) {
+                let _ = fcntl(&source, FcntlArg::F_SETPIPE_SZ(LARGEST_PIPE as i32));
+            }
+            left_after_stop = left_after_stop.saturating_sub(if stopped { count } else { 0 });
+            let delivered = self.deliver(masker.push(&buffer[..count]));
+            self.captured().redactions = masker.count();
+            delivered?;
+        }
+        let delivered = self.deliver(masker.finish());
+        self.captured().redactions = masker.count();
+        delivered
+    }
+
+    fn deliver(&self, clean: Clean<'_>) -> io::Result<()> {
+        self.captured().keep(clean, self.limit);
+        self.sink
+            .as_ref()
+            .filter(|_| !clean.as_bytes().is_empty())
+            .map_or(Ok(()), |sink| sink(self.stream, clean))
+    }
+}

@@ -1,0 +1,194 @@
+//! Sees a run to its end: the timeout, the caller's signals, and the last of the output.
+
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::output::Captured;
+use super::protocol::Message;
+use super::script::{Command, End, Progress, StepOutcome};
+use super::session::Session;
+use super::streams::{Streams, Wiring};
+use crate::error::{Context, Result};
+use crate::redact::Redactor;
+
+/// Between a forwarded signal and SIGKILL.
+const CANCEL_GRACE: Duration = Duration::from_secs(5);
+/// After a timeout the grace is as long as the timeout was, within these bounds.
+const TIMEOUT_GRACE: (Duration, Duration) = (Duration::from_millis(300), Duration::from_secs(2));
+/// How long an interrupted run waits for a process that SIGKILL does not end, or for a stalled reader.
+const LAST_WAIT: Duration = Duration::from_millis(1500);
+
+/// What the caller can tell a run.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Control {
+    /// Pass the signal on, and end the run.
+    Cancel(Signal),
+    Forward(Signal),
+    Resize,
+    /// Palisade was continued after a stop.
+    Resume,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Interruption {
+    TimedOut,
+    Cancelled(Signal),
+}
+
+pub(crate) struct Outcome {
+    pub steps: Vec<StepOutcome>,
+    /// The index of the step whose end is the run's.
+    pub deciding_step: usize,
+    pub interruption: Option<Interruption>,
+    /// The keeper died or hung, so processes may be left.
+    pub unswept: bool,
+    pub stdout: Captured,
+    pub stderr: Captured,
+}
+
+async fn at(moment: Option<Instant>) {
+    match moment {
+        Some(moment) => sleep_until(moment).await,
+        None => std::future::pending().await,
+    }
+}
+
+pub(crate) async fn supervise(
+    session: &mut Session,
+    command: &Command<'_>,
+    wiring: Wiring,
+    redactor: &Redactor,
+    limit: Option<Duration>,
+    controls: &mut UnboundedReceiver<Control>,
+) -> Result<Outcome> {
+    let (mut streams, ends) = Streams::connect(wiring, session.pty.take(), redactor)
+        .context(|| "cannot connect the command's streams".into())?;
+    let mut watch = Watch {
+        session,
+        stopping: &AtomicBool::new(false),
+        interruption: None,
+        alarm: None,
+        swept: false,
+    };
+    watch.alarm = limit.and_then(|limit| Instant::now().checked_add(limit));
+    let mut progress = Progress::new(command);
+    let (mut runner_end, mut script_result) = (None, None);
+    {
+        let Watch { session, stopping, .. } = watch;
+        let mut script = pin!(progress.run(command, &session.runner, ends, stopping));
+        loop {
+            tokio::select! {
+                biased;
+                Some(control) = controls.recv() => watch.obey(control, &streams),
+                result = &mut script, if script_result.is_none() => {
+                    script_result = Some(result);
+                    session.runner.hang_up();
+                }
+                message = session.keeper.channel.receive() => match message {
+                    Some((Message::Exited { status, .. }, _)) => runner_end = Some(End::from_wait_status(status)),
+                    Some(_) => streams.suspend(),
+                    None => break,
+                },
+                () = at(watch.alarm) => if !watch.escalate(limit) { break },
+                never = streams.pump() => match never {},
+            }
+        }
+        if script_result.is_none() {
+            script_result = timeout(LAST_WAIT, script).await.ok();
+        }
+    }
+    // The channel breaks when a lone step replaces the runner, or when the runner is killed.
+    if let Some(Err(cause)) = script_result.filter(|result| {
+        result.as_ref().is_err_and(|cause| cause.kind() != std::io::ErrorKind::BrokenPipe)
+    }) {
+        return Err(cause).context(|| "cannot start a step".into());
+    }
+    let unswept = runner_end.is_none();
+    progress.settle_the_rest(&runner_end.unwrap_or(End::Signalled(libc::SIGKILL)));
+
+    // A slow reader gets everything, unless the run is being cut short.
+    let mut patience = watch.interruption.map(|_| Instant::now() + LAST_WAIT);
+    loop {
+        tokio::select! {
+            () = streams.drain() => break,
+            () = at(patience) => break,
+            Some(control) = controls.recv() => if let Control::Cancel(signal) = control {
+                watch.interruption.get_or_insert(Interruption::Cancelled(signal));
+                patience.get_or_insert(Instant::now() + LAST_WAIT);
+            },
+        }
+    }
+    let [stdout, stderr] = streams.finish(watch.interruption.is_some());
+    Ok(Outcome {
+        deciding_step: progress.deciding_step(),
+        steps: progress.steps,
+        interruption: watch.interruption,
+        unswept,
+        stdout,
+        stderr,
+    })
+}
+
+/// The way from running, through a signal and a grace period, to the sweep.
+struct Watch<'a> {
+    session: &'a Session,
+    stopping: &'a AtomicBool,
+    interruption: Option<Interruption>,
+    /// When to take the next step on that way.
+    alarm: Option<Instant>,
+    swept: bool,
+}
+
+impl Watch<'_> {
+    fn interrupt(&mut self, why: Interruption, signal: Signal, grace: Duration) {
+        self.interruption = Some(why);
+        self.stopping.store(true, Ordering::Relaxed);
+        self.session.keeper.signal(signal, true);
+        self.session.keeper.signal(Signal::SIGCONT, true);
+        self.alarm = Some(Instant::now() + grace);
+    }
+
+    /// False when there is nothing left to try.
+    fn escalate(&mut self, limit: Option<Duration>) -> bool {
+        if self.interruption.is_none() {
+            self.interrupt(
+                Interruption::TimedOut,
+                Signal::SIGTERM,
+                limit.unwrap_or_default().clamp(TIMEOUT_GRACE.0, TIMEOUT_GRACE.1),
+            );
+            return true;
+        }
+        self.session.keeper.sweep();
+        self.alarm = Some(Instant::now() + LAST_WAIT);
+        !std::mem::replace(&mut self.swept, true)
+    }
+
+    fn obey(&mut self, control: Control, streams: &Streams) {
+        match control {
+            Control::Cancel(signal) if self.interruption.is_none() => {
+                self.interrupt(Interruption::Cancelled(signal), signal, CANCEL_GRACE)
+            }
+            // A second Ctrl-C means now. Other signals often come twice: to the process, and to its group.
+            Control::Cancel(Signal::SIGINT) if !self.swept && self.is_well_into_grace() => {
+                self.alarm = Some(Instant::now())
+            }
+            Control::Cancel(_) => {}
+            Control::Forward(signal) => self.session.keeper.signal(signal, false),
+            Control::Resize => streams.resize(),
+            Control::Resume => {
+                streams.resume();
+                self.session.keeper.signal(Signal::SIGCONT, false);
+            }
+        }
+    }
+
+    fn is_well_into_grace(&self) -> bool {
+        self.alarm
+            .is_some_and(|alarm| alarm < Instant::now() + CANCEL_GRACE - Duration::from_millis(100))
+    }
+}

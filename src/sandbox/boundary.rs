@@ -1,0 +1,120 @@
+//! What a run may reach, whatever the host can enforce. Every path is real: absolute and free of links.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use crate::policy::hosts::HostRule;
+use crate::policy::names::{Network, SandboxMode};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    /// Includes execute.
+    Read,
+    Write,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Grant {
+    pub path: PathBuf,
+    pub access: Access,
+    pub kind: std::fs::FileType,
+    /// Named by the operator, not by a built-in profile.
+    pub explicit: bool,
+    pub why: String,
+}
+
+impl Grant {
+    /// Writing to a device or a socket changes no file, so its mode and times stay out of reach.
+    pub(crate) fn holds_writable_files(&self) -> bool {
+        self.access == Access::Write && (self.kind.is_dir() || self.kind.is_file())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Secrecy {
+    /// Never part of the grant around it, such as `/etc/shadow`.
+    System,
+    Credential,
+    /// Matched by this `--hide` pattern.
+    Pattern(String),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Hidden {
+    pub path: PathBuf,
+    pub is_dir: bool,
+    pub secrecy: Secrecy,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Boundary {
+    pub mode: SandboxMode,
+    pub workspace: PathBuf,
+    pub cwd: PathBuf,
+    /// The private temp directory. It exists only while the run does.
+    pub temp: PathBuf,
+    pub grants: Vec<Grant>,
+    /// The links, as place and text, through which the grants are known.
+    pub links: Vec<(PathBuf, PathBuf)>,
+    /// Unreadable, though inside a grant.
+    pub hidden: Vec<Hidden>,
+    /// Neither writable nor replaceable, even inside a write grant.
+    pub protected: Vec<PathBuf>,
+    /// Compared before and after the run. They need not exist.
+    pub watched: Vec<PathBuf>,
+    pub net: Network,
+    pub hosts: Vec<HostRule>,
+    pub proxy: bool,
+    pub max_memory: Option<u64>,
+    pub max_procs: Option<u64>,
+    /// Watch the run to explain what was refused.
+    pub observe: bool,
+    /// Where namespaces work, let the command build a sandbox of its own inside this one.
+    pub nests: bool,
+}
+
+impl Boundary {
+    /// What hides `path`: the closest hidden entry, unless a closer grant opens it again.
+    pub(crate) fn hiding(&self, path: &Path) -> Option<&Hidden> {
+        let around = self.hidden.iter().filter(|hidden| path.starts_with(&hidden.path));
+        let closest = around.max_by_key(|hidden| hidden.path.as_os_str().len())?;
+        let reopened = self
+            .grants_over(path)
+            .any(|grant| grant.path != closest.path && grant.path.starts_with(&closest.path));
+        (!reopened).then_some(closest)
+    }
+
+    /// What protects `path`, unless the operator named a write grant inside it.
+    pub(crate) fn protecting(&self, path: &Path) -> Option<&Path> {
+        let reopens = |protected: &Path, grant: &Grant| {
+            grant.access == Access::Write
+                && grant.path != protected
+                && grant.path.starts_with(protected)
+        };
+        self.protected.iter().map(PathBuf::as_path).find(|protected| {
+            path.starts_with(protected)
+                && !self.grants_over(path).any(|grant| reopens(protected, grant))
+        })
+    }
+
+    pub(crate) fn grants_over<'a>(&'a self, path: &Path) -> impl Iterator<Item = &'a Grant> {
+        self.grants.iter().filter(move |grant| path.starts_with(&grant.path))
+    }
+
+    /// What the grants alone allow at `path`, before hiding and protecting.
+    pub(crate) fn granted(&self, path: &Path) -> Option<Access> {
+        if path.starts_with(&self.temp) {
+            return Some(Access::Write);
+        }
+        self.grants_over(path).map(|grant| grant.access).max()
+    }
+
+    pub(crate) fn holds_writable_file(&self, path: &Path) -> bool {
+        path.starts_with(&self.temp) || self.grants_over(path).any(Grant::holds_writable_files)
+    }
+
+    /// The host's loopback services that are granted as plain TCP.
+    pub(crate) fn granted_ports(&self) -> impl Iterator<Item = SocketAddr> {
+        self.hosts.iter().flat_map(HostRule::loopback_addresses)
+    }
+}

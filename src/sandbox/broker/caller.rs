@@ -1,0 +1,187 @@
+//! A thread that waits in a system call: its arguments, its memory and its descriptors.
+
+use std::cell::OnceCell;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nix::Result;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat2};
+use nix::sys::stat::{Mode, stat};
+
+use super::Answer;
+use crate::sys;
+use crate::sys::notify::{Listener, Notification};
+
+const PATH_MAX: usize = libc::PATH_MAX as usize;
+
+pub(super) struct Caller {
+    pub listener: Arc<Listener>,
+    pub id: u64,
+    pub thread: i32,
+    pub call: i64,
+    pub arguments: [u64; 6],
+    memory: OnceCell<Option<File>>,
+}
+
+/// The path that reaches one of our own descriptors, whatever has happened to its name.
+pub(super) fn through_proc(fd: &OwnedFd) -> PathBuf {
+    format!("/proc/self/fd/{}", fd.as_raw_fd()).into()
+}
+
+pub(super) fn real_path(fd: &OwnedFd) -> Result<PathBuf> {
+    nix::fcntl::readlink(&through_proc(fd)).map(PathBuf::from)
+}
+
+impl Caller {
+    pub(super) fn new(listener: &Arc<Listener>, notification: Notification) -> Self {
+        let Notification { id, thread, number, arguments } = notification;
+        Self {
+            listener: Arc::clone(listener),
+            id,
+            thread,
+            call: number,
+            arguments,
+            memory: OnceCell::new(),
+        }
+    }
+
+    pub(super) fn int(&self, index: usize) -> i32 {
+        self.arguments[index] as i32
+    }
+
+    pub(super) fn in_proc(&self, name: impl std::fmt::Display) -> PathBuf {
+        format!("/proc/{}/{name}", self.thread).into()
+    }
+
+    pub(super) fn program(&self) -> String {
+        let name = fs::read_link(self.in_proc("exe"))
+            .ok()
+            .and_then(|path| path.file_name().map(OsStr::to_owned));
+        name.unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Up to `length` bytes: fewer where the caller's memory ends.
+    fn read(&self, address: u64, length: usize) -> Result<Vec<u8>> {
+        let memory = self.memory.get_or_init(|| {
+            File::open(self.in_proc("mem")).ok().filter(|_| self.listener.confirm(self.id).is_ok())
+        });
+        let mut bytes = vec![0; length];
+        let count = memory
+            .as_ref()
+            .ok_or(Errno::EPERM)?
+            .read_at(&mut bytes, address)
+            .map_err(|_| Errno::EFAULT)?;
+        bytes.truncate(count);
+        Ok(bytes)
+    }
+
+    /// The `length` bytes that this argument points to.
+    pub(super) fn bytes(&self, index: usize, length: usize) -> Result<Vec<u8>> {
+        Some(self.read(self.arguments[index], length)?)
+            .filter(|bytes| bytes.len() == length)
+            .ok_or(Errno::EFAULT)
+    }
+
+    /// The string that this argument points to.
+    pub(super) fn path(&self, index: usize) -> Result<PathBuf> {
+        let bytes = self.read(self.arguments[index], PATH_MAX)?;
+        let end = memchr::memchr(0, &bytes).ok_or(if bytes.len() == PATH_MAX {
+            Errno::ENAMETOOLONG
+        } else {
+            Errno::EFAULT
+        })?;
+        Ok(OsStr::from_bytes(&bytes[..end]).into())
+    }
+
+    /// The socket address of a `bind` or a `connect`.
+    pub(super) fn address(&self) -> Result<Vec<u8>> {
+        let length = usize::try_from(self.int(2))
+            .ok()
+            .filter(|length| (2..=size_of::<libc::sockaddr_storage>()).contains(length));
+        self.bytes(1, length.ok_or(Errno::EINVAL)?)
+    }
+
+    /// The name in `/proc` of a descriptor, or of the working directory for `AT_FDCWD`.
+    pub(super) fn descriptor(&self, fd: i32) -> PathBuf {
+        if fd == libc::AT_FDCWD {
+            self.in_proc("cwd")
+        } else {
+            self.in_proc(format_args!("fd/{fd}"))
+        }
+    }
+
+    /// The inode of a descriptor that is a socket.
+    pub(super) fn socket_inode(&self, fd: i32) -> Option<u64> {
+        stat(&self.descriptor(fd))
+            .ok()
+            .filter(|found| found.st_mode & libc::S_IFMT == libc::S_IFSOCK)
+            .map(|found| found.st_ino)
+    }
+
+    pub(super) fn is_tcp(&self, fd: i32) -> bool {
+        let (path, mut buffer) = (crate::sandbox::c_path(self.descriptor(fd)), [0; 32]);
+        sys::fs::get_attribute(&path, c"system.sockprotoname", &mut buffer)
+            .is_ok_and(|name| name.starts_with(b"TCP"))
+    }
+
+    /// Our own handle on what the caller's descriptor refers to.
+    pub(super) fn locate_descriptor(&self, fd: i32) -> Result<OwnedFd> {
+        let found = open(&self.descriptor(fd), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
+        self.listener.confirm(self.id)?;
+        found.map_err(|errno| if errno == Errno::ENOENT { Errno::EBADF } else { errno })
+    }
+
+    /// Our own handle on what `path` means to the caller, starting from its descriptor `directory`.
+    pub(super) fn locate(&self, directory: i32, path: &Path, follow: bool) -> Result<OwnedFd> {
+        let flags = OFlag::O_PATH
+            | OFlag::O_CLOEXEC
+            | if follow { OFlag::empty() } else { OFlag::O_NOFOLLOW };
+        // A magic link could lead into another mount namespace, where a granted path names another file.
+        let how = OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_MAGICLINKS);
+        match self.own_descriptor_in(path) {
+            Some((fd, rest)) if rest.as_os_str().is_empty() && follow => self.locate_descriptor(fd),
+            Some((fd, rest)) if !rest.as_os_str().is_empty() => {
+                openat2(self.locate_descriptor(fd)?, rest, how)
+            }
+            _ if path.is_absolute() => openat2(AT_FDCWD, path, how),
+            _ => openat2(self.locate_descriptor(directory)?, path, how),
+        }
+    }
+
+    /// Splits `/dev/fd/N/rest` and its like, which would otherwise mean our descriptors.
+    fn own_descriptor_in<'a>(&self, path: &'a Path) -> Option<(i32, &'a Path)> {
+        let spellings = [
+            "/proc/self/fd".into(),
+            "/proc/thread-self/fd".into(),
+            "/dev/fd".into(),
+            self.in_proc("fd"),
+        ];
+        let mut parts =
+            spellings.iter().find_map(|prefix: &PathBuf| path.strip_prefix(prefix).ok())?.iter();
+        Some((parts.next()?.to_str()?.parse().ok()?, parts.as_path()))
+    }
+
+    /// Ends the call with a copy of `fd`, made with these `open` flags.
+    pub(super) fn give(&self, fd: impl AsFd, flags: i32) -> Result<Answer> {
+        self.listener.inject(self.id, fd, flags & libc::O_CLOEXEC != 0).map(Answer::Return)
+    }
+
+    /// The path, flags and mode of a call that opens a file for reading and writing.
+    pub(super) fn read_write_open(&self) -> Option<(PathBuf, i32, u32)> {
+        let at = match self.call {
+            libc::SYS_openat => 1,
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_open => 0,
+            _ => return None,
+        };
+        let flags =
+            Some(self.int(at + 1)).filter(|flags| flags & libc::O_ACCMODE == libc::O_RDWR)?;
+        Some((self.path(at).ok()?, flags, self.int(at + 2) as u32))
+    }
+}

@@ -1,0 +1,126 @@
+//! Socket addresses, and which listening socket a connection to one would reach.
+
+use std::ffi::OsStr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use nix::errno::Errno;
+use nix::unistd::{read, write};
+
+use crate::sys;
+
+pub(super) enum Address<'a> {
+    Ip(SocketAddr),
+    Path(&'a Path),
+    Abstract(&'a [u8]),
+    Other,
+}
+
+fn array<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
+    bytes.get(at..at + N)?.try_into().ok()
+}
+
+impl<'a> Address<'a> {
+    pub(super) fn parse(raw: &'a [u8]) -> Self {
+        let ip =
+            |ip: IpAddr| Some(Self::Ip(SocketAddr::new(ip, u16::from_be_bytes(array(raw, 2)?))));
+        let parsed = || match i32::from(u16::from_ne_bytes(array(raw, 0)?)) {
+            libc::AF_INET => ip(array::<4>(raw, 4)?.into()),
+            libc::AF_INET6 => ip(array::<16>(raw, 8)?.into()),
+            libc::AF_UNIX if *raw.get(2)? == 0 => Some(Self::Abstract(&raw[3..])),
+            libc::AF_UNIX => Some(Self::Path(Path::new(OsStr::from_bytes(
+                raw[2..].split(|byte| *byte == 0).next()?,
+            )))),
+            _ => None,
+        };
+        parsed().unwrap_or(Self::Other)
+    }
+}
+
+/// Where a connection to `address` really goes: the unspecified address means loopback.
+pub(super) fn destination(address: SocketAddr) -> SocketAddr {
+    let ip = match address.ip().to_canonical() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        other => other,
+    };
+    SocketAddr::new(ip, address.port())
+}
+
+/// The raw form of `address`, for a socket of the IPv6 family or not.
+pub(super) fn encode(address: SocketAddr, ipv6: bool) -> Vec<u8> {
+    let head = |family: i32| [(family as u16).to_ne_bytes(), address.port().to_be_bytes()].concat();
+    let long = |ip: Ipv6Addr| [&head(libc::AF_INET6)[..], &[0; 4], &ip.octets(), &[0; 4]].concat();
+    match address.ip() {
+        IpAddr::V4(ip) if ipv6 => long(ip.to_ipv6_mapped()),
+        IpAddr::V4(ip) => [&head(libc::AF_INET)[..], &ip.octets(), &[0; 8]].concat(),
+        IpAddr::V6(ip) => long(ip),
+    }
+}
+
+/// The inode of the listener that the kernel would pick for `destination`, over loopback.
+pub(super) fn tcp_listener(destination: SocketAddr) -> nix::Result<Option<u64>> {
+    const BY_FAMILY: u16 = 20;
+    const LOOPBACK_INDEX: u32 = 1;
+    const HEADER: usize = 16;
+    const INODE_AT: usize = HEADER + 68;
+    let (family, mut ip) = match destination.ip() {
+        IpAddr::V4(ip) => (libc::AF_INET, ip.octets().to_vec()),
+        IpAddr::V6(ip) => (libc::AF_INET6, ip.octets().to_vec()),
+    };
+    ip.resize(16, 0);
+    // An `inet_diag_req_v2` for one socket: any state, our port and address, no peer port, no cookie.
+    let query = [
+        &[family as u8, libc::IPPROTO_TCP as u8, 0, 0][..],
+        &[0xff; 4],
+        &destination.port().to_be_bytes(),
+        &[0; 2],
+        &ip,
+        &ip,
+        &LOOPBACK_INDEX.to_ne_bytes(),
+        &[0xff; 8],
+    ]
+    .concat();
+    let length = ((HEADER + query.len()) as u32).to_ne_bytes();
+    let request = [
+        &length[..],
+        &BY_FAMILY.to_ne_bytes(),
+        &(libc::NLM_F_REQUEST as u16).to_ne_bytes(),
+        &[0; 8],
+        &query,
+    ]
+    .concat();
+
+    let socket = sys::net::socket(
+        libc::AF_NETLINK,
+        libc::SOCK_DGRAM | libc::SOCK_NONBLOCK,
+        libc::NETLINK_SOCK_DIAG,
+    )?;
+    write(&socket, &request)?;
+    let mut reply = [0; 1024];
+    read(&socket, &mut reply)?;
+    let number = |at| array(&reply, at).map(i32::from_ne_bytes).unwrap_or_default();
+    if array(&reply, 4) == Some(BY_FAMILY.to_ne_bytes()) {
+        return Ok(Some(u64::from(number(INODE_AT) as u32)));
+    }
+    match Errno::from_raw(-number(HEADER)) {
+        Errno::ENOENT => Ok(None),
+        other => Err(other),
+    }
+}
+
+/// The inodes of the sockets that listen on this abstract name.
+pub(super) fn abstract_listeners(name: &[u8]) -> Vec<u64> {
+    const LISTENING: &[u8] = b"00010000";
+    let table = std::fs::read("/proc/net/unix").unwrap_or_default();
+    let shown: Vec<u8> = name.iter().map(|&byte| if byte == 0 { b'@' } else { byte }).collect();
+    let needle = [b" @", &shown[..], b"\n"].concat();
+    // Backwards from the name, a line has the inode, the state, the type and the flags.
+    let listener_before = |at: usize| {
+        let mut fields = table[..at].rsplit(|byte| *byte == b' ').filter(|field| !field.is_empty());
+        let inode = str::from_utf8(fields.next()?).ok()?.parse().ok()?;
+        (fields.nth(2)? == LISTENING).then_some(inode)
+    };
+    memchr::memmem::find_iter(&table, &needle).filter_map(listener_before).collect()
+}

@@ -1,0 +1,182 @@
+//! Modes, owners, times and attributes, which Landlock never sees: changed only inside the write grants.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use libc::{AT_EMPTY_PATH, AT_SYMLINK_NOFOLLOW};
+use nix::Result;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::sys::stat::{FchmodatFlags, Mode, UtimensatFlags, fchmodat, fstat, utimensat};
+use nix::sys::time::TimeSpec;
+use nix::unistd::{fchownat, truncate};
+
+use self::Change::{Length, Owner, Permissions, RemoveAttribute, SetAttribute, Times};
+use self::Place::{At, Descriptor, Named};
+use super::caller::{Caller, real_path, through_proc};
+use super::{Answer, Run};
+use crate::sandbox::syscalls::SYS_FCHMODAT2;
+use crate::sandbox::{Attempt, Target, c_path};
+use crate::sys;
+
+const LARGEST_ATTRIBUTE: u64 = 64 * 1024;
+
+/// How a call names its file. Its other arguments follow.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Descriptor,
+    /// A path, with these `AT_*` flags.
+    Named(i32),
+    /// A directory and a path, with these `AT_*` flags.
+    At(i32),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Change {
+    Permissions,
+    Owner,
+    /// The nanoseconds in one unit of the second field; 0 where there is no such field.
+    Times(i64),
+    SetAttribute,
+    RemoveAttribute,
+    Length,
+}
+
+pub(super) fn classify(caller: &Caller) -> Option<(Place, Change)> {
+    Some(match caller.call {
+        libc::SYS_fchmod => (Descriptor, Permissions),
+        libc::SYS_fchmodat => (At(0), Permissions),
+        SYS_FCHMODAT2 => (At(caller.int(3)), Permissions),
+        libc::SYS_fchown => (Descriptor, Owner),
+        libc::SYS_fchownat => (At(caller.int(4)), Owner),
+        libc::SYS_utimensat => (At(caller.int(3)), Times(1)),
+        libc::SYS_setxattr => (Named(0), SetAttribute),
+        libc::SYS_lsetxattr => (Named(AT_SYMLINK_NOFOLLOW), SetAttribute),
+        libc::SYS_fsetxattr => (Descriptor, SetAttribute),
+        libc::SYS_removexattr => (Named(0), RemoveAttribute),
+        libc::SYS_lremovexattr => (Named(AT_SYMLINK_NOFOLLOW), RemoveAttribute),
+        libc::SYS_fremovexattr => (Descriptor, RemoveAttribute),
+        libc::SYS_truncate => (Named(0), Length),
+        #[cfg(target_arch = "x86_64")]
+        older => match older {
+            libc::SYS_chmod => (Named(0), Permissions),
+            libc::SYS_chown => (Named(0), Owner),
+            libc::SYS_lchown => (Named(AT_SYMLINK_NOFOLLOW), Owner),
+            libc::SYS_utime => (Named(0), Times(0)),
+            libc::SYS_utimes => (Named(0), Times(1000)),
+            libc::SYS_futimesat => (At(0), Times(1000)),
+            _ => return None,
+        },
+        #[cfg(not(target_arch = "x86_64"))]
+        _ => return None,
+    })
+}
+
+impl Change {
+    pub(super) fn operation(self) -> &'static str {
+        match self {
+            Permissions => "chmod",
+            Owner => "chown",
+            Times(_) => "utimes",
+            SetAttribute | RemoveAttribute => "xattr",
+            Length => "write",
+        }
+    }
+}
+
+pub(super) fn handle(caller: &Caller, run: &Run) -> Option<Result<Answer>> {
+    let (place, change) = classify(caller)?;
+    Some(locate(caller, place, change).and_then(|file| {
+        let real = real_path(&file)?;
+        if !may_change(&file, &real, run) {
+            if run.duties.observe {
+                run.saw(caller, change.operation(), Target::File(real, Attempt::Change));
+            }
+            return Err(Errno::EACCES);
+        }
+        perform(caller, &file, change, if matches!(place, At(_)) { 2 } else { 1 })
+            .map(|()| Answer::Return(0))
+    }))
+}
+
+fn locate(caller: &Caller, place: Place, change: Change) -> Result<OwnedFd> {
+    let (directory, path, flags) = match place {
+        Descriptor if caller.int(0) < 0 => return Err(Errno::EBADF),
+        Descriptor => return caller.locate_descriptor(caller.int(0)),
+        // This is how `futimens` arrives.
+        At(_) if matches!(change, Times(_)) && caller.arguments[1] == 0 => {
+            return locate(caller, Descriptor, change);
+        }
+        At(flags) => (caller.int(0), caller.path(1)?, flags),
+        Named(flags) => (libc::AT_FDCWD, caller.path(0)?, flags),
+    };
+    if flags & !(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) != 0 {
+        Err(Errno::EINVAL)
+    } else if path.as_os_str().is_empty() && flags & AT_EMPTY_PATH != 0 {
+        caller.locate_descriptor(directory)
+    } else {
+        caller.locate(directory, &path, flags & AT_SYMLINK_NOFOLLOW == 0)
+    }
+}
+
+fn may_change(file: &OwnedFd, real: &Path, run: &Run) -> bool {
+    let name = real.as_os_str().as_bytes();
+    let is_memfd =
+        name.starts_with(b"/memfd:") && fstat(file).is_ok_and(|found| found.st_nlink == 0);
+    let nameless = is_memfd || name.starts_with(b"pipe:") || name.starts_with(b"socket:");
+    nameless || run.boundary.holds_writable_file(real) || real.starts_with(&run.shared_memory)
+}
+
+/// Acts on the very file that was checked. `first` is the index of the first argument after its name.
+fn perform(caller: &Caller, file: &OwnedFd, change: Change, first: usize) -> Result<()> {
+    let path = through_proc(file);
+    let number = |offset: usize| caller.int(first + offset) as u32;
+    match change {
+        Permissions if fstat(file)?.st_mode & libc::S_IFMT == libc::S_IFLNK => {
+            Err(Errno::EOPNOTSUPP)
+        }
+        Permissions => fchmodat(
+            AT_FDCWD,
+            &path,
+            Mode::from_bits_truncate(number(0)),
+            FchmodatFlags::FollowSymlink,
+        ),
+        Owner => fchownat(
+            file,
+            "",
+            Some(number(0).into()),
+            Some(number(1).into()),
+            AtFlags::AT_EMPTY_PATH,
+        ),
+        Times(unit) => {
+            let [accessed, modified] = times(caller, first, unit)?;
+            utimensat(AT_FDCWD, &path, &accessed, &modified, UtimensatFlags::FollowSymlink)
+        }
+        SetAttribute if caller.arguments[first + 2] > LARGEST_ATTRIBUTE => Err(Errno::E2BIG),
+        SetAttribute => {
+            let value = caller.bytes(first + 1, number(2) as usize)?;
+            sys::fs::set_attribute(
+                &c_path(path),
+                &c_path(caller.path(first)?),
+                &value,
+                caller.int(first + 3),
+            )
+        }
+        RemoveAttribute => sys::fs::remove_attribute(&c_path(path), &c_path(caller.path(first)?)),
+        Length => truncate(&path, caller.arguments[first] as i64),
+    }
+}
+
+fn times(caller: &Caller, index: usize, unit: i64) -> Result<[TimeSpec; 2]> {
+    if caller.arguments[index] == 0 {
+        return Ok([TimeSpec::UTIME_NOW; 2]);
+    }
+    let bytes = caller.bytes(index, if unit == 0 { 16 } else { 32 })?;
+    let fields: Vec<i64> =
+        bytes.as_chunks().0.iter().map(|field| i64::from_ne_bytes(*field)).collect();
+    Ok([0, 1].map(|which| match unit {
+        0 => TimeSpec::new(fields[which], 0),
+        _ => TimeSpec::new(fields[2 * which], fields[2 * which + 1].saturating_mul(unit)),
+    }))
+}

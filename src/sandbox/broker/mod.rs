@@ -1,0 +1,175 @@
+//! Answers the few system calls that the filter hands over, where no namespace or Landlock rule can decide.
+//!
+//! The command can rewrite its arguments at any moment. So the broker copies them, decides on the copy and
+//! performs the call itself; it lets the kernel resume a call only where Landlock still decides, or where the
+//! deciding argument is in a register. It is a thread of Palisade: if that dies, the calls fail.
+
+mod caller;
+mod listeners;
+mod metadata;
+mod observe;
+mod ptys;
+mod shared_memory;
+mod sockets;
+mod sysv;
+mod tree;
+
+use std::io::{self, PipeReader, PipeWriter, Write};
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use caps::{CapSet, Capability};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::unistd::Pid;
+
+use self::caller::Caller;
+use self::tree::Tree;
+use super::plan::{Duties, Plan};
+use super::syscalls::Rule;
+use super::{Boundary, Observed, Sighting, Target};
+use crate::sys;
+use crate::sys::notify::Listener;
+
+enum Answer {
+    Return(i64),
+    /// Let the kernel run the call.
+    Resume,
+    /// Another thread will answer.
+    Later,
+}
+
+/// What every handler may consult.
+struct Run {
+    boundary: Arc<Boundary>,
+    duties: Duties,
+    isolated: bool,
+    rules: Vec<&'static Rule>,
+    tree: Tree,
+    shared_memory: PathBuf,
+    /// The host's loopback servers that the run may use.
+    ports: Vec<SocketAddr>,
+    observed: Observed,
+}
+
+impl Run {
+    fn saw(&self, caller: &Caller, operation: &'static str, target: Target) {
+        self.observed.add(Sighting { target, operation, program: caller.program() });
+    }
+}
+
+/// Stops when dropped.
+pub(crate) struct Broker {
+    stop: PipeWriter,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Broker {
+    pub(crate) fn start(
+        listener: OwnedFd,
+        boundary: &Arc<Boundary>,
+        plan: &Plan,
+        keeper: Pid,
+        proxy: Option<SocketAddr>,
+        observed: &Observed,
+    ) -> io::Result<Self> {
+        let run = Run {
+            boundary: Arc::clone(boundary),
+            duties: plan.duties,
+            isolated: plan.is_isolated(),
+            rules: plan.rules.clone(),
+            tree: Tree::under(keeper),
+            shared_memory: plan.shared_memory.clone(),
+            ports: boundary.granted_ports().chain(proxy).collect(),
+            observed: observed.clone(),
+        };
+        let kept = plan.kept_capabilities;
+        let (stopped, stop) = io::pipe()?;
+        let thread = sys::process::spawn_thread(move || {
+            // Capabilities belong to a thread. This one acts for the command, so it may do no more, but for
+            // reading the command's memory.
+            let trace =
+                caps::has_cap(None, CapSet::Effective, Capability::CAP_SYS_PTRACE).unwrap_or(false);
+            let trace = if trace { Capability::CAP_SYS_PTRACE.bitmask() as u32 } else { 0 };
+            if sys::security::limit_capabilities(kept | trace).is_ok() {
+                serve(&Arc::new(Listener::new(listener)), &stopped, &run);
+            }
+        })?;
+        Ok(Self { stop, thread: Some(thread) })
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        // The write fails only if the thread has ended already.
+        let _ = self.stop.write(&[0]);
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Run) {
+    let (mut sockets, mut sysv) = (sockets::Sockets::default(), sysv::Objects::default());
+    loop {
+        let mut waits =
+            [listener.as_fd(), stopped.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        if poll(&mut waits, PollTimeout::NONE) == Err(Errno::EINTR) {
+            continue;
+        }
+        if waits[0].revents() != Some(PollFlags::POLLIN) || waits[1].any() != Some(false) {
+            // Closing the pipe before the owner writes to it would raise SIGPIPE there.
+            let _ = io::Read::read(&mut &*stopped, &mut [0]);
+            return;
+        }
+        // This fails if a signal interrupted the caller meanwhile.
+        let Ok(notification) = listener.receive() else { continue };
+        let caller = Caller::new(listener, notification);
+        match dispatch(&caller, run, &mut sockets, &mut sysv) {
+            Ok(Answer::Return(value)) => listener.answer(notification.id, Ok(value)),
+            Ok(Answer::Later) => {}
+            Ok(Answer::Resume) => {
+                observe::note(&caller, run);
+                listener.resume(notification.id);
+            }
+            Err(errno) => listener.answer(notification.id, Err(errno)),
+        }
+    }
+}
+
+fn dispatch(
+    caller: &Caller,
+    run: &Run,
+    sockets: &mut sockets::Sockets,
+    sysv: &mut sysv::Objects,
+) -> nix::Result<Answer> {
+    if let Some(rule) = run
+        .rules
+        .iter()
+        .find(|rule| rule.is_explained() && rule.matches(caller.call, &caller.arguments))
+    {
+        run.saw(caller, "system call", Target::Other(rule.why.to_owned()));
+        return Err(Errno::EPERM);
+    }
+    if run.isolated {
+        return Ok(Answer::Resume);
+    }
+    let duties = run.duties;
+    let handled = run.tree.guard(caller);
+    let handled = handled
+        .or_else(|| (duties.tcp || duties.unix).then(|| sockets.handle(caller, run)).flatten());
+    let handled =
+        handled.or_else(|| duties.metadata.then(|| metadata::handle(caller, run)).flatten());
+    let handled = handled.or_else(|| {
+        duties
+            .shared
+            .then(|| {
+                sysv.handle(caller)
+                    .or_else(|| shared_memory::handle(caller, run))
+                    .or_else(|| ptys::handle(caller, run))
+            })
+            .flatten()
+    });
+    handled.unwrap_or(Ok(Answer::Resume))
+}

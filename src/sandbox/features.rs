@@ -1,0 +1,72 @@
+//! What this host offers. Each feature is presumed to work until using it fails.
+
+use nix::errno::Errno;
+
+use super::confine::{Failure, Stage};
+use crate::sys;
+
+/// `Err` holds the reason why not.
+pub(crate) type Available<T = ()> = Result<T, String>;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Features {
+    pub namespaces: Available,
+    /// The Landlock ABI.
+    pub landlock: Available<i32>,
+    /// Landlock's scopes for signals and abstract sockets.
+    pub scopes: Available,
+    pub seccomp: Available,
+    /// Seccomp user notification.
+    pub broker: Available,
+    pub cgroup: Available,
+}
+
+impl Features {
+    pub(crate) fn presumed() -> Self {
+        let landlock = sys::security::landlock_abi().map_err(|errno| match errno {
+            Errno::ENOSYS => "this kernel has no Landlock".to_owned(),
+            Errno::EOPNOTSUPP => "Landlock is switched off in this kernel".to_owned(),
+            other => format!("Landlock is refused here ({})", other.desc()),
+        });
+        let scopes = landlock.clone().and_then(|abi| match abi {
+            6.. => Ok(()),
+            _ => Err(format!("Landlock ABI {abi} has no scopes (they need Linux 6.12)")),
+        });
+        let broker = match std::fs::read("/proc/sys/kernel/yama/ptrace_scope").as_deref() {
+            Ok([b'2', ..]) if nix::unistd::geteuid().is_root() => Ok(()),
+            Ok([b'2' | b'3', ..]) => {
+                Err("kernel.yama.ptrace_scope keeps the broker from reading arguments".to_owned())
+            }
+            _ => Ok(()),
+        };
+        Self { namespaces: Ok(()), landlock, scopes, seccomp: Ok(()), broker, cgroup: Ok(()) }
+    }
+
+    pub(super) fn lose_landlock(&mut self, reason: String) {
+        self.scopes = Err(reason.clone());
+        self.landlock = Err(reason);
+    }
+
+    /// Gives up the feature that `failure` belongs to. False if no run can do without it.
+    pub(crate) fn give_up(&mut self, failure: Failure) -> bool {
+        let lose = |feature: &mut Available, what: &str| {
+            std::mem::replace(feature, Err(format!("{what}: {failure}"))).is_ok()
+        };
+        match failure.stage {
+            Stage::Namespaces | Stage::Identity | Stage::View | Stage::Network => {
+                lose(&mut self.namespaces, "no user namespaces")
+            }
+            Stage::Cgroup => lose(&mut self.cgroup, "no usable cgroup"),
+            Stage::Broker => lose(&mut self.broker, "no seccomp listener"),
+            Stage::Seccomp => {
+                lose(&mut self.broker, "no seccomp");
+                lose(&mut self.seccomp, "no seccomp")
+            }
+            Stage::Landlock if self.landlock.is_ok() => {
+                self.lose_landlock(format!("Landlock is refused here ({failure})"));
+                true
+            }
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Compiles system-call rules into one seccomp program.
+
+use std::collections::BTreeMap;
+
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule, sock_filter,
+};
+
+use super::syscalls::{Action, Rule, Test};
+use crate::error::{Context, Result};
+
+const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
+/// x32 calls carry the x86-64 architecture tag and this bit in their number.
+const X32_BIT: u32 = 0x4000_0000;
+
+pub(super) struct Filter {
+    pub program: BpfProgram,
+    pub notifies: bool,
+}
+
+impl Filter {
+    /// With `observe`, the broker gives the explainable refusals itself, so that it sees them.
+    pub(super) fn compile(rules: &[&Rule], observe: bool) -> Result<Self> {
+        let mut by_action: BTreeMap<Action, Vec<&Rule>> = BTreeMap::new();
+        for rule in rules {
+            by_action
+                .entry(if observe && rule.is_explained() { Action::Notify } else { rule.action })
+                .or_default()
+                .push(rule);
+        }
+        // seccompiler makes one program for each action, and kills other architectures' calls in each.
+        // Chained, they load and run faster than as separate filters.
+        let mut program = refuse_x32();
+        for (action, rules) in &by_action {
+            let part =
+                compile_part(rules).context(|| "cannot compile the seccomp filter".into())?;
+            program.extend(part.iter().enumerate().map(|(index, step)| {
+                match (step.code, step.k) {
+                    (RETURN, libc::SECCOMP_RET_ALLOW) => {
+                        instruction(libc::BPF_JMP | libc::BPF_JA, (part.len() - index - 1) as u32)
+                    }
+                    (RETURN, libc::SECCOMP_RET_TRAP) => {
+                        instruction(libc::BPF_RET, action.verdict())
+                    }
+                    _ => step.clone(),
+                }
+            }));
+        }
+        program.push(instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW));
+        Ok(Self { program, notifies: by_action.contains_key(&Action::Notify) })
+    }
+}
+
+impl Action {
+    fn verdict(self) -> u32 {
+        match self {
+            Self::Refuse(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
+            Self::Notify => libc::SECCOMP_RET_USER_NOTIF,
+        }
+    }
+}
+
+/// A program that traps on a match. Trapping stands in for the real action, which seccompiler may not know.
+fn compile_part(rules: &[&Rule]) -> Result<BpfProgram, seccompiler::BackendError> {
+    let mut chains: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
+    for rule in rules.iter().filter(|rule| !rule.when.is_empty()) {
+        let tests = SeccompRule::new(rule.when.iter().map(condition).collect::<Result<_, _>>()?)?;
+        rule.calls.iter().for_each(|call| chains.entry(*call).or_default().push(tests.clone()));
+    }
+    // An empty chain always matches.
+    chains.extend(
+        rules
+            .iter()
+            .filter(|rule| rule.when.is_empty())
+            .flat_map(|rule| rule.calls)
+            .map(|call| (*call, Vec::new())),
+    );
+    SeccompFilter::new(
+        chains,
+        SeccompAction::Allow,
+        SeccompAction::Trap,
+        std::env::consts::ARCH.try_into()?,
+    )?
+    .try_into()
+}
+
+fn condition(test: &Test) -> Result<SeccompCondition, seccompiler::BackendError> {
+    // The kernel ignores the high half of an `int` argument, so the filter must too.
+    let (index, width, comparison, value) = match *test {
+        Test::Is(index, value) => (index, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value),
+        Test::IsNot(index, value) => (index, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, value),
+        Test::Masked(index, mask, value) => {
+            (index, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(u64::from(mask as u32)), value)
+        }
+        Test::NotNull(index) => (index, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0),
+    };
+    SeccompCondition::new(index, width, comparison, u64::from(value as u32))
+}
+
+fn refuse_x32() -> BpfProgram {
+    vec![
+        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0),
+        sock_filter { jf: 1, ..instruction(libc::BPF_JMP | libc::BPF_JGE, X32_BIT) },
+        instruction(libc::BPF_RET, Action::Refuse(libc::ENOSYS).verdict()),
+    ]
+}
+
+fn instruction(code: u32, k: u32) -> sock_filter {
+    sock_filter { code: code as u16, jt: 0, jf: 0, k }
+}

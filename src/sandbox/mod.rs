@@ -1,0 +1,33 @@
+//! A [`Boundary`] and the host's [`Features`] become a [`Plan`]; [`confine`] applies it.
+
+mod boundary;
+pub(crate) mod broker;
+mod confine;
+mod features;
+mod filter;
+mod landlock;
+mod limits;
+mod observed;
+mod plan;
+mod report;
+mod scratch;
+mod syscalls;
+mod view;
+mod watch;
+
+pub(crate) use boundary::{Access, Boundary, Grant, Hidden, Secrecy};
+pub(crate) use confine::{Failure, Stage, confine};
+pub(crate) use features::Features;
+pub(crate) use observed::{Attempt, Observed, Sighting, Target, refuses};
+pub(crate) use plan::Plan;
+pub(crate) use report::{caveats, report};
+pub(crate) use scratch::temp_path;
+pub(crate) use watch::Watch;
+
+use std::ffi::{CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
+
+/// A path as system calls take it. One with a NUL in it becomes empty, which they all refuse.
+fn c_path(path: impl AsRef<OsStr>) -> CString {
+    CString::new(path.as_ref().as_bytes()).unwrap_or_default()
+}

@@ -1,0 +1,113 @@
+//! Directories, mounts and extended attributes.
+
+use std::ffi::CStr;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+use nix::Result;
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
+
+use super::syscall;
+
+/// Opens a directory for listing, unless its last component is a link.
+pub(crate) fn open_directory(parent: impl AsFd, name: &CStr) -> Result<OwnedFd> {
+    openat(parent, name, OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())
+}
+
+/// Shows each name in a directory but `.` and `..` to `visit`, until that returns something.
+pub(crate) fn find_entry<T>(
+    directory: impl AsFd,
+    mut visit: impl FnMut(&CStr) -> Option<T>,
+) -> Result<Option<T>> {
+    const LENGTH_AT: usize = 16;
+    const NAME_AT: usize = 19;
+    let (fd, mut buffer) = (directory.as_fd().as_raw_fd(), [0u8; 4096]);
+    loop {
+        // SAFETY: the kernel writes at most `buffer.len()` bytes.
+        let filled =
+            unsafe { syscall!(libc::SYS_getdents64, fd, buffer.as_mut_ptr(), buffer.len()) }?;
+        let mut records = &buffer[..filled as usize];
+        if records.is_empty() {
+            return Ok(None);
+        }
+        while records.len() > NAME_AT {
+            let name = CStr::from_bytes_until_nul(&records[NAME_AT..]).map_err(|_| Errno::EIO)?;
+            if let Some(found) = (name != c"." && name != c"..").then(|| visit(name)).flatten() {
+                return Ok(Some(found));
+            }
+            records = &records
+                [usize::from(u16::from_ne_bytes([records[LENGTH_AT], records[LENGTH_AT + 1]]))..];
+        }
+    }
+}
+
+/// Adds `MOUNT_ATTR_*` bits to the mount at `path`, and with `recursive` to those beneath it.
+pub(crate) fn restrict_mount(path: &CStr, attributes: u64, recursive: bool) -> Result<()> {
+    let request: [u64; 4] = [attributes, 0, 0, 0];
+    let flags = if recursive { libc::AT_RECURSIVE } else { 0 };
+    // SAFETY: `request` has the layout of `struct mount_attr`, and both pointers outlive the call.
+    unsafe {
+        syscall!(
+            libc::SYS_mount_setattr,
+            libc::AT_FDCWD,
+            path.as_ptr(),
+            flags,
+            request.as_ptr(),
+            size_of_val(&request)
+        )
+    }
+    .map(drop)
+}
+
+pub(crate) fn get_attribute<'a>(
+    path: &CStr,
+    name: &CStr,
+    buffer: &'a mut [u8],
+) -> Result<&'a [u8]> {
+    // SAFETY: the kernel writes at most `buffer.len()` bytes.
+    let length = unsafe {
+        libc::getxattr(path.as_ptr(), name.as_ptr(), buffer.as_mut_ptr().cast(), buffer.len())
+    };
+    Errno::result(length).map(|length| &buffer[..length as usize])
+}
+
+pub(crate) fn set_attribute(path: &CStr, name: &CStr, value: &[u8], flags: i32) -> Result<()> {
+    // SAFETY: the kernel reads `value.len()` bytes and two terminated strings.
+    Errno::result(unsafe {
+        libc::setxattr(path.as_ptr(), name.as_ptr(), value.as_ptr().cast(), value.len(), flags)
+    })
+    .map(drop)
+}
+
+pub(crate) fn remove_attribute(path: &CStr, name: &CStr) -> Result<()> {
+    // SAFETY: the kernel reads two terminated strings.
+    Errno::result(unsafe { libc::removexattr(path.as_ptr(), name.as_ptr()) }).map(drop)
+}
+
+/// How many bytes wait in a pipe.
+pub(crate) fn unread_bytes(pipe: impl AsFd) -> Result<usize> {
+    let mut count: libc::c_int = 0;
+    // SAFETY: `FIONREAD` writes one `int`.
+    Errno::result(unsafe { libc::ioctl(pipe.as_fd().as_raw_fd(), libc::FIONREAD, &mut count) })?;
+    Ok(count as usize)
+}
+
+/// Mounts a symbolic link on itself, which `mount` cannot do: it would follow the link.
+pub(crate) fn mount_link_on_itself(path: &CStr) -> Result<()> {
+    let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_SYMLINK_NOFOLLOW as u32;
+    // SAFETY: both calls read terminated strings, and `open_tree` returns a new descriptor.
+    unsafe {
+        let tree =
+            super::own(syscall!(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags)?)?;
+        syscall!(
+            libc::SYS_move_mount,
+            tree.as_raw_fd(),
+            c"".as_ptr(),
+            libc::AT_FDCWD,
+            path.as_ptr(),
+            libc::MOVE_MOUNT_F_EMPTY_PATH
+        )
+        .map(drop)
+    }
+}
