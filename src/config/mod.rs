@@ -7,6 +7,7 @@ mod fault;
 pub(crate) mod init;
 mod locate;
 mod native;
+pub(crate) mod profile;
 mod read;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,134 @@
+//! Arguments, and what people read. No decisions.
+
+mod check;
+mod denials;
+mod doctor;
+mod options;
+mod print;
+mod redact;
+mod reference;
+mod run;
+mod setup;
+mod signals;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+
+use crate::error::{Error, Result};
+
+/// Bad usage, a bad config, or a failed set-up.
+const FAULT: u8 = 125;
+
+/// Runs a command that you only half trust: no shell, a kernel sandbox, masked secrets, an audit log
+#[derive(Parser)]
+#[command(name = "palisade", version, after_help = "Example:\n  palisade run -- cargo test")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a program, or a configured command, in the sandbox
+    #[command(
+        after_help = "Examples:\n  palisade run -- cargo test\n  palisade run --timeout 10m test -- --release"
+    )]
+    Run(run::Args),
+    /// Print the decision and the boundary that `run` would give, and start nothing
+    #[command(after_help = "Example:\n  palisade check -- git push")]
+    Check(run::Args),
+    /// Write a palisade.toml for this project
+    #[command(after_help = "Example:\n  palisade init && palisade run test")]
+    Init,
+    /// Show what the config asks for beyond the default sandbox, and agree to it
+    #[command(after_help = "Example:\n  palisade trust")]
+    Trust(setup::TrustArgs),
+    /// Show which protections this host can enforce, and the cure for each gap
+    #[command(after_help = "Example:\n  palisade doctor --json")]
+    Doctor(doctor::Args),
+    /// Copy standard input to standard output, masking secrets
+    #[command(after_help = "Example:\n  make deploy 2>&1 | palisade redact --secret DEPLOY_KEY")]
+    Redact(redact::RedactArgs),
+    /// Wrap untrusted text from standard input in a fence that it cannot close
+    #[command(after_help = "Example:\n  palisade fence --label ISSUE < issue.txt")]
+    Fence(redact::FenceArgs),
+    /// List or show the built-in sandbox profiles
+    #[command(subcommand, after_help = "Example:\n  palisade profile show rust")]
+    Profile(reference::ProfileCommand),
+    /// Print shell completions
+    #[command(
+        after_help = "Example:\n  palisade completions bash > ~/.local/share/bash-completion/completions/palisade"
+    )]
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    #[command(after_help = "Example:\n  palisade man | man -l -")]
+    Man,
+    /// Print the JSON Schema of palisade.toml, for editors
+    #[command(after_help = "Example:\n  palisade schema > palisade.schema.json")]
+    Schema,
+}
+
+/// The whole of the `palisade` binary. Not part of the library's interface.
+#[doc(hidden)]
+pub fn cli_main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let outcome = match Cli::try_parse_from(&arguments) {
+        Ok(cli) => dispatch(cli.command),
+        Err(error) => usage(&error, &arguments),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        print::error(&print::fallback_redactor().text(&error.to_string()));
+        FAULT
+    }))
+}
+
+/// Returns the exit code.
+fn dispatch(command: Command) -> Result<u8> {
+    match command {
+        Command::Run(args) => run::run(&args),
+        Command::Check(args) => check::check(&args),
+        Command::Init => setup::init(),
+        Command::Trust(args) => setup::trust(&args),
+        Command::Doctor(args) => doctor::doctor(&args),
+        Command::Redact(args) => redact::redact(args),
+        Command::Fence(args) => redact::fence(&args),
+        Command::Profile(command) => reference::profile(&command),
+        Command::Completions { shell } => reference::completions(shell),
+        Command::Man => reference::man(),
+        Command::Schema => print::ours(&crate::config::schema()).map(|()| 0),
+    }
+}
+
+/// Prints help, or boils clap's complaint down to one line.
+fn usage(error: &clap::Error, arguments: &[OsString]) -> Result<u8> {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        // Nobody is left to tell if the reader has gone.
+        let _ = error.print();
+        return Ok(if error.use_stderr() { FAULT } else { 0 });
+    }
+    let text = error.render().to_string();
+    let lines = text
+        .lines()
+        .map(str::trim)
+        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let lines: Vec<_> =
+        lines.filter(|line| !line.is_empty() && !line.starts_with("tip: to pass")).collect();
+    let complaint = lines.join(" ").replacen("error: ", "", 1).replace(" tip: ", "; ");
+    let verb = arguments
+        .get(1)
+        .and_then(|verb| verb.to_str())
+        .filter(|verb| Command::has_subcommand(verb));
+    let fix = match verb {
+        Some(verb @ ("run" | "check")) if error.kind() == ErrorKind::UnknownArgument => {
+            format!(
+                "a program and its own options go after `--`, as in `palisade {verb} -- cargo test --release`"
+            )
+        }
+        Some(verb) => format!("see `palisade {verb} --help`"),
+        None => "see `palisade --help`; to run a program, use `palisade run -- PROGRAM`".to_owned(),
+    };
+    Err(Error::new(format!("{complaint}; {fix}")))
+}

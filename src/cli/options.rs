@@ -1,0 +1,175 @@
+//! The options that shape a request, shared by every subcommand that starts or judges a command.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
+
+use crate::config::units::{parse_duration, parse_size};
+use crate::error::{Result, bail};
+use crate::executor::{Request, Target};
+use crate::policy::grants::{EnvGrant, Grants};
+use crate::policy::hosts::HostRule;
+use crate::policy::names::{Capability, Network, Protection, SandboxMode, Source};
+
+/// Parses a vocabulary, and lists its words in the help and the completions.
+macro_rules! one_of {
+    ($vocabulary:ty) => {
+        PossibleValuesParser::new(<$vocabulary>::NAMES).try_map(|word| word.parse::<$vocabulary>())
+    };
+}
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Config")]
+pub(super) struct ConfigOptions {
+    /// Act as if started in DIR
+    #[arg(short = 'C', long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// Read this config, not the nearest one
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Sandbox")]
+pub(super) struct Options {
+    /// Use this profile, not the detected ones
+    #[arg(long, value_name = "NAME|FILE")]
+    profile: Vec<String>,
+    /// Let the command read and execute PATH
+    #[arg(long, value_name = "PATH")]
+    read: Vec<PathBuf>,
+    /// Let the command write PATH
+    #[arg(long, value_name = "PATH")]
+    write: Vec<PathBuf>,
+    /// Make the matching workspace files unreadable
+    #[arg(long, value_name = "GLOB")]
+    hide: Vec<String>,
+    /// Show files that would be hidden, such as .env
+    #[arg(long, value_name = "GLOB")]
+    unhide: Vec<String>,
+    /// How much network; with loopback, the default, only the run's own servers can be reached
+    #[arg(long, value_name = "MODE", value_parser = one_of!(Network))]
+    net: Option<Network>,
+    /// Reach a host through the proxy, or a loopback port as plain TCP
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_host: Vec<HostRule>,
+    /// Make the package caches writable; the network is granted apart
+    #[arg(long)]
+    install: bool,
+    /// Grant a capability; git.mutate makes .git writable, apart from its hooks and config
+    #[arg(long, value_name = "NAME", value_parser = one_of!(Capability), hide_possible_values = true)]
+    capability: Vec<Capability>,
+    /// Pass a variable, or set one
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = OsStringValueParser::new().try_map(parse_variable))]
+    env: Vec<EnvGrant>,
+    /// Pass a variable and mask its value
+    #[arg(long, value_name = "NAME")]
+    secret: Vec<String>,
+    /// End the command after this long, such as 90s or 10m
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// Limit its memory, such as 2G
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_memory: Option<u64>,
+    /// Limit its processes and threads
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=4_194_304))]
+    max_procs: Option<u64>,
+    /// What a gap means: a warning (best-effort, the default) or a refusal (required)
+    #[arg(long, value_name = "MODE", value_parser = one_of!(SandboxMode))]
+    sandbox: Option<SandboxMode>,
+    /// Refuse to run unless these protections are enforced
+    #[arg(long, value_name = "P,P", value_delimiter = ',', value_parser = one_of!(Protection))]
+    require: Vec<Protection>,
+    /// Do not warn of gaps in these protections
+    #[arg(long, value_name = "P,P", value_delimiter = ',', value_parser = one_of!(Protection), hide_possible_values = true)]
+    accept_gap: Vec<Protection>,
+    /// Lift one denylist rule, by its id
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    allow_unsafe: Vec<String>,
+
+    #[command(flatten)]
+    place: ConfigOptions,
+    /// Take the config from this git revision, and trust it
+    #[arg(long, value_name = "GITREF")]
+    config_ref: Option<String>,
+    /// Let the config's grants count without `palisade trust`
+    #[arg(long)]
+    trust_config: bool,
+    /// Who asks; all but cli-flag and user-config are untrusted
+    #[arg(long, value_name = "SOURCE", value_parser = one_of!(Source))]
+    source: Option<Source>,
+    /// Use this package's commands, in a monorepo
+    #[arg(long, value_name = "NAME")]
+    package: Option<String>,
+    /// The session whose approvals count
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Append to this audit log, not the default one
+    #[arg(long, value_name = "FILE")]
+    audit_log: Option<PathBuf>,
+}
+
+fn parse_variable(text: OsString) -> Result<EnvGrant> {
+    let mut parts = text.as_bytes().splitn(2, |byte| *byte == b'=');
+    match (parts.next().map(str::from_utf8), parts.next()) {
+        (Some(Ok(name)), value) if !name.is_empty() => Ok(EnvGrant {
+            name: name.into(),
+            value: value.map(|value| OsStr::from_bytes(value).into()),
+        }),
+        _ => bail!("write NAME or NAME=VALUE"),
+    }
+}
+
+impl ConfigOptions {
+    pub(super) fn request(&self, target: Target) -> Request {
+        Request { cwd: self.cwd.clone(), config: self.config.clone(), ..Request::new(target) }
+    }
+}
+
+impl Options {
+    pub(super) fn request(&self, target: Target) -> Result<Request> {
+        // The value is not repeated: it is the secret.
+        if let Some((name, _)) = self.secret.iter().find_map(|name| name.split_once('=')) {
+            bail!(
+                "--secret takes a name, since other users can see a command line; export {name}, then pass --secret {name}"
+            );
+        }
+        let options = self.clone();
+        let grants = Grants {
+            mode: options.sandbox,
+            net: options.net,
+            profiles: options.profile,
+            read: options.read,
+            write: options.write,
+            hide: options.hide,
+            unhide: options.unhide,
+            hosts: options.allow_host,
+            env: options.env,
+            secrets: options.secret,
+            require: options.require,
+            accept_gap: options.accept_gap,
+            allow_unsafe: options.allow_unsafe,
+            capabilities: options
+                .capability
+                .into_iter()
+                .chain(options.install.then_some(Capability::PackageInstall))
+                .collect(),
+            timeout: options.timeout,
+            max_memory: options.max_memory,
+            max_procs: options.max_procs,
+        };
+        Ok(Request {
+            grants,
+            config_ref: options.config_ref,
+            trust_config: options.trust_config,
+            source: options.source,
+            package: options.package,
+            session: options.session,
+            audit_log: options.audit_log,
+            ..self.place.request(target)
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! The only ways onto Palisade's own streams. Each takes redacted text, or text that is all ours.
+
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::{env, fmt};
+
+use serde::Serialize;
+
+use crate::error::{Context, Result};
+use crate::process::{OutputStream, write_fully};
+use crate::redact::{Clean, Redacted, Redactor, Secrets};
+
+/// For messages from before a request's own redactor exists.
+pub(super) fn fallback_redactor() -> Redactor {
+    let mut secrets = Secrets::default();
+    let arguments: Vec<_> = env::args_os().collect();
+    secrets.add_environment(env::vars_os());
+    secrets.add_arguments(&arguments);
+    let named = arguments
+        .windows(2)
+        .filter(|pair| pair[0] == "--secret")
+        .filter_map(|pair| env::var_os(&pair[1]));
+    named.for_each(|value| _ = secrets.add_value(value.as_encoded_bytes()));
+    Redactor::with_defaults(secrets)
+}
+
+pub(super) fn error(text: &Redacted) {
+    line("error: ", "31", text);
+}
+
+pub(super) fn warning(text: &Redacted) {
+    line("warning: ", "33", text);
+}
+
+pub(super) fn note(text: &Redacted) {
+    line("", "", text);
+}
+
+/// One line on stderr. `text` has been redacted, in whole or in each of its parts.
+pub(super) fn line(label: &str, colour: &str, text: &dyn fmt::Display) {
+    let coloured = !label.is_empty()
+        && io::stderr().is_terminal()
+        && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && env::var_os("TERM").is_some_and(|term| term != "dumb");
+    let label = if coloured { format!("\x1b[{colour}m{label}\x1b[0m") } else { label.to_owned() };
+    // There is nowhere left to report a failure.
+    let _ = write_fully(
+        io::stderr().as_fd(),
+        format!("palisade: {label}{}\n", printable(&text.to_string())).as_bytes(),
+    );
+}
+
+/// A file name can hold a line break or a terminal escape; here it stays text.
+pub(super) fn printable(text: &str) -> String {
+    let is_plain = |c: char| {
+        !c.is_control() && !matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.chars()
+        .flat_map(|c| if is_plain(c) { vec![c] } else { c.escape_default().collect() })
+        .collect()
+}
+
+pub(super) fn stream(stream: OutputStream, clean: Clean<'_>) -> io::Result<()> {
+    match stream {
+        OutputStream::Stdout => write_fully(io::stdout().as_fd(), clean.as_bytes()),
+        OutputStream::Stderr => write_fully(io::stderr().as_fd(), clean.as_bytes()),
+    }
+}
+
+/// A reader that has left is no error.
+pub(super) fn unless_reader_left(result: io::Result<()>) -> Result<()> {
+    result
+        .or_else(
+            |cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) },
+        )
+        .context(|| "cannot write the output".into())
+}
+
+/// Text on stdout that is made of our own words and of redacted parts.
+pub(super) fn ours(text: &str) -> Result<()> {
+    let end = if text.ends_with('\n') { "" } else { "\n" };
+    unless_reader_left(write_fully(io::stdout().as_fd(), format!("{text}{end}").as_bytes()))
+}
+
+/// One line of JSON, for a value whose texts have all been redacted.
+pub(super) fn json(value: &impl Serialize) -> Result<()> {
+    ours(&encode(value)?)
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).context(|| "cannot encode the result".into())
+}

@@ -1,0 +1,113 @@
+//! `palisade redact` and `palisade fence`: filters from standard input to standard output.
+
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::options::ConfigOptions;
+use super::print;
+use crate::config::units::parse_size;
+use crate::error::{Context, Result};
+use crate::executor::{Site, Target, redactor_for};
+use crate::process::OutputStream;
+use crate::redact::Redactor;
+use crate::workspace::paths;
+
+const READ_SIZE: usize = 256 * 1024;
+const PIPE_SIZE: i32 = 1 << 20;
+/// Read beyond a fence's cap, so that a secret which straddles it is still recognized.
+const OVERREAD: u64 = 64 * 1024;
+
+#[derive(clap::Args, Default)]
+pub(super) struct RedactArgs {
+    /// Mask this variable's value too
+    #[arg(long, value_name = "NAME")]
+    secret: Vec<String>,
+    /// Mask what this regular expression matches
+    #[arg(long, value_name = "REGEX")]
+    pattern: Vec<String>,
+    /// Take patterns from a gitleaks.toml, or from a file with one a line
+    #[arg(long, value_name = "FILE")]
+    pattern_file: Vec<PathBuf>,
+    /// Mask e-mail addresses
+    #[arg(long)]
+    emails: bool,
+    /// What stands in for a secret [default: [redacted]]
+    #[arg(long, value_name = "TEXT")]
+    marker: Option<String>,
+    #[command(flatten)]
+    place: ConfigOptions,
+}
+
+#[derive(clap::Args)]
+pub(super) struct FenceArgs {
+    /// What the text is, such as ISSUE
+    #[arg(long, value_name = "NAME")]
+    label: String,
+    /// Cut the text at this size, and say so
+    #[arg(long, value_name = "SIZE", default_value = "256K", value_parser = parse_size)]
+    max_bytes: u64,
+}
+
+fn redactor(args: RedactArgs) -> Result<Redactor> {
+    let mut request = args.place.request(Target::Argv(Vec::new()));
+    request.grants.secrets = args.secret;
+    let mut site = Site::of(&request)?;
+    let settings = &mut site.config.redact;
+    settings.patterns.extend(args.pattern);
+    settings
+        .pattern_files
+        .extend(args.pattern_file.iter().map(|file| paths::absolute(file, &site.origin)));
+    settings.emails |= args.emails;
+    settings.marker = args.marker.or(settings.marker.take());
+    let (redactor, warnings) = redactor_for(&request, &site)?;
+    warnings.iter().for_each(|warning| print::warning(&redactor.text(warning)));
+    Ok(redactor)
+}
+
+pub(super) fn redact(args: RedactArgs) -> Result<u8> {
+    let (mut masker, mut buffer) = (redactor(args)?.stream(), vec![0; READ_SIZE]);
+    for pipe in [io::stdin().as_fd(), io::stdout().as_fd()] {
+        // Fewer, larger reads are faster; what is no pipe stays as it is.
+        let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(PIPE_SIZE));
+    }
+    loop {
+        let count = match nix::unistd::read(io::stdin(), &mut buffer) {
+            Err(nix::Error::EAGAIN | nix::Error::EINTR) => {
+                let _ = poll(
+                    &mut [PollFd::new(io::stdin().as_fd(), PollFlags::POLLIN)],
+                    PollTimeout::NONE,
+                );
+                continue;
+            }
+            result => result.context(|| "cannot read standard input".into())?,
+        };
+        let written = print::stream(
+            OutputStream::Stdout,
+            if count == 0 { masker.finish() } else { masker.push(&buffer[..count]) },
+        );
+        if count == 0 || written.is_err() {
+            return print::unless_reader_left(written).map(|()| 0);
+        }
+    }
+}
+
+pub(super) fn fence(args: &FenceArgs) -> Result<u8> {
+    let (redactor, mut bytes) = (redactor(RedactArgs::default())?, Vec::new());
+    let limit = args.max_bytes.saturating_add(OVERREAD);
+    io::stdin()
+        .take(limit)
+        .read_to_end(&mut bytes)
+        .context(|| "cannot read standard input".into())?;
+    let text = redactor.text(&crate::fence::strip_controls(&String::from_utf8_lossy(&bytes)));
+    // If the input was not read to its end, the cut must show even where masking has shortened the text.
+    let cap = if bytes.len() as u64 == limit {
+        args.max_bytes.min((text.as_str().len() as u64).saturating_sub(OVERREAD))
+    } else {
+        args.max_bytes
+    };
+    print::ours(&crate::fence::wrap(&args.label, &text, cap as usize)?).map(|()| 0)
+}

@@ -1,0 +1,60 @@
+//! What Palisade prints about itself: profiles, completions and the man page.
+
+use clap::CommandFactory;
+
+use super::{Cli, print};
+use crate::config::profile::{BUILT_IN, Profile};
+use crate::error::{Context, Result};
+
+#[derive(clap::Subcommand)]
+pub(super) enum ProfileCommand {
+    /// List the built-in profiles
+    #[command(after_help = "Example:\n  palisade profile list")]
+    List,
+    /// Print a profile: each grant, with its reason
+    #[command(after_help = "Example:\n  palisade profile show python > my-profile.toml")]
+    Show { name: String },
+}
+
+pub(super) fn profile(command: &ProfileCommand) -> Result<u8> {
+    let row =
+        |(name, _): &(&str, &str)| Ok(format!("{name:<11}{}\n", Profile::built_in(name)?.about));
+    let text = match command {
+        ProfileCommand::List => BUILT_IN.iter().map(row).collect::<Result<String>>()?,
+        ProfileCommand::Show { name } => Profile::source(name)?.to_owned(),
+    };
+    print::ours(&text).map(|()| 0)
+}
+
+pub(super) fn completions(shell: clap_complete::Shell) -> Result<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "palisade", &mut script);
+    print::ours(&String::from_utf8_lossy(&script)).map(|()| 0)
+}
+
+/// One page for everything: each subcommand's options follow the overview.
+pub(super) fn man() -> Result<u8> {
+    let mut command = Cli::command().disable_help_subcommand(true);
+    command.build();
+    let render = || {
+        let mut page = Vec::new();
+        clap_mangen::Man::new(command.clone()).render(&mut page)?;
+        for subcommand in command.get_subcommands() {
+            let (manual, mut body) = (clap_mangen::Man::new(subcommand.clone()), Vec::new());
+            manual.render_synopsis_section(&mut body)?;
+            manual.render_options_section(&mut body)?;
+            manual.render_extra_section(&mut body)?;
+            let body =
+                String::from_utf8_lossy(&body).replace(".SH EXTRA", ".PP").replace(".SH ", ".SS ");
+            page.extend(
+                format!(".SH \"PALISADE {}\"\n{body}", subcommand.get_name().to_uppercase())
+                    .bytes(),
+            );
+        }
+        std::io::Result::Ok(page)
+    };
+    print::ours(&String::from_utf8_lossy(
+        &render().context(|| "cannot render the man page".into())?,
+    ))
+    .map(|()| 0)
+}

@@ -1,0 +1,71 @@
+//! `palisade init` and `palisade trust`.
+
+use super::options::ConfigOptions;
+use super::print;
+use crate::config::{init, trust};
+use crate::error::{Result, bail};
+use crate::executor::{Request, Site, Target};
+
+#[derive(clap::Args)]
+pub(super) struct TrustArgs {
+    /// Only show what the config asks for
+    #[arg(long)]
+    show: bool,
+    /// Withdraw the trust in this workspace's configs
+    #[arg(long, conflicts_with = "show")]
+    revoke: bool,
+    /// Accepted for scripts: `trust` never asks
+    #[arg(short, long, hide = true)]
+    yes: bool,
+    #[command(flatten)]
+    place: ConfigOptions,
+}
+
+fn say(lines: &[String]) -> Result<u8> {
+    let redactor = print::fallback_redactor();
+    print::ours(
+        &lines
+            .iter()
+            .map(|line| print::printable(redactor.text(line).as_str()) + "\n")
+            .collect::<String>(),
+    )
+    .map(|()| 0)
+}
+
+pub(super) fn init() -> Result<u8> {
+    let site = Site::around(&Request::new(Target::Argv(Vec::new())))?;
+    if !site.has_workspace() {
+        bail!("{} is never a workspace; change to a project's directory", site.cwd.display());
+    }
+    say(&[format!("Wrote {}. Try `palisade run test`.", init::write(&site.cwd)?.display())])
+}
+
+pub(super) fn trust(args: &TrustArgs) -> Result<u8> {
+    let site = Site::of(&args.place.request(Target::Argv(Vec::new())))?;
+    if args.revoke {
+        let was_trusted = trust::revoke(&site.state.path, &site.workspace)?;
+        return say(&[if was_trusted {
+            "The trust is withdrawn."
+        } else {
+            "Nothing was trusted here."
+        }
+        .to_owned()]);
+    }
+    let Some(path) = &site.config.path else {
+        bail!("there is no config here to trust; run `palisade init`, or pass --config")
+    };
+    let asked = trust::all_widenings(&site.config, &site.workspace);
+    if asked.is_empty() {
+        return say(&[format!(
+            "{} asks for nothing beyond the default sandbox, so it needs no trust.",
+            path.display()
+        )]);
+    }
+    let mut lines = vec![format!("{} asks for:", path.display())];
+    lines.extend(asked.iter().map(|widening| format!("  {widening}")));
+    if !args.show {
+        trust::pin(&site.state.path, &site.config, &site.workspace)?;
+        lines.push("Trusted, until these grants or the commands that get them change. `palisade trust --revoke` undoes it.".into());
+    }
+    say(&lines)
+}

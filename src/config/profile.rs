@@ -1,0 +1,180 @@
+//! Sandbox profiles: what a toolchain needs, each grant with its reason.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::error::{Context, Error, Result};
+use crate::policy::names::UnknownName;
+use crate::workspace::paths;
+
+macro_rules! embedded {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../sandbox-profiles/", $name, ".toml")))),*] };
+}
+
+/// Names and texts.
+pub(crate) const BUILT_IN: [(&str, &str); 9] =
+    embedded!("base", "rust", "python", "node", "go", "jvm", "c", "git", "read-only");
+
+/// In `programs`, `launchers` and `env`, a final `*` matches anything.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct Profile {
+    #[serde(skip)]
+    pub name: String,
+    #[serde(skip)]
+    pub is_built_in: bool,
+    pub about: String,
+    /// Looked up on `PATH` and granted with their installations. Naming one selects the profile.
+    pub tools: Vec<String>,
+    pub programs: Vec<String>,
+    pub markers: Vec<String>,
+    pub launchers: Vec<String>,
+    pub read_only_workspace: bool,
+    pub env: Vec<String>,
+    pub credentials: Vec<String>,
+    pub probes: Vec<String>,
+    pub grant: Vec<Paths>,
+    pub set: Vec<Setting>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Paths {
+    pub why: String,
+    #[serde(default)]
+    pub read: Vec<String>,
+    #[serde(default)]
+    pub write: Vec<String>,
+    /// Readable, and writable during an install.
+    #[serde(default)]
+    pub cache: Vec<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Setting {
+    #[serde(rename = "why")]
+    _why: String,
+    pub when: Option<Condition>,
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Condition {
+    Installing,
+    /// The value is a path that exists.
+    Exists,
+    /// The value is a path that the command may write.
+    Writable,
+    /// The command has no `/tmp`.
+    TmpDenied,
+}
+
+impl Profile {
+    pub(crate) fn source(name: &str) -> Result<&'static str> {
+        let found = BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| *text);
+        let unknown = || UnknownName::new("profile", name, &BUILT_IN.map(|(name, _)| name));
+        found.ok_or_else(|| Error::new(format!("{}, or the path of a .toml file", unknown())))
+    }
+
+    pub(crate) fn built_in(name: &str) -> Result<Self> {
+        Ok(Self { is_built_in: true, ..Self::parse(name, Self::source(name)?.as_bytes())? })
+    }
+
+    pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
+        let text = super::read::to_text(bytes).map_err(|fault| fault.in_file(Path::new(name)))?;
+        let profile = toml::from_str(&text).map_err(|error| {
+            let line = error.span().map_or(1, |span| {
+                1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count()
+            });
+            format!("line {line}: {}", error.message())
+        });
+        Ok(Self { name: name.to_owned(), ..profile.context(|| format!("the profile {name}"))? })
+    }
+
+    /// Whether it adds anything to the default boundary.
+    pub(crate) fn widens(&self) -> bool {
+        let Self {
+            tools,
+            env,
+            grant,
+            set,
+            name: _,
+            is_built_in: _,
+            about: _,
+            programs: _,
+            markers: _,
+            launchers: _,
+            read_only_workspace: _,
+            credentials: _,
+            probes: _,
+        } = self;
+        !(tools.is_empty() && env.is_empty() && grant.is_empty() && set.is_empty())
+    }
+}
+
+pub(crate) fn is_listed(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|pattern| {
+        pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
+    })
+}
+
+/// Fills in `${NAME}`, `${NAME:-default}` and a leading `~/`. `None` if a variable without a default is unset.
+pub(crate) fn expand(
+    template: &str,
+    variable: &dyn Fn(&str) -> Option<OsString>,
+) -> Option<OsString> {
+    let mut text = OsString::new();
+    let mut rest = template;
+    if let Some(below) = template.strip_prefix('~').filter(|below| below.starts_with('/')) {
+        text.push(paths::home()?);
+        rest = below;
+    }
+    while let Some((before, after)) = rest.split_once("${") {
+        let (inside, after) = after.split_once('}')?;
+        let (name, default) =
+            inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+        text.push(before);
+        text.push(
+            variable(name)
+                .filter(|value| !value.is_empty())
+                .or_else(|| expand(default?, variable))?,
+        );
+        rest = after;
+    }
+    text.push(rest);
+    Some(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_profile_parses_and_says_what_it_is_for() {
+        for (name, _) in BUILT_IN {
+            assert!(!Profile::built_in(name).unwrap().about.is_empty(), "{name}");
+        }
+    }
+
+    #[test]
+    fn variables_fall_back_to_their_defaults() {
+        let variable = |name: &str| (name == "SET").then(|| "/a".into());
+        let expanded =
+            |template| expand(template, &variable).map(|text| text.into_string().unwrap());
+        assert_eq!(expanded("${SET:-/b}/c ${UNSET:-/b}${UNSET:-}").as_deref(), Some("/a/c /b"));
+        assert_eq!(expanded("${UNSET}/c"), None);
+    }
+
+    #[test]
+    fn a_fault_names_its_line() {
+        let error = Profile::parse("mine.toml", b"\xef\xbb\xbfabout = 'x'\r\ntool = []")
+            .unwrap_err()
+            .to_string();
+        assert!(error.contains("mine.toml: line 2: unknown field `tool`"), "{error}");
+    }
+}

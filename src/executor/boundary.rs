@@ -1,0 +1,406 @@
+//! Turns grants, profiles and findings into the real paths of a boundary.
+
+use std::ffi::OsString;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use nix::unistd::{AccessFlags, access};
+
+use super::findings::Findings;
+use super::profiles::Toolkit;
+use super::request::{Request, Target};
+use super::site::Site;
+use crate::config::{self, profile};
+use crate::error::{Context, Result, bail};
+use crate::policy::grants::Grants;
+use crate::policy::hosts::HostRule;
+use crate::policy::names::{Capability, Network};
+use crate::sandbox::{self, Access, Boundary, Grant, Hidden, Secrecy};
+use crate::store;
+use crate::workspace::git::Repository;
+use crate::workspace::paths::{self, Resolved, resolve};
+use crate::workspace::{programs, read_start};
+
+/// A script whose interpreter is a script, and so on.
+const MOST_INTERPRETERS: usize = 4;
+
+pub(super) fn build(
+    site: &Site,
+    request: &Request,
+    grants: &Grants,
+    toolkit: &Toolkit,
+    findings: &Findings,
+) -> Result<Boundary> {
+    let net = grants.net.unwrap_or_default();
+    let hosts = if net == Network::Loopback { grants.hosts.clone() } else { Vec::new() };
+    // With no host granted, the proxy is still how a refused name is learnt.
+    let wants_names =
+        grants.has(Capability::PackageInstall) || request.explain || request.fail_on_denial;
+    let mut boundary = Boundary {
+        mode: grants.mode.unwrap_or_default(),
+        workspace: site.workspace.clone(),
+        cwd: site.cwd.clone(),
+        temp: sandbox::temp_path(&site.workspace)?,
+        proxy: net == Network::Loopback && (wants_names || hosts.iter().any(HostRule::needs_proxy)),
+        net,
+        hosts,
+        max_memory: grants.max_memory,
+        max_procs: grants.max_procs,
+        observe: request.explain,
+        nests: request.nests,
+        ..Boundary::default()
+    };
+    boundary.proxy &= boundary.mode != crate::policy::names::SandboxMode::Off;
+    let mut draft = Draft { boundary, site };
+    draft.grant_workspace(toolkit);
+    draft.grant_named(grants)?;
+    draft.grant_profiles(toolkit, grants.has(Capability::PackageInstall), findings);
+    draft.grant_programs(toolkit, request);
+    draft.hide(toolkit, findings);
+    draft.protect(request, grants, findings);
+    Ok(draft.boundary)
+}
+
+/// The directory where this workspace's tools keep their caches, if it can be made.
+pub(super) fn private_cache(site: &Site) -> Option<PathBuf> {
+    let base = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|base| base.is_absolute());
+    let cache = base
+        .or_else(|| Some(site.home.as_ref()?.join(".cache")))?
+        .join("palisade")
+        .join(store::workspace_key(&site.workspace));
+    let is_usable = || access(&cache, AccessFlags::W_OK).is_ok();
+    (is_usable()
+        || (fs::DirBuilder::new().recursive(true).mode(0o700).create(&cache).is_ok()
+            && is_usable()))
+    .then_some(cache)
+}
+
+/// A profile's path on this machine.
+pub(super) fn expand_path(template: &str) -> Option<PathBuf> {
+    profile::expand(template, &|name| env::var_os(name))
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+}
+
+struct Draft<'a> {
+    boundary: Boundary,
+    site: &'a Site,
+}
+
+impl Draft<'_> {
+    fn add(
+        &mut self,
+        found: Resolved,
+        access: Access,
+        explicit: bool,
+        why: &str,
+    ) -> std::io::Result<()> {
+        let kind = fs::metadata(&found.real)?.file_type();
+        self.boundary.links.extend(found.links);
+        let covered =
+            !explicit && self.boundary.grants_over(&found.real).any(|grant| grant.access >= access);
+        if !covered {
+            self.boundary.grants.push(Grant {
+                path: found.real,
+                access,
+                kind,
+                explicit,
+                why: why.to_owned(),
+            });
+        }
+        Ok(())
+    }
+
+    /// Grants what Palisade found by itself, if it exists. Never the home directory or the workspace's
+    /// surroundings by accident, and nothing through a link that a command could have planted.
+    fn offer(&mut self, path: &Path, access: Access, why: &str) -> bool {
+        let Some(found) = path.exists().then(|| resolve(path).ok()).flatten() else { return false };
+        let is_system = found.real.components().count() == 2
+            && !found.real.starts_with("/home")
+            && !found.real.starts_with("/tmp");
+        let surrounds =
+            |inner: &Path| inner.starts_with(&found.real) && (!is_system || inner == found.real);
+        let is_wide = found.real.parent().is_none()
+            || self.site.home.as_deref().is_some_and(surrounds)
+            || surrounds(&self.site.workspace);
+        !is_wide
+            && !found.escapes_through_link_in(&self.site.workspace)
+            && self.add(found, access, false, why).is_ok()
+    }
+
+    fn grant_workspace(&mut self, toolkit: &Toolkit) {
+        let access = if toolkit.profiles.iter().any(|profile| profile.read_only_workspace) {
+            Access::Read
+        } else {
+            Access::Write
+        };
+        // This fails only where there is no workspace.
+        let _ = self.add(
+            Resolved { real: self.site.workspace.clone(), links: Vec::new() },
+            access,
+            false,
+            "the workspace",
+        );
+        // The shell may know the directory by another name, and so may the arguments.
+        let spelling = env::var_os("PWD")
+            .and_then(|pwd| resolve(pwd.as_ref()).ok())
+            .filter(|found| found.real == self.site.cwd);
+        self.boundary.links.extend(spelling.into_iter().flat_map(|found| found.links));
+        if let Some(cache) = private_cache(self.site) {
+            self.offer(&cache, Access::Write, "this workspace's private cache");
+        }
+        if let Some(repository) = &self.site.repository {
+            self.offer(&repository.common_dir, Access::Read, "the repository");
+            self.offer(&repository.root.join(".git"), Access::Read, "the repository");
+        }
+    }
+
+    fn grant_named(&mut self, grants: &Grants) -> Result<()> {
+        let reads = grants.read.iter().map(|path| (path, Access::Read, "--read"));
+        for (path, access, flag) in
+            reads.chain(grants.write.iter().map(|path| (path, Access::Write, "--write")))
+        {
+            let attempt = || format!("{flag} {}", path.display());
+            let found = resolve(path).context(attempt)?;
+            if found.escapes_through_link_in(&self.site.workspace) {
+                bail!(
+                    "{} leaves the workspace through a link, which a command could have planted; if you mean {}, name that",
+                    attempt(),
+                    found.real.display()
+                );
+            }
+            // What does not exist yet inside a grant needs none of its own.
+            let is_covered = self.boundary.granted(&found.real) >= Some(access);
+            match self.add(found, access, true, "named by the operator") {
+                Err(cause) if !is_covered => bail!(
+                    "{}: {cause}; create it first, or grant the directory above it",
+                    attempt()
+                ),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn grant_profiles(&mut self, toolkit: &Toolkit, installing: bool, findings: &Findings) {
+        for grant in toolkit.profiles.iter().flat_map(|profile| &profile.grant) {
+            let cached = if installing { Access::Write } else { Access::Read };
+            for cache in grant
+                .cache
+                .iter()
+                .filter(|_| installing)
+                .filter_map(|template| expand_path(template))
+            {
+                // If it cannot be made, the install fails with its own tool's message.
+                let _ = fs::create_dir_all(cache);
+            }
+            for (templates, access) in
+                [(&grant.read, Access::Read), (&grant.write, Access::Write), (&grant.cache, cached)]
+            {
+                for path in templates.iter().filter_map(|template| expand_path(template)) {
+                    self.offer(&path, access, &grant.why);
+                }
+            }
+        }
+        for file in &findings.git.files {
+            self.offer(file, Access::Read, "the user's git settings");
+        }
+    }
+
+    fn grant_programs(&mut self, toolkit: &Toolkit, request: &Request) {
+        for directory in &toolkit.path.0 {
+            self.offer(directory, Access::Read, "on PATH");
+        }
+        // A path in a config is the repository's word, and grants nothing.
+        let typed = match &request.target {
+            Target::Argv(argv) if request.stated_source().is_trusted() => {
+                argv.first().filter(|first| first.as_encoded_bytes().contains(&b'/'))
+            }
+            _ => None,
+        };
+        let typed = typed
+            .map(|first| self.site.cwd.join(first))
+            .filter(|path| access(path, AccessFlags::X_OK).is_ok() && path.is_file());
+        for program in toolkit.programs.iter().cloned().chain(typed) {
+            let chain = std::iter::successors(Some(program), |program| {
+                self.grant_program(program, toolkit)
+            });
+            chain.take(MOST_INTERPRETERS).for_each(drop);
+        }
+    }
+
+    /// Returns its interpreter, if it is a script.
+    fn grant_program(&mut self, program: &Path, toolkit: &Toolkit) -> Option<PathBuf> {
+        let found =
+            resolve(program).ok().filter(|_| !programs::touches(program, &self.site.workspace))?;
+        // A link counts as well: a virtual environment's `python` is one.
+        for file in found
+            .links
+            .iter()
+            .map(|(place, _)| place)
+            .filter(|place| place.is_file())
+            .chain([&found.real])
+        {
+            let installed = programs::installation(file);
+            if self.boundary.granted(installed).is_none() && !installed.is_symlink() {
+                self.offer(installed, Access::Read, "a program's installation");
+            }
+        }
+        self.offer(program, Access::Read, "a program");
+        let start = read_start(&found.real, 256)?;
+        let mut words = programs::interpreter(&start).map(Path::new);
+        match words.next()? {
+            launcher if launcher.ends_with("env") => toolkit
+                .path
+                .find_installed(words.find(|word| !word.starts_with("-S"))?, &self.site.workspace),
+            interpreter => Some(interpreter.to_owned()).filter(|path| path.is_absolute()),
+        }
+    }
+
+    fn hide(&mut self, toolkit: &Toolkit, findings: &Findings) {
+        let credentials = toolkit
+            .profiles
+            .iter()
+            .flat_map(|profile| &profile.credentials)
+            .filter_map(|template| expand_path(template));
+        // What this user cannot read anyway needs no mask.
+        let credentials = credentials.filter(|path| access(path, AccessFlags::R_OK).is_ok());
+        let credentials = credentials.map(|path| {
+            (if path.starts_with("/etc") { Secrecy::System } else { Secrecy::Credential }, path)
+        });
+        let in_system_tree = |home: &&PathBuf| {
+            self.boundary.granted(home).is_some()
+                && !self.boundary.grants_over(home).any(|grant| grant.explicit)
+        };
+        let home = self
+            .site
+            .home
+            .iter()
+            .filter(in_system_tree)
+            .map(|home| (Secrecy::System, home.clone()));
+        let found =
+            findings.secret_files.iter().map(|(path, secrecy)| (secrecy.clone(), path.clone()));
+        for (secrecy, path) in credentials.chain(home).chain(found).collect::<Vec<_>>() {
+            let Ok(Resolved { real, .. }) = resolve(&path) else { continue };
+            let is_default = !matches!(secrecy, Secrecy::Pattern(_));
+            let is_named = is_default
+                && self.boundary.grants.iter().any(|grant| grant.explicit && grant.path == real);
+            let is_lifted = is_named
+                || [&path, &real].iter().any(|path| findings.unhide.matching(path).is_some());
+            let Ok(metadata) = real.metadata() else { continue };
+            // A planted `.env` link must not be able to hide a tool, or the workspace itself.
+            let misleads = path.starts_with(&self.site.workspace)
+                && real != path
+                && (metadata.is_dir() || !real.starts_with(&self.site.workspace));
+            if !is_lifted
+                && !misleads
+                && self.boundary.granted(&real).is_some()
+                && self.boundary.hiding(&real).is_none()
+            {
+                self.boundary.hidden.push(Hidden {
+                    path: real,
+                    is_dir: metadata.is_dir(),
+                    secrecy,
+                });
+            }
+        }
+    }
+
+    fn protect(&mut self, request: &Request, grants: &Grants, findings: &Findings) {
+        let site = self.site;
+        let top = site.repository.as_ref().map_or(&site.workspace, |repository| &repository.root);
+        let directories: Vec<_> =
+            site.origin.ancestors().take_while(|directory| directory.starts_with(top)).collect();
+        let configs = directories
+            .iter()
+            .flat_map(|directory| config::CANDIDATES.iter().map(|name| directory.join(name)));
+        let profiles =
+            grants.profiles.iter().filter(|name| name.starts_with('/')).map(PathBuf::from);
+        let mut watched: Vec<_> = configs
+            .chain(site.config.path.clone())
+            .chain(site.config.redact.pattern_files.clone())
+            .chain(profiles)
+            .collect();
+        let mut protected: Vec<_> =
+            watched.iter().chain(&request.protect).chain(&findings.controls).cloned().collect();
+        watched.extend(findings.controls.iter().filter(|path| !path.is_dir()).cloned());
+        let nested = findings
+            .controls
+            .iter()
+            .filter(|path| path.ends_with(".git"))
+            .filter_map(|entry| Repository::at(entry.parent()?));
+        watched.extend(
+            site.repository
+                .iter()
+                .cloned()
+                .chain(nested)
+                .flat_map(|repository| repository.controls()),
+        );
+
+        match &site.repository {
+            Some(repository) => {
+                let named = self.boundary.grants.iter().any(|grant| {
+                    grant.explicit
+                        && grant.access == Access::Write
+                        && grant.path == repository.common_dir
+                });
+                if named || grants.has(Capability::GitMutate) {
+                    self.offer(&repository.common_dir, Access::Write, "git.mutate");
+                    // Otherwise the command could create it.
+                    let _ = fs::create_dir(repository.common_dir.join("hooks"));
+                    protected.retain(|path| *path != repository.common_dir);
+                    protected.extend(repository.controls());
+                } else {
+                    protected.push(repository.common_dir.clone());
+                }
+                let hooks =
+                    repository.config().into_iter().rfind(|entry| entry.key == "core.hookspath");
+                let hooks = hooks
+                    .map(|entry| paths::absolute(entry.value.as_ref(), &repository.root))
+                    .filter(|hooks| !repository.root.starts_with(hooks));
+                protected.extend(hooks.clone());
+                watched.extend(hooks);
+            }
+            None => watched.push(site.workspace.join(".git")),
+        }
+        if self.boundary.holds_writable_file(&site.state.path) {
+            protected.push(site.state.path.clone());
+            watched.push(site.state.path.join("trust"));
+        }
+        protected.iter().for_each(|path| protect(&mut self.boundary, path));
+        watched.retain(|path| self.boundary.holds_writable_file(path));
+        watched.sort();
+        watched.dedup();
+        self.boundary.watched = watched;
+    }
+}
+
+/// Protects a file that the command can see, and the links on the way to it.
+pub(super) fn protect(boundary: &mut Boundary, path: &Path) {
+    let Some(found) = path.symlink_metadata().ok().and_then(|_| resolve(path).ok()) else { return };
+    let links = found
+        .links
+        .into_iter()
+        .map(|(place, _)| place)
+        .filter(|place| boundary.holds_writable_file(place));
+    let file = Some(found.real).filter(|real| {
+        real.exists() && boundary.granted(real).is_some() && !boundary.workspace.starts_with(real)
+    });
+    for path in links.chain(file).collect::<Vec<_>>() {
+        if !boundary.protected.contains(&path) && boundary.hiding(&path).is_none() {
+            boundary.protected.push(path);
+        }
+    }
+}
+
+/// The variables that profiles may use beside the environment's.
+pub(super) fn variable(name: &str, site: &Site, boundary: &Boundary) -> Option<OsString> {
+    match name {
+        "PALISADE_TEMP" => Some(boundary.temp.clone().into()),
+        "PALISADE_CACHE" => {
+            Some(private_cache(site).unwrap_or_else(|| boundary.temp.clone()).into())
+        }
+        _ => env::var_os(name),
+    }
+}

@@ -1,0 +1,122 @@
+//! What a caller asks for, as it was typed.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Description;
+use crate::policy::grants::Grants;
+use crate::policy::names::{Capability, Source};
+use crate::policy::syntax::quote;
+use crate::process::Wiring;
+use crate::redact::Redacted;
+
+const DEFAULT_TAIL: usize = 64 * 1024;
+
+#[derive(Debug, Clone)]
+pub(crate) enum Target {
+    Argv(Vec<OsString>),
+    /// A configured command, and the arguments to append.
+    Named(String, Vec<OsString>),
+    /// A `run` string.
+    Text(String),
+}
+
+/// What Palisade has to say around a run.
+pub(crate) enum Event<'a> {
+    Warning(&'a Redacted),
+    Note(&'a Redacted),
+    /// The sandbox is built, and the command is about to start.
+    Starting(&'a dyn Fn() -> Description),
+}
+
+/// A command, and the sandbox that it should get.
+#[derive(Clone)]
+pub struct Request {
+    pub(crate) target: Target,
+    pub(crate) cwd: Option<PathBuf>,
+    pub(crate) source: Option<Source>,
+    /// What the audit log records the run as.
+    pub(crate) capability: Capability,
+    /// Relative paths start at the current directory.
+    pub(crate) grants: Grants,
+    pub(crate) config: Option<PathBuf>,
+    pub(crate) config_ref: Option<String>,
+    pub(crate) trust_config: bool,
+    pub(crate) package: Option<String>,
+    /// Whose approvals count.
+    pub(crate) session: Option<String>,
+    pub(crate) audit_log: Option<PathBuf>,
+    /// More files that the command must not change.
+    pub(crate) protect: Vec<PathBuf>,
+    pub(crate) explain: bool,
+    pub(crate) fail_on_denial: bool,
+    /// The command builds a sandbox of its own.
+    pub(crate) nests: bool,
+    pub(crate) wiring: Wiring,
+    pub(crate) listener: Option<Arc<dyn Fn(Event<'_>) + Send + Sync>>,
+}
+
+impl Request {
+    pub(crate) fn new(target: Target) -> Self {
+        Self {
+            target,
+            cwd: None,
+            source: None,
+            capability: Capability::CommandExecute,
+            grants: Grants::default(),
+            config: None,
+            config_ref: None,
+            trust_config: false,
+            package: None,
+            session: None,
+            audit_log: None,
+            protect: Vec::new(),
+            explain: false,
+            fail_on_denial: false,
+            nests: false,
+            wiring: Wiring { tail: DEFAULT_TAIL, ..Wiring::default() },
+            listener: None,
+        }
+    }
+
+    pub(crate) fn stated_source(&self) -> Source {
+        self.source.unwrap_or(if matches!(self.target, Target::Argv(_)) {
+            Source::CliFlag
+        } else {
+            Source::UserConfig
+        })
+    }
+
+    pub(super) fn tell(&self, event: Event<'_>) {
+        if let Some(listener) = &self.listener {
+            listener(event);
+        }
+    }
+}
+
+impl Target {
+    /// The words that the caller typed, among which a secret may be.
+    pub(super) fn words(&self) -> Vec<OsString> {
+        match self {
+            Self::Argv(argv) => argv.clone(),
+            Self::Named(name, appended) => {
+                [name.into()].into_iter().chain(appended.iter().cloned()).collect()
+            }
+            Self::Text(text) => words_of(text),
+        }
+    }
+
+    pub(super) fn text(&self) -> String {
+        if let Self::Text(text) = self { text.clone() } else { quote(&self.words()) }
+    }
+}
+
+/// Also for a string that is no valid command: it is logged all the same.
+pub(super) fn words_of(text: &str) -> Vec<OsString> {
+    shlex::split(text)
+        .unwrap_or_else(|| text.split_whitespace().map(String::from).collect())
+        .into_iter()
+        .map(OsString::from)
+        .collect()
+}

@@ -1,0 +1,112 @@
+//! Where a request is made: the directory, the workspace, the repository and the config.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use super::git::Revision;
+use super::request::{Request, Target};
+use crate::config::{self, Config};
+use crate::error::{Context, Result, bail};
+use crate::store::{self, StateDir};
+use crate::workspace::git::{self, Repository};
+use crate::workspace::paths;
+
+/// Stands for the workspace where there is none: nothing lies in it.
+const NOWHERE: &str = "/proc/no-workspace";
+
+/// All paths are real.
+pub(crate) struct Site {
+    /// Where the request was made, and its relative paths start.
+    pub origin: PathBuf,
+    /// Where the command starts.
+    pub cwd: PathBuf,
+    pub workspace: PathBuf,
+    pub home: Option<PathBuf>,
+    pub repository: Option<Repository>,
+    pub state: StateDir,
+    pub config: Config,
+    /// Where the config came from, with `--config-ref`.
+    pub(super) revision: Option<Revision>,
+}
+
+impl Site {
+    /// The place alone: no config is read.
+    pub(crate) fn around(request: &Request) -> Result<Self> {
+        let cwd = match &request.cwd {
+            Some(cwd) => {
+                fs::canonicalize(cwd).context(|| format!("cannot run in {}", cwd.display()))?
+            }
+            None => env::current_dir()
+                .context(|| "the current directory is gone; change to another".into())?,
+        };
+        Self::without_config(cwd)
+    }
+
+    pub(crate) fn of(request: &Request) -> Result<Self> {
+        let mut site = Self::around(request)?;
+        let root = site.repository.as_ref().map(|repository| repository.root.clone());
+        let root = root.as_deref().or_else(|| git::root_above(&site.cwd));
+        let explicit = request.config.as_deref();
+        let found = if let Some(name) = &request.config_ref {
+            let Some(root) = root else {
+                bail!("--config-ref needs a git repository, and {} is in none", site.cwd.display())
+            };
+            let revision = Revision::open(root, name)?;
+            let found = revision.config(&site.cwd, explicit)?;
+            site.revision = Some(revision);
+            found
+        } else {
+            let located = config::locate(&site.cwd, root, explicit)?;
+            located
+                .map(|located| config::load(&located).map(|config| (located.workspace, config)))
+                .transpose()?
+        };
+        if let Some(found) = found {
+            (site.workspace, site.config) = found;
+            // A configured command starts in its workspace, wherever it was called from.
+            if matches!(request.target, Target::Named(..)) {
+                site.cwd.clone_from(&site.workspace);
+            }
+        }
+        Ok(site)
+    }
+
+    pub(super) fn without_config(cwd: PathBuf) -> Result<Self> {
+        if !cwd.is_dir() {
+            bail!("cannot run in {}: it is not a directory", cwd.display());
+        }
+        let home = paths::home().map(|home| fs::canonicalize(&home).unwrap_or(home));
+        let is_project = |dir: &&Path| {
+            dir.parent().is_some() && !home.as_ref().is_some_and(|home| home.starts_with(dir))
+        };
+        let root = git::root_above(&cwd).filter(is_project);
+        let workspace =
+            root.or(Some(&*cwd).filter(is_project)).unwrap_or(NOWHERE.as_ref()).to_owned();
+        let repository = root.and_then(Repository::at);
+        let mut state = store::state_dir()?;
+        state.path = fs::canonicalize(&state.path).unwrap_or(state.path);
+        Ok(Self {
+            origin: cwd.clone(),
+            cwd,
+            workspace,
+            home,
+            repository,
+            state,
+            config: Config::default(),
+            revision: None,
+        })
+    }
+
+    pub(crate) fn has_workspace(&self) -> bool {
+        self.workspace != Path::new(NOWHERE)
+    }
+
+    /// A file that belongs to the policy: with `--config-ref`, the checkout has no say in it.
+    pub(super) fn policy_file(&self, path: &Path) -> Result<Vec<u8>> {
+        let bytes = match &self.revision {
+            Some(revision) if revision.covers(path) => revision.file(path)?,
+            _ => crate::workspace::read_start(path, config::MAX_BYTES as u64),
+        };
+        bytes.ok_or("there is no such file").context(|| format!("cannot read {}", path.display()))
+    }
+}

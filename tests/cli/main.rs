@@ -1,0 +1,4 @@
+//! Tests of the real binary. Each file is one subject; `support` builds the scenes that they run in.
+
+mod files;
+mod support;

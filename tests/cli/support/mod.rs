@@ -1,0 +1,56 @@
+//! Throwaway homes and workspaces, simulated hosts, and ways to run things in them.
+
+mod host;
+mod launch;
+mod scene;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use host::{Host, Landlock, Namespaces};
+pub use launch::{Launch, Ran};
+pub use scene::{Scene, User, on_both_hosts, on_every_scene};
+
+/// Debian's, which every user can run.
+pub const PYTHON: &str = "/usr/bin/python3";
+
+/// Says why a test cannot run here. In CI that is a failure.
+pub fn cannot_run(why: &str) {
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "this test must run in CI, but {why}");
+    eprintln!("skipped: {why}");
+}
+
+/// Something that `tests/tools.sh` has fetched, or else the reason for a skip.
+pub fn tool(name: &str) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools").join(name);
+    if !path.exists() {
+        cannot_run(&format!("{} is missing; `make test` fetches it", path.display()));
+    }
+    path.exists().then_some(path)
+}
+
+/// Letters and digits that appear nowhere else.
+pub fn made_up(length: usize) -> String {
+    std::iter::repeat_with(fastrand::alphanumeric).take(length).collect()
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// The processes whose command line holds `marker`.
+pub fn processes_with(marker: &str) -> Vec<i32> {
+    let pids = std::fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let has_marker = |pid: &i32| {
+        std::fs::read(format!("/proc/{pid}/cmdline"))
+            .is_ok_and(|line| String::from_utf8_lossy(&line).contains(marker))
+    };
+    pids.filter(has_marker).collect()
+}
