@@ -53,6 +53,8 @@ pub(crate) struct History {
     pub runs: Vec<Run>,
     /// Lines left out: damaged, or from a newer Palisade.
     pub unreadable: u64,
+    /// Runs that matched, but are not among the latest.
+    pub omitted: usize,
 }
 
 /// The runs in `logs` that `keep` accepts; with `last`, only that many of the latest.
@@ -64,9 +66,10 @@ pub(crate) fn history(
     let mut history = History::default();
     let mut open = HashMap::<String, Run>::new();
     let limit = last.unwrap_or(usize::MAX);
-    let trim = |runs: &mut Vec<Run>| {
+    let mut omitted = 0;
+    let mut trim = |runs: &mut Vec<Run>| {
         runs.sort_by(|a, b| a.at.cmp(&b.at));
-        runs.drain(..runs.len().saturating_sub(limit));
+        omitted += runs.drain(..runs.len().saturating_sub(limit)).count();
     };
     for log in logs {
         for_each_line(log.as_ref(), |line| {
@@ -87,7 +90,7 @@ pub(crate) fn history(
         history.runs.extend(open.drain().map(|(_, run)| run).filter(&keep));
     }
     trim(&mut history.runs);
-    Ok(history)
+    Ok(History { omitted, ..history })
 }
 
 impl Run {

@@ -1,6 +1,58 @@
-//! Reports for CI systems: GitHub's summary, outputs and annotations, and JUnit XML.
+//! Reports for CI systems: GitHub's summary, outputs and annotations, JUnit XML, a closing table.
 
+mod github;
 mod inert;
+mod junit;
 pub(crate) mod text;
 
+pub(crate) use github::{GitHub, annotations, is_github};
 pub(crate) use inert::{Inert, inert, inert_json};
+pub(crate) use junit::junit;
+
+use crate::executor::RunResult;
+use crate::policy::outcome::Status;
+
+/// One command of a job.
+pub(crate) struct Entry {
+    /// Redacted.
+    pub name: String,
+    /// `None` if an earlier command stopped the job.
+    pub result: Option<RunResult>,
+}
+
+impl Entry {
+    fn cells(&self) -> [String; 3] {
+        let result = self.result.as_ref();
+        [
+            result.map_or("not run", |result| result.status.as_str()).into(),
+            text::or_dash(result.map(RunResult::process_exit_code)),
+            text::or_dash(result.map(|result| text::duration(result.duration_ms))),
+        ]
+    }
+}
+
+fn results(entries: &[Entry]) -> impl DoubleEndedIterator<Item = &RunResult> {
+    entries.iter().filter_map(|entry| entry.result.as_ref())
+}
+
+/// Why a command was refused or could not start.
+fn complaint(result: &RunResult) -> Option<&str> {
+    result.blocked_reason.as_deref().or(result.error.as_deref())
+}
+
+/// The result that speaks for the job: a cancelled one, else the first failure, else the last.
+pub(crate) fn deciding(entries: &[Entry]) -> Option<&RunResult> {
+    results(entries)
+        .find(|result| result.status == Status::Cancelled)
+        .or_else(|| results(entries).find(|result| result.process_exit_code() != 0))
+        .or_else(|| results(entries).next_back())
+}
+
+pub(crate) fn closing_table(entries: &[Entry]) -> String {
+    let mut rows = vec![["COMMAND", "STATUS", "EXIT", "TIME"].map(String::from)];
+    rows.extend(entries.iter().map(|entry| {
+        let [status, exit, time] = entry.cells();
+        [text::line(&entry.name, 60), status, exit, time]
+    }));
+    text::table(&rows)
+}

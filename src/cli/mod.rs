@@ -1,8 +1,11 @@
 //! Arguments, and what people read. No decisions.
 
+mod audit;
 mod check;
 mod denials;
 mod doctor;
+mod evidence;
+mod job;
 mod options;
 mod print;
 mod redact;
@@ -40,6 +43,12 @@ enum Command {
     /// Print the decision and the boundary that `run` would give, and start nothing
     #[command(after_help = "Example:\n  palisade check -- git push")]
     Check(run::Args),
+    /// List the runs in the audit log, or verify its chain
+    #[command(after_help = "Example:\n  palisade audit show --status blocked --since 2h")]
+    Audit(audit::Audit),
+    /// Say whether the recorded checks passed on the files as they are now
+    #[command(after_help = "Example:\n  palisade run --evidence test && palisade evidence")]
+    Evidence(evidence::Evidence),
     /// Write a palisade.toml for this project
     #[command(after_help = "Example:\n  palisade init && palisade run test")]
     Init,
@@ -90,6 +99,8 @@ fn dispatch(command: Command) -> Result<u8> {
     match command {
         Command::Run(args) => run::run(&args),
         Command::Check(args) => check::check(&args),
+        Command::Audit(args) => audit::audit(args),
+        Command::Evidence(args) => evidence::evidence(args),
         Command::Init => setup::init(),
         Command::Trust(args) => setup::trust(&args),
         Command::Doctor(args) => doctor::doctor(&args),

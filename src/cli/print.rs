@@ -2,13 +2,19 @@
 
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::{env, fmt};
 
 use serde::Serialize;
 
+use crate::ci::{self, Inert};
 use crate::error::{Context, Result};
 use crate::process::{OutputStream, write_fully};
 use crate::redact::{Clean, Redacted, Redactor, Secrets};
+
+/// On GitHub's runner, one filter for each of a command's streams.
+static FILTERS: LazyLock<Option<[Mutex<Inert>; 2]>> =
+    LazyLock::new(|| ci::is_github().then(Default::default));
 
 /// For messages from before a request's own redactor exists.
 pub(super) fn fallback_redactor() -> Redactor {
@@ -46,7 +52,7 @@ pub(super) fn line(label: &str, colour: &str, text: &dyn fmt::Display) {
     // There is nowhere left to report a failure.
     let _ = write_fully(
         io::stderr().as_fd(),
-        format!("palisade: {label}{}\n", printable(&text.to_string())).as_bytes(),
+        harmless(format!("palisade: {label}{}\n", printable(&text.to_string()))).as_bytes(),
     );
 }
 
@@ -60,10 +66,42 @@ pub(super) fn printable(text: &str) -> String {
         .collect()
 }
 
+/// `text`, without what GitHub's runner would take for a command.
+pub(super) fn harmless(text: String) -> String {
+    if FILTERS.is_some() { ci::inert(&text) } else { text }
+}
+
 pub(super) fn stream(stream: OutputStream, clean: Clean<'_>) -> io::Result<()> {
+    write_to(stream, clean.as_bytes())
+}
+
+/// Like [`stream`], for a command's output, which may not steer GitHub's runner.
+pub(super) fn command_output(stream: OutputStream, clean: Clean<'_>) -> io::Result<()> {
+    let filtered = with_filter(stream, |filter| filter.push(clean.as_bytes()));
+    write_to(stream, filtered.as_deref().unwrap_or(clean.as_bytes()))
+}
+
+pub(super) fn end_command_output() {
+    for stream in [OutputStream::Stdout, OutputStream::Stderr] {
+        let ending = with_filter(stream, |filter| std::mem::take(filter).finish());
+        let _ = write_to(stream, ending.unwrap_or_default());
+    }
+}
+
+/// Palisade's own workflow commands. The runner reads both streams, and this one holds no data.
+pub(super) fn annotations(commands: &str) {
+    let _ = write_to(OutputStream::Stderr, commands.as_bytes());
+}
+
+fn with_filter<T>(stream: OutputStream, act: impl FnOnce(&mut Inert) -> T) -> Option<T> {
+    let filter = &FILTERS.as_ref()?[stream as usize];
+    Some(act(&mut filter.lock().unwrap_or_else(PoisonError::into_inner)))
+}
+
+fn write_to(stream: OutputStream, bytes: &[u8]) -> io::Result<()> {
     match stream {
-        OutputStream::Stdout => write_fully(io::stdout().as_fd(), clean.as_bytes()),
-        OutputStream::Stderr => write_fully(io::stderr().as_fd(), clean.as_bytes()),
+        OutputStream::Stdout => write_fully(io::stdout().as_fd(), bytes),
+        OutputStream::Stderr => write_fully(io::stderr().as_fd(), bytes),
     }
 }
 
@@ -88,5 +126,6 @@ pub(super) fn json(value: &impl Serialize) -> Result<()> {
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).context(|| "cannot encode the result".into())
+    let json = serde_json::to_string(value).context(|| "cannot encode the result".into())?;
+    Ok(if FILTERS.is_some() { ci::inert_json(&json) } else { json })
 }

@@ -5,18 +5,21 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tokio::sync::mpsc::UnboundedReceiver;
+
 use super::options::Options;
-use super::{check, denials, print, signals};
+use super::{check, denials, job, print, signals};
+use crate::ci::{self, Entry};
 use crate::error::{Result, bail};
 use crate::executor::{self, Event, Request, RunResult, Site, Target};
 use crate::policy::outcome::Status;
-use crate::process::Input;
+use crate::process::{Control, Input};
 use crate::store::OutputFile;
 use crate::workspace::paths;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A command from the config
+    /// A command from the config, or several to run in turn
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// The program and its arguments; after a NAME, arguments to append to it
@@ -39,6 +42,8 @@ pub(super) struct Args {
     verbose: bool,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    job: job::Args,
 }
 
 impl Args {
@@ -49,8 +54,19 @@ impl Args {
             ),
             [] => Target::Argv(self.words.clone()),
             [name] => Target::Named(name.clone(), self.words.clone()),
-            several => bail!("a program goes after `--`: palisade run -- {}", several.join(" ")),
+            several => bail!(
+                "give one NAME here; a program goes after `--`: palisade run -- {}",
+                several.join(" ")
+            ),
         };
+        self.request_for(target)
+    }
+
+    fn is_several(&self) -> bool {
+        self.job.all || (self.names.len() > 1 && self.words.is_empty())
+    }
+
+    fn request_for(&self, target: Target) -> Result<Request> {
         Ok(Request {
             explain: self.explain,
             fail_on_denial: self.fail_on_denial,
@@ -60,26 +76,77 @@ impl Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<u8> {
-    let mut request = args.request()?;
+    let mut request = match args.is_several() {
+        true => args.request_for(Target::Named(
+            args.names.first().map_or("--all", |name| name).into(),
+            Vec::new(),
+        ))?,
+        false => args.request()?,
+    };
     request.wiring.input = Input::Inherit;
     if !args.json {
-        request.wiring.sink = Some(Arc::new(print::stream));
+        request.wiring.sink = Some(Arc::new(print::command_output));
         request.wiring.attached = true;
     }
     let verbose = args.verbose;
     request.listener = Some(Arc::new(move |event| tell(&event, verbose)));
     let result_file = args.result.as_ref().map(|path| open_output(path, &request)).transpose()?;
+    let reports = job::Reports::open(&args.job, args.result.as_ref(), &mut request)?;
 
-    let result =
-        signals::with_controls(async |mut controls| executor::run(&request, &mut controls).await)?;
-    closing_words(&result, args);
+    let requests = match args.is_several() {
+        true => job::several(&request, &args.names),
+        false => Ok(vec![request.clone()]),
+    };
+    let entries = match requests {
+        Ok(requests) => {
+            signals::with_controls(async |controls| in_turn(&requests, args, controls).await)?
+        }
+        Err(error) => vec![conclude(&request, RunResult::unusable(&request, &error), args)],
+    };
+    if entries.len() > 1 {
+        ci::closing_table(&entries).lines().for_each(|row| print::line("", "", &row));
+    }
+    let reported = reports.write(&entries);
+    let results: Vec<_> = entries.iter().filter_map(|entry| entry.result.as_ref()).collect();
+    let json =
+        || if args.is_several() { print::encode(&results) } else { print::encode(&results[0]) };
     if let Some(file) = result_file {
-        file.write((print::encode(&result)? + "\n").as_bytes())?;
+        file.write((json()? + "\n").as_bytes())?;
     }
     if args.json {
-        print::json(&result)?;
+        print::ours(&json()?)?;
     }
-    Ok(result.process_exit_code())
+    reported.map(|()| ci::deciding(&entries).map_or(super::FAULT, RunResult::process_exit_code))
+}
+
+async fn in_turn(
+    requests: &[Request],
+    args: &Args,
+    mut controls: UnboundedReceiver<Control>,
+) -> Vec<Entry> {
+    let (mut entries, mut goes_on) = (Vec::new(), true);
+    for request in requests {
+        let name = job::name(request).unwrap_or_default().to_owned();
+        if !goes_on {
+            entries.push(Entry { name, result: None });
+            continue;
+        }
+        if requests.len() > 1 {
+            print::line("", "", &format!("running {name}"));
+        }
+        let result = executor::run(request, &mut controls).await;
+        print::end_command_output();
+        goes_on = args.job.goes_on(&result);
+        entries.push(conclude(request, result, args));
+    }
+    entries
+}
+
+fn conclude(request: &Request, result: RunResult, args: &Args) -> Entry {
+    closing_words(&result, args);
+    // A name that reached the log is the config's own. Any other was typed, and needs its redaction.
+    let name = job::name(request).filter(|_| result.audit_hash.is_some());
+    Entry { name: name.unwrap_or(&result.command).to_owned(), result: Some(result) }
 }
 
 /// Opened before the spawn, so that nothing the command plants can redirect it.

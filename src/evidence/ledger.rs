@@ -149,7 +149,8 @@ impl Recording {
         Ok(recording)
     }
 
-    /// Takes the second snapshot, once nothing of the command is left running.
+    /// Takes the second snapshot, once nothing of the command is left running. An incomplete
+    /// capture is recorded, and is an error too.
     pub(crate) fn finish(mut self, outcome: Outcome, lister: Lister) -> Result<()> {
         let after = capture(&self.workspace, lister, &self.outputs, BUDGET);
         self.run.outcome = Some(outcome);
@@ -161,7 +162,15 @@ impl Recording {
         {
             self.run.changed_by_check = Changes::between(&list(before), after);
         }
-        self.store(after)
+        self.store(after)?;
+        match self.run.before.fault().or(self.run.after.fault()) {
+            Some(reason) => bail!("{reason}"),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn file(&self) -> PathBuf {
+        self.dir.path().join(&self.file_name)
     }
 
     fn store(&self, files: Option<FileList>) -> Result<()> {
@@ -222,6 +231,13 @@ impl Fingerprint {
         match capture {
             Ok(snapshot) => Self::Digest(snapshot.digest()),
             Err(cause) => Self::Incomplete(redactor.text(&cause.to_string()).into_string()),
+        }
+    }
+
+    pub(super) fn fault(&self) -> Option<&str> {
+        match self {
+            Self::Digest(_) => None,
+            Self::Incomplete(reason) => Some(reason),
         }
     }
 

@@ -6,8 +6,8 @@ mod snapshot;
 mod tests;
 mod verdict;
 
-pub(crate) use ledger::{Outcome, Recording, clear, default_file};
-pub(crate) use verdict::{Assessment, Verdict, assess};
+pub(crate) use ledger::{Changes, Outcome, Recording, clear, default_file};
+pub(crate) use verdict::{Assessment, Judged, Verdict, assess};
 
 /// Gives the output of `git ls-files -z --cached --others --exclude-standard` in a directory.
 pub(crate) type Lister<'a> = &'a dyn Fn(&std::path::Path) -> crate::error::Result<Vec<u8>>;

@@ -146,10 +146,7 @@ fn judge(
     if !is_latest {
         return None;
     }
-    let incomplete = [&run.before, &run.after, now].into_iter().find_map(|each| match each {
-        Fingerprint::Incomplete(reason) => Some(reason),
-        Fingerprint::Digest(_) => None,
-    });
+    let incomplete = [&run.before, &run.after, now].into_iter().find_map(Fingerprint::fault);
     match (status(run), incomplete) {
         (None, _) => says(Verdict::Unverified, "has no exit code: it did not finish"),
         (Some(Status::Passed), Some(reason)) => {

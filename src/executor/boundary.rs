@@ -324,6 +324,7 @@ impl Draft<'_> {
             .collect();
         let mut protected: Vec<_> =
             watched.iter().chain(&request.protect).chain(&findings.controls).cloned().collect();
+        watched.extend(request.protect.iter().cloned());
         watched.extend(findings.controls.iter().filter(|path| !path.is_dir()).cloned());
         let nested = findings
             .controls

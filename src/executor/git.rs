@@ -73,6 +73,7 @@ pub(crate) fn confined_git(directory: &Path, arguments: &[&str], input: &[u8]) -
 }
 
 /// The files of one commit.
+#[derive(Clone)]
 pub(super) struct Revision {
     root: PathBuf,
     commit: String,

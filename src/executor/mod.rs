@@ -5,6 +5,7 @@ mod check;
 mod decide;
 mod description;
 mod environment;
+mod evidence;
 mod explain;
 mod findings;
 mod git;
@@ -17,6 +18,7 @@ mod site;
 
 pub(crate) use check::{check, probe_host};
 pub(crate) use description::Description;
+pub(crate) use evidence::visible_files;
 pub(crate) use git::confined_git;
 pub(crate) use prepare::redactor_for;
 pub use request::Request;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Description;
+use super::{Description, Site};
 use crate::policy::grants::Grants;
 use crate::policy::names::{Capability, Source};
 use crate::policy::syntax::quote;
@@ -49,6 +49,13 @@ pub struct Request {
     pub(crate) audit_log: Option<PathBuf>,
     /// More files that the command must not change.
     pub(crate) protect: Vec<PathBuf>,
+    /// Record the run as a check; with `evidence_file`, there.
+    pub(crate) evidence: bool,
+    pub(crate) evidence_file: Option<PathBuf>,
+    /// Files that the caller writes about the run, which fingerprints leave out.
+    pub(crate) reports: Vec<PathBuf>,
+    /// The place and its config, where they were read for several requests at once.
+    pub(crate) site: Option<Site>,
     pub(crate) explain: bool,
     pub(crate) fail_on_denial: bool,
     /// The command builds a sandbox of its own.
@@ -72,6 +79,10 @@ impl Request {
             session: None,
             audit_log: None,
             protect: Vec::new(),
+            evidence: false,
+            evidence_file: None,
+            reports: Vec::new(),
+            site: None,
             explain: false,
             fail_on_denial: false,
             nests: false,

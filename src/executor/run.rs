@@ -14,10 +14,11 @@ use super::prepare::{Authorized, Prepared, prepare};
 use super::profiles::Toolkit;
 use super::request::{Event, Request};
 use super::result::{FAULT, REFUSED, RunResult, complaint, redacted_report, step_result};
-use super::{boundary, environment};
+use super::{boundary, environment, evidence};
 use crate::audit::{self, Details, Log, Phase, Trail};
 use crate::config::approvals;
 use crate::error::Result;
+use crate::evidence::Recording;
 use crate::policy::Refusal;
 use crate::policy::hosts::HostRule;
 use crate::policy::names::{Capability, Network};
@@ -46,11 +47,12 @@ pub(crate) async fn run(request: &Request, controls: &mut UnboundedReceiver<Cont
     let mut result =
         RunResult::blank(&prepared.asked.text, &argv.unwrap_or_default(), &prepared.redactor);
     result.sandbox.mode = prepared.asked.grants.mode.unwrap_or_default();
-    let mut run = Run { request, prepared: &prepared, result, trail: None };
+    let mut run = Run { request, prepared: &prepared, result, trail: None, check: None };
     if let Err(error) = run.carry_out(verdict, controls).await {
         run.result.error = Some(run.redact(&error.to_string()));
         (run.result.status, run.result.exit) = (Status::Error, FAULT);
     }
+    run.finish_check().await;
     run.close();
     run.result.clone()
 }
@@ -61,6 +63,7 @@ struct Run<'a> {
     result: RunResult,
     /// Present from the first record until the last.
     trail: Option<Trail>,
+    check: Option<Recording>,
 }
 
 /// Reached with the trail still open only if the caller dropped the future, and the sandbox with it.
@@ -84,11 +87,14 @@ impl Run<'_> {
                 paths::absolute(log, &site.origin)
             });
         self.open_trail(Log::open(&log, &site.workspace)?)?;
+        self.check =
+            evidence::begin(self.request, self.prepared, &self.result.run_id, &log).await?;
         let Authorized { scripts, toolkit, mut boundary } = match verdict {
             Ok(authorized) => authorized,
             Err(refusal) => return Ok(self.refuse(&refusal)),
         };
         boundary::protect(&mut boundary, &log);
+        self.check.iter().for_each(|check| boundary::protect(&mut boundary, &check.file()));
         let boundary = Arc::new(boundary);
 
         let mut session = Session::start(&boundary, Some(&self.request.wiring)).await?;
@@ -313,6 +319,13 @@ impl Run<'_> {
         self.result.exit = REFUSED;
         self.result.rule = Some(self.redact(&refusal.rule));
         self.result.blocked_reason = Some(self.redact(&refusal.reason));
+    }
+
+    async fn finish_check(&mut self) {
+        let Some(check) = self.check.take() else { return };
+        if let Err(error) = evidence::finish(check, &self.result).await {
+            self.warn(&format!("the check's evidence is unverified: {error}"));
+        }
     }
 
     /// Writes the last record.

@@ -15,6 +15,7 @@ use crate::workspace::paths;
 const NOWHERE: &str = "/proc/no-workspace";
 
 /// All paths are real.
+#[derive(Clone)]
 pub(crate) struct Site {
     /// Where the request was made, and its relative paths start.
     pub origin: PathBuf,
@@ -43,6 +44,9 @@ impl Site {
     }
 
     pub(crate) fn of(request: &Request) -> Result<Self> {
+        if let Some(site) = &request.site {
+            return Ok(site.clone());
+        }
         let mut site = Self::around(request)?;
         let root = site.repository.as_ref().map(|repository| repository.root.clone());
         let root = root.as_deref().or_else(|| git::root_above(&site.cwd));

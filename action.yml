@@ -1,0 +1,56 @@
+name: Palisade
+description: Run a step in a sandbox, with masked secrets, an audit log and a job summary
+branding:
+  icon: shield
+  color: green
+
+inputs:
+  run:
+    description: A Bash script to run inside the sandbox. Leave it out to run configured commands.
+    default: ""
+  commands:
+    description: Names of commands in palisade.toml. With neither this nor `run`, all of them run.
+    default: ""
+  options:
+    description: More options for `palisade run`. Quotes group words; nothing is expanded.
+    default: ""
+  config-ref:
+    description: >-
+      The commit, branch or tag whose palisade.toml is the policy. Empty reads the
+      checked-out file, which may then only narrow the sandbox.
+    default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.sha }}
+  working-directory:
+    description: Where to run.
+    default: .
+  binary:
+    description: The palisade program. By default, one on PATH outside the workspace, else a build of this action.
+    default: ""
+  token:
+    description: Fetches `config-ref` when the checkout lacks it. The command never gets it.
+    default: ${{ github.token }}
+
+outputs:
+  status:
+    description: passed, failed, timed_out, cancelled, blocked, skipped or error
+    value: ${{ steps.palisade.outputs.status }}
+  exit-code:
+    description: The exit code of `palisade run`
+    value: ${{ steps.palisade.outputs.exit-code }}
+  audit-hash:
+    description: The hash of the last audit record, for `palisade audit verify --hash`
+    value: ${{ steps.palisade.outputs.audit-hash }}
+
+runs:
+  using: composite
+  steps:
+    - id: palisade
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        INPUT_RUN: ${{ inputs.run }}
+        INPUT_COMMANDS: ${{ inputs.commands }}
+        INPUT_OPTIONS: ${{ inputs.options }}
+        INPUT_CONFIG_REF: ${{ inputs.config-ref }}
+        INPUT_BINARY: ${{ inputs.binary }}
+        INPUT_TOKEN: ${{ inputs.token }}
+      run: exec bash "$GITHUB_ACTION_PATH/integrations/github-action.sh"
