@@ -121,7 +121,8 @@ impl Known {
             let whole = live.partition_point(|needle| usize::from(needle.length) == depth);
             let matched = if depth >= ENOUGH { live } else { &live[..whole] };
             if !matched.is_empty() {
-                if span.end < start + ENOUGH && at - start == depth {
+                let is_covered = found.covers(start.saturating_sub(LONGEST_NEEDLE)..start);
+                if span.end < start + ENOUGH && at - start == depth && !is_covered {
                     span.start = span.start.min(self.extend_back(text, start, matched));
                 }
                 span.end = span.end.max(at);
@@ -222,10 +223,11 @@ pub(super) fn each_line_wrap(text: Text, start: usize, mut visit: impl FnMut(usi
     // Each such run holds three samples in a row, and little else does: a commit hash cannot.
     const STRIDE: usize = SHORTEST_WRAPPED_LINE / 4;
     let first = start.saturating_sub(SHORTEST_WRAPPED_LINE);
-    let (mut history, mut end) = (0_u8, 0);
-    for at in (first..text.bytes.len().saturating_sub(STRIDE)).step_by(STRIDE) {
-        history = history << 1 | u8::from(may_be_base64(text.bytes[at..].as_chunks().0[0]));
-        if history & 0b111 == 0b111 && at >= end {
+    let (mut history, mut end) = (u32::MAX, 0);
+    for (index, sample) in text.bytes[first..].windows(STRIDE + 1).step_by(STRIDE).enumerate() {
+        let at = first + index * STRIDE;
+        history = history << 1 | u32::from(!may_be_base64(sample.as_chunks().0[0]));
+        if history & 0b111 == 0 && at >= end {
             end = at + text.bytes[at..].iter().take_while(|&&byte| ANY_BASE64.has(byte)).count();
             if ends_long_run(text, end) {
                 visit(end);
@@ -237,8 +239,7 @@ pub(super) fn each_line_wrap(text: Text, start: usize, mut visit: impl FnMut(usi
 /// Rules out the commonest separators only, which is quicker than the whole truth.
 fn may_be_base64(bytes: [u8; 16]) -> bool {
     let bytes = u8x16::new(bytes);
-    let is = |byte| bytes.simd_eq(u8x16::splat(byte));
-    (bytes.min(u8x16::splat(b'*')).simd_eq(bytes) | is(b'.') | is(b':')).none()
+    (bytes.min(u8x16::splat(b'*')).simd_eq(bytes) | bytes.simd_eq(u8x16::splat(b'.'))).none()
 }
 
 fn ends_long_run(text: Text, at: usize) -> bool {

@@ -9,8 +9,8 @@ use super::sieve::{self, Literal, Sieve};
 use super::text::{Answer, Findings, Text};
 use super::{contexts, key_block};
 
-/// The sieve's groups: four for triggers, by their length, and four for known values.
-const TRIGGER_GROUPS: u8 = 0x0f;
+/// The sieve's groups for long literals. Short triggers have the other four, one for each length.
+const LONG_GROUPS: u8 = 0xf0;
 
 #[derive(Clone, Copy)]
 enum Rule {
@@ -69,17 +69,14 @@ impl Rules {
 
     fn sieve(&self) -> &Sieve {
         self.sieve.get_or_init(|| {
-            let triggers = self.triggers.iter().map(|(trigger, rule)| Literal {
-                bytes: trigger.as_bytes(),
-                any_case: matches!(rule, Rule::Keyword),
-                group: trigger.len().clamp(2, 5) - 2,
-            });
-            let needles = self.known.needles().enumerate();
-            Sieve::new(triggers.chain(needles.map(|(index, bytes)| Literal {
-                bytes,
-                any_case: false,
-                group: 4 + index % 4,
-            })))
+            let triggers =
+                self.triggers.iter().map(|(t, rule)| (t.as_bytes(), matches!(rule, Rule::Keyword)));
+            let all = triggers.chain(self.known.needles().map(|needle| (needle, false)));
+            Sieve::new(all.enumerate().map(|(index, (bytes, any_case))| {
+                let is_long = bytes.len() >= sieve::WIDTH && !any_case;
+                let group = if is_long { 4 + index % 4 } else { bytes.len().clamp(2, 5) - 2 };
+                Literal { bytes, any_case, group }
+            }))
         })
     }
 
@@ -100,7 +97,7 @@ impl Rules {
             if self.known.needles().next().is_some() {
                 known::each_line_wrap(text, start, |wrap| {
                     for at in (wrap - sieve::WIDTH).max(start)..wrap {
-                        pass.examine(at, !TRIGGER_GROUPS);
+                        pass.examine(at, LONG_GROUPS);
                     }
                 });
             }
@@ -130,11 +127,8 @@ impl Pass<'_> {
     #[inline(never)]
     fn examine(&mut self, at: usize, groups: u8) {
         let Self { rules, text, .. } = *self;
-        if groups & !TRIGGER_GROUPS != 0 && rules.known.can_start_with(text.bytes[at]) {
+        if groups & LONG_GROUPS != 0 && rules.known.can_start_with(text.bytes[at]) {
             self.run(at, |found| rules.known.find(text, at, found));
-        }
-        if groups & TRIGGER_GROUPS == 0 {
-            return;
         }
         let rest = &text.bytes[at..];
         let mut candidates = u128::MAX;

@@ -77,7 +77,7 @@ impl Sieve {
     }
 
     /// Calls `visit` with each place from `start` on and the groups that may match there, one bit
-    /// each, in no fixed order. Returns the first place that it did not examine, which is close to the end.
+    /// each. Returns the first place that it did not examine, which is close to the end.
     #[inline(never)]
     pub(super) fn scan(
         &self,
@@ -102,8 +102,8 @@ impl Sieve {
                 passed = passed << 1 | u64::from(*verdict != u64::MAX);
             }
             while passed != 0 {
-                let step = batch.len() - 1 - passed.trailing_zeros() as usize;
-                passed &= passed - 1;
+                let step = batch.len() - 1 - passed.ilog2() as usize;
+                passed ^= 1 << passed.ilog2();
                 let mut possible = !verdicts[step];
                 while possible != 0 {
                     let n = possible.trailing_zeros() as usize / 8;
