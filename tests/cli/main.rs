@@ -1,4 +1,5 @@
 //! Tests of the real binary. Each file is one subject; `support` builds the scenes that they run in.
 
 mod files;
+mod redaction;
 mod support;
