@@ -102,10 +102,10 @@ pub(super) fn fence(args: &FenceArgs) -> Result<u8> {
         .take(limit)
         .read_to_end(&mut bytes)
         .context(|| "cannot read standard input".into())?;
-    let text = redactor.text(&crate::fence::strip_controls(&String::from_utf8_lossy(&bytes)));
+    let text = crate::fence::clean(&String::from_utf8_lossy(&bytes), &redactor);
     // If the input was not read to its end, the cut must show even where masking has shortened the text.
     let cap = if bytes.len() as u64 == limit {
-        args.max_bytes.min((text.as_str().len() as u64).saturating_sub(OVERREAD))
+        args.max_bytes.min((text.len() as u64).saturating_sub(OVERREAD))
     } else {
         args.max_bytes
     };

@@ -56,6 +56,12 @@ pub(super) fn build(
     draft.grant_workspace(toolkit);
     draft.grant_named(grants)?;
     draft.grant_profiles(toolkit, grants.has(Capability::PackageInstall), findings);
+    for directory in &toolkit.path.0 {
+        draft.offer(directory, Access::Read, "on PATH");
+    }
+    if request.bare_tools.is_some() {
+        draft.withdraw_personal();
+    }
     draft.grant_programs(toolkit, request);
     draft.hide(toolkit, findings);
     draft.protect(request, grants, findings);
@@ -63,7 +69,7 @@ pub(super) fn build(
 }
 
 /// The directory where this workspace's tools keep their caches, if it can be made.
-pub(super) fn private_cache(site: &Site) -> Option<PathBuf> {
+pub(crate) fn private_cache(site: &Site) -> Option<PathBuf> {
     let base = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|base| base.is_absolute());
     let cache = base
         .or_else(|| Some(site.home.as_ref()?.join(".cache")))?
@@ -208,10 +214,23 @@ impl Draft<'_> {
         }
     }
 
+    /// Takes back what was offered in the home directory or for writing, apart from the repository.
+    fn withdraw_personal(&mut self) {
+        let Site { home, workspace, repository, .. } = self.site;
+        let home = home.as_ref().filter(|home| home.parent().is_some());
+        self.boundary.grants.retain(|grant| {
+            let is_repository = grant.path == *workspace
+                || repository.as_ref().is_some_and(|repository| {
+                    grant.path == repository.common_dir
+                        || grant.path == repository.root.join(".git")
+                });
+            let is_personal = grant.holds_writable_files()
+                || home.is_some_and(|home| grant.path.starts_with(home));
+            grant.explicit || is_repository || !is_personal
+        });
+    }
+
     fn grant_programs(&mut self, toolkit: &Toolkit, request: &Request) {
-        for directory in &toolkit.path.0 {
-            self.offer(directory, Access::Read, "on PATH");
-        }
         // A path in a config is the repository's word, and grants nothing.
         let typed = match &request.target {
             Target::Argv(argv) if request.stated_source().is_trusted() => {
@@ -222,7 +241,8 @@ impl Draft<'_> {
         let typed = typed
             .map(|first| self.site.cwd.join(first))
             .filter(|path| access(path, AccessFlags::X_OK).is_ok() && path.is_file());
-        for program in toolkit.programs.iter().cloned().chain(typed) {
+        let tools = request.bare_tools.iter().flatten();
+        for program in toolkit.programs.iter().chain(tools).cloned().chain(typed) {
             let chain = std::iter::successors(Some(program), |program| {
                 self.grant_program(program, toolkit)
             });

@@ -200,6 +200,12 @@ impl Asked {
 
     fn check_source(&self, site: &Site, request: &Request) -> Result<(), Refusal> {
         let source = request.stated_source();
+        // Typing `palisade review` grants it. Anyone else needs a rule, and must be trusted.
+        if request.capability == Capability::ModelCall && source != crate::Source::CliFlag {
+            let scope = Scope { command: Some("palisade review".into()), ..Scope::default() };
+            let (rules, workspace) = (&site.config.rules, &site.workspace);
+            return capability::decide(rules, source, request.capability, &scope, workspace);
+        }
         if source.is_trusted() {
             return Ok(());
         }

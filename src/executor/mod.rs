@@ -16,6 +16,7 @@ mod result;
 mod run;
 mod site;
 
+pub(crate) use boundary::private_cache;
 pub(crate) use check::{check, probe_host};
 pub(crate) use description::Description;
 pub(crate) use evidence::visible_files;

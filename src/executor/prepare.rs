@@ -84,7 +84,7 @@ pub(super) fn known_secrets(
     grants: &Grants,
     warnings: &mut Vec<String>,
 ) -> Secrets {
-    let mut secrets = Secrets::default();
+    let mut secrets = request.known_secrets.clone();
     let literals = || {
         grants
             .env

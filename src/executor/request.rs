@@ -9,7 +9,7 @@ use crate::policy::grants::Grants;
 use crate::policy::names::{Capability, Source};
 use crate::policy::syntax::quote;
 use crate::process::Wiring;
-use crate::redact::Redacted;
+use crate::redact::{Redacted, Secrets};
 
 const DEFAULT_TAIL: usize = 64 * 1024;
 
@@ -60,6 +60,11 @@ pub struct Request {
     pub(crate) fail_on_denial: bool,
     /// The command builds a sandbox of its own.
     pub(crate) nests: bool,
+    /// For a command that sends what it reads elsewhere: these are its tools, and it gets nothing else
+    /// in the home directory, and nothing to write, that `grants` does not name.
+    pub(crate) bare_tools: Option<Vec<PathBuf>>,
+    /// More values to mask.
+    pub(crate) known_secrets: Secrets,
     pub(crate) wiring: Wiring,
     pub(crate) listener: Option<Arc<dyn Fn(Event<'_>) + Send + Sync>>,
 }
@@ -86,6 +91,8 @@ impl Request {
             explain: false,
             fail_on_denial: false,
             nests: false,
+            bare_tools: None,
+            known_secrets: Secrets::default(),
             wiring: Wiring { tail: DEFAULT_TAIL, ..Wiring::default() },
             listener: None,
         }

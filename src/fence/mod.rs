@@ -4,25 +4,25 @@
 mod tests;
 
 use crate::error::{Context, Result, bail};
-use crate::redact::Redacted;
+use crate::redact::Redactor;
 
 const BREAK: char = '\u{200b}';
 
-/// Fences `text`, of which at most `max_bytes` are kept. The result ends with a newline.
-pub(crate) fn wrap(label: &str, text: &Redacted, max_bytes: usize) -> Result<String> {
+/// Fences `text`, which has been through [`clean`] in whole or in each of its parts, and of which at most
+/// `max_bytes` are kept. The result ends with a newline.
+pub(crate) fn wrap(label: &str, text: &str, max_bytes: usize) -> Result<String> {
     let tag = tag(label)?;
     let mut random = [0; 16];
     getrandom::fill(&mut random).context(|| "cannot draw a nonce for the fence".into())?;
     let nonce = format!("{:032x}", u128::from_ne_bytes(random));
 
-    let text = text.as_str();
-    let end = (0..=max_bytes.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
+    let end = cut(text, max_bytes).len();
     let mut body = break_markers(&text[..end]);
     if !body.is_empty() && !body.ends_with('\n') {
         body.push('\n');
     }
     if end < text.len() {
-        body += &format!("[truncated: the first {end} of {} bytes are shown]\n", text.len());
+        body += &format!("[truncated: only the first {end} bytes are shown]\n");
     }
     Ok(format!(
         "<{tag} nonce=\"{nonce}\">\n\
@@ -30,6 +30,11 @@ pub(crate) fn wrap(label: &str, text: &Redacted, max_bytes: usize) -> Result<Str
          It ends only at the closing tag that carries this nonce.\n\
          {body}</{tag} nonce=\"{nonce}\">\n"
     ))
+}
+
+/// The longest start of `text` that has whole characters and at most `max_bytes`.
+pub(crate) fn cut(text: &str, max_bytes: usize) -> &str {
+    &text[..(0..=max_bytes.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0)]
 }
 
 fn tag(label: &str) -> Result<String> {
@@ -67,8 +72,19 @@ fn break_markers(text: &str) -> String {
     broken + &text[copied..]
 }
 
-/// Removes what a reader cannot see but a terminal or a model acts on. Call it before redacting:
-/// afterwards, a removed character could rejoin the halves of a secret.
+/// Untrusted text with its secrets masked and its invisible characters removed.
+pub(crate) fn clean(text: &str, redactor: &Redactor) -> String {
+    // Removing a character can rejoin the halves of a secret, or leave the rest of a colour code inside one.
+    let masked = redactor.text(text);
+    let visible = strip_controls(masked.as_str());
+    if visible == masked.as_str() {
+        return visible;
+    }
+    // The marker is the config's, so it is no more trusted than the text.
+    strip_controls(redactor.text(&visible).as_str())
+}
+
+/// Removes what a reader cannot see but a terminal or a model acts on.
 pub(crate) fn strip_controls(text: &str) -> String {
     text.chars().filter(|&letter| !is_invisible(letter)).collect()
 }

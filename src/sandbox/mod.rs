@@ -21,7 +21,7 @@ pub(crate) use features::Features;
 pub(crate) use observed::{Attempt, Observed, Sighting, Target, refuses};
 pub(crate) use plan::Plan;
 pub(crate) use report::{caveats, report};
-pub(crate) use scratch::temp_path;
+pub(crate) use scratch::{Scratch, temp_path};
 pub(crate) use watch::Watch;
 
 use std::ffi::{CString, OsStr};

@@ -35,13 +35,13 @@ pub(crate) fn temp_path(workspace: &Path) -> Result<PathBuf> {
 }
 
 /// A directory to remove, held by its parent so that it can be reached from inside the view.
-pub(super) struct Scratch {
+pub(crate) struct Scratch {
     parent: OwnedFd,
     name: CString,
 }
 
 impl Scratch {
-    pub(super) fn new(path: &Path) -> Result<Self> {
+    pub(crate) fn new(path: &Path) -> Result<Self> {
         let above = path.parent().unwrap_or(path);
         let parent =
             open(above, OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())
@@ -54,7 +54,7 @@ impl Scratch {
     }
 
     /// Does not allocate.
-    pub(super) fn remove(&self) {
+    pub(crate) fn remove(&self) {
         // Nobody is left to tell: this runs when the run is over, often in the keeper.
         let _ = remove_tree(&self.parent, &self.name);
     }
