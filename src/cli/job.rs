@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::print;
 use super::run::open_output;
 use crate::ci::{self, Entry, GitHub};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 use crate::executor::{Request, RunResult, Site, Target};
 use crate::policy::outcome::Status;
 use crate::store::OutputFile;
@@ -35,9 +35,7 @@ impl Args {
     /// Whether the next command may start after `result`.
     pub(super) fn goes_on(&self, result: &RunResult) -> bool {
         let passed = result.process_exit_code() == 0;
-        result.status != Status::Cancelled
-            && result.changed.is_empty()
-            && (passed || self.keep_going)
+        result.status != Status::Cancelled && (passed || self.keep_going)
     }
 }
 
@@ -65,6 +63,15 @@ pub(super) fn several(request: &Request, names: &[String]) -> Result<Vec<Request
         Ok(Request { target, site, ..request.clone() })
     };
     names.into_iter().map(one).collect()
+}
+
+/// Why no more commands may start. The config is read once, but profiles and patterns each time.
+pub(super) fn tampering(entries: &[Entry]) -> Option<Error> {
+    let mut changed = entries.iter().flat_map(|entry| &entry.result).flat_map(|it| &it.changed);
+    let path = changed.find(|path| !path.contains("/.git/"))?;
+    Some(Error::new(format!(
+        "not started, since an earlier command changed {path}; look at it, then run this again"
+    )))
 }
 
 pub(super) fn name(request: &Request) -> Option<&str> {

@@ -134,7 +134,10 @@ async fn in_turn(
         if requests.len() > 1 {
             print::line("", "", &format!("running {name}"));
         }
-        let result = executor::run(request, &mut controls).await;
+        let result = match job::tampering(&entries) {
+            Some(error) => RunResult::unusable(request, &error),
+            None => executor::run(request, &mut controls).await,
+        };
         print::end_command_output();
         goes_on = args.job.goes_on(&result);
         entries.push(conclude(request, result, args));

@@ -107,15 +107,29 @@ checked!(Marker(String) from Text, |Text(text)| match text.len() > 64 || text.co
 described!(Marker, { "type": "string", "minLength": 1, "maxLength": 64 });
 
 pub(super) fn parse(text: &str, workspace: &Path) -> Result<Config, Fault> {
-    from_toml::<File>(text).map(|file| file.into_config(workspace)).map_err(|fault| {
-        // A newer file may have newer keys, so its version is the fault to report.
-        #[derive(Deserialize)]
-        struct Versioned {
-            #[serde(rename = "version")]
-            _version: Option<Version>,
-        }
-        from_toml::<Versioned>(text).err().unwrap_or(fault)
-    })
+    from_toml::<File>(text).map(|file| as_written(file.into_config(workspace), text)).map_err(
+        |fault| {
+            // A newer file may have newer keys, so its version is the fault to report.
+            #[derive(Deserialize)]
+            struct Versioned {
+                #[serde(rename = "version")]
+                _version: Option<Version>,
+            }
+            from_toml::<Versioned>(text).err().unwrap_or(fault)
+        },
+    )
+}
+
+/// Puts the commands in the file's order, which is the order of `run --all`.
+fn as_written(mut config: Config, text: &str) -> Config {
+    if config.commands.len() > 1
+        && let Ok(root) = DeTable::parse(text)
+        && let Some(DeValue::Table(table)) = root.get_ref().get("commands").map(|it| it.get_ref())
+    {
+        let place = |name: &str| table.get_key_value(name).map(|(key, _)| key.span().start);
+        config.commands.sort_by_cached_key(|command| place(&command.name));
+    }
+    config
 }
 
 pub(super) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Fault> {
