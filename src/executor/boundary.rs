@@ -75,7 +75,7 @@ pub(crate) fn private_cache(site: &Site) -> Option<PathBuf> {
         .or_else(|| Some(site.home.as_ref()?.join(".cache")))?
         .join("palisade")
         .join(store::workspace_key(&site.workspace));
-    let is_usable = || access(&cache, AccessFlags::W_OK).is_ok();
+    let is_usable = || access(&cache, AccessFlags::W_OK).is_ok() && fs::File::open(&cache).is_ok();
     (is_usable()
         || (fs::DirBuilder::new().recursive(true).mode(0o700).create(&cache).is_ok()
             && is_usable()))

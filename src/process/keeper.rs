@@ -93,6 +93,7 @@ fn listen(address: SocketAddr) -> nix::Result<OwnedFd> {
 
 fn open_terminal(orders: &Orders<'_>) -> nix::Result<OwnedFd> {
     let (master, slave) = sys::terminal::open_controlling_pty()?;
+    orders.plan.allow_terminal(&slave)?;
     Message::Terminal.send(orders.runner, &[master.as_fd(), slave.as_fd()]).map(|()| slave)
 }
 

@@ -15,7 +15,7 @@ use tokio::io::unix::AsyncFd;
 use super::keeper::{self, Orders};
 use super::protocol::{Message, channel};
 use super::terminal::Modes;
-use crate::error::{Context, Error, Result, bail};
+use crate::error::{Context, Result, bail};
 use crate::sandbox::broker::Broker;
 use crate::sandbox::{Boundary, Failure, Features, Observed, Plan, Stage};
 use crate::sys;
@@ -197,7 +197,7 @@ impl Session {
                 Some((Message::Failed(failure), _)) => return Ok(Err(failure)),
                 Some((Message::Ready, [listener, ..])) => {
                     let proxy = session.proxy.as_ref().map(TcpListener::local_addr).transpose()?;
-                    if proxy.is_none() && boundary.proxy {
+                    if proxy.is_none() && boundary.proxy && !boundary.hosts.is_empty() {
                         return Err(io::Error::other("the proxy cannot listen on 127.0.0.1"));
                     }
                     let start = |listener| {
@@ -218,9 +218,9 @@ impl Session {
                     return Ok(Err(Failure { stage: Stage::Namespaces, errno: nix::Error::EPERM }));
                 }
                 _ => {
-                    return Err(io::Error::other(Error::new(
+                    return Err(io::Error::other(
                         "its first process died; is --max-memory too low?",
-                    )));
+                    ));
                 }
             }
         }

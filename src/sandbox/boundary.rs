@@ -24,6 +24,10 @@ pub(crate) struct Grant {
 }
 
 impl Grant {
+    pub(super) fn is_named_write_tree(&self) -> bool {
+        self.explicit && self.access == Access::Write && self.kind.is_dir()
+    }
+
     /// Writing to a device or a socket changes no file, so its mode and times stay out of reach.
     pub(crate) fn holds_writable_files(&self) -> bool {
         self.access == Access::Write && (self.kind.is_dir() || self.kind.is_file())

@@ -73,8 +73,20 @@ impl Ruleset {
         if self.files.is_empty() {
             return Ok(());
         }
-        let (read, write) = (self.rights(Access::Read), self.rights(Access::Write));
-        self.late.push((super::c_path(&boundary.temp), write));
+        let read = AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir;
+        // The run's own sockets need no right.
+        let write =
+            self.files & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::ResolveUnix);
+        // The host's sockets are part of what the operator names. Landlock refuses a rename that would gain a
+        // right, so once a directory has this one, every writable directory needs it.
+        let names_a_tree = boundary.grants.iter().any(Grant::is_named_write_tree);
+        let sockets = self.files & AccessFs::ResolveUnix;
+        let rights_of = |access, explicit: bool| match access {
+            Access::Write if explicit || names_a_tree => write | sockets,
+            Access::Write => write,
+            Access::Read => read,
+        };
+        self.late.push((super::c_path(&boundary.temp), rights_of(Access::Write, false)));
         if isolated {
             let fresh: [(&CStr, _); 3] =
                 [(c"/", AccessFs::ReadDir.into()), (c"/proc", read), (c"/dev/pts", write)];
@@ -82,8 +94,8 @@ impl Ruleset {
             // The view's root stands in for the host's.
             let everywhere = boundary
                 .grants_over(Path::new("/"))
-                .map(|grant| (c"/".to_owned(), self.rights_of(grant)));
-            self.late.extend(everywhere.collect::<Vec<_>>());
+                .map(|grant| (c"/".to_owned(), rights_of(grant.access, grant.explicit)));
+            self.late.extend(everywhere);
             // If these are the host's after all, their mounts are read-only or granted.
             self.late.extend([c"/tmp", c"/dev/shm"].map(|path| (path.to_owned(), write)));
         }
@@ -94,24 +106,13 @@ impl Ruleset {
             let holes = boundary.hidden.iter().map(|hidden| hidden.path.as_path());
             let holes: Vec<_> =
                 holes.filter(|hole| carves && hole.starts_with(&grant.path)).collect();
-            self.allow_around(&grant.path, grant.kind.is_dir(), self.rights_of(grant), &holes)
+            self.allow_around(
+                &grant.path,
+                grant.kind.is_dir(),
+                rights_of(grant.access, grant.explicit),
+                &holes,
+            )
         })
-    }
-
-    fn rights(&self, access: Access) -> BitFlags<AccessFs> {
-        match access {
-            Access::Read => AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir,
-            // The run's own sockets need no right.
-            Access::Write => {
-                self.files & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::ResolveUnix)
-            }
-        }
-    }
-
-    fn rights_of(&self, grant: &Grant) -> BitFlags<AccessFs> {
-        let hosts_sockets = grant.explicit && grant.access == Access::Write;
-        self.rights(grant.access)
-            | if hosts_sockets { self.files & AccessFs::ResolveUnix } else { BitFlags::EMPTY }
     }
 
     fn allow_around(
@@ -152,6 +153,12 @@ impl Ruleset {
             Ok(()) | Err(nix::Error::EINVAL | nix::Error::EBADFD) => Ok(()),
             Err(errno) => Err(format!("adding {}: {}", path.display(), errno.desc())),
         }
+    }
+
+    /// Lets the command reopen its pty, as `/dev/stdout` does. Does not allocate.
+    pub(super) fn allow_terminal(&self, slave: &OwnedFd) -> nix::Result<()> {
+        let rights = self.files & (AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev);
+        if rights.is_empty() { Ok(()) } else { landlock_allow(&self.fd, slave, rights.bits()) }
     }
 
     /// Binds this process and its descendants for good. Does not allocate.

@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 use std::fs;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ use caps::{CapSet, Capability};
 use nix::sched::CloneFlags;
 use nix::unistd::{getegid, geteuid};
 
-use super::boundary::{Access, Boundary};
+use super::boundary::{Access, Boundary, Grant};
 use super::features::Features;
 use super::filter::Filter;
 use super::landlock::Ruleset;
@@ -42,6 +42,8 @@ pub(crate) struct Duties {
     /// Private shared memory, System V objects and ptys.
     pub shared: bool,
     pub signals: bool,
+    /// Renames from one write grant to another.
+    pub renames: bool,
     pub observe: bool,
 }
 
@@ -150,6 +152,11 @@ impl Plan {
         }
     }
 
+    /// Adds the run's pty, which is made after the fork. Does not allocate.
+    pub(crate) fn allow_terminal(&self, slave: &OwnedFd) -> nix::Result<()> {
+        self.ruleset.as_ref().map_or(Ok(()), |ruleset| ruleset.allow_terminal(slave))
+    }
+
     /// What must stay open across the fork.
     pub(crate) fn descriptors(&self) -> impl Iterator<Item = RawFd> {
         let ruleset = self.ruleset.iter().map(|ruleset| ruleset.fd.as_raw_fd());
@@ -183,7 +190,9 @@ impl Duties {
             return Self::default();
         }
         if isolated {
-            return Self { observe: boundary.observe, ..Self::default() };
+            // A sandbox inside has mounts of its own, which the broker would go round.
+            let renames = !boundary.nests && boundary.grants.iter().any(Grant::is_named_write_tree);
+            return Self { renames, observe: boundary.observe, ..Self::default() };
         }
         let abi = *features.landlock.as_ref().unwrap_or(&0);
         Self {
@@ -194,6 +203,7 @@ impl Duties {
             truncate: (1..super::landlock::ABI_TRUNCATE).contains(&abi),
             shared: abi > 0,
             signals: features.scopes.is_err(),
+            renames: false,
             observe: boundary.observe,
         }
     }

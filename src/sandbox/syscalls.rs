@@ -206,10 +206,13 @@ const SIGNALS: &[Rule] = rules! {
     Refuse(EINVAL), "choosing the signal that I/O sends": [SYS_fcntl] if [Is(1, F_SETSIG), IsNot(2, 0)];
 };
 
+const RENAMES: &[Rule] = rules! {
+    Notify, "renaming between mounts": [SYS_RENAMEAT, SYS_renameat2] x86 [SYS_rename];
+};
+
 const OBSERVED: &[Rule] = rules! {
     Notify, "opening and running": [SYS_openat, SYS_openat2, SYS_execve, SYS_truncate] x86 [SYS_open, SYS_creat];
-    Notify, "changing a directory": [SYS_mkdirat, SYS_mknodat, SYS_unlinkat, SYS_symlinkat, SYS_linkat, SYS_renameat2] x86 [SYS_mkdir, SYS_mknod, SYS_unlink, SYS_rmdir, SYS_symlink, SYS_link, SYS_rename];
-    Notify, "the rename call that the libc crate names on x86 alone": [SYS_RENAMEAT];
+    Notify, "changing a directory": [SYS_mkdirat, SYS_mknodat, SYS_unlinkat, SYS_symlinkat, SYS_linkat] x86 [SYS_mkdir, SYS_mknod, SYS_unlink, SYS_rmdir, SYS_symlink, SYS_link];
     Notify, "making a socket file": [SYS_bind];
 };
 
@@ -221,6 +224,7 @@ const OBSERVED_IN_VIEW: &[Rule] = rules! {
     Notify, "looking for a file, which the view makes look absent": [SYS_statx, SYS_newfstatat, SYS_faccessat, SYS_faccessat2, SYS_chdir] x86 [SYS_stat, SYS_lstat, SYS_access];
 };
 
+/// The libc crate names it on x86-64 alone.
 pub(super) const SYS_RENAMEAT: i64 = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 
 pub(super) fn select(
@@ -257,6 +261,7 @@ pub(super) fn select(
         (SHARED, duties.shared),
         (SHARED_WITHOUT_OLDER_CALLS, duties.shared && !cfg!(target_arch = "x86_64")),
         (SIGNALS, duties.signals),
+        (RENAMES, duties.renames || duties.observe),
         (OBSERVED, duties.observe),
         (OBSERVED_CONNECTIONS, duties.observe || (boundary.proxy && features.broker.is_ok())),
         (OBSERVED_IN_VIEW, duties.observe && isolated),

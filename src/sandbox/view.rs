@@ -154,7 +154,6 @@ fn nodes(boundary: &Boundary) -> BTreeMap<PathBuf, Node> {
     nodes.extend(
         boundary.links.iter().map(|(place, text)| (place.clone(), Node::Link(text.clone()))),
     );
-    nodes.extend(DEVICE_LINKS.map(|(place, text)| (place.into(), Node::Link(text.into()))));
     nodes.extend(["/tmp", "/dev/shm"].map(|place| (place.into(), Node::Scratch)));
     let mut show = |path: &Path, is_dir| {
         nodes.insert(
@@ -180,6 +179,7 @@ fn nodes(boundary: &Boundary) -> BTreeMap<PathBuf, Node> {
     let (links, files): (Vec<_>, Vec<_>) = exposed.partition(|path| path.is_symlink());
     files.into_iter().for_each(|path| show(path, path.is_dir()));
     nodes.extend(links.into_iter().map(|path| (path.clone(), Node::FixedLink)));
+    nodes.extend(DEVICE_LINKS.map(|(place, text)| (place.into(), Node::Link(text.into()))));
     nodes.extend([("/proc".into(), Node::Proc), ("/dev/pts".into(), Node::Ptys)]);
     nodes.extend(boundary.hidden.iter().map(|hidden| {
         (hidden.path.clone(), if hidden.is_dir { Node::Sealed } else { Node::Masked })

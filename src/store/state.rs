@@ -44,7 +44,12 @@ pub(super) fn choose(base: Option<PathBuf>, temp: &Path) -> Result<StateDir> {
 
 fn make_writable(path: &Path) -> io::Result<()> {
     // The trailing dot makes a plain file of that name fail.
-    let usable = || access(&path.join("."), AccessFlags::W_OK | AccessFlags::X_OK);
+    // `access` does not ask Landlock, which is what refuses inside another sandbox.
+    let usable = || {
+        access(&path.join("."), AccessFlags::W_OK | AccessFlags::X_OK)
+            .map_err(io::Error::from)
+            .and_then(|()| fs::File::open(path))
+    };
     if usable().is_err() {
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         usable()?;

@@ -336,3 +336,27 @@ fn root_works_on_another_users_workspace_and_says_what_that_took() {
         assert!(privileges["reason"].as_str().unwrap().contains("CAP_DAC_OVERRIDE"));
     }
 }
+
+#[test]
+fn a_rename_between_two_write_grants_works_but_moves_nothing_guarded() {
+    let Some(scene) = Scene::on(Host::NATIVE, User::Unprivileged) else { return };
+    for name in ["plain", "api/.env", "../outside/evil"] {
+        scene.write(name, "x");
+    }
+    scene.commit_all();
+    scene.write("api/.env.local", "x");
+    let rename = |from: &str, to: &str| {
+        let launch =
+            scene.python(&["--write", "../outside"], "import os, sys; os.rename(*sys.argv[1:])");
+        launch.args([from, to]).run()
+    };
+    rename("plain", "../outside/plain").passed();
+    for guarded in
+        [".git", ".git/config", "api", "api/.env.local", "../project", "../home/.gitconfig"]
+    {
+        rename(guarded, "../outside/taken").failed();
+    }
+    for guarded in [".git/config", ".git/hooks/pre-commit", "api/.env.local", "../home/planted"] {
+        rename("../outside/evil", guarded).failed();
+    }
+}

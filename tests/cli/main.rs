@@ -3,6 +3,13 @@
 mod audit;
 mod ci;
 mod evidence;
+mod explain;
 mod files;
+mod files;
+mod hosts;
+mod network;
+mod processes;
 mod redaction;
 mod support;
+mod terminal;
+mod usage;

@@ -9,6 +9,7 @@ mod listeners;
 mod metadata;
 mod observe;
 mod ptys;
+mod rename;
 mod shared_memory;
 mod sockets;
 mod sysv;
@@ -153,7 +154,12 @@ fn dispatch(
         return Err(Errno::EPERM);
     }
     if run.isolated {
-        return Ok(Answer::Resume);
+        return run
+            .duties
+            .renames
+            .then(|| rename::handle(caller, run))
+            .flatten()
+            .unwrap_or(Ok(Answer::Resume));
     }
     let duties = run.duties;
     let handled = run.tree.guard(caller);

@@ -2,6 +2,7 @@
 
 mod host;
 mod launch;
+pub mod network;
 mod scene;
 
 use std::path::{Path, PathBuf};
