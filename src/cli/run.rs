@@ -175,10 +175,9 @@ fn closing_words(result: &RunResult, args: &Args) {
         print::line("error: ", "31", error);
     } else if let Some(reason) = &result.blocked_reason {
         print::line(&format!("{}: ", result.status), "31", reason);
-    } else if !result.denials.is_empty() {
-    } else if args.explain {
-        print::note(&"no denial was observed".into());
     } else if result.status == Status::Failed
+        && result.denials.is_empty()
+        && !args.explain
         && result.signal.is_none()
         && io::stderr().is_terminal()
     {

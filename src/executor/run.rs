@@ -138,6 +138,7 @@ impl Run<'_> {
                 break;
             }
         }
+        let blindness = session.plan.blindness().map(String::from);
         drop(session);
         self.result.duration_ms = started.elapsed().as_millis() as u64;
         self.result.changed =
@@ -146,6 +147,15 @@ impl Run<'_> {
             self.warn(&format!("the command changed protected files; look at them before git or Palisade next reads them: {}", self.result.changed.join(", ")));
         }
         self.explain(explainer, &boundary);
+        match blindness.filter(|_| self.request.explain) {
+            Some(reason) => self.warn(&format!(
+                "--explain could not observe this run, so denials may be missing: {reason}"
+            )),
+            None if self.request.explain && self.result.denials.is_empty() => {
+                self.note("no denial was observed")
+            }
+            None => {}
+        }
         Ok(())
     }
 
@@ -212,9 +222,6 @@ impl Run<'_> {
             std::mem::take(&mut refused.lock().unwrap_or_else(PoisonError::into_inner)),
         );
         if self.request.explain {
-            if let Some(reason) = session.plan.blindness() {
-                self.warn(&format!("--explain could not observe this run, so the list of denials is incomplete: {reason}"));
-            }
             self.note(&format!(
                 "withheld variables (pass one with --env NAME or --secret NAME): {}",
                 environment::withheld(&environment).join(" ")
