@@ -1,4 +1,26 @@
 //! A sandboxed command runner for Linux.
+//!
+//! A [`Request`] becomes an argv with no shell, is checked against the policy, runs inside Landlock and
+//! seccomp, and comes back as a [`RunResult`] with its secrets masked. Each phase goes to an audit log.
+//!
+//! ```
+//! # let state = tempfile::tempdir()?;
+//! # for name in ["XDG_STATE_HOME", "XDG_CACHE_HOME"] { unsafe { std::env::set_var(name, state.path()) } }
+//! use std::time::Duration;
+//! use palisade::{Request, Status, run_configured_command_blocking};
+//!
+//! let request = Request::line("sort | head -n 1").stdin("b\na\n").timeout(Duration::from_secs(60));
+//! let result = run_configured_command_blocking(request);
+//! assert_eq!((result.status, result.stdout.as_str()), (Status::Passed, "a\n"));
+//!
+//! let refused = run_configured_command_blocking(Request::line("echo $HOME"));
+//! assert_eq!((refused.status, refused.rule.as_deref()), (Status::Blocked, Some("syntax")));
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! [`run_configured_command`] is the async form, and [`authorize_capability`] decides without running
+//! anything. No `palisade` binary is needed. Any number of threads may run commands at once, and nothing in
+//! the calling process is changed: no signal handler, signal mask, directory or variable.
 
 mod audit;
 mod ci;
@@ -20,7 +42,10 @@ mod sys;
 mod workspace;
 
 pub use cli::cli_main;
-pub use executor::{Request, RunResult, run_configured_command, run_configured_command_blocking};
+pub use executor::{
+    CapabilityRequest, Decision, Request, RunResult, authorize_capability, run_configured_command,
+    run_configured_command_blocking,
+};
 pub use policy::names::{Capability, Network, Protection, SandboxMode, Source, UnknownName};
 pub use policy::outcome::{
     Denial, ProtectionReport, ProtectionState, SandboxReport, Status, StepResult,

@@ -35,6 +35,8 @@ vocabulary! {
         Completed = "completed",
         TimedOut = "timed-out",
         Cancelled = "cancelled",
+        /// `palisade hook` left the decision to its caller.
+        Deferred = "deferred",
     }
 }
 

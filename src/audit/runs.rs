@@ -99,9 +99,11 @@ impl Run {
         let mut run = serde_json::from_slice::<Self>(line.bytes).ok().filter(|r| r.v <= VERSION)?;
         let implied = match run.phase {
             Phase::Denied => Status::Blocked.as_str(),
-            Phase::Completed | Phase::Cancelled => run.phase.as_str(),
+            Phase::Completed | Phase::Cancelled | Phase::Deferred => run.phase.as_str(),
             Phase::TimedOut => Status::TimedOut.as_str(),
             _ if lock::is_alive(line.file, &run.run_id) => RUNNING,
+            // A decision alone ends here. A run goes straight on to `started`.
+            Phase::Granted => run.phase.as_str(),
             _ => INTERRUPTED,
         };
         if run.status.is_empty() || !run.phase.is_final() {

@@ -117,7 +117,11 @@ impl Trail {
             phase,
             capability: self.capability,
             intent_source: self.source,
-            decision: if phase == Phase::Denied { "deny" } else { "allow" },
+            decision: match phase {
+                Phase::Denied => "deny",
+                Phase::Deferred => "ask",
+                _ => "allow",
+            },
             reason: text(reason),
             command: &self.command,
             paths: details.paths.iter().map(|path| text(&path.to_string_lossy())).collect(),

@@ -8,6 +8,7 @@ use crate::ci::{self, Entry, GitHub};
 use crate::error::{Error, Result, bail};
 use crate::executor::{Request, RunResult, Site, Target};
 use crate::policy::outcome::Status;
+use crate::policy::syntax::quote;
 use crate::store::OutputFile;
 
 #[derive(clap::Args)]
@@ -55,6 +56,13 @@ pub(super) fn several(request: &Request, names: &[String]) -> Result<Vec<Request
     if names.is_empty() {
         bail!(
             "nothing ran: no command is configured; add one to palisade.toml, or run `palisade init`"
+        );
+    }
+    if package.is_none() && site.config.command(&names[0], None).is_err() {
+        let words = quote(&names.iter().map(Into::into).collect::<Vec<_>>());
+        bail!(
+            "`{}` is no configured command; a program goes after `--`: palisade run -- {words}",
+            names[0]
         );
     }
     let one = |name: String| {

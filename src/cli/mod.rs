@@ -1,10 +1,13 @@
 //! Arguments, and what people read. No decisions.
 
+mod approve;
 mod audit;
 mod check;
 mod denials;
 mod doctor;
 mod evidence;
+mod exec;
+mod hook;
 mod job;
 mod options;
 mod print;
@@ -49,6 +52,15 @@ enum Command {
     /// Say whether the recorded checks passed on the files as they are now
     #[command(after_help = "Example:\n  palisade run --evidence test && palisade evidence")]
     Evidence(evidence::Evidence),
+    /// Read a request as JSON on standard input, and print the result as JSON
+    #[command(after_help = "Example:\n  palisade exec < request.json")]
+    Exec(exec::Args),
+    /// Consent to one exact action, for one session and a short time
+    #[command(after_help = "Example:\n  palisade approve --session s1 deploy")]
+    Approve(approve::Args),
+    /// Answer an agent harness's PreToolUse event about a shell command
+    #[command(after_help = "Example:\n  palisade hook < event.json")]
+    Hook(hook::Args),
     /// Write a palisade.toml for this project
     #[command(after_help = "Example:\n  palisade init && palisade run test")]
     Init,
@@ -101,6 +113,9 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Check(args) => check::check(&args),
         Command::Audit(args) => audit::audit(args),
         Command::Evidence(args) => evidence::evidence(args),
+        Command::Exec(args) => exec::exec(&args),
+        Command::Approve(args) => approve::approve(&args),
+        Command::Hook(args) => hook::hook(&args),
         Command::Init => setup::init(),
         Command::Trust(args) => setup::trust(&args),
         Command::Doctor(args) => doctor::doctor(&args),

@@ -37,6 +37,9 @@ pub(super) struct Args {
     /// Exit with 126 if the sandbox was seen to refuse something
     #[arg(long)]
     fail_on_denial: bool,
+    /// Exit with 0 only if the tests fail (red), or only if they pass (green)
+    #[arg(long, value_name = "red|green")]
+    expect: Option<executor::Expect>,
     /// Print the boundary first
     #[arg(short, long)]
     verbose: bool,
@@ -69,6 +72,7 @@ impl Args {
     fn request_for(&self, target: Target) -> Result<Request> {
         Ok(Request {
             explain: self.explain,
+            expect: self.expect,
             fail_on_denial: self.fail_on_denial,
             ..self.options.request(target)?
         })

@@ -21,7 +21,7 @@ pub(super) struct TrustArgs {
     place: ConfigOptions,
 }
 
-fn say(lines: &[String]) -> Result<u8> {
+pub(super) fn say(lines: &[String]) -> Result<u8> {
     let redactor = print::fallback_redactor();
     print::ours(
         &lines

@@ -162,7 +162,7 @@ impl Safety {
     }
 }
 
-fn ignored(at: &str, unknown: &Unknown, known: &[&str]) -> Vec<String> {
+pub(super) fn ignored(at: &str, unknown: &Unknown, known: &[&str]) -> Vec<String> {
     let warning =
         |key: &String| Fault::at_key(at, format!("ignoring the {}", unknown_key(key, known)));
     unknown.keys().take(MAX_WARNINGS).map(|key| warning(key).to_string()).collect()

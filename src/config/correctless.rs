@@ -14,7 +14,7 @@ use crate::error::{Result, bail};
 use crate::policy::command::{Command, Run};
 use crate::redact;
 
-const PATTERN_FILES: [&str; 2] =
+pub(crate) const PATTERN_FILES: [&str; 2] =
     [".correctless/config/gitleaks.toml", ".correctless/config/secret-patterns.txt"];
 
 /// The top level, or one package.

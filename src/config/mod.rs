@@ -9,6 +9,7 @@ mod locate;
 mod native;
 pub(crate) mod profile;
 mod read;
+pub(crate) mod request;
 #[cfg(test)]
 mod tests;
 pub(crate) mod trust;
@@ -25,8 +26,10 @@ use crate::policy::capability::{self, CapabilityRule};
 use crate::policy::command::Command;
 use crate::policy::denylist::UserRule;
 use crate::policy::grants::Grants;
+use crate::policy::names::Capability;
 use crate::redact;
 pub(crate) use crate::store::CONFIG_FILES as CANDIDATES;
+pub(crate) use correctless::PATTERN_FILES;
 use fault::printable;
 pub(crate) use locate::{Located, locate, locate_with};
 pub(crate) use native::schema;
@@ -141,6 +144,12 @@ impl Config {
         grants.merge(&capability::grants(&self.rules, workspace));
         command.inspect(|command| grants.merge(&command.grants));
         grants
+    }
+
+    /// Whether only what the config lists may run.
+    pub(crate) fn closes_commands(&self) -> bool {
+        let lists = |rule: &CapabilityRule| rule.capability == Capability::CommandExecute;
+        !self.commands_enabled || self.only_configured || self.rules.iter().any(lists)
     }
 
     /// The gate patterns; the package's own, where it has them.

@@ -188,6 +188,7 @@ impl File {
                 pattern_files: pattern_files
                     .map(|file| absolute(file.0.as_ref(), workspace))
                     .collect(),
+                ..redact::Settings::default()
             },
             review: Ok(Review {
                 enabled: review.enabled,

@@ -62,7 +62,7 @@ fn foreign(located: &Located, text: &str, tree: Value, is_json: bool) -> Result<
     config.map_err(|fault| Fault { line: yaml::line_of(text, &fault.key), ..fault })
 }
 
-fn from_json(text: &str) -> Result<Value, Fault> {
+pub(super) fn from_json(text: &str) -> Result<Value, Fault> {
     if text.trim().is_empty() {
         return Ok(Value::Null);
     }
@@ -103,6 +103,10 @@ pub(super) fn to_text(bytes: &[u8]) -> Result<String, Fault> {
     if bytes.len() > MAX_BYTES {
         return Err(Fault::at_key("", "a config may be at most 1 MiB; shorten it"));
     }
+    decode(bytes)
+}
+
+pub(super) fn decode(bytes: &[u8]) -> Result<String, Fault> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = rest.as_chunks();
         let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());

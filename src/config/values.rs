@@ -100,7 +100,7 @@ checked!(Assignment(EnvGrant) from Text, |Text(text)| {
 });
 described!(Assignment, { "type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_.-]*(=|$)" });
 
-fn is_variable(name: &str) -> bool {
+pub(super) fn is_variable(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }

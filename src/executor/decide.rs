@@ -3,15 +3,15 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::request::{Request, Target};
+use super::asked::{Asked, anchored};
+use super::request::{Claim, Request, Target};
 use super::site::Site;
 use crate::config::profile::Profile;
-use crate::config::{approvals, trust};
-use crate::error::{Error, Result};
+use crate::config::{Format, approvals, trust};
+use crate::error::Result;
 use crate::policy::capability::{self, Scope};
-use crate::policy::command::{Command, Run};
 use crate::policy::grants::Grants;
-use crate::policy::names::{Capability, Network, SandboxMode, UnknownName};
+use crate::policy::names::{Capability, Network, SandboxMode};
 use crate::policy::syntax::{self, MAX_COMMAND_BYTES, Script};
 use crate::policy::{Refusal, denylist};
 use crate::workspace::paths;
@@ -19,141 +19,41 @@ use crate::workspace::paths;
 /// The one rule whose refusal is `skipped`, not `blocked`.
 pub(super) const SWITCHED_OFF: &str = "commands-off";
 
-/// A request, read against the config.
-pub(super) struct Asked {
-    /// The configured command that it names or matches.
-    pub command: Option<Command>,
-    pub scripts: Result<Vec<Script>, Refusal>,
-    /// What the caller added to that command.
-    appended: Vec<OsString>,
-    /// The config's and the caller's, merged.
-    pub grants: Grants,
-    pub text: String,
-}
-
 impl Asked {
-    pub(super) fn read(site: &Site, request: &Request) -> Result<Self> {
-        let (command, scripts, appended, text) = match &request.target {
-            Target::Named(name, appended) => {
-                let command = site.config.command(name, request.package.as_deref())?;
-                let text = command
-                    .runs
-                    .iter()
-                    .map(text_of)
-                    .chain((!appended.is_empty()).then(|| syntax::quote(appended)));
-                let separator = |index| {
-                    if index == 0 {
-                        ""
-                    } else if index < command.runs.len() {
-                        "; "
-                    } else {
-                        " "
-                    }
-                };
-                let text = text
-                    .enumerate()
-                    .flat_map(|(index, part)| [separator(index).to_owned(), part])
-                    .collect();
-                let scripts = command.runs.iter().map(parse).collect::<Result<Vec<_>, _>>().map(
-                    |mut scripts| {
-                        scripts.last_mut().into_iter().for_each(|last| last.append(appended));
-                        scripts
-                    },
-                );
-                (Some(command), scripts, appended.clone(), text)
-            }
-            typed => {
-                let script = match typed {
-                    Target::Text(text) => syntax::parse(text),
-                    _ if typed.words().is_empty() => {
-                        return Err(Error::new("no program was given; put one after `--`"));
-                    }
-                    _ => Ok(Script::from_argv(typed.words())),
-                };
-                let must_match =
-                    site.config.only_configured || !request.stated_source().is_trusted();
-                let (command, appended) = script
-                    .as_ref()
-                    .ok()
-                    .filter(|_| must_match)
-                    .and_then(|script| matching(script, site))
-                    .unzip();
-                (
-                    command,
-                    script.map(|script| vec![script]),
-                    appended.unwrap_or_default(),
-                    typed.text(),
-                )
-            }
-        };
-        let configured = site.config.grants_for(command, &site.workspace);
-        let mut grants = configured.clone();
-        grants.merge(&anchored(&request.grants, &site.origin));
-        if !request.stated_source().is_trusted() {
-            grants.timeout = grants.timeout.into_iter().chain(configured.timeout).min();
-            grants.max_memory = grants.max_memory.into_iter().chain(configured.max_memory).min();
-            grants.max_procs = grants.max_procs.into_iter().chain(configured.max_procs).min();
-        }
-        let known: Vec<_> = denylist::rule_ids()
-            .into_iter()
-            .chain(site.config.deny.iter().map(|rule| rule.id.as_str()))
-            .collect();
-        if let Some(unknown) =
-            request.grants.allow_unsafe.iter().find(|id| !known.contains(&id.as_str()))
-        {
-            return Err(Error::new(format!(
-                "--allow-unsafe: {}",
-                UnknownName::new("rule", unknown, &known)
-            )));
-        }
-        Ok(Self { command: command.cloned(), scripts, appended, grants, text })
+    /// The checks of who asks. A required sandbox ranks after these, and before [`Self::check_command`].
+    ///
+    /// The outer error is a fault; the inner one is the verdict.
+    pub(super) fn check_standing(
+        &self,
+        site: &Site,
+        request: &Request,
+    ) -> Result<Result<(), Refusal>> {
+        let trust = self.check_trust(site, request)?;
+        let parsed = self.scripts.as_ref().map(drop).map_err(Refusal::clone);
+        Ok(parsed
+            .and_then(|()| self.check_size())
+            .and_then(|()| check_switch(site, request))
+            .and_then(|()| self.check_source(site, request))
+            .and(trust))
     }
 
-    /// The outer error is a fault; the inner one is the verdict. It spends no approval.
-    pub(super) fn decide(&self, site: &Site, request: &Request) -> Result<Result<(), Refusal>> {
-        let untrusted = self.untrusted_widenings(site, request)?;
-        Ok((|| {
-            let scripts = self.scripts.as_ref().map_err(Refusal::clone)?;
-            self.check_size()?;
-            if !site.config.commands_enabled && !matches!(request.target, Target::Argv(_)) {
-                return Err(Refusal::new(
-                    SWITCHED_OFF,
-                    "commands are switched off; set safety.allowCommands to true",
-                ));
-            }
-            self.check_source(site, request)?;
-            if !untrusted.is_empty() {
-                let asks = untrusted.join("; ");
-                return Err(Refusal::new(
-                    "trust",
-                    format!(
-                        "the repository asks for more than the default sandbox: {asks}. If you agree, run `palisade trust`, or pass --trust-config"
-                    ),
-                ));
-            }
-            self.approval(site, request, approvals::check)?;
-            self.check_allowlist(site, scripts)?;
-            for script in scripts.iter().filter(|_| {
-                site.config.rules.iter().any(|rule| rule.capability == Capability::CommandExecute)
-            }) {
-                // The source was judged above: the rules are the operator's, whoever asks.
-                let (scope, operator) = (
-                    Scope { command: Some(script.to_string()), ..Scope::default() },
-                    crate::policy::names::Source::UserConfig,
-                );
-                capability::decide(
-                    &site.config.rules,
-                    operator,
-                    Capability::CommandExecute,
-                    &scope,
-                    &site.workspace,
-                )?;
-            }
-            scripts
-                .iter()
-                .flat_map(Script::steps)
-                .try_for_each(|step| self.check_denylist(site, &step.argv()))
-        })())
+    /// The checks of what is asked for. They spend no approval.
+    pub(super) fn check_command(&self, site: &Site, request: &Request) -> Result<(), Refusal> {
+        self.approval(site, request, approvals::check)?;
+        self.check_listed(site, request)?;
+        let mut steps = self.scripts.iter().flatten().flat_map(Script::steps);
+        steps.try_for_each(|step| self.check_denylist(site, &step.argv()))
+    }
+
+    /// `only-configured`, the allowlist and the `command.execute` rules.
+    pub(super) fn check_listed(&self, site: &Site, request: &Request) -> Result<(), Refusal> {
+        let scripts = self.scripts.as_ref().map_err(Refusal::clone)?;
+        self.check_allowlist(site, scripts)?;
+        let own = request.own_policy().map(|safety| &safety.rules);
+        for rules in own.into_iter().chain([&site.config.rules]) {
+            scripts.iter().try_for_each(|script| capability::check_steps(rules, script))?;
+        }
+        Ok(())
     }
 
     pub(super) fn check_denylist(&self, site: &Site, argv: &[OsString]) -> Result<(), Refusal> {
@@ -167,26 +67,21 @@ impl Asked {
         request: &Request,
         action: ApprovalAction,
     ) -> Result<(), Refusal> {
-        let Some(command) = self.command.as_ref().filter(|command| command.approval) else {
-            return Ok(());
-        };
-        let Some(session) = &request.session else {
+        let marked = self.command.as_ref().filter(|command| command.approval);
+        if let (Some(command), None) = (marked, &request.session) {
             let name = &command.name;
-            return Err(Refusal::new(
-                "approval",
-                format!(
-                    "`{name}` needs an approval; run `palisade approve --session ID {name}`, then pass --session ID"
-                ),
-            ));
-        };
-        action(
-            &site.state.path,
-            session,
-            Capability::CommandExecute,
-            &Scope { command: Some(self.text.clone()), ..Scope::default() },
-            &site.workspace,
-            None,
-        )
+            let words =
+                [name.into()].into_iter().chain((!self.appended.is_empty()).then(|| "--".into()));
+            let words = syntax::quote(&words.chain(self.appended.clone()).collect::<Vec<_>>());
+            let fix =
+                format!("run `palisade approve --session ID {words}`, then pass --session ID");
+            return Err(Refusal::new("approval", format!("`{name}` needs an approval; {fix}")));
+        }
+        if marked.is_none() && request.claim.is_none() {
+            return Ok(());
+        }
+        let scope = Scope { command: Some(self.text.clone()), ..Scope::default() };
+        apply_approval(site, request, Capability::CommandExecute, scope, action)
     }
 
     fn check_size(&self) -> Result<(), Refusal> {
@@ -276,10 +171,14 @@ impl Asked {
         }
     }
 
-    /// What the repository asks for that nobody has agreed to.
-    fn untrusted_widenings(&self, site: &Site, request: &Request) -> Result<Vec<String>> {
-        if request.trust_config || request.config_ref.is_some() {
-            return Ok(Vec::new());
+    /// Refuses what the repository asks for that nobody has agreed to.
+    pub(super) fn check_trust(
+        &self,
+        site: &Site,
+        request: &Request,
+    ) -> Result<Result<(), Refusal>> {
+        if request.vouches_for_config() {
+            return Ok(Ok(()));
         }
         let (config, command) = (&site.config, self.command.as_ref());
         let mut asked = Vec::new();
@@ -299,67 +198,43 @@ impl Asked {
                 asked.push(format!("the grants of the profile {file} (to trust it, list it in the config's `profiles`)"));
             }
         }
-        Ok(asked)
+        let reason = format!(
+            "the repository asks for more than the default sandbox: {}. If you agree, run `palisade trust`, or pass --trust-config",
+            asked.join("; ")
+        );
+        Ok(if asked.is_empty() { Ok(()) } else { Err(Refusal::new("trust", reason)) })
     }
+}
+
+/// Another tool's switch is about that tool's commands, so an argv of the operator's passes it.
+pub(super) fn check_switch(site: &Site, request: &Request) -> Result<(), Refusal> {
+    let is_native = site.config.format == Format::Palisade;
+    let key = match &request.safety {
+        Some(safety) if !safety.allow_commands => "safety.allowCommands",
+        _ if site.config.commands_enabled => return Ok(()),
+        _ if is_native => "allow-commands",
+        _ if matches!(request.target, Target::Argv(_)) => return Ok(()),
+        _ => "safety.allowCommands",
+    };
+    Err(Refusal::new(SWITCHED_OFF, format!("commands are switched off; set {key} to true")))
+}
+
+/// Checks or spends the approval that the request's session holds for `scope`.
+pub(super) fn apply_approval(
+    site: &Site,
+    request: &Request,
+    capability: Capability,
+    scope: Scope,
+    action: ApprovalAction,
+) -> Result<(), Refusal> {
+    let Claim { id, tool } = request.claim.clone().unwrap_or_default();
+    let (session, scope) =
+        (request.session.as_deref().unwrap_or_default(), Scope { tool, ..scope });
+    action(&site.state.path, session, capability, &scope, &site.workspace, id.as_deref())
 }
 
 type ApprovalAction =
     fn(&Path, &str, Capability, &Scope, &Path, Option<&str>) -> Result<(), Refusal>;
-
-fn text_of(run: &Run) -> String {
-    match run {
-        Run::Text(text) => text.trim().to_owned(),
-        Run::Argv(argv) => syntax::quote(&argv.iter().map(OsString::from).collect::<Vec<_>>()),
-    }
-}
-
-fn parse(run: &Run) -> Result<Script, Refusal> {
-    match run {
-        Run::Text(text) => syntax::parse(text),
-        Run::Argv(argv) => Ok(Script::from_argv(argv.iter().map(OsString::from).collect())),
-    }
-}
-
-/// The configured command that `script` is, plus arguments. One that admits them is preferred.
-fn matching<'a>(script: &Script, site: &'a Site) -> Option<(&'a Command, Vec<OsString>)> {
-    let words = script.steps().last()?.argv();
-    let appended_to = |run: &Run| {
-        let mut configured = parse(run).ok()?;
-        let appended = words.get(configured.steps().last()?.words.len()..)?.to_vec();
-        configured.append(&appended);
-        (configured == *script).then_some(appended)
-    };
-    let candidates = site
-        .config
-        .commands
-        .iter()
-        .filter_map(|command| Some((command, command.runs.iter().find_map(appended_to)?)));
-    candidates.min_by_key(|(command, appended)| {
-        let admits = appended.is_empty()
-            || command
-                .args
-                .as_ref()
-                .is_some_and(|args| args.admit(appended, &site.workspace, &site.cwd).is_ok());
-        (!admits, appended.len())
-    })
-}
-
-/// The caller's grants, with their paths made absolute.
-fn anchored(typed: &Grants, cwd: &Path) -> Grants {
-    let mut grants = typed.clone();
-    grants
-        .read
-        .iter_mut()
-        .chain(&mut grants.write)
-        .for_each(|path| *path = paths::absolute(path, cwd));
-    for file in
-        grants.profiles.iter_mut().filter(|name| name.contains('/') || name.ends_with(".toml"))
-    {
-        *file =
-            paths::normalize(&paths::absolute(file.as_ref(), cwd)).to_string_lossy().into_owned();
-    }
-    grants
-}
 
 /// The first of the caller's options that gives more than `configured` does.
 fn widening_option(options: &Grants, configured: &Grants) -> Option<&'static str> {

@@ -1,8 +1,7 @@
 //! Git, for Palisade's own needs. A repository's config can make git run anything, so it runs in the sandbox.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +9,6 @@ use super::findings::Findings;
 use super::request::{Request, Target};
 use super::site::Site;
 use super::{boundary, environment, profiles};
-use crate::config::{self, Config};
 use crate::error::{Context, Result, bail};
 use crate::policy::grants::Grants;
 use crate::policy::names::{Network, Protection};
@@ -69,65 +67,5 @@ pub(crate) fn confined_git(directory: &Path, arguments: &[&str], input: &[u8]) -
             arguments[0],
             String::from_utf8_lossy(&stderr).lines().next().unwrap_or("no reason given")
         ),
-    }
-}
-
-/// The files of one commit.
-#[derive(Clone)]
-pub(super) struct Revision {
-    root: PathBuf,
-    commit: String,
-}
-
-impl Revision {
-    pub(super) fn open(root: &Path, name: &str) -> Result<Self> {
-        let question = format!("{name}^{{commit}}");
-        let answer =
-            confined_git(root, &["rev-parse", "--verify", "--end-of-options", &question], &[]);
-        let commit = answer
-            .context(|| format!("--config-ref: cannot find the commit `{name}`; fetch it first"))?;
-        Ok(Self {
-            root: root.to_owned(),
-            commit: String::from_utf8_lossy(&commit).trim().to_owned(),
-        })
-    }
-
-    pub(super) fn covers(&self, path: &Path) -> bool {
-        path.starts_with(&self.root)
-    }
-
-    /// The config that applies in `cwd` at this commit, and its workspace.
-    pub(super) fn config(
-        &self,
-        cwd: &Path,
-        explicit: Option<&Path>,
-    ) -> Result<Option<(PathBuf, Config)>> {
-        let (mut found, mut failure) = (Vec::new(), None);
-        let exists = |path: &Path| match self.file(path) {
-            Ok(bytes) => bytes.map(|bytes| found.push((path.to_owned(), bytes))).is_some(),
-            Err(error) => {
-                failure = Some(error);
-                false
-            }
-        };
-        let located = config::locate_with(cwd, Some(&self.root), explicit, exists);
-        let Some(located) = failure.map_or(located, Err)? else { return Ok(None) };
-        let bytes = found.into_iter().find(|(path, _)| *path == located.path).unwrap_or_default().1;
-        Ok(Some((located.workspace.clone(), config::parse(&located, &bytes)?)))
-    }
-
-    /// The content of `path`, if it is a file in the commit.
-    pub(super) fn file(&self, path: &Path) -> Result<Option<Vec<u8>>> {
-        let Ok(name) = path.strip_prefix(&self.root) else { return Ok(None) };
-        let question = [self.commit.as_bytes(), b":", name.as_os_str().as_bytes(), b"\n"].concat();
-        let answer = confined_git(
-            &self.root,
-            &["cat-file", "--batch=%(objecttype)", "--follow-symlinks"],
-            &question,
-        )?;
-        Ok(answer
-            .strip_prefix(b"blob\n")
-            .and_then(|rest| rest.strip_suffix(b"\n"))
-            .map(<[u8]>::to_vec))
     }
 }

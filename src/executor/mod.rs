@@ -1,6 +1,9 @@
 //! The one pipeline: decide, plan, confine and spawn, redact, and record each phase.
 
+mod asked;
+mod authorize;
 mod boundary;
+mod builder;
 mod check;
 mod decide;
 mod description;
@@ -8,24 +11,31 @@ mod environment;
 mod evidence;
 mod explain;
 mod findings;
+mod gate;
 mod git;
+mod hook;
 mod prepare;
 mod profiles;
 mod request;
 mod result;
+mod revision;
 mod run;
 mod site;
 
+pub(crate) use asked::anchored;
+pub(crate) use authorize::approve;
+pub use authorize::{CapabilityRequest, Decision, authorize_capability};
 pub(crate) use boundary::private_cache;
 pub(crate) use check::{check, probe_host};
 pub(crate) use description::Description;
 pub(crate) use evidence::visible_files;
+pub(crate) use gate::{Expect, Expectation, run};
 pub(crate) use git::confined_git;
+pub(crate) use hook::{Advice, advise};
 pub(crate) use prepare::redactor_for;
 pub use request::Request;
-pub(crate) use request::{Event, Target};
+pub(crate) use request::{Claim, Event, Target};
 pub use result::RunResult;
-pub(crate) use run::run;
 pub(crate) use site::Site;
 
 use crate::error::{Context, Result};
@@ -33,7 +43,22 @@ use crate::error::{Context, Result};
 /// Runs a command in the sandbox, and says what became of it. A refusal or a bad request is a result too.
 ///
 /// It needs a tokio runtime with I/O and time enabled. Dropping the future kills the command's whole tree and
-/// logs `cancelled`.
+/// logs `cancelled`. The future is `Send`.
+///
+/// ```
+/// # let state = tempfile::tempdir()?;
+/// # for name in ["XDG_STATE_HOME", "XDG_CACHE_HOME"] { unsafe { std::env::set_var(name, state.path()) } }
+/// use std::time::Duration;
+/// use palisade::{Request, run_configured_command};
+///
+/// let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+/// let given_up = runtime.block_on(async {
+///     let run = run_configured_command(Request::argv(["sleep", "60"]));
+///     tokio::time::timeout(Duration::from_millis(100), run).await
+/// });
+/// assert!(given_up.is_err());
+/// # Ok::<(), std::io::Error>(())
+/// ```
 pub async fn run_configured_command(request: Request) -> RunResult {
     run(&request, &mut tokio::sync::mpsc::unbounded_channel().1).await
 }

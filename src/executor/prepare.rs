@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use super::asked::Asked;
 use super::boundary;
-use super::decide::Asked;
 use super::findings::Findings;
 use super::profiles::{self, Toolkit};
 use super::request::{Request, words_of};
@@ -27,6 +27,8 @@ pub(super) struct Prepared {
     pub asked: Asked,
     pub redactor: Redactor,
     pub warnings: Vec<String>,
+    /// A refusal that a missing protection would outrank. [`Self::check_floor`] gives it.
+    pub postponed: Option<Refusal>,
 }
 
 /// What a request gets only once policy has allowed it.
@@ -45,9 +47,16 @@ pub(super) fn prepare(request: &Request) -> Result<(Prepared, Result<Authorized,
     let mut secrets = known_secrets(request, &asked.grants, &mut warnings);
     secrets.add_arguments(&words_of(&asked.text));
     findings.add_secrets(&site, &mut secrets);
-    let redactor = Redactor::new(secrets, &site.config.redact)?;
+    let redactor = redactor_with(secrets, &site, request)?;
 
-    let verdict = match asked.decide(&site, request)?.and_then(|()| asked.scripts.clone()) {
+    let (mut decided, mut postponed) = (asked.check_standing(&site, request)?, None);
+    if decided.is_ok() {
+        decided = asked.check_command(&site, request);
+        if asked.grants.mode == Some(SandboxMode::Required) || !asked.grants.require.is_empty() {
+            postponed = std::mem::replace(&mut decided, Ok(())).err();
+        }
+    }
+    let verdict = match decided.and_then(|()| asked.scripts.clone()) {
         Err(refusal) => Err(refusal),
         Ok(scripts) => {
             let toolkit = profiles::select(&site, &asked.grants, &scripts)?;
@@ -66,7 +75,15 @@ pub(super) fn prepare(request: &Request) -> Result<(Prepared, Result<Authorized,
                 .into(),
         );
     }
-    Ok((Prepared { site, asked, redactor, warnings }, verdict))
+    Ok((Prepared { site, asked, redactor, warnings, postponed }, verdict))
+}
+
+/// A repository's own patterns must not blank the record of what it ran.
+pub(super) fn redactor_with(secrets: Secrets, site: &Site, request: &Request) -> Result<Redactor> {
+    match request.vouches_for_config() {
+        true => Redactor::new(secrets, &site.config.redact),
+        false => Redactor::wary(secrets, &site.config.redact),
+    }
 }
 
 /// The redactor that a run of `request` would get, and warnings about it.
@@ -145,7 +162,8 @@ impl Prepared {
             .ok_or(Unstarted::NotOnPath)
     }
 
-    /// Refuses a sandbox that lacks a protection which the request insists on.
+    /// Refuses a sandbox that lacks a protection which the request insists on, and then gives the
+    /// refusal that waited for this check.
     pub(super) fn check_floor(&self, report: &SandboxReport) -> Result<(), Refusal> {
         let grants = &self.asked.grants;
         let core = Protection::CORE.iter().filter(|_| report.mode == SandboxMode::Required);
@@ -160,7 +178,7 @@ impl Prepared {
                 "sandbox-required",
                 format!("required but not enforced: {gaps}; `palisade doctor` shows the cure"),
             )),
-            None => Ok(()),
+            None => self.postponed.clone().map_or(Ok(()), Err),
         }
     }
 

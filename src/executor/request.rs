@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Description, Site};
+use super::{Description, Expect, Site};
+use crate::config::codedecay::Safety;
+use crate::error::Error;
 use crate::policy::grants::Grants;
 use crate::policy::names::{Capability, Source};
 use crate::policy::syntax::quote;
@@ -30,7 +32,19 @@ pub(crate) enum Event<'a> {
     Starting(&'a dyn Fn() -> Description),
 }
 
+/// An approval that the caller insists on, whatever the config says.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Claim {
+    /// Without it, any of the session's approvals counts.
+    pub id: Option<String>,
+    pub tool: Option<String>,
+}
+
 /// A command, and the sandbox that it should get.
+///
+/// Each method is the option of `palisade run` with the same meaning. A bad value does not panic: the run
+/// ends as [`Status::Error`](crate::Status::Error), with the cause.
+#[must_use = "a request does nothing until it is run"]
 #[derive(Clone)]
 pub struct Request {
     pub(crate) target: Target,
@@ -46,6 +60,14 @@ pub struct Request {
     pub(crate) package: Option<String>,
     /// Whose approvals count.
     pub(crate) session: Option<String>,
+    pub(crate) claim: Option<Claim>,
+    /// The policy that a CodeDecay request brings along.
+    pub(crate) safety: Option<Safety>,
+    /// Whether such a request is also written to CodeDecay's log.
+    pub(crate) mirror: bool,
+    pub(crate) expect: Option<Expect>,
+    /// The first bad value that the builder was given.
+    pub(crate) fault: Option<Error>,
     pub(crate) audit_log: Option<PathBuf>,
     /// More files that the command must not change.
     pub(crate) protect: Vec<PathBuf>,
@@ -82,6 +104,11 @@ impl Request {
             trust_config: false,
             package: None,
             session: None,
+            claim: None,
+            safety: None,
+            mirror: false,
+            expect: None,
+            fault: None,
             audit_log: None,
             protect: Vec::new(),
             evidence: false,
@@ -104,6 +131,16 @@ impl Request {
         } else {
             Source::UserConfig
         })
+    }
+
+    /// A request cannot authorize itself: its policy counts only if the operator made it.
+    pub(super) fn own_policy(&self) -> Option<&Safety> {
+        self.safety.as_ref().filter(|_| self.stated_source().is_trusted())
+    }
+
+    /// Whether the operator answers for the config, whatever it holds.
+    pub(crate) fn vouches_for_config(&self) -> bool {
+        self.trust_config || self.config_ref.is_some()
     }
 
     pub(super) fn tell(&self, event: Event<'_>) {

@@ -63,6 +63,11 @@ pub struct RunResult {
     pub changed: Vec<String>,
     /// What Palisade warned of.
     pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) expectation: Option<super::Expectation>,
+    /// The step that decides never started.
+    #[serde(skip)]
+    pub(super) unstarted: bool,
     #[serde(skip)]
     pub(crate) exit: u8,
 }
@@ -96,6 +101,8 @@ impl RunResult {
             sandbox: SandboxReport::default(),
             changed: Vec::new(),
             warnings: Vec::new(),
+            expectation: None,
+            unstarted: false,
             exit: FAULT,
         }
     }
@@ -116,6 +123,7 @@ impl RunResult {
         redactor: &Redactor,
     ) {
         let (status, code) = status_of(&step.end);
+        self.unstarted = matches!(step.end, End::Unstarted(_));
         (self.status, self.exit) = match interruption {
             Some(Interruption::TimedOut) => (Status::TimedOut, TIMED_OUT),
             Some(Interruption::Cancelled(signal)) => (Status::Cancelled, 128 + signal as u8),

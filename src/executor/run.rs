@@ -80,7 +80,7 @@ impl Run<'_> {
         verdict: Result<Authorized, Refusal>,
         controls: &mut UnboundedReceiver<Control>,
     ) -> Result<()> {
-        let Prepared { site, asked, redactor, warnings } = self.prepared;
+        let Prepared { site, asked, redactor, warnings, .. } = self.prepared;
         warnings.iter().for_each(|warning| self.warn(warning));
         let log =
             self.request.audit_log.as_ref().map_or(site.state.path.join(audit::FILE_NAME), |log| {

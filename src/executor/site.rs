@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::git::Revision;
 use super::request::{Request, Target};
-use crate::config::{self, Config};
+use super::revision::Revision;
+use crate::config::{self, Config, Format, codedecay};
 use crate::error::{Context, Result, bail};
 use crate::store::{self, StateDir};
 use crate::workspace::git::{self, Repository};
@@ -47,6 +47,7 @@ impl Site {
         if let Some(site) = &request.site {
             return Ok(site.clone());
         }
+        request.fault.clone().map_or(Ok(()), Err)?;
         let mut site = Self::around(request)?;
         let root = site.repository.as_ref().map(|repository| repository.root.clone());
         let root = root.as_deref().or_else(|| git::root_above(&site.cwd));
@@ -55,8 +56,7 @@ impl Site {
             let Some(root) = root else {
                 bail!("--config-ref needs a git repository, and {} is in none", site.cwd.display())
             };
-            let revision = Revision::open(root, name)?;
-            let found = revision.config(&site.cwd, explicit)?;
+            let (revision, found) = Revision::open(root, name, &site.cwd, explicit)?;
             site.revision = Some(revision);
             found
         } else {
@@ -68,9 +68,19 @@ impl Site {
         if let Some(found) = found {
             (site.workspace, site.config) = found;
             // A configured command starts in its workspace, wherever it was called from.
-            if matches!(request.target, Target::Named(..)) {
+            if matches!(request.target, Target::Named(..)) || !request.stated_source().is_trusted()
+            {
                 site.cwd.clone_from(&site.workspace);
             }
+        }
+        if let Some(safety) = request.own_policy() {
+            // CodeDecay made the request's policy from its config, and may have changed it.
+            if site.config.format == Format::CodeDecay {
+                site.config = Config { path: site.config.path.take(), ..Config::default() };
+            }
+            site.config.warnings.extend_from_slice(&safety.warnings);
+            site.config.mirror_audit = (request.mirror && site.has_workspace())
+                .then(|| site.origin.join(codedecay::AUDIT_FILE));
         }
         Ok(site)
     }
@@ -108,7 +118,9 @@ impl Site {
     /// A file that belongs to the policy: with `--config-ref`, the checkout has no say in it.
     pub(super) fn policy_file(&self, path: &Path) -> Result<Vec<u8>> {
         let bytes = match &self.revision {
-            Some(revision) if revision.covers(path) => revision.file(path)?,
+            Some(revision) if revision.covers(path) => {
+                revision.files(&[path.to_owned()])?.remove(path)
+            }
             _ => crate::workspace::read_start(path, config::MAX_BYTES as u64),
         };
         bytes.ok_or("there is no such file").context(|| format!("cannot read {}", path.display()))

@@ -113,15 +113,30 @@ pub(crate) fn decide(
             None
         }
         ScopedBy::Commands => {
-            let any = rules.is_empty() || rules.iter().any(|rule| rule.commands.is_empty());
+            let any = admit_any_command(&rules);
             needs(script.is_none() && (is_execute || !any))?;
             script.filter(|_| !any).and_then(|script| step_outside(&rules, &script))
         }
     };
-    outsider.map_or(Ok(()), |outsider| {
-        let reason = format!("no {capability} rule allows `{outsider}`; add it to a rule's {key}");
-        Err(Refusal::new("capability", reason))
-    })
+    outsider.map_or(Ok(()), |outsider| Err(unlisted(capability, &outsider)))
+}
+
+/// Holds every step of `script` to the `command.execute` rules, if there are any.
+pub(crate) fn check_steps(rules: &[CapabilityRule], script: &Script) -> Result<(), Refusal> {
+    let capability = Capability::CommandExecute;
+    let rules: Vec<_> = rules.iter().filter(|rule| rule.capability == capability).collect();
+    let outsider = if admit_any_command(&rules) { None } else { step_outside(&rules, script) };
+    outsider.map_or(Ok(()), |step| Err(unlisted(capability, &step)))
+}
+
+fn admit_any_command(rules: &[&CapabilityRule]) -> bool {
+    rules.is_empty() || rules.iter().any(|rule| rule.commands.is_empty())
+}
+
+fn unlisted(capability: Capability, outsider: &str) -> Refusal {
+    let key = ScopedBy::of(capability).key();
+    let reason = format!("no {capability} rule allows `{outsider}`; add it to a rule's {key}");
+    Refusal::new("capability", reason)
 }
 
 /// The first path that really lies under no root. A root behind a plantable link counts for nothing.

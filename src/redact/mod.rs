@@ -22,7 +22,9 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod text;
+mod wary;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -46,6 +48,8 @@ pub(crate) struct Settings {
     pub(crate) patterns: Vec<String>,
     /// Each is a `gitleaks.toml`, or a list with one POSIX ERE a line.
     pub(crate) pattern_files: Vec<PathBuf>,
+    /// The contents of those among them that come from a git revision, not from the disk.
+    pub(crate) committed: BTreeMap<PathBuf, Vec<u8>>,
 }
 
 /// Text that has passed the redactor, or a literal of ours.
@@ -53,6 +57,10 @@ pub(crate) struct Settings {
 pub(crate) struct Redacted(String);
 
 impl Redacted {
+    pub(crate) fn literals(parts: &[&'static str]) -> Self {
+        Self(parts.concat())
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
@@ -85,8 +93,10 @@ impl<'a> Clean<'a> {
 }
 
 /// Everything that is to be masked. Clones share their matchers.
+///
+/// The second set, if there is one, is the first without a repository's settings: see `wary`.
 #[derive(Clone)]
-pub(crate) struct Redactor(Arc<Shared>);
+pub(crate) struct Redactor(Arc<Shared>, Option<Arc<Shared>>);
 
 struct Shared {
     secrets: Secrets,
@@ -109,12 +119,16 @@ impl Redactor {
     fn assemble(secrets: Secrets, settings: &Settings, patterns: Vec<Pattern>) -> Self {
         let marker = settings.marker.as_deref().unwrap_or(DEFAULT_MARKER).to_owned();
         let emails = settings.emails;
-        Self(Arc::new(Shared { secrets, marker, emails, patterns, rules: OnceLock::new() }))
+        Self(Arc::new(Shared { secrets, marker, emails, patterns, rules: OnceLock::new() }), None)
     }
 
     pub(crate) fn text(&self, text: &str) -> Redacted {
         let mut stream = self.stream();
-        Redacted(String::from_utf8_lossy(stream.take(text.as_bytes(), true).0).into_owned())
+        let masked = String::from_utf8_lossy(stream.take(text.as_bytes(), true).0).into_owned();
+        match &self.1 {
+            Some(plain) if masked != text => Self(Arc::clone(plain), None).sparing(text, &masked),
+            _ => Redacted(masked),
+        }
     }
 
     pub(crate) fn stream(&self) -> Stream {

@@ -42,7 +42,7 @@ pub(super) fn of_config(config: &Config, workspace: &Path) -> Vec<Widening> {
     let Config {
         grants,
         rules,
-        redact: redact::Settings { pattern_files, marker: _, emails: _, patterns: _ },
+        redact: redact::Settings { pattern_files, committed: _, marker: _, emails: _, patterns: _ },
         review,
         // Each command is classed by `of_command`.
         commands: _,
