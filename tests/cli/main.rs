@@ -5,7 +5,6 @@ mod ci;
 mod evidence;
 mod explain;
 mod files;
-mod files;
 mod hosts;
 mod network;
 mod processes;
