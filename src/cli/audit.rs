@@ -17,6 +17,7 @@ const TABLE_ROWS: usize = 20;
 const MAX_FINDINGS: usize = 50;
 
 #[derive(Args)]
+#[command(subcommand_precedence_over_arg = true)]
 pub(super) struct Audit {
     /// The log to read, with its rotated files; several for several shards
     #[arg(long, value_name = "FILE", num_args = 1.., global = true)]

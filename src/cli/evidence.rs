@@ -49,7 +49,7 @@ pub(super) fn evidence(options: Evidence) -> Result<u8> {
     }
     let (redactor, _) = executor::redactor_for(&request, &site)?;
     let lister = &executor::visible_files;
-    let assessment = evidence::assess(&files, &options.check, &site.workspace, &redactor, lister)?;
+    let assessment = evidence::assess(&files, &options.check, &site.workspace, &redactor, lister);
     match options.json {
         true => print::json(&assessment)?,
         false => print::ours(&describe(&assessment, files.len() > 1))?,

@@ -220,7 +220,7 @@ impl CheckRun {
     pub(crate) fn has_failed(&self) -> bool {
         self.outcome.as_ref().is_some_and(|outcome| {
             matches!(outcome.status, Status::Failed | Status::TimedOut)
-                || (outcome.status == Status::Passed
+                || (matches!(outcome.status, Status::Passed | Status::Blocked)
                     && outcome.steps.iter().any(|step| step.exit_code.is_some_and(|c| c != 0)))
         })
     }

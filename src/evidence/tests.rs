@@ -68,7 +68,7 @@ impl Repo {
     }
 
     fn assess(&self) -> Assessment {
-        assess(std::slice::from_ref(&self.file), &[], &self.root, &redactor(), &list).unwrap()
+        assess(std::slice::from_ref(&self.file), &[], &self.root, &redactor(), &list)
     }
 }
 

@@ -54,12 +54,15 @@ pub(crate) fn assess(
     workspace: &Path,
     redactor: &Redactor,
     lister: Lister,
-) -> Result<Assessment> {
+) -> Assessment {
     let mut ledgers = Vec::new();
     let mut outputs = BTreeSet::new();
     let mut lacks = Vec::new();
     for file in files {
-        let mut ledger = read(file, workspace)?;
+        let mut ledger = read(file, workspace).unwrap_or_else(|error| {
+            lacks.push(redactor.text(&error.to_string()).into_string());
+            Ledger::default()
+        });
         if ledger.checks.is_empty() {
             lacks.push(format!("no check is recorded in {}", file.display()));
         }
@@ -105,7 +108,7 @@ pub(crate) fn assess(
         Some(worst) => worst,
         None => (Verdict::Unverified, "no check is recorded".into()),
     };
-    Ok(Assessment { verdict, reason, now, checks })
+    Assessment { verdict, reason, now, checks }
 }
 
 fn read(file: &Path, workspace: &Path) -> Result<Ledger> {

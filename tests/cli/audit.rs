@@ -77,7 +77,7 @@ fn shards_and_rotated_files_are_read_together() {
     run(&scene, "run --audit-log ../outside/a -- true").passed();
     let logs = "--audit-log ../outside/a ../outside/a.1 ../outside/b";
     assert_eq!(statuses(&scene, logs), ["passed", "failed", "passed"]);
-    run(&scene, &format!("audit verify {logs}")).passed().printed("8 records");
+    run(&scene, &format!("audit {logs} verify")).passed().printed("8 records");
     scene.set_up("rm ../outside/a.1");
     run(&scene, "audit verify --audit-log ../outside/a").exited(1).printed("1 to 4 were removed");
     run(&scene, "audit verify --pruned --audit-log ../outside/a").passed();

@@ -125,6 +125,8 @@ fn shards_are_judged_against_another_checkout() {
         |files: &str| run(&scene, &format!("evidence -C ../outside/fresh --evidence-file {files}"));
     judge("../1 ../2").passed().printed("plain").printed(MATCHED);
     judge("../1 ../2 ../lost").exited(1).printed("Unverified").printed("lost");
+    scene.write("../outside/lost", "{\"version\":");
+    judge("../1 ../2 ../lost").exited(1).printed("Unverified").printed("damaged");
     scene.write("src/a", "other");
     run(&scene, "run --evidence-file ../outside/3 test").passed();
     judge("../1 ../2 ../3").exited(1).printed("outdated");
