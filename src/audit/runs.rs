@@ -101,9 +101,9 @@ impl Run {
             Phase::Denied => Status::Blocked.as_str(),
             Phase::Completed | Phase::Cancelled | Phase::Deferred => run.phase.as_str(),
             Phase::TimedOut => Status::TimedOut.as_str(),
+            // A decision that starts nothing ends here, and only a last record has a duration.
+            Phase::Granted if run.duration_ms.is_some() => run.phase.as_str(),
             _ if lock::is_alive(line.file, &run.run_id) => RUNNING,
-            // A decision alone ends here. A run goes straight on to `started`.
-            Phase::Granted => run.phase.as_str(),
             _ => INTERRUPTED,
         };
         if run.status.is_empty() || !run.phase.is_final() {

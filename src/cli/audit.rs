@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use clap::{Args, Subcommand};
 
 use super::print;
-use crate::audit::{self, INTERRUPTED, RUNNING, Run};
+use crate::audit::{self, INTERRUPTED, Phase, RUNNING, Run};
 use crate::ci::text::{duration, line, or_dash, table};
 use crate::error::{Context, Result, bail};
 use crate::policy::names::{Source, UnknownName};
@@ -202,7 +202,9 @@ fn hash(text: &str) -> Result<String> {
 }
 
 fn status(text: &str) -> Result<String, UnknownName> {
-    let names = [Status::NAMES, &[RUNNING, INTERRUPTED]].concat();
+    let names =
+        [Status::NAMES, &[RUNNING, INTERRUPTED, Phase::Granted.as_str(), Phase::Deferred.as_str()]]
+            .concat();
     let name = text.replace('-', "_");
     if names.contains(&&*name) { Ok(name) } else { Err(UnknownName::new("status", text, &names)) }
 }

@@ -160,7 +160,8 @@ fn decide(question: &CapabilityRequest) -> Result<Decision> {
     };
     let mut decision = Decision::new(request, verdict, &redactor);
     let phase = if decision.allowed { Phase::Granted } else { Phase::Denied };
-    trail.record(phase, &decision.reason, Details { paths: scope.paths, ..Details::default() })?;
+    let details = Details { paths: scope.paths, duration_ms: Some(0), ..Details::default() };
+    trail.record(phase, &decision.reason, details)?;
     decision.audit_hash = trail.last_hash().map(String::from);
     Ok(decision)
 }

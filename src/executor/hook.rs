@@ -51,7 +51,7 @@ pub(crate) fn advise(request: &Request) -> Result<(Advice, Redacted)> {
         site.config.redact = Default::default();
         open_trail(&site, request, &asked, &[], &[])
     })?;
-    trail.record(phase, &reason, Details::default())?;
+    trail.record(phase, &reason, Details { duration_ms: Some(0), ..Details::default() })?;
     Ok((advice, redactor.text(&reason)))
 }
 
