@@ -1,4 +1,21 @@
 #!/usr/bin/env bash
-# Fetches the outside tools that the tests use into target/tools.
+# Fetches the outside tools that the tests use into target/tools. It needs no root.
+# Each script in tests/tools/ pins its versions, and runs again only when it has changed.
 set -euo pipefail
-mkdir -p "$(dirname "$0")/../target/tools"
+cd "$(dirname "$0")/.."
+umask 022
+export TOOLS=$PWD/target/tools
+mkdir -p "$TOOLS"
+for script in tests/tools/*.sh; do
+  fetched=$TOOLS/.$(basename "$script")
+  if ! cmp -s "$script" "$fetched"; then
+    echo "running $script"
+    if bash "$script"; then
+      cp "$script" "$fetched"
+    elif [[ ${CI:-} == true ]]; then
+      exit 1
+    else
+      echo "$script failed; the tests that need it will be skipped" >&2
+    fi
+  fi
+done

@@ -4,6 +4,7 @@ mod host;
 mod launch;
 pub mod network;
 mod scene;
+pub mod toolchains;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -1,0 +1,110 @@
+//! Every way to install gives one binary that needs nothing else, and that documents itself.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::{Scene, made_up};
+
+#[test]
+fn every_help_page_has_an_example_and_a_place_in_the_completions_and_the_man_page() {
+    let scene = Scene::new();
+    let source = scene.palisade(["man"]).run().passed().stdout;
+    let page =
+        scene.program(["groff", "-man", "-ww", "-Tutf8", "-P-cbou"]).input(source).run().passed();
+    assert_eq!(page.stderr, "");
+    let completions = ["bash", "zsh", "fish"]
+        .map(|shell| scene.palisade(["completions", shell]).run().passed().stdout);
+
+    let mut pages = vec![vec![]];
+    let mut seen = 0;
+    while let Some(words) = pages.pop() {
+        let help = scene.palisade(&words).args(["--help"]).run().passed().stdout;
+        let examples = help.split_once("\nExample").map_or("", |(_, examples)| examples);
+        assert!(
+            examples.contains(&format!("palisade {}", words.join(" "))),
+            "{words:?} has no example"
+        );
+        if let Some(name) = words.last() {
+            assert!(completions.iter().all(|script| script.contains(name)), "{words:?}");
+            assert!(
+                page.stdout.contains(&format!("PALISADE {}\n", words.join(" ").to_uppercase())),
+                "{words:?}"
+            );
+        }
+        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+        let names =
+            listed.map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+        pages.extend(names.map(|name| [&words[..], &[name.to_owned()]].concat()));
+        seen += 1;
+    }
+    assert!(seen > 10);
+}
+
+#[test]
+fn bash_completes_a_flag() {
+    let scene = Scene::new();
+    scene.write("completions", scene.palisade(["completions", "bash"]).run().passed().stdout);
+    let script = "source ./completions; COMP_WORDS=(palisade run --allow-h); COMP_CWORD=2
+        _palisade palisade --allow-h run; echo ${COMPREPLY[@]}";
+    assert_eq!(scene.program(["bash", "-c", script]).run().passed().stdout, "--allow-host\n");
+}
+
+#[test]
+fn the_demo_shows_a_denial_a_mask_and_the_audit_log() {
+    let shown =
+        in_checkout("examples/demo/run.sh \"$1\" 2>&1", env!("CARGO_BIN_EXE_palisade").as_ref());
+    for part in ["3 passed", "logging in with [REDACTED", "this is a credential file", "passed"] {
+        assert!(shown.contains(part), "no {part:?} in {shown}");
+    }
+}
+
+/// A script that gets this user's own environment, and `argument` as `$1`.
+fn in_checkout(script: &str, argument: &Path) -> String {
+    let mut shell = Command::new("sh");
+    let output = shell
+        .args(["-ec", script, "sh"])
+        .arg(argument)
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+#[test]
+#[ignore = "slow: `make test-install` runs it"]
+fn a_checkout_an_archive_and_a_clone_each_install_one_working_binary() {
+    let install = r#"cargo install --quiet --locked --debug --no-track --target-dir target/install --root "$1/prefix""#;
+    let ways = [
+        format!("{install} --path ."),
+        format!(
+            r#"cargo package --quiet --no-verify --allow-dirty --target-dir "$1/source"
+            tar -xf "$1"/source/package/*.crate -C "$1/source"; {install} --path "$1"/source/palisade-*"#
+        ),
+        // A cargo home of its own takes the checkout, and borrows the registry.
+        format!(
+            r#"git clone --quiet . "$1/source/clone"; mkdir "$1/source/cargo"
+            for part in registry config.toml; do ln -s "${{CARGO_HOME:-$HOME/.cargo}}/$part" "$1/source/cargo"; done
+            CARGO_HOME="$1/source/cargo" {install} --git "file://$1/source/clone" palisade"#
+        ),
+    ];
+    for way in ways {
+        let (scene, secret) = (Scene::new(), made_up(24));
+        let script = format!("{way}\nrm -rf \"$1/source\"; cd \"$1/prefix\"; find . -type f");
+        assert_eq!(in_checkout(&script, &scene.outside), "./bin/palisade\n");
+
+        scene.write(scene.home.join("notes"), "private");
+        scene.write("Makefile", "test:\n\t@! cat ~/notes && echo token $$TOKEN\n");
+        let palisade =
+            || scene.program([scene.outside.join("prefix/bin/palisade")]).env("TOKEN", &secret);
+        palisade().args(["init"]).run().passed();
+        palisade()
+            .args(["run", "--secret", "TOKEN", "test"])
+            .run()
+            .passed()
+            .printed("token [")
+            .never_showed(&secret);
+        palisade().args(["profile", "show", "rust"]).run().passed().printed("[[grant]]");
+        assert_eq!(scene.phases().last().unwrap(), "completed");
+    }
+}

@@ -1,0 +1,68 @@
+//! Published packages' own suites give the same counts inside as outside, and their logs need no masking.
+
+use crate::support::toolchains::offline;
+use crate::support::{Host, Ran, Scene, User, tool};
+
+/// `set_up` returns the `PATH`; `counts` picks the part of a line that holds counts, if there is one.
+fn compare(set_up: fn(&Scene) -> Option<String>, argv: &[&str], counts: fn(&str) -> Option<&str>) {
+    offline(|| {
+        let mut scene = Scene::on(Host::NATIVE, User::Unprivileged)?;
+        let path = set_up(&scene)?;
+        let summary =
+            |ran: &Ran| ran.stdout.lines().filter_map(counts).collect::<Vec<_>>().join("\n");
+        let outside = scene.program(argv).env("PATH", &path).run().passed();
+        let expected = summary(&outside);
+        assert!(expected.contains("pass"), "{outside:?}");
+        println!("{argv:?}\n{expected}");
+
+        let log = outside.stdout + &outside.stderr;
+        let masked = scene.palisade(["redact"]).input(&log).run().passed().stdout;
+        assert_eq!(log.lines().zip(masked.lines()).find(|(before, after)| before != after), None);
+        assert_eq!(log.len(), masked.len());
+
+        scene.on_each_host(|scene| {
+            let inside = scene.palisade(["run", "--"]).args(argv).env("PATH", &path).run();
+            assert_eq!(summary(&inside.passed().never_showed("palisade:")), expected);
+        });
+        Some(())
+    });
+}
+
+#[test]
+fn the_crate_tempfile() {
+    let set_up = |scene: &Scene| {
+        scene.copy(&tool("rust/tempfile")?, ".");
+        scene.install_rust()
+    };
+    compare(set_up, &["cargo", "test", "--tests"], |line| {
+        line.strip_prefix("test result: ")?.split("; finished").next()
+    });
+}
+
+#[test]
+fn the_python_package_click_with_coverage() {
+    let set_up = |scene: &Scene| {
+        scene.copy(&tool("python/click")?, ".");
+        scene.install_python(".venv", "pytest-cov click")
+    };
+    compare(set_up, &[".venv/bin/pytest", "-v", "--cov=click"], |line| {
+        let is_total =
+            line.starts_with("TOTAL") || (line.starts_with('=') && line.contains(" passed"));
+        line.trim_start_matches(['=', ' ']).split(" in ").next().filter(|_| is_total)
+    });
+}
+
+#[test]
+fn the_npm_package_minimist_with_coverage() {
+    let set_up = |scene: &Scene| {
+        scene.copy(&tool("node/node_modules/minimist")?, ".");
+        scene.copy(&tool("node/node_modules")?, "node_modules");
+        Some(scene.path_with("bin"))
+    };
+    compare(set_up, &["npm", "run", "tests-only"], |line| {
+        ["# tests", "# pass", "# fail", "Lines"]
+            .iter()
+            .any(|start| line.starts_with(start))
+            .then_some(line)
+    });
+}

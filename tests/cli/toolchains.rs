@@ -1,0 +1,244 @@
+//! Real toolchains, installed the ways people install them, with warm caches and no network.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::support::toolchains::path_from;
+use crate::support::{Host, PYTHON, Scene, User, made_up, on_both_hosts, on_every_scene, tool};
+
+/// The command passes and prints `text`, and `--explain` finds nothing to list.
+#[track_caller]
+fn passes_cleanly(scene: &Scene, path: &str, words: &str, text: &str) {
+    let run = scene.palisade(["run", "--explain", "--json"]).args(words.split(' '));
+    let result = run.env("PATH", path).run().json();
+    assert_eq!(
+        (&result["status"], &result["denials"]),
+        (&json!("passed"), &json!([])),
+        "{result:#}"
+    );
+    assert!(result["stdout"].as_str().unwrap().contains(text), "{result:#}");
+}
+
+/// With this toolchain's profile in force, a file below the home cannot be used that way.
+#[track_caller]
+fn is_refused(scene: &Scene, path: &str, attempt: &str) {
+    scene.shell(&[], attempt).env("PATH", path).run().failed();
+    scene.set_up(attempt);
+}
+
+fn init(scene: &Scene, path: &str) {
+    scene.palisade(["init"]).env("PATH", path).run().passed();
+}
+
+#[test]
+fn cargo_builds_and_tests_behind_rustup() {
+    let Some(mut scene) = Scene::on(Host::NATIVE, User::Unprivileged) else { return };
+    let (Some(path), Some(project)) = (scene.install_rust(), tool("rust/project")) else { return };
+    scene.copy(&project, ".");
+    scene.write(
+        scene.home.join(".cargo/credentials.toml"),
+        format!("[registry]\ntoken = '{}'\n", made_up(32)),
+    );
+    scene.write(scene.home.join(".cargo/config.toml"), "[profile.dev]\ndebug = false\n");
+    init(&scene, &path);
+    let source = r#"
+//! ```
+//! assert_eq!(1 + 1, 2);
+//! ```
+#[test]
+fn tokio_starts_a_child() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+    runtime.block_on(async { assert!(tokio::process::Command::new("true").status().await.unwrap().success()) });
+}
+"#;
+    scene.on_each_host(|scene| {
+        scene.write("src/lib.rs", source);
+        passes_cleanly(scene, &path, "-- cargo test", "tokio_starts_a_child ... ok");
+        scene
+            .palisade(["run", "--net", "none", "test"])
+            .env("PATH", &path)
+            .run()
+            .passed()
+            .printed("1 passed");
+        for attempt in [
+            "touch ~/.cargo/bin/new",
+            "touch ~/.cargo/registry/src/new",
+            "cat ~/.cargo/credentials.toml",
+        ] {
+            is_refused(scene, &path, attempt);
+        }
+    });
+}
+
+#[test]
+fn cargo_works_for_root() {
+    for host in [Host::NATIVE, Host::DOCKER] {
+        let Some(scene) = Scene::on(host, User::Root) else { continue };
+        let Some(path) = scene.install_rust() else { return };
+        scene.program(["cargo", "init", "--lib"]).env("PATH", &path).run().passed();
+        passes_cleanly(&scene, &path, "-- cargo test", "1 passed");
+        is_refused(&scene, &path, "touch ~/.cargo/bin/new");
+    }
+}
+
+fn write_python_project(scene: &Scene) {
+    scene.write("thing.py", "def double(x):\n    return 2 * x\n");
+    scene.write(
+        "test_thing.py",
+        "import thing\n\ndef test_double(tmp_path):\n    assert thing.double(2) == 4\n",
+    );
+}
+
+#[test]
+fn pytest_measures_coverage_in_the_projects_environment() {
+    on_every_scene(|scene| {
+        let Some(path) = scene.install_python(".venv", "pytest-cov") else { return };
+        write_python_project(scene);
+        init(scene, &path);
+        passes_cleanly(scene, &path, "coverage", "100%");
+    });
+}
+
+#[test]
+fn an_environment_outside_the_workspace_works_activated_or_named() {
+    on_both_hosts(|scene| {
+        let Some(path) = scene.install_python("~/envs/one", "pytest") else { return };
+        write_python_project(scene);
+        passes_cleanly(scene, &scene.path_with("envs/one/bin"), "-- pytest", "1 passed");
+        let python = scene.home.join("envs/one/bin/python");
+        scene.palisade(["run", "--"]).args([python]).args(["-m", "pytest"]).run().passed();
+        // As pipx and `uv tool` expose a program.
+        scene.set_up("ln -s ~/envs/one/bin/pytest ~/.local/bin");
+        passes_cleanly(scene, &path, "-- pytest", "1 passed");
+    });
+}
+
+#[test]
+fn uv_runs_a_synced_project() {
+    on_every_scene(|scene| {
+        let Some(path) = scene.install_python(".venv", "pytest") else { return };
+        write_python_project(scene);
+        scene.write("pyproject.toml", "[project]\nname = 'thing'\nversion = '1'\nrequires-python = '>=3.11'\ndependencies = ['click']\n");
+        scene.write(
+            scene.home.join(".config/uv/uv.toml"),
+            "no-index = true\nfind-links = ['../../wheels']\n",
+        );
+        scene.set_up("~/.local/bin/uv sync --inexact");
+        passes_cleanly(scene, &path, "-- uv run python -m pytest", "1 passed");
+        init(scene, &path);
+        passes_cleanly(scene, &path, "test", "1 passed");
+        is_refused(scene, &path, "touch ~/.cache/uv/new");
+    });
+}
+
+#[test]
+fn python_runs_behind_pyenvs_shims_and_through_an_environments_link() {
+    on_every_scene(|scene| {
+        scene.install(PYTHON.as_ref(), ".pyenv/versions/3/bin/python3");
+        scene.write(scene.home.join(".pyenv/version"), "3");
+        scene.script(
+            scene.home.join(".pyenv/shims/python3"),
+            "#!/usr/bin/env bash\nexec ~/.pyenv/libexec/pyenv python3 \"$@\"\n",
+        );
+        scene.script(
+            scene.home.join(".pyenv/libexec/pyenv"),
+            "#!/bin/sh\ncd ~/.pyenv; exec $PWD/versions/$(cat version)/bin/\"$@\"\n",
+        );
+        scene.set_up("~/.pyenv/shims/python3 -m venv --without-pip $PWD/.venv");
+        let path = scene.path_with(".pyenv/shims");
+        passes_cleanly(
+            scene,
+            &path,
+            "-- python3 -c print(__import__('sys').executable)",
+            "/.pyenv/versions/3/",
+        );
+        passes_cleanly(
+            scene,
+            "/usr/bin",
+            "-- .venv/bin/python -c print(__import__('sys').prefix)",
+            "/.venv",
+        );
+        is_refused(scene, &path, "touch ~/.pyenv/shims/new");
+    });
+}
+
+fn write_node_project(scene: &Scene) {
+    scene.write("package.json", r#"{"name": "thing", "scripts": {"test": "node --test"}}"#);
+    scene
+        .write("a.test.js", "require('node:test')('where', () => console.log(process.execPath))\n");
+}
+
+#[test]
+fn npm_tests_with_a_node_from_nvm() {
+    let node = path_from("node", &["-p", "process.execPath"]);
+    let npm = path_from("sh", &["-c", "dirname $(dirname $(realpath $(command -v npm)))"]);
+    on_every_scene(|scene| {
+        scene.install(&node, ".nvm/versions/node/v0/bin/node");
+        scene.install(&npm, ".nvm/versions/node/v0/lib/node_modules/npm");
+        scene
+            .set_up("ln -s ../lib/node_modules/npm/bin/npm-cli.js ~/.nvm/versions/node/v0/bin/npm");
+        scene.write(
+            scene.home.join(".npmrc"),
+            format!("//registry.invalid/:_authToken={}\n", made_up(32)),
+        );
+        scene.directory(&scene.home.join(".npm/_cacache"));
+        write_node_project(scene);
+        let path = scene.path_with(".nvm/versions/node/v0/bin");
+        passes_cleanly(scene, &path, "-- npm test", "/.nvm/versions/");
+        init(scene, &path);
+        passes_cleanly(scene, &path, "coverage", "100.00");
+        is_refused(scene, &path, "cat ~/.npmrc");
+        is_refused(scene, &path, "touch ~/.npm/_cacache/new");
+    });
+}
+
+#[test]
+fn node_runs_behind_mises_shims() {
+    let Some(mise) = tool("conda/bin/mise") else { return };
+    let node = path_from("node", &["-p", "process.execPath"]);
+    on_every_scene(|scene| {
+        scene.install(&mise, ".local/bin/mise");
+        scene.install(&node, ".local/share/mise/installs/node/20.0.0/bin/node");
+        scene.write("mise.toml", "[tools]\nnode = '20.0.0'\n[env]\nWHO = 'mise'\n");
+        scene.set_up("export MISE_OFFLINE=1; ~/.local/bin/mise trust; ~/.local/bin/mise reshim");
+        let path = scene.path_with(".local/share/mise/shims");
+        passes_cleanly(
+            scene,
+            &path,
+            "-- node -p process.env.WHO+process.execPath",
+            "mise/installs/node/20.0.0",
+        );
+    });
+}
+
+#[test]
+fn go_tests_with_a_module_from_its_cache() {
+    let Some(root) = tool("conda/go") else { return };
+    let Some(mut scene) = Scene::on(Host::NATIVE, User::Unprivileged) else { return };
+    let go = scene.install(&root, "toolchains/go").join("bin/go");
+    let path = scene.path_with("toolchains/go/bin");
+    let proxy = Path::new("../outside/example.invalid/two/@v");
+    for file in
+        [proxy.join("v1.0.0.mod"), "../outside/zip/example.invalid/two@v1.0.0/go.mod".into()]
+    {
+        scene.write(file, "module example.invalid/two\n");
+    }
+    scene.write(proxy.join("v1.0.0.info"), r#"{"Version": "v1.0.0"}"#);
+    scene.write("../outside/zip/example.invalid/two@v1.0.0/two.go", "package two\nconst Two = 2\n");
+    scene.write("go.mod", "module thing\ngo 1.21\nrequire example.invalid/two v1.0.0\n");
+    scene.write("thing_test.go", "package thing\nimport (\"testing\"; \"example.invalid/two\")\nfunc TestTwo(t *testing.T) { t.Log(two.Two, t.TempDir()) }\n");
+    scene.set_up(&format!(
+        "cd ../outside/zip; {PYTHON} -c 'import glob, zipfile
+with zipfile.ZipFile(\"../example.invalid/two/@v/v1.0.0.zip\", \"w\") as zip: [zip.write(file) for file in glob.glob(\"*/*/*\")]'
+        cd ../../project; GOPROXY=file://{} GOSUMDB=off GOFLAGS=-modcacherw {} mod tidy",
+        scene.outside.display(),
+        go.display()
+    ));
+    init(&scene, &path);
+    scene.on_each_host(|scene| {
+        passes_cleanly(scene, &path, "-- go test -count=1 ./...", "ok");
+        scene.palisade(["run", "test"]).env("PATH", &path).run().passed().printed("ok");
+        is_refused(scene, &path, "touch ~/go/pkg/mod/new");
+    });
+}

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# What runs on each kernel. When it ends the guest stops, and run.sh looks for the last line.
+set -euo pipefail
+trap 'busybox poweroff -f' EXIT
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/run/home CI=true DISPOSABLE_MACHINE=1
+mkdir "$HOME"
+cd "$1"
+uname -r
+"$2" --include-ignored --nocapture --test-threads 1 kernels:: the_probes_agree_with_the_report_on_this_kernel
+echo "the guest passed"
