@@ -6,17 +6,15 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 cp -r "$(dirname "$0")" "$stage/demo"
 
-PATH=$(rustc --print sysroot)/bin:$PATH
-DEMO_TOKEN=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
-export DEMO_TOKEN HOME=$stage/home
-unset "${!XDG_@}" "${!CARGO_@}" "${!RUSTUP_@}" "${!PALISADE_@}"
-mkdir -p "$HOME/.ssh"
-echo "a made-up key" > "$HOME/.ssh/id_ed25519"
+path=$(rustc --print sysroot)/bin:$PATH
+token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
+mkdir -p "$stage/home/.ssh" "$stage/home/.cargo"
+echo "a made-up key" > "$stage/home/.ssh/id_ed25519"
 cd "$stage/demo"
 
 palisade() {
   printf '\n$ palisade %s\n' "$*"
-  "$binary" "$@"
+  env -i HOME="$stage/home" PATH="$path" TERM="${TERM:-dumb}" DEMO_TOKEN="$token" "$binary" "$@"
 }
 palisade run --explain --secret DEMO_TOKEN -- cargo test --lib -- --nocapture --test-threads 1
 palisade audit show

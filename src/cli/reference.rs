@@ -3,7 +3,7 @@
 use clap::CommandFactory;
 
 use super::{Cli, print};
-use crate::config::profile::{BUILT_IN, Profile};
+use crate::config::profile::{BUILT_IN, BuiltIn};
 use crate::error::{Context, Result};
 
 #[derive(clap::Subcommand)]
@@ -17,11 +17,10 @@ pub(super) enum ProfileCommand {
 }
 
 pub(super) fn profile(command: &ProfileCommand) -> Result<u8> {
-    let row =
-        |(name, _): &(&str, &str)| Ok(format!("{name:<11}{}\n", Profile::built_in(name)?.about));
+    let row = |each: &BuiltIn| Ok(format!("{:<11}{}\n", each.name, each.load()?.about));
     let text = match command {
         ProfileCommand::List => BUILT_IN.iter().map(row).collect::<Result<String>>()?,
-        ProfileCommand::Show { name } => Profile::source(name)?.to_owned(),
+        ProfileCommand::Show { name } => BuiltIn::named(name)?.source.to_owned(),
     };
     print::ours(&text).map(|()| 0)
 }
@@ -39,22 +38,31 @@ pub(super) fn man() -> Result<u8> {
     let render = || {
         let mut page = Vec::new();
         clap_mangen::Man::new(command.clone()).render(&mut page)?;
-        for subcommand in command.get_subcommands() {
-            let (manual, mut body) = (clap_mangen::Man::new(subcommand.clone()), Vec::new());
-            manual.render_synopsis_section(&mut body)?;
-            manual.render_options_section(&mut body)?;
-            manual.render_extra_section(&mut body)?;
-            let body =
-                String::from_utf8_lossy(&body).replace(".SH EXTRA", ".PP").replace(".SH ", ".SS ");
-            page.extend(
-                format!(".SH \"PALISADE {}\"\n{body}", subcommand.get_name().to_uppercase())
-                    .bytes(),
-            );
-        }
+        render_subcommands(&command, "PALISADE", &mut page)?;
         std::io::Result::Ok(page)
     };
     print::ours(&String::from_utf8_lossy(
         &render().context(|| "cannot render the man page".into())?,
     ))
     .map(|()| 0)
+}
+
+fn render_subcommands(
+    command: &clap::Command,
+    title: &str,
+    page: &mut Vec<u8>,
+) -> std::io::Result<()> {
+    for subcommand in command.get_subcommands() {
+        let title = format!("{title} {}", subcommand.get_name().to_uppercase());
+        let (manual, mut body) = (clap_mangen::Man::new(subcommand.clone()), Vec::new());
+        manual.render_description_section(&mut body)?;
+        manual.render_synopsis_section(&mut body)?;
+        manual.render_options_section(&mut body)?;
+        manual.render_extra_section(&mut body)?;
+        let body = String::from_utf8_lossy(&body).replace(".SH DESCRIPTION\n", "");
+        let body = body.replace(".SH EXTRA", ".PP").replace(".SH ", ".SS ");
+        page.extend(format!(".SH \"{title}\"\n{body}").bytes());
+        render_subcommands(subcommand, &title, page)?;
+    }
+    Ok(())
 }

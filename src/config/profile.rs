@@ -11,12 +11,40 @@ use crate::policy::names::UnknownName;
 use crate::workspace::paths;
 
 macro_rules! embedded {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../sandbox-profiles/", $name, ".toml")))),*] };
+    ($($name:literal),*) => {
+        &[$(BuiltIn {
+            name: $name,
+            source: include_str!(concat!("../../sandbox-profiles/", $name, ".toml")),
+            json: include_str!(concat!(env!("OUT_DIR"), "/", $name, ".json")),
+        }),*]
+    };
 }
 
-/// Names and texts.
-pub(crate) const BUILT_IN: [(&str, &str); 9] =
-    embedded!("base", "rust", "python", "node", "go", "jvm", "c", "git", "read-only");
+pub(crate) struct BuiltIn {
+    pub name: &'static str,
+    pub source: &'static str,
+    /// The same, as `build.rs` rewrote it.
+    json: &'static str,
+}
+
+pub(crate) const BUILT_IN: &[BuiltIn] =
+    embedded!("base", "rust", "python", "node", "pnpm", "go", "jvm", "c", "git", "read-only");
+
+impl BuiltIn {
+    pub(crate) fn named(name: &str) -> Result<&'static Self> {
+        BUILT_IN.iter().find(|known| known.name == name).ok_or_else(|| {
+            let names: Vec<_> = BUILT_IN.iter().map(|known| known.name).collect();
+            let unknown = UnknownName::new("profile", name, &names);
+            Error::new(format!("{unknown}, or the path of a .toml file"))
+        })
+    }
+
+    pub(crate) fn load(&self) -> Result<Profile> {
+        let profile =
+            serde_json::from_str(self.json).context(|| format!("the profile {}", self.name))?;
+        Ok(Profile { name: self.name.to_owned(), is_built_in: true, ..profile })
+    }
+}
 
 /// In `programs`, `launchers` and `env`, a final `*` matches anything.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -75,16 +103,6 @@ pub(crate) enum Condition {
 }
 
 impl Profile {
-    pub(crate) fn source(name: &str) -> Result<&'static str> {
-        let found = BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| *text);
-        let unknown = || UnknownName::new("profile", name, &BUILT_IN.map(|(name, _)| name));
-        found.ok_or_else(|| Error::new(format!("{}, or the path of a .toml file", unknown())))
-    }
-
-    pub(crate) fn built_in(name: &str) -> Result<Self> {
-        Ok(Self { is_built_in: true, ..Self::parse(name, Self::source(name)?.as_bytes())? })
-    }
-
     pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
         let text = super::read::to_text(bytes).map_err(|fault| fault.in_file(Path::new(name)))?;
         let profile = toml::from_str(&text).map_err(|error| {
@@ -155,9 +173,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_built_in_profile_parses_and_says_what_it_is_for() {
-        for (name, _) in BUILT_IN {
-            assert!(!Profile::built_in(name).unwrap().about.is_empty(), "{name}");
+    fn every_built_in_profile_is_what_its_source_says() {
+        for built_in in BUILT_IN {
+            let parsed = Profile::parse(built_in.name, built_in.source.as_bytes()).unwrap();
+            assert!(!parsed.about.is_empty(), "{}", built_in.name);
+            let parsed = Profile { is_built_in: true, ..parsed };
+            assert_eq!(format!("{:?}", built_in.load().unwrap()), format!("{parsed:?}"));
         }
     }
 

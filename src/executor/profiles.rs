@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::site::Site;
-use crate::config::profile::{BUILT_IN, Profile, is_listed};
+use crate::config::profile::{BUILT_IN, BuiltIn, Profile, is_listed};
 use crate::error::Result;
 use crate::policy::grants::Grants;
 use crate::policy::syntax::Script;
@@ -25,13 +25,16 @@ pub(super) struct Toolkit {
 pub(super) fn select(site: &Site, grants: &Grants, scripts: &[Script]) -> Result<Toolkit> {
     let load = |name: &String| match name.starts_with('/') {
         true => Profile::parse(name, &site.policy_file(name.as_ref())?),
-        false => Profile::built_in(name),
+        false => BuiltIn::named(name)?.load(),
     };
     let named: Vec<Profile> =
         grants.profiles.iter().filter(|name| *name != "base").map(load).collect::<Result<_>>()?;
     let path = SearchPath::new(env::var_os("PATH").as_deref());
-    let mut toolkit =
-        Toolkit { profiles: vec![Profile::built_in("base")?], path, programs: BTreeSet::new() };
+    let mut toolkit = Toolkit {
+        profiles: vec![BuiltIn::named("base")?.load()?],
+        path,
+        programs: BTreeSet::new(),
+    };
     let firsts: Vec<&OsStr> = scripts
         .iter()
         .flat_map(Script::steps)
@@ -47,11 +50,11 @@ pub(super) fn select(site: &Site, grants: &Grants, scripts: &[Script]) -> Result
         && !named.iter().any(|profile| profile.is_built_in && !profile.tools.is_empty());
     let starts_anything = firsts.iter().any(|first| is_launcher(first, &toolkit.profiles[0], site));
     let words = words_in(scripts);
-    for (name, _) in BUILT_IN.iter().filter(|(name, _)| {
+    for built_in in BUILT_IN.iter().filter(|BuiltIn { name, .. }| {
         !["base", "read-only"].contains(name) && !grants.profiles.iter().any(|named| named == name)
     }) {
-        if detects || *name == "git" {
-            let profile = Profile::built_in(name)?;
+        if detects || built_in.name == "git" {
+            let profile = built_in.load()?;
             let is_named = words
                 .iter()
                 .any(|word| is_listed(&profile.tools, word) || is_listed(&profile.programs, word));

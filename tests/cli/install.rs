@@ -53,7 +53,9 @@ fn bash_completes_a_flag() {
 fn the_demo_shows_a_denial_a_mask_and_the_audit_log() {
     let shown =
         in_checkout("examples/demo/run.sh \"$1\" 2>&1", env!("CARGO_BIN_EXE_palisade").as_ref());
-    for part in ["3 passed", "logging in with [REDACTED", "this is a credential file", "passed"] {
+    for part in
+        ["3 passed", "logging in with [redacted]", "this is a credential file", "intact; 4 records"]
+    {
         assert!(shown.contains(part), "no {part:?} in {shown}");
     }
 }

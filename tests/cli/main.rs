@@ -2,6 +2,7 @@
 
 mod audit;
 mod ci;
+mod compat;
 mod evidence;
 mod explain;
 mod files;
@@ -15,9 +16,15 @@ mod usage;
 mod compat;
 mod files;
 mod git;
+mod hosts;
 mod install;
 mod kernels;
+mod network;
 mod ordinary;
+mod processes;
+mod redaction;
 mod suites;
 mod support;
+mod terminal;
 mod toolchains;
+mod usage;

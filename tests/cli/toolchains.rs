@@ -119,7 +119,7 @@ fn uv_runs_a_synced_project() {
     on_every_scene(|scene| {
         let Some(path) = scene.install_python(".venv", "pytest") else { return };
         write_python_project(scene);
-        scene.write("pyproject.toml", "[project]\nname = 'thing'\nversion = '1'\nrequires-python = '>=3.11'\ndependencies = ['click']\n");
+        scene.write("pyproject.toml", "[project]\nname = 'thing'\nversion = '1'\nrequires-python = '>=3.11'\ndependencies = ['iniconfig']\n");
         scene.write(
             scene.home.join(".config/uv/uv.toml"),
             "no-index = true\nfind-links = ['../../wheels']\n",
@@ -231,7 +231,7 @@ fn go_tests_with_a_module_from_its_cache() {
     scene.set_up(&format!(
         "cd ../outside/zip; {PYTHON} -c 'import glob, zipfile
 with zipfile.ZipFile(\"../example.invalid/two/@v/v1.0.0.zip\", \"w\") as zip: [zip.write(file) for file in glob.glob(\"*/*/*\")]'
-        cd ../../project; GOPROXY=file://{} GOSUMDB=off GOFLAGS=-modcacherw {} mod tidy",
+        cd ../../project; export GOPROXY=file://{} GOSUMDB=off GOFLAGS=-modcacherw; {} mod download all",
         scene.outside.display(),
         go.display()
     ));

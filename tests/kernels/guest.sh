@@ -6,5 +6,7 @@ export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/run/home CI=true DISPOSABLE_MACH
 mkdir "$HOME"
 cd "$1"
 uname -r
+# This copies them into memory, where a build on the host cannot replace them.
+touch "$2" "${2%/deps/*}/palisade"
 "$2" --include-ignored --nocapture --test-threads 1 kernels:: the_probes_agree_with_the_report_on_this_kernel
 echo "the guest passed"

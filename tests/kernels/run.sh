@@ -42,11 +42,12 @@ for series in "$@"; do
   [[ -d boot ]] || fetch "$series"
   rm -rf disk && mkdir disk
   for module in "${modules[@]}"; do add_module "$module"; done
-  cp "$(command -v busybox)" "$repository/tests/kernels/init.sh" disk
+  cp "$(command -v busybox)" disk
+  cp "$repository/tests/kernels/init.sh" disk/init
   printf '%s\n' "$repository" "$tests" > disk/paths
   (cd disk && find . | busybox cpio -o -H newc 2> /dev/null) > disk.cpio
   timeout 30m qemu-system-x86_64 -accel tcg -cpu max -m 2G -nic none -display none -serial stdio -no-reboot \
-    -kernel boot/vmlinuz* -initrd disk.cpio -append "console=ttyS0 quiet panic=-1 mitigations=off rdinit=/init.sh" \
+    -kernel boot/vmlinuz* -initrd disk.cpio -append "console=ttyS0 quiet no_timer_check panic=-1 mitigations=off" \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap < /dev/null | tee log
   grep -q '^the guest passed' log
 done
