@@ -122,9 +122,9 @@ fn uv_runs_a_synced_project() {
         scene.write("pyproject.toml", "[project]\nname = 'thing'\nversion = '1'\nrequires-python = '>=3.11'\ndependencies = ['iniconfig']\n");
         scene.write(
             scene.home.join(".config/uv/uv.toml"),
-            "no-index = true\nfind-links = ['../../wheels']\n",
+            format!("no-index = true\nfind-links = ['{}/wheels']\n", scene.workspace.display()),
         );
-        scene.set_up("~/.local/bin/uv sync --inexact");
+        scene.set_up("cp -r ~/wheels . && ~/.local/bin/uv sync --inexact");
         passes_cleanly(scene, &path, "-- uv run python -m pytest", "1 passed");
         init(scene, &path);
         passes_cleanly(scene, &path, "test", "1 passed");
