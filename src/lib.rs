@@ -36,6 +36,7 @@ mod policy;
 mod process;
 mod proxy;
 mod redact;
+mod review;
 mod sandbox;
 mod store;
 mod sys;

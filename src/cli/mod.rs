@@ -13,6 +13,7 @@ mod options;
 mod print;
 mod redact;
 mod reference;
+mod review;
 mod run;
 mod setup;
 mod signals;
@@ -46,6 +47,9 @@ enum Command {
     /// Print the decision and the boundary that `run` would give, and start nothing
     #[command(after_help = "Example:\n  palisade check -- git push")]
     Check(run::Args),
+    /// Have codex review a spec against this repository, confined and read-only
+    #[command(after_help = "Example:\n  palisade review --spec docs/plan.md")]
+    Review(review::Args),
     /// List the runs in the audit log, or verify its chain
     #[command(after_help = "Example:\n  palisade audit show --status blocked --since 2h")]
     Audit(audit::Audit),
@@ -116,6 +120,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Exec(args) => exec::exec(&args),
         Command::Approve(args) => approve::approve(&args),
         Command::Hook(args) => hook::hook(&args),
+        Command::Review(args) => review::review(&args),
         Command::Init => setup::init(),
         Command::Trust(args) => setup::trust(&args),
         Command::Doctor(args) => doctor::doctor(&args),

@@ -1,0 +1,145 @@
+//! `palisade review`, and the subcommands that work on its history.
+
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::options::{ConfigOptions, Options};
+use super::{denials, print, run, signals};
+use crate::error::{Context, Error, Result};
+use crate::executor::{Site, Target, redactor_for};
+use crate::review::findings::Severity;
+use crate::review::history::History;
+use crate::review::{self, MAX_SPEC_BYTES, Notice, Report, Spec, Status};
+
+const FAILED: u8 = 1;
+const NOT_COMPLETED: u8 = 2;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// What to review; - is standard input
+    #[arg(long, value_name = "FILE", required = true)]
+    spec: Option<PathBuf>,
+    /// Exit with 2 if the review is skipped or fails
+    #[arg(long)]
+    strict: bool,
+    /// Exit with 1 if a finding is at least this grave: low, medium, high or blocking
+    #[arg(long, value_name = "SEVERITY", value_parser = Severity::read)]
+    fail_on: Option<Severity>,
+    /// Print the outcome as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print the boundary first
+    #[arg(short, long)]
+    verbose: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the reviews with findings that nobody has decided on, and how many
+    #[command(after_help = "Example:\n  palisade review pending")]
+    Pending(ConfigOptions),
+    /// Record what was decided about a finding
+    #[command(after_help = "Example:\n  palisade review set-disposition RUN EXT-1 accepted")]
+    SetDisposition {
+        /// The review's run id
+        run: String,
+        /// The finding's id
+        id: String,
+        /// accepted, rejected, modified, deferred or duplicate
+        disposition: String,
+        #[command(flatten)]
+        place: ConfigOptions,
+    },
+    /// Print a review's findings as fenced Markdown
+    #[command(after_help = "Example:\n  palisade review findings-block RUN >> notes.md")]
+    FindingsBlock {
+        /// The review's run id
+        run: String,
+        #[command(flatten)]
+        place: ConfigOptions,
+    },
+}
+
+#[derive(Serialize)]
+struct WithFence<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    fence: Option<String>,
+}
+
+pub(super) fn review(args: &Args) -> Result<u8> {
+    if let Some(command) = &args.command {
+        return history(command);
+    }
+    let (mut request, verbose) = (args.options.request(Target::Argv(Vec::new()))?, args.verbose);
+    request.listener = Some(Arc::new(move |event| run::tell(&event, verbose)));
+    let spec = match args.spec.as_deref().filter(|path| *path != "-") {
+        Some(path) => Spec::read(path, &Site::around(&request)?)?,
+        None => {
+            let mut bytes = Vec::new();
+            let read = io::stdin().take(MAX_SPEC_BYTES + 1).read_to_end(&mut bytes);
+            read.context(|| "cannot read standard input".into())?;
+            Spec::new("stdin", &bytes)?
+        }
+    };
+    let notice: Notice = match args.json {
+        true => |text| text.lines().for_each(|line| print::line("", "", &line)),
+        // If this fails, so will the report.
+        false => |text| _ = print::ours(&print::harmless(text.to_owned())),
+    };
+    let report = signals::with_controls(async |mut controls| {
+        review::review(&request, &spec, notice, &mut controls).await
+    })?;
+
+    report.warnings.iter().for_each(|warning| print::line("warning: ", "33", warning));
+    if report.status == Status::Error {
+        denials::print(&report.denials);
+    }
+    match args.json {
+        true => print::json(&WithFence { report: &report, fence: report.fence()? })?,
+        false => print::ours(&print::harmless(report.text()?))?,
+    }
+    let gravest = report.findings.iter().flatten().map(|finding| finding.severity).max();
+    Ok(match report.cancelled {
+        Some(code) => code,
+        None if args.strict && report.status != Status::Completed => NOT_COMPLETED,
+        None if args.fail_on.is_some() && gravest >= args.fail_on => FAILED,
+        None => 0,
+    })
+}
+
+fn history(command: &Command) -> Result<u8> {
+    let (Command::Pending(place)
+    | Command::SetDisposition { place, .. }
+    | Command::FindingsBlock { place, .. }) = command;
+    let request = place.request(Target::Argv(Vec::new()));
+    let site = Site::of(&request)?;
+    let (history, (redactor, _)) = (History::of(&site), redactor_for(&request, &site)?);
+    let text = match command {
+        Command::Pending(_) => history
+            .pending()
+            .map(|open| open.iter().map(|(run, count)| format!("{run}\t{count}\n")).collect()),
+        Command::SetDisposition { run, id, disposition, .. } => disposition
+            .parse()
+            .map_err(|unknown: crate::UnknownName| Error::new(unknown.to_string()))
+            .and_then(|disposition| history.set_disposition(run, id, disposition))
+            .map(|()| String::new()),
+        Command::FindingsBlock { run, .. } => history.findings_block(run, &redactor),
+    };
+    match text {
+        Ok(text) if text.is_empty() => Ok(0),
+        Ok(text) => print::ours(&print::harmless(text)).map(|()| 0),
+        Err(error) => {
+            print::error(&redactor.text(&error.to_string()));
+            Ok(FAILED)
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! A scripted model on loopback: it asks for one command, then gives its answer.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+#[derive(Clone, Default)]
+pub struct Script {
+    pub command: String,
+    pub answer: String,
+    /// What a login's refresh is answered with.
+    pub tokens: Value,
+}
+
+pub struct Model {
+    pub port: u16,
+    /// The head and the body of each request for a response.
+    requests: Arc<Mutex<Vec<(String, Value)>>>,
+}
+
+impl Model {
+    pub fn start(script: Script) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let model = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let requests = Arc::clone(&model.requests);
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let (script, requests) = (script.clone(), Arc::clone(&requests));
+                std::thread::spawn(move || serve(client, &script, &requests));
+            }
+        });
+        model
+    }
+
+    pub fn requests(&self) -> Vec<(String, Value)> {
+        self.requests.lock().unwrap().clone()
+    }
+
+    /// What the model was told that its command printed.
+    pub fn command_output(&self) -> String {
+        let requests = self.requests();
+        requests
+            .iter()
+            .find_map(|(_, body)| command_output(body))
+            .expect("no command ran")
+            .to_owned()
+    }
+}
+
+fn command_output(body: &Value) -> Option<&str> {
+    body["input"].as_array()?.iter().find(|item| item["type"] == "function_call_output")?["output"]
+        .as_str()
+}
+
+fn serve(
+    mut client: TcpStream,
+    script: &Script,
+    requests: &Mutex<Vec<(String, Value)>>,
+) -> std::io::Result<()> {
+    let (mut reader, mut head) = (BufReader::new(&client), String::new());
+    while reader.read_line(&mut head)? > 2 {}
+    let length = head
+        .lines()
+        .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    reader.read_exact(&mut body)?;
+    let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let (status, kind, text) = match head.split(' ').collect::<Vec<_>>()[..] {
+        ["POST", target, ..] if target.ends_with("/responses") => {
+            let events = events(script, &body);
+            requests.lock().unwrap().push((head, body));
+            (200, "text/event-stream", events)
+        }
+        ["POST", "/token", ..] => (200, "application/json", script.tokens.to_string()),
+        // Makes codex give up on WebSockets at once.
+        ["GET", target, ..] if target.ends_with("/responses") => (426, "text/plain", String::new()),
+        _ => (404, "text/plain", String::new()),
+    };
+    let length = text.len();
+    write!(
+        client,
+        "HTTP/1.1 {status} X\r\ncontent-type: {kind}\r\ncontent-length: {length}\r\nconnection: close\r\n\r\n{text}"
+    )
+}
+
+fn events(script: &Script, body: &Value) -> String {
+    let item = if command_output(body).is_some() {
+        let content = json!([{ "type": "output_text", "text": script.answer }]);
+        json!({ "type": "message", "role": "assistant", "id": "answer", "content": content })
+    } else {
+        let arguments =
+            json!({ "cmd": script.command, "login": false, "yield_time_ms": 30_000 }).to_string();
+        json!({ "type": "function_call", "call_id": "call", "name": "exec_command", "arguments": arguments })
+    };
+    let usage = json!({ "input_tokens": 21, "output_tokens": 4, "total_tokens": 25 });
+    let events = [
+        json!({ "type": "response.created", "response": { "id": "r" } }),
+        json!({ "type": "response.output_item.done", "item": item }),
+        json!({ "type": "response.completed", "response": { "id": "r", "usage": usage } }),
+    ];
+    events
+        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
+        .concat()
+}
