@@ -124,4 +124,35 @@ pub fn config(data: &[u8]) {
     }
 }
 
+/// The reviewer's reply, from the parse gate to the fence.
+pub fn findings(data: &[u8]) {
+    use crate::redact::Redactor;
+    use crate::review::findings::{self, Finding, MAX_FIELD_BYTES, MAX_FINDINGS};
+
+    static REDACTOR: std::sync::LazyLock<Redactor> =
+        std::sync::LazyLock::new(|| Redactor::with_defaults(Default::default()));
+    // Once as the whole reply, and once as the fields of one that passes the gate.
+    let text = String::from_utf8_lossy(data);
+    let item = |part: &str| serde_json::json!({ "id": part, "severity": "low", "title": "t", "description": part });
+    let built = serde_json::json!({ "findings": text.split('|').map(item).collect::<Vec<_>>() });
+    for reply in [data, built.to_string().as_bytes()] {
+        let Ok((all, _)) = findings::parse(reply, &REDACTOR) else { continue };
+        let ids: std::collections::BTreeSet<_> = all.iter().map(|finding| &finding.id).collect();
+        assert!(ids.len() == all.len() && all.len() <= MAX_FINDINGS);
+        assert!(
+            ids.iter().all(|id| id.strip_prefix("EXT-").is_some_and(|n| n.parse::<u32>().is_ok()))
+        );
+        for field in
+            all.iter().flat_map(|it| [&it.title, &it.category, &it.location, &it.description])
+        {
+            assert!(field.len() <= MAX_FIELD_BYTES && !field.contains(crate::fence::is_invisible));
+        }
+        let lines: String = all.iter().map(Finding::line).collect();
+        let fenced = findings::fenced(&lines).expect("a nonce").to_ascii_lowercase();
+        let counts =
+            ["\n", "untrusted_", "nonce=", "trusted framing"].map(|it| fenced.matches(it).count());
+        assert_eq!(counts, [all.len() + 3, 2, 3, 1]);
+    }
+}
+
 pub use crate::redact::fuzzing::redact;

@@ -103,11 +103,14 @@ pub(super) fn fence(args: &FenceArgs) -> Result<u8> {
         .read_to_end(&mut bytes)
         .context(|| "cannot read standard input".into())?;
     let text = crate::fence::clean(&String::from_utf8_lossy(&bytes), &redactor);
-    // If the input was not read to its end, the cut must show even where masking has shortened the text.
-    let cap = if bytes.len() as u64 == limit {
-        args.max_bytes.min((text.len() as u64).saturating_sub(OVERREAD))
-    } else {
-        args.max_bytes
-    };
-    print::ours(&crate::fence::wrap(&args.label, &text, cap as usize)?).map(|()| 0)
+    // Where the reading stopped early, the end may be half of a secret.
+    let goes_on = bytes.len() as u64 == limit;
+    let whole = text.len().saturating_sub(if goes_on { OVERREAD as usize } else { 0 });
+    let shown = crate::fence::cut(&text, whole.min(args.max_bytes as usize));
+    print::ours(&print::harmless(crate::fence::wrap(
+        &args.label,
+        shown,
+        goes_on || shown.len() < text.len(),
+    )?))
+    .map(|()| 0)
 }

@@ -50,6 +50,7 @@ enum Command {
     #[command(after_help = "Example:\n  palisade review set-disposition RUN EXT-1 accepted")]
     SetDisposition {
         /// The review's run id
+        #[arg(allow_hyphen_values = true)]
         run: String,
         /// The finding's id
         id: String,
@@ -62,6 +63,7 @@ enum Command {
     #[command(after_help = "Example:\n  palisade review findings-block RUN >> notes.md")]
     FindingsBlock {
         /// The review's run id
+        #[arg(allow_hyphen_values = true)]
         run: String,
         #[command(flatten)]
         place: ConfigOptions,

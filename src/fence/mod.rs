@@ -8,21 +8,20 @@ use crate::redact::Redactor;
 
 const BREAK: char = '\u{200b}';
 
-/// Fences `text`, which has been through [`clean`] in whole or in each of its parts, and of which at most
-/// `max_bytes` are kept. The result ends with a newline.
-pub(crate) fn wrap(label: &str, text: &str, max_bytes: usize) -> Result<String> {
+/// Fences `text`, which has been through [`clean`] in whole or in each of its parts. With `is_cut`, a line
+/// says that there was more. The result ends with a newline.
+pub(crate) fn wrap(label: &str, text: &str, is_cut: bool) -> Result<String> {
     let tag = tag(label)?;
     let mut random = [0; 16];
     getrandom::fill(&mut random).context(|| "cannot draw a nonce for the fence".into())?;
     let nonce = format!("{:032x}", u128::from_ne_bytes(random));
 
-    let end = cut(text, max_bytes).len();
-    let mut body = break_markers(&text[..end]);
+    let mut body = break_markers(text);
     if !body.is_empty() && !body.ends_with('\n') {
         body.push('\n');
     }
-    if end < text.len() {
-        body += &format!("[truncated: only the first {end} bytes are shown]\n");
+    if is_cut {
+        body += &format!("[truncated: only the first {} bytes are shown]\n", text.len());
     }
     Ok(format!(
         "<{tag} nonce=\"{nonce}\">\n\

@@ -3,14 +3,14 @@
 use super::*;
 
 fn body(text: &'static str, max_bytes: usize) -> Vec<String> {
-    let fenced = wrap("issue", text, max_bytes).unwrap();
+    let fenced = wrap("issue", cut(text, max_bytes), text.len() > max_bytes).unwrap();
     let lines: Vec<_> = fenced.lines().map(str::to_owned).collect();
     lines[2..lines.len() - 1].to_vec()
 }
 
 #[test]
 fn every_marker_carries_the_same_fresh_nonce() {
-    let fence = || wrap("external-review", "text", 100).unwrap();
+    let fence = || wrap("external-review", "text", false).unwrap();
     let fenced = fence();
     let nonce = fenced.split('"').nth(1).unwrap();
     assert!(nonce.len() == 32 && nonce.bytes().all(|byte| byte.is_ascii_hexdigit()));
@@ -46,7 +46,7 @@ fn a_cut_counts_bytes_keeps_characters_whole_and_is_announced() {
 #[test]
 fn a_label_cannot_inject_markup() {
     for label in ["", "a b", "a>", "a\nb", "é"] {
-        assert!(wrap(label, "text", 100).is_err(), "{label:?}");
+        assert!(wrap(label, "text", false).is_err(), "{label:?}");
     }
 }
 

@@ -10,6 +10,8 @@ use crate::error::{Result, bail};
 use crate::executor::{Request, Site, private_cache};
 use crate::policy::grants::{EnvGrant, Grants};
 use crate::policy::names::{Capability, Protection, SandboxMode, Source};
+use crate::redact::{Redactor, Secrets};
+use crate::workspace::git::Repository;
 use crate::workspace::paths::{absolute, resolve};
 
 /// Codex's own sandbox, around the model's commands.
@@ -68,6 +70,7 @@ pub(super) fn request(
         bail!("a reviewer never writes to the repository; drop --write {}", path.display());
     }
 
+    let hidden = never_sent(site);
     let mut site = site.clone();
     site.cwd.clone_from(&settings.directory);
     let config = &mut site.config;
@@ -89,9 +92,23 @@ pub(super) fn request(
         ..operator.clone()
     };
     request.grants.profiles.extend(["base", "read-only"].map(String::from));
+    request.grants.hide.extend(hidden);
     request.grants.capabilities.clear();
     request.grants.timeout.get_or_insert(settings.timeout);
     Ok(request)
+}
+
+/// What other commands may read, since their output is masked. What the reviewer reads is sent as it is.
+fn never_sent(site: &Site) -> Vec<String> {
+    let holds_credential = |repository: &&Repository| {
+        let (entries, mut secrets) = (repository.config(), Secrets::default());
+        entries.iter().for_each(|entry| secrets.add_git_config(&entry.key, &entry.value));
+        let text: String = entries.iter().map(|it| format!("{}\n{}\n", it.key, it.value)).collect();
+        Redactor::with_defaults(secrets).text(&text).as_str() != text
+    };
+    let config =
+        site.repository.iter().filter(holds_credential).map(|it| it.common_dir.join("config"));
+    config.map(|path| path.display().to_string()).chain([".env".to_owned()]).collect()
 }
 
 /// Makes `home` the only place where codex and its commands look for settings, and leave files.

@@ -137,7 +137,7 @@ pub(super) fn one_line(text: &str, redactor: &Redactor) -> String {
 }
 
 pub(crate) fn fenced(text: &str) -> Result<String> {
-    fence::wrap("EXTERNAL_REVIEW", &defused(text), usize::MAX)
+    fence::wrap("EXTERNAL_REVIEW", &defused(text), false)
 }
 
 /// Scripts look for our status lines, perhaps with no anchor, so their look-alikes are broken too.

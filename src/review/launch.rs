@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::boundary::{self, Inner};
+use super::ending::{Stop, conclude, last_words};
 use super::findings::{self, MAX_REPLY_BYTES, one_line};
 use super::home::Home;
 use super::install::Install;
@@ -18,7 +18,7 @@ use super::settings::Settings;
 use super::{Notice, Report, Spec, Status, history};
 use crate::error::{Error, Result, bail};
 use crate::executor::{self, Event, Request, RunResult, Site, Target, redactor_for};
-use crate::policy::names::Protection;
+use crate::policy::names::{Network, Protection, SandboxMode};
 use crate::policy::outcome::{self, ProtectionState};
 use crate::process::{Control, Input};
 use crate::redact::Redactor;
@@ -26,7 +26,8 @@ use crate::workspace::{paths, programs};
 
 const SCHEMA: &str = "schema.json";
 const REPLY: &str = "reply.json";
-const PREFLIGHT_PATIENCE: Duration = Duration::from_secs(30);
+/// The time limit is meant for the model; the preflight's stays between these.
+const PREFLIGHT_PATIENCE: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
 /// What the model's commands need: a shell, and the repository.
 const PROBE: &str = r#"ls > /dev/null && exec "$0" --version"#;
 const INSTRUCTION: &str = "\
@@ -59,15 +60,6 @@ pub(super) struct Launch<'a> {
     /// What the preflight and the model call share.
     request: Request,
     redactor: Redactor,
-}
-
-/// Why a review ends early.
-struct Stop(Status, Error);
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self(Status::Error, error)
-    }
 }
 
 impl<'a> Launch<'a> {
@@ -113,7 +105,10 @@ impl<'a> Launch<'a> {
         report: &mut Report,
     ) -> Result<(), Stop> {
         let home = Home::create(&self.site.state.path)?;
-        home.configure(&self.provider.settings, &boundary::project_directories(self.site, &self.settings))?;
+        home.configure(
+            &self.provider.settings,
+            &boundary::project_directories(self.site, &self.settings),
+        )?;
         let (inner, proven) = self.preflight(&home, controls, report).await?;
         home.files.create(SCHEMA, findings::schema().to_string().as_bytes())?;
         self.login.iter().try_for_each(|login| home.lend_login(login))?;
@@ -127,7 +122,7 @@ impl<'a> Launch<'a> {
             self.redactor = redactor_for(&self.request, self.site)?.0;
         }
         report.inner_sandbox = Some(if inner == Inner::Off { "off" } else { "read-only" });
-        self.conclude(&result, report)?;
+        conclude(&result, report, &self.redactor)?;
         // Codex answers even when its sandbox fails, and the preflight vouched only for what it ran under.
         let writes = |run: &RunResult| run.sandbox.protections.get(&Protection::FsWrite).cloned();
         if writes(&result) != writes(&proven) {
@@ -157,13 +152,13 @@ impl<'a> Launch<'a> {
         if result.status == outcome::Status::Failed {
             let held = result.sandbox.protections.get(&Protection::FsWrite);
             if held.is_none_or(|held| held.state != ProtectionState::Enforced) {
-                report.detail = self.last_words(&result);
+                report.detail = last_words(&result, &self.redactor);
                 let reason = "preflight: codex's own sandbox cannot start, and Palisade's does not enforce fs-write here; a review never runs with both off, so see `palisade doctor`";
                 return Err(Error::new(reason).into());
             }
             (inner, result) = (Inner::Off, self.probe(Inner::Off, home, controls).await);
         }
-        self.conclude(&result, report).map_err(|Stop(status, why)| match status {
+        conclude(&result, report, &self.redactor).map_err(|Stop(status, why)| match status {
             Status::Error => {
                 Error::new(format!("preflight: the reviewer cannot run a command: {why}")).into()
             }
@@ -189,8 +184,8 @@ impl<'a> Launch<'a> {
             .filter(|_| inner == Inner::ReadOnly);
         let shell = ["/bin/sh".as_ref(), "-c".as_ref(), PROBE.as_ref(), codex];
         request.target = Target::Argv(wrapper.chain(shell).map(OsString::from).collect());
-        // The time limit is meant for the model, and may be too short to start codex on a busy machine.
-        request.grants.timeout = request.grants.timeout.max(Some(PREFLIGHT_PATIENCE));
+        let (least, most) = PREFLIGHT_PATIENCE;
+        request.grants.timeout = request.grants.timeout.map(|limit| limit.clamp(least, most));
         executor::run(&request, controls).await
     }
 
@@ -228,7 +223,12 @@ impl<'a> Launch<'a> {
     }
 
     fn notice(&self, request: &Request) -> String {
-        let hosts: Vec<_> = request.grants.hosts.iter().map(ToString::to_string).collect();
+        let mut hosts: Vec<_> = request.grants.hosts.iter().map(ToString::to_string).collect();
+        if request.grants.net == Some(Network::Open)
+            || request.grants.mode == Some(SandboxMode::Off)
+        {
+            hosts.push("and any other host that codex chooses".into());
+        }
         let lines = [
             format!("Sending full repo context to codex ({})...", self.provider.name),
             format!(
@@ -239,57 +239,6 @@ impl<'a> Launch<'a> {
         ];
         lines.map(|line| one_line(&line, &self.redactor) + "\n").concat()
     }
-
-    /// Notes what a run tells, and fails unless it passed.
-    fn conclude(&self, result: &RunResult, report: &mut Report) -> Result<(), Stop> {
-        report.sandbox = Some(result.sandbox.clone());
-        report.audit_hash.clone_from(&result.audit_hash);
-        report.denials.clone_from(&result.denials);
-        if let Some(done) = events(result).rfind(|event| event["type"] == "turn.completed") {
-            report.input_tokens = done["usage"]["input_tokens"].as_u64();
-            report.output_tokens = done["usage"]["output_tokens"].as_u64();
-        }
-        let reason = match (result.status, result.exit_code, &result.signal) {
-            (outcome::Status::Passed, ..) => return Ok(()),
-            (outcome::Status::Blocked | outcome::Status::Skipped, ..) => {
-                // A host that lacks a protection is a fault; a refusal is policy at work.
-                let is_fault = result.rule.as_deref() == Some("sandbox-required");
-                let status = if is_fault { Status::Error } else { Status::Skipped };
-                return Err(Stop(
-                    status,
-                    Error::new(result.blocked_reason.clone().unwrap_or_default()),
-                ));
-            }
-            (outcome::Status::Cancelled, ..) => {
-                report.cancelled = Some(result.process_exit_code());
-                "cancelled".to_owned()
-            }
-            (outcome::Status::TimedOut, ..) => "codex timed out; raise --timeout".to_owned(),
-            (outcome::Status::Failed, Some(code), _) => format!("codex exited {code}"),
-            (outcome::Status::Failed, _, Some(signal)) => format!("codex was ended by {signal}"),
-            _ => result.error.clone().unwrap_or_default(),
-        };
-        report.detail = self.last_words(result);
-        Err(Error::new(reason).into())
-    }
-
-    /// Codex's last complaint.
-    fn last_words(&self, result: &RunResult) -> Option<String> {
-        let message = |event: Value| {
-            let said = event["error"]["message"].as_str().or(event["message"].as_str());
-            said.map(str::to_owned)
-        };
-        let stderr = || {
-            let lines: Vec<_> = result.stderr.lines().collect();
-            lines[lines.len().saturating_sub(5)..].join(" ")
-        };
-        let said = events(result).rev().find_map(message).unwrap_or_else(stderr);
-        Some(one_line(&said, &self.redactor)).filter(|said| !said.is_empty())
-    }
-}
-
-fn events(result: &RunResult) -> impl DoubleEndedIterator<Item = Value> {
-    result.stdout.lines().filter_map(|line| serde_json::from_str(line).ok())
 }
 
 fn users_codex_home(site: &Site) -> Result<PathBuf> {

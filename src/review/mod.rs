@@ -1,6 +1,7 @@
 //! The external reviewer: codex, confined, with everything that it returns treated as untrusted.
 
 mod boundary;
+mod ending;
 pub(crate) mod findings;
 pub(crate) mod history;
 mod home;

@@ -34,7 +34,7 @@ case $1 in
   sandbox) shift 2; [ ! -e no-inner-sandbox ] && exec "$@"; echo no bubblewrap >&2; exit 1;;
 esac
 for word; do [ "$last" = --output-last-message ] && reply=$word; last=$word; done
-say() {{ printf '{{"findings":[{{"severity":"LOW","title":"said","description":"%s"}}]}}' "$(echo "$@" | tr -d '"\\' | tr '\n' ' ')" > "$reply"; }}
+say() {{ printf '{{"findings":[{{"severity":"LOW","title":"said","description":"%s"}}]}}' "$(echo "$@" | tr -d '"\\' | tr '\n\t' '  ')" > "$reply"; }}
 {body}
 "#
     );

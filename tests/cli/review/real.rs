@@ -84,6 +84,19 @@ fn the_model_reads_the_repository_and_nothing_else() {
                 "?? .env\n"
             );
 
+            if scene.host.has_namespaces() {
+                let model = start_model(
+                    scene,
+                    "cat /proc/*/environ; touch $HOME/a || echo refused",
+                    reply(&[]),
+                    "",
+                );
+                review(scene, &["--strict"]).env("SCRIPTED_KEY", &key).run().passed();
+                assert!(
+                    model.command_output().contains("refused")
+                        && !model.command_output().contains(&key)
+                );
+            }
             let (head, body) = &model.requests()[0];
             assert!(head.contains(&format!("Bearer {key}")));
             assert!(body["input"].to_string().contains("The specification:\\n\\nAdd a parser."));
@@ -273,5 +286,38 @@ fn a_dead_provider_is_an_error() {
         let ran =
             review(&scene, &["--strict", "--timeout", "1m"]).env("SCRIPTED_KEY", made_up(24)).run();
         ran.exited(2).printed("status: error (codex exited 1).").printed("codex said: ");
+    });
+}
+
+#[test]
+fn global_and_standalone_installs_are_recognised() {
+    offline(|install| {
+        let Some(scene) = Scene::on(Host::NATIVE, User::Root) else { return };
+        install(&scene);
+        scene.set_up(
+            r#"packages=$(dirname "$(readlink -f ~/bin/codex)")/../..
+            place() { mkdir -p "$(dirname "$2")"; cp -alT "$1" "$2" || cp -aT "$1" "$2"; }
+            place "$packages/codex" ~/lib/node_modules/@openai/codex
+            for native in "$packages"/codex-linux-*; do
+                place "$native" ~/lib/node_modules/@openai/codex/node_modules/@openai/"${native##*/}"
+                place "$native"/vendor/* ~/.codex/packages/standalone/current
+            done"#,
+        );
+        for bin in [
+            "lib/node_modules/@openai/codex/bin/codex.js",
+            ".codex/packages/standalone/current/bin/codex",
+        ] {
+            scene.write(
+                "palisade.toml",
+                format!("review.bin = '{}'", scene.home.join(bin).display()),
+            );
+            let model = start_model(&scene, "rg parser spec.md", reply(&[]), "");
+            let report = review(&scene, &["--json"]).env("SCRIPTED_KEY", made_up(24)).run().json();
+            assert_eq!(report["innerSandbox"], "read-only", "{report}");
+            assert!(model.command_output().contains("Add a parser."));
+            assert!(
+                !scene.audit_records().pop().unwrap()["command"].to_string().contains("codex.js")
+            );
+        }
     });
 }

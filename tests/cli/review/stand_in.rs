@@ -10,7 +10,11 @@ use super::{
     finding, install_replying, install_stand_in, login, reply, review, stored_login,
     throwaway_homes,
 };
-use crate::support::{Ran, Scene, eventually, made_up, on_both_hosts, processes_with};
+use crate::support::network::in_own_network;
+use crate::support::{
+    Host, PYTHON, Ran, Scene, User, eventually, made_up, on_both_hosts, on_every_scene,
+    processes_with,
+};
 
 #[test]
 fn the_output_has_correctless_lines_and_a_fence_that_holds() {
@@ -226,9 +230,52 @@ fn of_the_home_and_the_environment_it_gets_its_key_alone() {
             .env("MY_TOKEN", &other)
             .run();
         ran.passed()
-            .printed("said: key [redacted] other . Call it with [redacted] (")
+            .printed("said: key [redacted] other .  Call it with [redacted] (")
             .never_showed(&private)
             .never_showed("wrote");
         assert!(!scene.read(scene.audit_log()).contains(&key));
+    });
+}
+
+#[test]
+fn the_outer_sandbox_holds_by_itself() {
+    on_every_scene(|scene| {
+        let [dotenv, token] = [(); 2].map(|()| made_up(24));
+        let steps =
+            "umount .env; mount -o remount,bind,rw .; touch new; rev .env .git/config spec.md";
+        install_stand_in(scene, &format!(r#"say "$({steps}; unshare -Urm sh -c '{steps}')""#));
+        scene.write(".env", &dotenv);
+        scene.commit_all();
+        scene.set_up(&format!("git config http.extraheader 'Authorization: Bearer {token}'"));
+        let reversed = |text: &str| text.chars().rev().collect::<String>();
+        let ran = review(scene, &[]).run().passed().printed(&reversed("Add a parser."));
+        ran.never_showed(&reversed(&dotenv)).never_showed(&reversed(&token));
+        assert!(!scene.workspace.join("new").exists());
+        let unhidden = ["--unhide", ".env", "--unhide", ".git/config"];
+        review(scene, &unhidden).run().printed(&reversed(&dotenv)).printed(&reversed(&token));
+    });
+}
+
+#[test]
+fn a_sandbox_that_changes_after_the_preflight_voids_the_review() {
+    let Some(scene) = Scene::on(Host::NATIVE, User::Root) else { return };
+    let (launcher, marker) = (install_stand_in(&scene, "say fine"), made_up(16));
+    let wait = format!("sh -c 'until [ -e go ]; do sleep 0.02; done' {marker}; echo codex-cli");
+    scene.script(&launcher, &scene.read(&launcher).replace("echo codex-cli", &wait));
+    let child = review(&scene, &[]).spawn();
+    eventually("the preflight runs", || !processes_with(&marker).is_empty());
+    // Root gets no user namespace where it needs its capabilities to read.
+    scene.set_up("chown 54321 . && chmod 711 . && touch go");
+    Ran::of(child).passed().printed("error (the host's sandbox changed").never_showed("fine");
+}
+
+#[test]
+fn another_host_is_refused_and_named() {
+    in_own_network("", || {
+        on_both_hosts(|scene| {
+            let fetch = "import urllib.request as r; r.urlopen('https://other.example')";
+            install_stand_in(scene, &format!("{PYTHON} -c \"{fetch}\""));
+            review(scene, &[]).run().passed().printed("403").said("--allow-host other.example");
+        });
     });
 }
