@@ -13,6 +13,7 @@ use crate::ci::{self, Entry};
 use crate::error::{Result, bail};
 use crate::executor::{self, Event, Request, RunResult, Site, Target};
 use crate::policy::outcome::Status;
+use crate::policy::syntax::quote;
 use crate::process::{Control, Input};
 use crate::store::OutputFile;
 use crate::workspace::paths;
@@ -58,11 +59,22 @@ impl Args {
             [] => Target::Argv(self.words.clone()),
             [name] => Target::Named(name.clone(), self.words.clone()),
             several => bail!(
-                "give one NAME here; a program goes after `--`: palisade run -- {}",
-                several.join(" ")
+                "give one NAME here; a program goes after `--`: palisade {} -- {}",
+                std::env::args_os().nth(1).unwrap_or_default().display(),
+                quote(
+                    &several
+                        .iter()
+                        .map(Into::into)
+                        .chain(self.dashes_and_words())
+                        .collect::<Vec<_>>()
+                )
             ),
         };
         self.request_for(target)
+    }
+
+    fn dashes_and_words(&self) -> impl Iterator<Item = OsString> {
+        self.words.first().map(|_| "--".into()).into_iter().chain(self.words.clone())
     }
 
     fn is_several(&self) -> bool {

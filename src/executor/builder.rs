@@ -16,7 +16,7 @@ use crate::process::{Input, OutputStream};
 impl Request {
     /// A program and its arguments, taken literally. It needs no config.
     pub fn argv(words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        Self::new(Target::Argv(words.into_iter().map(Into::into).collect()))
+        Self::new(Target::Argv(Vec::new())).args(words)
     }
 
     /// A command that the config names.
@@ -31,10 +31,12 @@ impl Request {
 
     /// Appends arguments to an argv, or to a named command whose allowlist admits them.
     pub fn args(mut self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        let words: Vec<OsString> = words.into_iter().map(Into::into).collect();
+        if words.iter().any(has_nul) {
+            self.fail("an argument cannot hold a NUL character");
+        }
         match &mut self.target {
-            Target::Argv(argv) | Target::Named(_, argv) => {
-                argv.extend(words.into_iter().map(Into::into))
-            }
+            Target::Argv(argv) | Target::Named(_, argv) => argv.extend(words),
             Target::Text(_) => self.fail("a `run` string takes no arguments; use Request::argv"),
         }
         self
@@ -43,6 +45,10 @@ impl Request {
     fn fail(&mut self, cause: impl fmt::Display) {
         self.fault.get_or_insert(Error::new(cause.to_string()));
     }
+}
+
+fn has_nul(text: &OsString) -> bool {
+    text.as_encoded_bytes().contains(&0)
 }
 
 /// Defines methods that each change one setting.
@@ -120,7 +126,10 @@ impl Request {
         /// Limits its memory.
         max_memory(self, bytes: u64) => self.grants.max_memory = Some(bytes);
         /// Limits its processes and threads.
-        max_procs(self, count: u64) => self.grants.max_procs = Some(count);
+        max_procs(self, count: u64) => match count {
+            0 => self.fail("max_procs must be at least 1"),
+            _ => self.grants.max_procs = Some(count),
+        };
         /// Watches the run, to fill [`RunResult::denials`](crate::RunResult::denials). It is slower.
         explain(self, wanted: bool) => self.explain = wanted;
     }
@@ -128,6 +137,9 @@ impl Request {
     fn variable(&mut self, name: String, value: Option<OsString>) {
         if name.is_empty() || name.contains(['=', '\0']) {
             self.fail("a variable's name cannot be empty, or hold `=` or NUL");
+        }
+        if value.iter().any(has_nul) {
+            self.fail("a variable's value cannot hold a NUL character");
         }
         self.grants.env.push(EnvGrant { name, value });
     }

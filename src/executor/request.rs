@@ -133,9 +133,12 @@ impl Request {
         })
     }
 
-    /// A request cannot authorize itself: its policy counts only if the operator made it.
+    /// A request cannot authorize itself: its policy counts only if the operator made it, and has not
+    /// named a revision to take the policy from.
     pub(super) fn own_policy(&self) -> Option<&Safety> {
-        self.safety.as_ref().filter(|_| self.stated_source().is_trusted())
+        self.safety
+            .as_ref()
+            .filter(|_| self.stated_source().is_trusted() && self.config_ref.is_none())
     }
 
     /// Whether the operator answers for the config, whatever it holds.

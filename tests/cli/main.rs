@@ -1,18 +1,23 @@
 //! Tests of the real binary. Each file is one subject; `support` builds the scenes that they run in.
 
+mod approvals;
 mod audit;
 mod ci;
 mod compat;
+mod configs;
 mod evidence;
+mod exec;
 mod explain;
 mod fence;
 mod files;
 mod git;
+mod hook;
 mod hosts;
 mod install;
 mod kernels;
 mod network;
 mod ordinary;
+mod policy;
 mod processes;
 mod redaction;
 mod suites;
@@ -20,4 +25,5 @@ mod review;
 mod support;
 mod terminal;
 mod toolchains;
+mod trust;
 mod usage;

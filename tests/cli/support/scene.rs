@@ -179,6 +179,11 @@ impl Scene {
         self.program([self.binary()]).args(arguments)
     }
 
+    /// Runs `palisade WORDS`, quoted as in a shell.
+    pub fn typed(&self, words: &str) -> Ran {
+        self.palisade(shlex::split(words).unwrap()).run()
+    }
+
     /// `palisade run OPTIONS -- sh -c SCRIPT`
     pub fn shell(&self, options: &[&str], script: &str) -> Launch<'_> {
         self.palisade(["run"]).args(options).args(["--", "sh", "-c", script])
