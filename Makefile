@@ -31,3 +31,19 @@ test-install:
 
 test-kernels:
 	tests/kernels/run.sh
+
+.PHONY: lint-examples
+LINTERS := target/linters
+
+$(LINTERS)/installed: Makefile
+	python3 -m pip install --quiet --upgrade --target $(LINTERS)/python ruff==0.17.8 mypy==2.5.0
+	npm install --silent --no-save --prefix $(LINTERS) typescript@5.9.3 @types/node@20.19.0 oxlint@1.99.0
+	touch $@
+
+lint-examples: $(LINTERS)/installed
+	$(LINTERS)/python/bin/ruff check --no-cache --extend-select ANN,B,I,UP examples/exec.py
+	$(LINTERS)/python/bin/ruff format --no-cache --check examples/exec.py
+	PYTHONPATH=$(LINTERS)/python python3 -m mypy --strict --cache-dir $(LINTERS)/cache examples/exec.py
+	$(LINTERS)/node_modules/.bin/oxlint --deny-warnings examples/exec.mjs
+	$(LINTERS)/node_modules/.bin/tsc --noEmit --strict --checkJs --module nodenext --target es2022 \
+		--typeRoots $(LINTERS)/node_modules/@types --types node examples/exec.mjs

@@ -23,10 +23,11 @@ use tokio::runtime::{Builder, Runtime};
 fn in_own_process(test: fn()) {
     const INSIDE: &str = "LIBRARY_TEST_NAMESPACES";
     if let Ok(expected) = env::var(INSIDE) {
-        let report = run(Request::argv(["true"])).sandbox;
+        test();
+        let report = run(Request::argv(["true"]).directory("../outside")).sandbox;
         let by = &report.protections[&Protection::ProcessTree].by;
         assert_eq!(by.concat().contains("namespace").to_string(), expected, "{by:?}");
-        return test();
+        return;
     }
     let name = thread::current().name().unwrap().to_owned();
     on_both_hosts(|scene| {
@@ -119,7 +120,7 @@ fn sixty_four_runs_at_once_leak_nothing() {
         });
         returns_to(&before);
         assert!(processes_with(&marker).is_empty());
-        assert_eq!(phases().iter().filter(|phase| *phase == "completed").count(), 1 + 64);
+        assert_eq!(phases().iter().filter(|phase| *phase == "completed").count(), 64);
     });
 }
 
@@ -167,7 +168,7 @@ fn dropping_the_future_ends_the_tree_and_logs_it() {
             }
         });
         assert!(processes_with(&marker).is_empty());
-        assert_eq!(phases()[4..], ["requested", "granted", "started", "cancelled"]);
+        assert_eq!(phases(), ["requested", "granted", "started", "cancelled"]);
         returns_to(&before);
 
         // Also at each point before the command starts.
