@@ -10,6 +10,7 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use nix::sys::prctl::get_child_subreaper;
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use palisade::{
     Capability, CapabilityRequest, Network, OutputStream, Protection, ProtectionState, Request,
     SandboxMode, Source, Status, authorize_capability, run_configured_command,
@@ -57,9 +58,9 @@ fn footprint() -> String {
         ["SigBlk", "SigIgn", "SigCgt", "Threads", "Umask", "NoNewPrivs", "Seccomp", "Cap"];
     let status: Vec<_> =
         status.lines().filter(|line| watched.iter().any(|key| line.starts_with(key))).collect();
-    let children =
-        |task: std::path::PathBuf| fs::read_to_string(task.join("children")).unwrap_or_default();
-    let children: String = entries("/proc/self/task").into_iter().map(children).collect();
+    let any_child =
+        WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
+    let children = waitid(Id::All, any_child);
     // Palisade keeps one directory for all of a user's runs.
     let temp: Vec<_> = entries(env::temp_dir()).into_iter().flat_map(entries).collect();
     let settings = (get_child_subreaper(), env::current_dir(), env::vars_os().collect::<Vec<_>>());

@@ -17,6 +17,7 @@ pub(super) fn check(args: &run::Args) -> Result<u8> {
     } else {
         let mut lines = vec![row(checked.decision, &checked.reason)];
         lines.extend(checked.rule.iter().map(|rule| row("rule", rule)));
+        lines.extend(checked.description.iter().map(|text| row("purpose", text)));
         for step in &checked.steps {
             let words =
                 quote(&step.argv.iter().map(|word| word.as_str().into()).collect::<Vec<_>>());

@@ -65,8 +65,11 @@ pub(super) fn several(request: &Request, names: &[String]) -> Result<Vec<Request
             names[0]
         );
     }
+    let first = quote(&[(&names[0]).into()]);
     let one = |name: String| {
-        site.config.command(&name, package)?;
+        if let Err(unknown) = site.config.command(&name, package) {
+            bail!("{unknown}; to pass arguments, write `palisade run {first} -- ARG`");
+        }
         let (target, site) = (Target::Named(name, Vec::new()), Some(site.clone()));
         Ok(Request { target, site, ..request.clone() })
     };

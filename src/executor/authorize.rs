@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::asked::Asked;
 use super::builder::setters;
 use super::decide::apply_approval;
+use super::findings::Findings;
 use super::prepare::{known_secrets, redactor_with};
 use super::request::{Claim, Request, Target};
 use super::site::Site;
@@ -16,6 +17,7 @@ use crate::config::approvals::{self, Approval};
 use crate::error::{Error, Result, bail};
 use crate::policy::Refusal;
 use crate::policy::capability::{self, Scope};
+use crate::policy::grants::Grants;
 use crate::policy::names::{Capability, Source};
 use crate::redact::Redactor;
 use crate::workspace::paths;
@@ -174,7 +176,8 @@ pub(super) fn open_trail(
     named: &[String],
     paths: &[PathBuf],
 ) -> Result<(Trail, Redactor)> {
-    let secrets = known_secrets(request, &asked.grants, &mut Vec::new());
+    let mut secrets = known_secrets(request, &asked.grants, &mut Vec::new());
+    Findings::gather(site, &Grants::default())?.add_secrets(site, &mut secrets);
     let redactor = redactor_with(secrets, site, request)?;
     let log = request.audit_log.as_ref().map(|log| paths::absolute(log, &site.origin));
     let log = Log::open(&log.unwrap_or(site.state.path.join(audit::FILE_NAME)), &site.workspace)?;
@@ -224,6 +227,9 @@ pub(crate) fn approve(
     let scope = question.scope_at(&site, &asked);
     if capability == Capability::CommandExecute && scope.command.is_none() {
         bail!("nothing to approve; give a configured NAME, a program after `--`, or --capability");
+    }
+    if capability == Capability::CommandExecute && question.scope != Scope::default() {
+        bail!("--path, --host and --secret need the --capability that they are for");
     }
     if let (Some(_), Err(refusal)) = (&scope.command, &asked.scripts) {
         bail!("that command could never run: {refusal}");

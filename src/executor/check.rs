@@ -23,6 +23,8 @@ pub(crate) struct Checked {
     pub reason: Redacted,
     pub rule: Option<Redacted>,
     pub command: Redacted,
+    /// What the config says it is for.
+    pub description: Option<Redacted>,
     /// The last step's, which takes the appended arguments.
     pub argv: Vec<Redacted>,
     pub steps: Vec<CheckedStep>,
@@ -99,6 +101,12 @@ pub(crate) async fn check(request: &Request) -> Result<Checked> {
             .map_or("every check passed".into(), |refusal| text(&refusal.reason)),
         rule: refusal.map(|refusal| text(&refusal.rule)),
         command: text(&prepared.asked.text),
+        description: prepared
+            .asked
+            .command
+            .as_ref()
+            .and_then(|it| it.description.as_deref())
+            .map(text),
         argv: steps.last().map(|step| step.argv.clone()).unwrap_or_default(),
         steps,
         boundary,

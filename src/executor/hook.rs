@@ -47,12 +47,19 @@ pub(crate) fn advise(request: &Request) -> Result<(Advice, Redacted)> {
         Advice::Deny => Phase::Denied,
         Advice::Ask | Advice::Nothing => Phase::Deferred,
     };
-    let (mut trail, redactor) = open_trail(&site, request, &asked, &[], &[]).or_else(|_| {
+    let record = |site: &Site| {
+        let (mut trail, redactor) = open_trail(site, request, &asked, &[], &[])?;
+        trail.record(phase, &reason, Details::default()).map(|()| redactor.text(&reason))
+    };
+    // The same goes for a bad pattern, and for a log that cannot be written.
+    let recorded = record(&site).or_else(|_| {
         site.config.redact = Default::default();
-        open_trail(&site, request, &asked, &[], &[])
-    })?;
-    trail.record(phase, &reason, Details { duration_ms: Some(0), ..Details::default() })?;
-    Ok((advice, redactor.text(&reason)))
+        record(&site)
+    });
+    match (advice, recorded) {
+        (Advice::Deny, Err(_)) => Ok((Advice::Deny, "the policy refuses this command".into())),
+        (advice, recorded) => Ok((advice, recorded?)),
+    }
 }
 
 fn judge(site: &Site, request: &Request, asked: &Asked) -> Result<(Advice, String)> {

@@ -32,6 +32,8 @@ pub(crate) enum Event<'a> {
     Starting(&'a dyn Fn() -> Description),
 }
 
+type Listener = Arc<dyn Fn(Event<'_>) + Send + Sync>;
+
 /// An approval that the caller insists on, whatever the config says.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Claim {
@@ -88,7 +90,7 @@ pub struct Request {
     /// More values to mask.
     pub(crate) known_secrets: Secrets,
     pub(crate) wiring: Wiring,
-    pub(crate) listener: Option<Arc<dyn Fn(Event<'_>) + Send + Sync>>,
+    pub(crate) listener: Option<Listener>,
 }
 
 impl Request {

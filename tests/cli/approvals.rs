@@ -112,6 +112,7 @@ fn a_bad_approval_is_explained() {
         ("approve ship", "--session"),
         ("approve --session '' ship", "empty"),
         ("approve --session a", "nothing to approve"),
+        ("approve --session a ship --path a", "--capability"),
         ("approve --session a shop", "did you mean `ship`"),
         ("approve --session a --command 'echo $A'", "could never run"),
         ("approve --session a --capability brwser", "did you mean `browser`"),

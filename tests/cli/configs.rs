@@ -100,6 +100,7 @@ fn a_program_without_dashes_gets_the_exact_fix() {
         scene.typed("run pytest 'a b'").exited(125).said("palisade run -- pytest 'a b'\n");
         scene.write("palisade.toml", "[commands.test]\nrun = 'touch ran'\n");
     }
+    scene.typed("run test parser").exited(125).said("palisade run test -- ARG");
     scene.typed("run tset").exited(125).said("did you mean `test`");
     assert!(!scene.workspace.join("ran").exists());
 }

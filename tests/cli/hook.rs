@@ -57,6 +57,10 @@ fn the_denylist_denies_and_the_rest_is_left_to_the_harness() {
     let secret = made_up(24);
     let answer =
         answer(&scene, &event(&scene, &format!("npm publish --token={secret}\n\u{1b}[2J")));
+    let from_file = made_up(24);
+    scene.write(".env", format!("SERVICE_TOKEN={from_file}\n"));
+    decides(&scene, "none", &[&format!("echo {from_file}")]);
+    assert!(!scene.read(scene.audit_log()).contains(&from_file));
     assert_eq!(answer["hookEventName"], "PreToolUse");
     assert!(answer["permissionDecisionReason"].as_str().unwrap().contains("package-publish"));
     assert!(!scene.read(scene.audit_log()).contains(&secret));
@@ -140,6 +144,13 @@ fn a_broken_config_or_directory_leaves_the_denylist_on() {
     let mut event = event(&scene, "git push");
     event["cwd"] = "/no/such/directory".into();
     assert_eq!(answer(&scene, &event)["permissionDecision"], "deny");
+    for (command, decision) in [("git push", "deny"), ("ls", "ask")] {
+        let unlogged = scene.palisade(["hook", "--audit-log", "/proc/none/log"]);
+        let mut event = event.clone();
+        (event["cwd"], event["tool_input"]["command"]) = (json!(scene.outside), json!(command));
+        let ran = unlogged.input(event.to_string()).run().passed();
+        assert_eq!(ran.json()["hookSpecificOutput"]["permissionDecision"], decision);
+    }
     let padded = format!("echo {}; git push", "a".repeat(200_000));
     decides(&scene, "deny", &[&padded]);
 }

@@ -207,7 +207,11 @@ fn a_workspace_file_never_stands_in_for_an_allowed_program() {
 #[test]
 fn check_shows_the_argv_and_the_boundary_and_starts_nothing() {
     let scene = Scene::new();
-    configure(&scene, "touch ran && echo 'a b'");
+    scene.write(
+        "palisade.toml",
+        "[commands.it]\nrun = \"touch ran && echo 'a b'\"\ndescription = 'a trial'\n",
+    );
+    scene.typed("check it").printed("a trial");
     scene
         .typed("check it --timeout 90")
         .passed()

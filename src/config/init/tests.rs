@@ -39,8 +39,8 @@ fn each_toolchain_gets_its_commands() {
         (
             &["Cargo.toml=[workspace]", "member/Cargo.toml", ".sys/bin/cargo-tarpaulin"],
             &[
-                "coverage: cargo tarpaulin --offline --workspace",
                 "test: cargo test --offline --workspace",
+                "coverage: cargo tarpaulin --offline --workspace",
             ],
         ),
         (&[jest], &["coverage: npm test -- --coverage", "test: npm test"]),
