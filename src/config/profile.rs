@@ -79,6 +79,9 @@ pub(crate) struct Paths {
     /// Readable, and writable during an install.
     #[serde(default)]
     pub cache: Vec<String>,
+    /// Files that are readable unless they hold a login.
+    #[serde(default)]
+    pub settings: Vec<String>,
 }
 
 #[derive(Debug, Clone, Deserialize)]

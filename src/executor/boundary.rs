@@ -89,6 +89,24 @@ pub(super) fn expand_path(template: &str) -> Option<PathBuf> {
         .filter(|path| path.is_absolute())
 }
 
+/// The profiles' settings files that hold no login, each with its reason.
+fn plain_settings(toolkit: &Toolkit) -> impl Iterator<Item = (PathBuf, &str)> {
+    const LARGEST: u64 = 16 * 1024;
+    let is_plain = |file: &PathBuf| {
+        read_start(file, LARGEST).is_some_and(|bytes| {
+            let text = String::from_utf8_lossy(&bytes).to_lowercase();
+            let words = ["token", "password", "secret", "_auth", "authident", "private key"];
+            (bytes.len() as u64) < LARGEST
+                && !words.iter().any(|word| text.contains(word))
+                && !super::environment::has_login(text.as_ref())
+        })
+    };
+    toolkit.profiles.iter().flat_map(|profile| &profile.grant).flat_map(move |grant| {
+        let files = grant.settings.iter().filter_map(|template| expand_path(template));
+        files.filter(is_plain).map(|file| (file, &*grant.why))
+    })
+}
+
 struct Draft<'a> {
     boundary: Boundary,
     site: &'a Site,
@@ -209,6 +227,9 @@ impl Draft<'_> {
                 }
             }
         }
+        for (file, why) in plain_settings(toolkit) {
+            self.offer(&file, Access::Read, why);
+        }
         for file in &findings.git.files {
             self.offer(file, Access::Read, "the user's git settings");
         }
@@ -286,6 +307,8 @@ impl Draft<'_> {
             .filter_map(|template| expand_path(template));
         // What this user cannot read anyway needs no mask.
         let credentials = credentials.filter(|path| access(path, AccessFlags::R_OK).is_ok());
+        let plain: Vec<_> = plain_settings(toolkit).map(|(file, _)| file).collect();
+        let credentials = credentials.filter(|path| !plain.contains(path));
         let credentials = credentials.map(|path| {
             (if path.starts_with("/etc") { Secrecy::System } else { Secrecy::Credential }, path)
         });

@@ -72,7 +72,7 @@ pub(super) fn build(
 }
 
 /// Whether the value holds a URL with a user or a password, as an index's address may.
-fn has_login(value: &OsStr) -> bool {
+pub(super) fn has_login(value: &OsStr) -> bool {
     value
         .to_string_lossy()
         .split("://")

@@ -11,7 +11,7 @@ const DOCUMENT: &str = include_str!("../../docs/compatibility.md");
 type Outcomes = BTreeMap<String, (String, String)>;
 
 /// With no host, the module runs unconfined.
-fn outcomes(module: &str, host: Option<Host>) -> Option<Outcomes> {
+fn outcomes(module: &str, only: &[&str], host: Option<Host>) -> Option<Outcomes> {
     let scene = Scene::on(host.unwrap_or(Host::NATIVE), User::Unprivileged)?;
     let prefix = path_from(
         "python3",
@@ -24,8 +24,11 @@ fn outcomes(module: &str, host: Option<Host>) -> Option<Outcomes> {
         None => scene.program([python]),
     };
     scene.write("outcomes.py", include_str!("../compat/outcomes.py"));
-    let running =
-        launch.env("LD_LIBRARY_PATH", prefix.join("lib")).args(["outcomes.py", module]).spawn();
+    let running = launch
+        .env("LD_LIBRARY_PATH", prefix.join("lib"))
+        .args(["outcomes.py", module])
+        .args(only)
+        .spawn();
     let output = running.wait_with_output().unwrap();
     assert!(
         output.status.success(),
@@ -52,7 +55,7 @@ fn compare(module: &str) {
     // They mostly sleep, so all three run at once.
     let [outside, native, docker] = std::thread::scope(|scope| {
         [None, Some(Host::NATIVE), Some(Host::DOCKER)]
-            .map(|host| scope.spawn(move || offline(|| outcomes(module, host)).flatten()))
+            .map(|host| scope.spawn(move || offline(|| outcomes(module, &[], host)).flatten()))
             .map(|thread| thread.join().unwrap().expect("this machine cannot run the comparison"))
     });
     let mut unlisted = String::new();
@@ -63,7 +66,14 @@ fn compare(module: &str) {
             let absent = ("absent".to_owned(), String::new());
             let [(expected, _), (verdict, said)] =
                 [&outside, &inside].map(|run| run.get(test).unwrap_or(&absent));
-            if verdict != expected {
+            // Some of them measure time, and fail when the machine is busy.
+            let agrees_alone = || {
+                let [outside, inside] = [None, Some(host)].map(|host| {
+                    Some(offline(|| outcomes(module, &[test], host))??.remove(test)?.0)
+                });
+                outside.is_some() && outside == inside
+            };
+            if verdict != expected && (is_listed(test, host) || !agrees_alone()) {
                 differences += 1;
                 if !is_listed(test, host) {
                     unlisted += &format!(

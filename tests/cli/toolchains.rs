@@ -242,3 +242,42 @@ with zipfile.ZipFile(\"../example.invalid/two/@v/v1.0.0.zip\", \"w\") as zip: [z
         is_refused(scene, &path, "touch ~/go/pkg/mod/new");
     });
 }
+
+#[test]
+fn a_tools_settings_are_readable_unless_they_hold_a_login() {
+    on_every_scene(|scene| {
+        let secret = made_up(24);
+        for (file, plain, with_login) in [
+            (
+                ".yarnrc",
+                "lastUpdateCheck 1",
+                format!("\"//registry.invalid/:_authToken\" {secret}"),
+            ),
+            (".yarnrc.yml", "enableTelemetry: false", format!("npmAuthIdent: me:{secret}")),
+            (
+                ".config/pip/pip.conf",
+                "index-url = http://index.invalid/",
+                format!("index-url = http://me:{secret}@index.invalid/"),
+            ),
+        ] {
+            let file = scene.write(scene.home.join(file), plain);
+            let shown = scene.shell(&[], "cat $0").args([&file]).run().passed();
+            assert_eq!((&*shown.stdout, &*shown.stderr), (plain, ""));
+            scene.write(&file, with_login);
+            scene.shell(&[], "cat $0").args([&file]).run().failed().never_showed(&secret);
+        }
+    });
+}
+
+#[test]
+fn an_install_links_nothing_from_the_shared_cache() {
+    on_both_hosts(|scene| {
+        let Some(path) = scene.install_python(".venv", "click") else { return };
+        let install = "uv pip install --no-index --find-links wheels iniconfig && find .venv -path '*iniconfig*' -type f -printf %n";
+        scene.set_up("cp -r ~/wheels .");
+        let links = scene.shell(&["--install"], install).env("PATH", path).run().passed().stdout;
+        assert_eq!(links.trim_start_matches('1'), "", "{links}");
+        assert_ne!(links, "");
+        scene.set_up("find ~/.cache/uv | grep iniconfig");
+    });
+}

@@ -1,4 +1,4 @@
-"""Runs one of CPython's test modules, and writes each test's verdict to outcomes.json."""
+"""Runs one of CPython's test modules, or the named tests of it, and writes outcomes.json."""
 
 import faulthandler
 import json
@@ -20,6 +20,8 @@ def main():
     faulthandler.dump_traceback_later(1500, exit=True)
     report = Path("outcomes.json").resolve()
     suite = unittest.defaultTestLoader.loadTestsFromName(f"test.{sys.argv[1]}")
+    if only := sys.argv[2:]:
+        suite = unittest.TestSuite(test for test in cases(suite) if test.id() in only)
     outcomes = {test.id(): ["passed", ""] for test in cases(suite)}
     result = suite.run(unittest.TestResult())
     for verdict, found in ("skipped", result.skipped), ("failed", result.errors + result.failures):
