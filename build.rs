@@ -1,6 +1,7 @@
-//! Turns the built-in profiles into JSON, which is several times quicker to read at start-up than TOML.
+//! Takes two costs out of every start: parsing the built-in profiles as TOML, and loading `libgcc_s`.
 
 use std::path::Path;
+use std::process::Command;
 use std::{env, fs};
 
 use toml::de::{DeTable, DeValue};
@@ -24,7 +25,22 @@ fn json(value: &DeValue) -> String {
     }
 }
 
+/// Only the host's own compiler is asked, so a cross build keeps the shared library.
+fn can_link_the_unwinder() -> bool {
+    let setting = |name| env::var(name).unwrap_or_default();
+    let is_native = setting("HOST") == setting("TARGET") && setting("RUSTC_LINKER").is_empty();
+    let is_dynamic = setting("CARGO_CFG_TARGET_ENV") == "gnu"
+        && !setting("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
+    let answer = Command::new("cc").arg("-print-file-name=libgcc_eh.a").output();
+    is_native && is_dynamic && answer.is_ok_and(|answer| answer.stdout.starts_with(b"/"))
+}
+
 fn main() -> std::io::Result<()> {
+    if can_link_the_unwinder() {
+        println!(
+            "cargo::rustc-link-arg-bins=-Wl,--push-state,--whole-archive,-lgcc_eh,--pop-state"
+        );
+    }
     println!("cargo::rerun-if-changed=sandbox-profiles");
     let out = env::var_os("OUT_DIR").expect("cargo sets it");
     for entry in fs::read_dir("sandbox-profiles")? {

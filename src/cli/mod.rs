@@ -22,7 +22,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{Parser, Subcommand};
+use clap::{Args, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, Result};
 
@@ -100,14 +100,27 @@ enum Command {
 #[doc(hidden)]
 pub fn cli_main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    let outcome = match Cli::try_parse_from(&arguments) {
-        Ok(cli) => dispatch(cli.command),
+    let outcome = match parse(&arguments) {
+        Ok(command) => dispatch(command),
         Err(error) => usage(&error, &arguments),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         print::error(&print::fallback_redactor().text(&error.to_string()));
         FAULT
     }))
+}
+
+/// A well-formed `run` skips building every other subcommand's definition.
+fn parse(arguments: &[OsString]) -> Result<Command, clap::Error> {
+    let run_alone = || {
+        let definition = run::Args::augment_args(clap::Command::new("run"));
+        run::Args::from_arg_matches(&definition.try_get_matches_from(&arguments[1..]).ok()?).ok()
+    };
+    let quick = arguments.get(1).filter(|verb| *verb == "run").and_then(|_| run_alone());
+    quick.map_or_else(
+        || Cli::try_parse_from(arguments).map(|cli| cli.command),
+        |args| Ok(Command::Run(args)),
+    )
 }
 
 /// Returns the exit code.

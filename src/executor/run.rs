@@ -47,7 +47,8 @@ pub(crate) async fn run(request: &Request, controls: &mut UnboundedReceiver<Cont
     let mut result =
         RunResult::blank(&prepared.asked.text, &argv.unwrap_or_default(), &prepared.redactor);
     result.sandbox.mode = prepared.asked.grants.mode.unwrap_or_default();
-    let mut run = Run { request, prepared: &prepared, result, trail: None, check: None };
+    let mut run =
+        Run { request, prepared: &prepared, result, trail: None, check: None, emptied: None };
     if let Err(error) = run.carry_out(verdict, controls).await {
         run.result.error = Some(run.redact(&error.to_string()));
         (run.result.status, run.result.exit) = (Status::Error, FAULT);
@@ -64,6 +65,8 @@ struct Run<'a> {
     /// Present from the first record until the last.
     trail: Option<Trail>,
     check: Option<Recording>,
+    /// Nothing runs in it any more. The kernel takes it down while the last record is written.
+    emptied: Option<Session>,
 }
 
 /// Reached with the trail still open only if the caller dropped the future, and the sandbox with it.
@@ -97,7 +100,11 @@ impl Run<'_> {
         self.check.iter().for_each(|check| boundary::protect(&mut boundary, &check.file()));
         let boundary = Arc::new(boundary);
 
-        let mut session = Session::start(&boundary, Some(&self.request.wiring)).await?;
+        // The files are fingerprinted while the keeper builds the sandbox.
+        let starting = Session::start(&boundary, Some(&self.request.wiring));
+        let (session, watch) =
+            tokio::join!(biased; starting, async { Watch::start(boundary.watched.clone()) });
+        let mut session = session?;
         self.result.sandbox = redacted_report(sandbox::report(&boundary, &session.plan), redactor);
         // The approval goes last, so that a refusal never costs one.
         if let Err(refusal) = self
@@ -119,7 +126,7 @@ impl Run<'_> {
             Details { sandbox: Some(self.result.sandbox.clone()), ..Details::default() },
         )?;
 
-        let (watch, started) = (Watch::start(boundary.watched.clone()), Instant::now());
+        let started = Instant::now();
         let mut explainer = Explainer::new(site, &toolkit, &boundary, session.plan.is_isolated());
         self.result.status = Status::Passed;
         for (index, script) in scripts.iter().enumerate() {
@@ -138,8 +145,6 @@ impl Run<'_> {
                 break;
             }
         }
-        let blindness = session.plan.blindness().map(String::from);
-        drop(session);
         self.result.duration_ms = started.elapsed().as_millis() as u64;
         self.result.changed =
             watch.changed().iter().map(|path| self.redact(&path.to_string_lossy())).collect();
@@ -147,7 +152,7 @@ impl Run<'_> {
             self.warn(&format!("the command changed protected files; look at them before git or Palisade next reads them: {}", self.result.changed.join(", ")));
         }
         self.explain(explainer, &boundary);
-        match blindness.filter(|_| self.request.explain) {
+        match session.plan.blindness().filter(|_| self.request.explain) {
             Some(reason) => self.warn(&format!(
                 "--explain could not observe this run, so denials may be missing: {reason}"
             )),
@@ -156,6 +161,7 @@ impl Run<'_> {
             }
             None => {}
         }
+        self.emptied = Some(session);
         Ok(())
     }
 

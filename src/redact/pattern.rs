@@ -167,7 +167,19 @@ fn entropy(bytes: &[u8]) -> f64 {
     let mut sorted = bytes.to_vec();
     sorted.sort_unstable();
     let shares = sorted.chunk_by(u8::eq).map(|same| same.len() as f64 / bytes.len() as f64);
-    shares.map(|share| -share * share.log2()).sum()
+    shares.map(|share| share * log2(1.0 / share)).sum()
+}
+
+/// For a value of at least 1, a bit at a time: `f64::log2` would load libm at every start.
+fn log2(mut value: f64) -> f64 {
+    let (mut logarithm, mut bit) = (0.0, 1.0);
+    while bit > 1e-12 {
+        while value >= 2.0 {
+            (value, logarithm) = (value / 2.0, logarithm + bit);
+        }
+        (value, bit) = (value * value, bit / 2.0);
+    }
+    logarithm
 }
 
 /// Rebuilds an expression with `leaf` applied to each literal, class and assertion.

@@ -8,12 +8,12 @@ use std::os::fd::OwnedFd;
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
-use nix::sched::{CloneFlags, unshare};
 use nix::sys::prctl;
 use nix::sys::stat::Mode;
 use nix::unistd::{mkdir, write};
 
 use super::plan::{Identity, Plan};
+use super::view::View;
 use crate::policy::names::{Network, vocabulary};
 use crate::sys;
 
@@ -68,16 +68,18 @@ pub(crate) fn confine(
     }
     // This process is a copy of the caller's memory, secrets included: nobody may read it.
     Stage::Keeper.run(prctl::set_dumpable(false))?;
-    // Made here, by the process that removes it, so that no kill can leave it behind.
-    Stage::Temp.run(mkdir(plan.temp.as_c_str(), Mode::S_IRWXU))?;
-    if let Some(view) = &plan.view {
-        Stage::View.run(view.enter())?;
-    }
-    if let Some(network) = plan.private_network {
-        Stage::Network.run(unshare(CloneFlags::CLONE_NEWNET))?;
-        if network != Network::None {
-            Stage::Network.run(sys::net::bring_up_loopback())?;
+    let build_files = || {
+        // Made here, by the process that removes it, so that no kill can leave it behind.
+        Stage::Temp.run(mkdir(plan.temp.as_c_str(), Mode::S_IRWXU))?;
+        Stage::View.run(plan.view.as_ref().map_or(Ok(()), View::enter))
+    };
+    match plan.private_network {
+        Some(network) => {
+            let (files, network) =
+                sys::net::enter_new_network(network != Network::None, build_files);
+            files.and(Stage::Network.run(network))?;
         }
+        None => build_files()?,
     }
 
     split()?;

@@ -39,7 +39,10 @@ impl Features {
             }
             _ => Ok(()),
         };
-        Self { namespaces: Ok(()), landlock, scopes, seccomp: Ok(()), broker, cgroup: Ok(()) }
+        // This only saves planning twice in the commonest case.
+        let namespaces = sys::process::check_for_namespace_filter()
+            .map_err(|_| "no user namespaces: a container or sandbox refuses them".to_owned());
+        Self { namespaces, landlock, scopes, seccomp: Ok(()), broker, cgroup: Ok(()) }
     }
 
     pub(super) fn lose_landlock(&mut self, reason: String) {

@@ -34,7 +34,7 @@ impl Filter {
         let mut program = refuse_x32();
         for (action, rules) in &by_action {
             let part =
-                compile_part(rules).context(|| "cannot compile the seccomp filter".into())?;
+                compile_tests(rules).context(|| "cannot compile the seccomp filter".into())?;
             program.extend(part.iter().enumerate().map(|(index, step)| {
                 match (step.code, step.k) {
                     (RETURN, libc::SECCOMP_RET_ALLOW) => {
@@ -46,6 +46,13 @@ impl Filter {
                     _ => step.clone(),
                 }
             }));
+            let calls: Vec<_> = rules
+                .iter()
+                .filter(|rule| rule.when.is_empty())
+                .flat_map(|rule| rule.calls)
+                .collect();
+            program
+                .extend(calls.chunks(u8::MAX.into()).flat_map(|calls| match_any(calls, *action)));
         }
         program.push(instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW));
         Ok(Self { program, notifies: by_action.contains_key(&Action::Notify) })
@@ -61,21 +68,14 @@ impl Action {
     }
 }
 
-/// A program that traps on a match. Trapping stands in for the real action, which seccompiler may not know.
-fn compile_part(rules: &[&Rule]) -> Result<BpfProgram, seccompiler::BackendError> {
+/// The rules that test arguments, as a program that traps on a match.
+/// Trapping stands in for the real action, which seccompiler may not know.
+fn compile_tests(rules: &[&Rule]) -> Result<BpfProgram, seccompiler::BackendError> {
     let mut chains: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
     for rule in rules.iter().filter(|rule| !rule.when.is_empty()) {
         let tests = SeccompRule::new(rule.when.iter().map(condition).collect::<Result<_, _>>()?)?;
         rule.calls.iter().for_each(|call| chains.entry(*call).or_default().push(tests.clone()));
     }
-    // An empty chain always matches.
-    chains.extend(
-        rules
-            .iter()
-            .filter(|rule| rule.when.is_empty())
-            .flat_map(|rule| rule.calls)
-            .map(|call| (*call, Vec::new())),
-    );
     SeccompFilter::new(
         chains,
         SeccompAction::Allow,
@@ -98,9 +98,26 @@ fn condition(test: &Test) -> Result<SeccompCondition, seccompiler::BackendError>
     SeccompCondition::new(index, width, comparison, u64::from(value as u32))
 }
 
+/// One instruction a call, where seccompiler takes five: the kernel's time to load a filter grows with its length.
+fn match_any(calls: &[&i64], action: Action) -> BpfProgram {
+    let compare = |(index, call): (usize, &&i64)| sock_filter {
+        jt: (calls.len() - index) as u8,
+        ..instruction(libc::BPF_JMP | libc::BPF_JEQ, **call as u32)
+    };
+    let ending = [
+        instruction(libc::BPF_JMP | libc::BPF_JA, 1),
+        instruction(libc::BPF_RET, action.verdict()),
+    ];
+    [load_call()].into_iter().chain(calls.iter().enumerate().map(compare)).chain(ending).collect()
+}
+
+fn load_call() -> sock_filter {
+    instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0)
+}
+
 fn refuse_x32() -> BpfProgram {
     vec![
-        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0),
+        load_call(),
         sock_filter { jf: 1, ..instruction(libc::BPF_JMP | libc::BPF_JGE, X32_BIT) },
         instruction(libc::BPF_RET, Action::Refuse(libc::ENOSYS).verdict()),
     ]

@@ -123,7 +123,7 @@ impl Plan {
         })
     }
 
-    /// The namespaces to fork into. The network's comes later: it is the slowest to make and to throw away.
+    /// The namespaces to fork into. The network's comes later.
     pub(crate) fn namespaces(&self) -> CloneFlags {
         let mut flags = CloneFlags::empty();
         flags.set(

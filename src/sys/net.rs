@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use nix::Result;
 use nix::errno::Errno;
+use nix::sched::{CloneFlags, setns, unshare};
 
 use super::syscall;
 
@@ -33,9 +34,7 @@ pub(crate) fn listen(socket: impl AsFd, backlog: i32) -> Result<()> {
     Errno::result(unsafe { libc::listen(socket.as_fd().as_raw_fd(), backlog) }).map(drop)
 }
 
-/// Switches on the loopback interface of a new network namespace.
-pub(crate) fn bring_up_loopback() -> Result<()> {
-    let socket = socket(libc::AF_INET, libc::SOCK_DGRAM, 0)?;
+fn bring_up_loopback(socket: &OwnedFd) -> Result<()> {
     // SAFETY: all zeros is a valid `ifreq`.
     let mut request: libc::ifreq = unsafe { mem::zeroed() };
     request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
@@ -43,4 +42,54 @@ pub(crate) fn bring_up_loopback() -> Result<()> {
     // SAFETY: `SIOCSIFFLAGS` reads one `ifreq`.
     unsafe { syscall!(libc::SYS_ioctl, socket.as_raw_fd(), libc::SIOCSIFFLAGS, &raw const request) }
         .map(drop)
+}
+
+/// Moves this forked process into a new network namespace, after `meanwhile` has run.
+///
+/// Making one takes as long as all the rest of the set-up, so a helper does it on another CPU. The two share
+/// `errno`: if both fail at once, one may report the other's error.
+pub(crate) fn enter_new_network<T>(
+    loopback: bool,
+    meanwhile: impl FnOnce() -> T,
+) -> (T, Result<()>) {
+    const NAMESPACE_OF_SOCKET: libc::c_ulong = 0x894c;
+    struct Errand {
+        loopback: bool,
+        /// A socket in the new namespace.
+        made: Result<OwnedFd>,
+    }
+    extern "C" fn make(errand: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: this points to the `Errand` below, which its owner leaves alone until the helper has exited.
+        let errand = unsafe { &mut *errand.cast::<Errand>() };
+        let inside = unshare(CloneFlags::CLONE_NEWNET)
+            .and_then(|()| socket(libc::AF_INET, libc::SOCK_DGRAM, 0));
+        errand.made = inside.and_then(|socket| {
+            if errand.loopback { bring_up_loopback(&socket).map(|()| socket) } else { Ok(socket) }
+        });
+        0
+    }
+    let mut errand = Errand { loopback, made: Err(Errno::ESRCH) };
+    let mut stack = mem::MaybeUninit::<[u128; 4096]>::uninit();
+    // SAFETY: the helper has 64 KiB of aligned stack to itself, takes no signal, and is waited for below.
+    let helper = Errno::result(unsafe {
+        libc::clone(
+            make,
+            stack.as_mut_ptr().add(1).cast(),
+            libc::CLONE_VM | libc::CLONE_FILES,
+            (&raw mut errand).cast(),
+        )
+    });
+    let done = meanwhile();
+    // With every signal blocked and the helper our only child, this returns only once it has exited.
+    let entered = helper
+        .and_then(|helper| super::process::wait(helper, 0))
+        .and_then(|_| errand.made)
+        .and_then(|socket| {
+            // SAFETY: this request returns a new descriptor.
+            let namespace = unsafe {
+                super::own(syscall!(libc::SYS_ioctl, socket.as_raw_fd(), NAMESPACE_OF_SOCKET, 0)?)
+            }?;
+            setns(namespace, CloneFlags::CLONE_NEWNET)
+        });
+    (done, entered)
 }

@@ -192,3 +192,14 @@ pub(crate) fn spawn_thread(
     mask.thread_set_mask()?;
     thread
 }
+
+/// Asks for a namespace in a way that the kernel itself rejects, so only a container's filter can refuse it.
+pub(crate) fn check_for_namespace_filter() -> Result<()> {
+    const CONTRADICTORY: c_int =
+        libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_FS | libc::CLONE_THREAD;
+    // SAFETY: these flags exclude each other three times over, so no process is ever created.
+    match unsafe { syscall!(libc::SYS_clone, CONTRADICTORY, 0, 0, 0, 0) } {
+        Err(Errno::EPERM) => Err(Errno::EPERM),
+        _ => Ok(()),
+    }
+}
