@@ -1,4 +1,4 @@
-.PHONY: build tools test lint run compat test-install test-kernels
+.PHONY: build tools test lint run bench stress compat test-install test-kernels
 
 build:
 	cargo build --release --locked
@@ -46,4 +46,4 @@ lint-examples: $(LINTERS)/installed
 	PYTHONPATH=$(LINTERS)/python python3 -m mypy --strict --cache-dir $(LINTERS)/cache examples/exec.py
 	$(LINTERS)/node_modules/.bin/oxlint --deny-warnings examples/exec.mjs
 	$(LINTERS)/node_modules/.bin/tsc --noEmit --strict --checkJs --module nodenext --target es2022 \
-		--typeRoots $(LINTERS)/node_modules/@types --types node examples/exec.mjs
+		--typeRoots $(LINTERS)/node_modules/@types --types node examples/exec.mjs bench stress

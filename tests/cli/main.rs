@@ -21,6 +21,7 @@ mod policy;
 mod processes;
 mod redaction;
 mod review;
+mod stress;
 mod suites;
 mod support;
 mod terminal;
