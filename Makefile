@@ -1,4 +1,4 @@
-.PHONY: build tools test lint run bench stress compat test-install test-kernels
+.PHONY: build tools test lint lint-examples run bench stress compat test-install test-kernels
 
 build:
 	cargo build --release --locked
@@ -9,7 +9,7 @@ tools:
 test: tools
 	cargo test --locked
 
-lint:
+lint: lint-examples
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo check --locked
@@ -26,13 +26,19 @@ run:
 compat:
 	cargo test --locked --test cli -- --ignored --nocapture --test-threads 3 compat::
 
+# Needs bubblewrap, ripgrep and hyperfine, and an idle machine.
+bench: tools
+	cargo bench --locked --no-fail-fast --bench overhead --bench evidence --bench redact
+
+stress:
+	cargo test --locked --test cli -- --ignored --nocapture stress::
+
 test-install:
 	cargo test --locked --test cli -- --ignored install::
 
 test-kernels:
 	tests/kernels/run.sh
 
-.PHONY: lint-examples
 LINTERS := target/linters
 
 $(LINTERS)/installed: Makefile
@@ -46,4 +52,4 @@ lint-examples: $(LINTERS)/installed
 	PYTHONPATH=$(LINTERS)/python python3 -m mypy --strict --cache-dir $(LINTERS)/cache examples/exec.py
 	$(LINTERS)/node_modules/.bin/oxlint --deny-warnings examples/exec.mjs
 	$(LINTERS)/node_modules/.bin/tsc --noEmit --strict --checkJs --module nodenext --target es2022 \
-		--typeRoots $(LINTERS)/node_modules/@types --types node examples/exec.mjs bench stress
+		--typeRoots $(LINTERS)/node_modules/@types --types node examples/exec.mjs
