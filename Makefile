@@ -15,7 +15,9 @@ lint: lint-examples
 	cargo check --locked
 	cargo fmt --check --manifest-path examples/demo/Cargo.toml
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
+	cargo clippy --locked --lib -- --cfg fuzzing -D warnings
 	RUSTFLAGS='--cfg fuzzing' cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target/fuzz-lint -- -D warnings
+	$(LINTERS)/python/bin/ruff check --no-cache tests
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 
 run:

@@ -83,11 +83,10 @@ fn a_checkout_an_archive_and_a_clone_each_install_one_working_binary() {
             r#"cargo package --quiet --no-verify --allow-dirty --target-dir "$1/source"
             tar -xf "$1"/source/package/*.crate -C "$1/source"; {install} --path "$1"/source/palisade-*"#
         ),
-        // A cargo home of its own takes the checkout, and borrows the registry.
+        // The clone has a fixed place, so that cargo keeps one copy of it.
         format!(
-            r#"git clone --quiet . "$1/source/clone"; mkdir "$1/source/cargo"
-            for part in registry config.toml; do ln -s "${{CARGO_HOME:-$HOME/.cargo}}/$part" "$1/source/cargo"; done
-            CARGO_HOME="$1/source/cargo" {install} --git "file://$1/source/clone" palisade"#
+            r#"clone=$PWD/target/install/clone; rm -rf "$clone"; git clone --quiet . "$clone"
+            {install} --git "file://$clone" palisade; rm -rf "$clone""#
         ),
     ];
     for way in ways {
