@@ -40,8 +40,8 @@ fn outcomes(module: &str, only: &[&str], host: Option<Host>) -> Option<Outcomes>
 
 /// Whether a table in the document names this test or its class. A final `*` matches anything.
 fn is_listed(test: &str, host: Host) -> bool {
-    let (everywhere, _) = DOCUMENT.split_once("### Without namespaces").unwrap();
-    let text = if host.has_namespaces() { everywhere } else { DOCUMENT };
+    let (with, without) = DOCUMENT.split_once("### Without namespaces").unwrap();
+    let text = if host.has_namespaces() { with } else { without };
     let cells = text.lines().filter_map(|row| row.strip_suffix(" |")?.rsplit('|').next());
     let test = format!(".{test}.");
     cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).any(|name| {
