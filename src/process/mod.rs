@@ -14,6 +14,8 @@ mod session;
 mod streams;
 mod supervise;
 mod terminal;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use capture::capture;
 pub(crate) use input::Input;

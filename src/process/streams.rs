@@ -166,11 +166,12 @@ impl Streams {
     }
 
     /// Ctrl-Z stopped the command on its own pty; the shell sees only Palisade, which now stops too.
-    pub(super) fn suspend(&self) {
-        if let Some(terminal) = &self.terminal {
-            terminal.release();
-            let _ = raise(Signal::SIGTSTP);
-        }
+    /// Returns when it is continued, or false at once if there is no terminal.
+    pub(super) fn suspend(&self) -> bool {
+        self.terminal
+            .as_ref()
+            .map(|terminal| terminal.release())
+            .is_some_and(|()| raise(Signal::SIGTSTP).is_ok())
     }
 
     pub(super) fn resume(&self) {

@@ -83,20 +83,21 @@ pub(crate) async fn supervise(
         let mut script = pin!(progress.run(command, &session.runner, ends, stopping));
         loop {
             tokio::select! {
-                biased;
-                Some(control) = controls.recv() => watch.obey(control, &streams),
-                result = &mut script, if script_result.is_none() => {
-                    script_result = Some(result);
-                    session.runner.hang_up();
-                }
-                message = session.keeper.channel.receive() => match message {
-                    Some((Message::Exited { status, .. }, _)) => runner_end = Some(End::from_wait_status(status)),
-                    Some(_) => streams.suspend(),
-                    None => break,
-                },
-                () = at(watch.alarm) => if !watch.escalate(limit) { break },
-                never = streams.pump() => match never {},
-            }
+                            biased;
+                            Some(control) = controls.recv() => watch.obey(control, &streams),
+                            result = &mut script, if script_result.is_none() => {
+                                script_result = Some(result);
+                                session.runner.hang_up();
+                            }
+                            message = session.keeper.channel.receive() => match message {
+                                Some((Message::Exited { status, .. }, _)) => runner_end = Some(End::from_wait_status(status)),
+                                // Resumed here too: with no shell above it, Palisade does not stop, and gets no SIGCONT.
+            Some(_) => if streams.suspend() { watch.obey(Control::Resume, &streams) },
+                                None => break,
+                            },
+                            () = at(watch.alarm) => if !watch.escalate(limit) { break },
+                            never = streams.pump() => match never {},
+                        }
         }
         if script_result.is_none() {
             script_result = timeout(LAST_WAIT, script).await.ok();

@@ -4,6 +4,8 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod channel;
+#[cfg(test)]
+mod fork_guard;
 pub(crate) mod fs;
 pub(crate) mod ipc;
 pub(crate) mod net;

@@ -23,6 +23,8 @@ pub(crate) fn fork(namespaces: CloneFlags, exit_signal: Option<Signal>) -> Resul
     // SAFETY: no flag that shares memory is passed, so the child runs on its own copy of this stack.
     let pid = unsafe { syscall!(libc::SYS_clone, flags & !libc::CLONE_VM, 0, 0, 0, 0) };
     if pid == Ok(0) {
+        #[cfg(test)]
+        super::fork_guard::IS_FORKED.store(true, std::sync::atomic::Ordering::Relaxed);
         return Ok(ForkResult::Child);
     }
     mask.thread_set_mask()?;

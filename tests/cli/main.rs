@@ -5,6 +5,7 @@ mod audit;
 mod ci;
 mod compat;
 mod configs;
+mod docs;
 mod evidence;
 mod exec;
 mod explain;

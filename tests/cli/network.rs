@@ -37,6 +37,10 @@ with socket.socket() as finder:
 assert socket.socket().connect_ex(free) == 111
 exchange(socket.AF_INET, free)
 
+late, eager = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX); late.bind('late')
+assert eager.connect_ex('late') == 111
+late.listen(); eager.connect('late')
+
 inherited = socket.socket(); inherited.bind(('127.0.0.1', 0)); address = inherited.getsockname()
 serve = 'import socket; socket.socket().bind((\"\", 0)); s = socket.socket(fileno=0); s.listen(); print(flush=True); s.accept()[0].send(b\"y\")'
 server = subprocess.Popen([sys.executable, '-c', serve], stdin=inherited, stdout=-1); inherited.close(); server.stdout.readline()

@@ -120,12 +120,15 @@ fn a_resize_and_ctrl_c_reach_the_command() {
         let mut terminal = Terminal::running(
             scene,
             &[],
-            "trap 'stty size' WINCH; trap 'echo got it; exit 9' INT; stty size; while :; do sleep 0.02; done",
+            "trap 'echo continued' CONT; trap 'stty size' WINCH; trap 'echo got it; exit 9' INT; stty size; while :; do sleep 0.02; done",
         );
         terminal.expect("30 200");
         let stdin = terminal.slave.try_clone().unwrap();
         scene.program(["stty", "rows", "50"]).with(|command| command.stdin(stdin)).run().passed();
         terminal.expect("50 200");
+        // With no shell to return to, Ctrl-Z must not leave the command stopped.
+        terminal.press("\x1a");
+        terminal.expect("continued");
         terminal.press("\x03");
         terminal.expect("got it");
         terminal.ends_with(9);

@@ -9,7 +9,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use nix::Result;
 use nix::errno::Errno;
@@ -42,10 +42,13 @@ pub(super) struct Sockets {
     held: HashMap<u64, Held>,
     held_after_pruning: usize,
     own_listeners: HashSet<u64>,
+    /// Sockets whose blocking connect failed, which the command may try again.
+    handed_back: Arc<Mutex<Vec<(u64, Held)>>>,
 }
 
 impl Sockets {
     pub(super) fn handle(&mut self, caller: &Caller, run: &Run) -> Option<Result<Answer>> {
+        self.held.extend(self.handed_back.lock().unwrap_or_else(PoisonError::into_inner).drain(..));
         let inode = || caller.socket_inode(caller.int(0)).unwrap_or(0);
         Some(match caller.call {
             libc::SYS_socket => self.create(caller, run),
@@ -196,11 +199,13 @@ impl Sockets {
             return result.map(|()| Answer::Return(0));
         }
         // A server with a full backlog must not stall the broker.
-        self.held.remove(&inode);
+        let (held, handed_back) = (self.held.remove(&inode), Arc::clone(&self.handed_back));
         let (listener, id) = (Arc::clone(&caller.listener), caller.id);
         let waiting = sys::process::spawn_thread(move || {
             let result = sys::net::connect(&socket, &raw);
             drop((socket, socket_file));
+            let failed = held.filter(|_| result.is_err()).map(|held| (inode, held));
+            handed_back.lock().unwrap_or_else(PoisonError::into_inner).extend(failed);
             listener.answer(id, result.map(|()| 0));
         });
         waiting.map(|_| Answer::Later).map_err(|_| Errno::EAGAIN)

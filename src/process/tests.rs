@@ -1,0 +1,78 @@
+//! The keeper and the runner do their whole job under an allocator that kills them if they use it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nix::sched::CloneFlags;
+use nix::unistd::ForkResult;
+
+use super::{Command, End, Session, capture};
+use crate::policy::syntax;
+use crate::sandbox::{Access, Boundary, Grant, temp_path};
+use crate::sys;
+
+#[test]
+fn the_guard_kills_a_fork_that_allocates() {
+    match sys::process::fork(CloneFlags::empty(), None).unwrap() {
+        ForkResult::Child => sys::process::exit(*std::hint::black_box(Box::new(0))),
+        ForkResult::Parent { child } => {
+            let (_, status) = sys::process::wait(child.as_raw(), 0).unwrap().unwrap();
+            assert_eq!(libc::WEXITSTATUS(status), 99);
+        }
+    }
+}
+
+#[tokio::test]
+async fn nothing_allocates_between_fork_and_exec() {
+    let workspace = tempfile::tempdir().unwrap();
+    let root = workspace.path().canonicalize().unwrap();
+    let grant = |path: &Path, access| Grant {
+        path: path.into(),
+        access,
+        kind: path.metadata().unwrap().file_type(),
+        explicit: false,
+        why: String::new(),
+    };
+    let boundary = Arc::new(Boundary {
+        temp: temp_path(&root).unwrap(),
+        grants: vec![
+            grant(Path::new("/usr"), Access::Read),
+            grant(Path::new("/dev/null"), Access::Write),
+            grant(&root, Access::Write),
+        ],
+        links: ["/bin", "/lib", "/lib64"]
+            .iter()
+            .filter_map(|link| Some((link.into(), std::fs::read_link(link).ok()?)))
+            .collect(),
+        max_procs: Some(1000),
+        proxy: true,
+        cwd: root.clone(),
+        workspace: root.clone(),
+        ..Boundary::default()
+    });
+    let text = format!(
+        "mkdir -p d {}/a/b/c && cd d && echo one > f && cat * 2>&1 | tr a-z A-Z; missing; setsid -f sleep 300",
+        boundary.temp.display()
+    );
+    let script = syntax::parse(&text).unwrap();
+    let admit = |_: &_, argv: &[OsString]| Ok(PathBuf::from("/usr/bin").join(&argv[0]));
+    let command =
+        Command { script: &script, cwd: &root, environment: &BTreeMap::new(), admit: &admit };
+
+    let session = Session::start(&boundary, None).await.unwrap();
+    // A keeper that died while mounting would look like a host without namespaces.
+    let has_namespaces = std::process::Command::new("unshare")
+        .args(["-Urpfmn", "--mount-proc", "true"])
+        .output()
+        .unwrap()
+        .status
+        .success();
+    assert!(session.plan.is_isolated() || !has_namespaces, "{:?}", session.plan.features);
+    let (end, stdout, _) = capture(&session, &command, b"").await.unwrap();
+    assert!(matches!(end, End::Exited(0)), "{end:?}");
+    assert_eq!(stdout, b"ONE\n");
+    // The keeper has removed it: the session, which would too, is still here.
+    assert!(!boundary.temp.exists());
+}
