@@ -4,7 +4,6 @@ use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use nix::fcntl::{FcntlArg, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::options::ConfigOptions;
@@ -12,12 +11,10 @@ use super::print;
 use crate::config::units::parse_size;
 use crate::error::{Context, Result};
 use crate::executor::{Site, Target, redactor_for};
-use crate::process::OutputStream;
+use crate::process::{OutputStream, READ_SIZE, enlarge_pipe};
 use crate::redact::Redactor;
 use crate::workspace::paths;
 
-const READ_SIZE: usize = 256 * 1024;
-const PIPE_SIZE: i32 = 1 << 20;
 /// Read beyond a fence's cap, so that a secret which straddles it is still recognized.
 const OVERREAD: u64 = 64 * 1024;
 
@@ -70,10 +67,8 @@ fn redactor(args: RedactArgs) -> Result<Redactor> {
 
 pub(super) fn redact(args: RedactArgs) -> Result<u8> {
     let (mut masker, mut buffer) = (redactor(args)?.stream(), vec![0; READ_SIZE]);
-    for pipe in [io::stdin().as_fd(), io::stdout().as_fd()] {
-        // Fewer, larger reads are faster; what is no pipe stays as it is.
-        let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(PIPE_SIZE));
-    }
+    enlarge_pipe(io::stdin());
+    enlarge_pipe(io::stdout());
     loop {
         let count = match nix::unistd::read(io::stdin(), &mut buffer) {
             Err(nix::Error::EAGAIN | nix::Error::EINTR) => {

@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use regex_automata::meta::Regex;
-use regex_automata::util::syntax;
 use serde::Serialize;
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -129,11 +128,6 @@ impl Scan {
 }
 
 fn compile(pattern: &str, name: &str) -> Result<Regex> {
-    let built = Regex::builder().syntax(syntax::Config::new().utf8(false)).build(pattern);
-    let last_line = |text: String| text.lines().last().unwrap_or_default().replace("error: ", "");
-    built
-        .map_err(|error| {
-            last_line(error.syntax_error().map_or(error.to_string(), ToString::to_string))
-        })
+    crate::policy::regex::compile(pattern)
         .context(|| format!("cannot use the config's {name} pattern `{pattern}`"))
 }

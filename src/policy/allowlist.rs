@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use regex_automata::meta::Regex;
-use regex_automata::util::syntax;
 
 use super::Refusal;
+use super::regex;
 use super::syntax::MAX_COMMAND_BYTES;
 use crate::workspace::paths::resolve;
 
@@ -114,11 +114,7 @@ impl Shape {
 }
 
 fn check_syntax(pattern: &str) -> Result<(), String> {
-    syntax::parse(pattern).map(drop).map_err(|error| {
-        let drawing = error.to_string();
-        let cause = drawing.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!("the regex is not valid: {cause}")
-    })
+    regex::check(pattern).map_err(|cause| format!("the regex is not valid: {cause}"))
 }
 
 /// Judges the values of one request, compiling each regex at most once.
@@ -163,9 +159,8 @@ impl<'a> Judge<'a> {
     fn regex(&mut self, pattern: &'a str) -> Result<&Regex, String> {
         if !self.compiled.contains_key(pattern) {
             // Checked alone first: `a)|(b` would otherwise slip out of the anchors.
-            let anchored = check_syntax(pattern).and_then(|()| {
-                Regex::new(&format!(r"\A(?:{pattern})\z")).map_err(|error| error.to_string())
-            });
+            let anchored =
+                check_syntax(pattern).and_then(|()| regex::compile(&format!(r"\A(?:{pattern})\z")));
             let regex = anchored.map_err(|cause| format!("the command a simpler regex ({cause})"));
             self.compiled.insert(pattern, regex?);
         }

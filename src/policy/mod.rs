@@ -10,6 +10,7 @@ pub(crate) mod hosts;
 pub(crate) mod names;
 pub(crate) mod outcome;
 mod refusal;
+pub(crate) mod regex;
 pub(crate) mod syntax;
 
 pub(crate) use refusal::Refusal;

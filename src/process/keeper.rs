@@ -127,6 +127,8 @@ fn keep(orders: &Orders<'_>, runner: Pid, children: &SignalFd) -> ! {
     }
     tree.sweep();
     orders.plan.clean_up();
+    // Palisade can go on at once; exiting takes the namespaces down, which is slow.
+    sys::process::close(orders.palisade.as_raw_fd());
     sys::process::exit(0)
 }
 

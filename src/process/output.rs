@@ -15,7 +15,7 @@ use super::streams::{Stop, Wiring};
 use crate::redact::{Clean, Redactor};
 use crate::sys;
 
-const READ_SIZE: usize = 256 * 1024;
+pub(crate) const READ_SIZE: usize = 256 * 1024;
 const DEFAULT_PIPE_SIZE: usize = 64 * 1024;
 /// The most that a pipe can hold. Whatever comes after that much was written after the run.
 const LARGEST_PIPE: usize = 1024 * 1024;
@@ -46,7 +46,10 @@ pub(crate) struct Captured {
 impl Captured {
     fn keep(&mut self, clean: Clean<'_>, limit: usize) {
         let bytes = clean.as_bytes();
-        self.truncated |= bytes.len() > limit;
+        if bytes.len() > limit {
+            self.truncated = true;
+            self.tail.clear();
+        }
         self.tail.extend_from_slice(&bytes[bytes.len().saturating_sub(limit)..]);
         if self.tail.len() > limit.saturating_mul(2) {
             self.cut(limit);
@@ -89,9 +92,15 @@ pub(crate) fn write_fully(fd: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()
     Ok(())
 }
 
+/// Fewer, larger transfers are faster. What is no pipe stays as it is.
+pub(crate) fn enlarge_pipe(pipe: impl AsFd) {
+    let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(LARGEST_PIPE as i32));
+}
+
 struct Copier {
     stream: OutputStream,
     sink: Option<Sink>,
+    attached: bool,
     redactor: Redactor,
     limit: usize,
     stop: Arc<Stop>,
@@ -120,8 +129,15 @@ impl Pump {
         stop: &Arc<Stop>,
     ) -> io::Result<Self> {
         let (sink, redactor, stop) = (wiring.sink.clone(), redactor.clone(), Arc::clone(stop));
-        let copier =
-            Copier { stream, sink, redactor, limit: wiring.tail, stop, captured: Mutex::default() };
+        let copier = Copier {
+            stream,
+            sink,
+            attached: wiring.attached,
+            redactor,
+            limit: wiring.tail,
+            stop,
+            captured: Mutex::default(),
+        };
         Ok(Self { state: State::Silent(sys::watch_readable(source)?), copier: Arc::new(copier) })
     }
 
@@ -192,8 +208,13 @@ impl Copier {
                 _ => break,
             };
             // Large pipes count against the user's quota, so only a busy stream gets one.
-            if count >= DEFAULT_PIPE_SIZE && !std::mem::replace(&mut enlarged, true) {
-                let _ = fcntl(&source, FcntlArg::F_SETPIPE_SZ(LARGEST_PIPE as i32));
+            if count >= DEFAULT_PIPE_SIZE / 2 && !std::mem::replace(&mut enlarged, true) {
+                enlarge_pipe(&source);
+                match self.stream {
+                    _ if !self.attached => {}
+                    OutputStream::Stdout => enlarge_pipe(io::stdout()),
+                    OutputStream::Stderr => enlarge_pipe(io::stderr()),
+                }
             }
             left_after_stop = left_after_stop.saturating_sub(if stopped { count } else { 0 });
             let delivered = self.deliver(masker.push(&buffer[..count]));
