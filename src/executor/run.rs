@@ -94,7 +94,10 @@ impl Run<'_> {
             evidence::begin(self.request, self.prepared, &self.result.run_id, &log).await?;
         let Authorized { scripts, toolkit, mut boundary } = match verdict {
             Ok(authorized) => authorized,
-            Err(refusal) => return Ok(self.refuse(&refusal)),
+            Err(refusal) => {
+                self.refuse(&refusal);
+                return Ok(());
+            }
         };
         boundary::protect(&mut boundary, &log);
         self.check.iter().for_each(|check| boundary::protect(&mut boundary, &check.file()));
@@ -112,7 +115,8 @@ impl Run<'_> {
             .check_floor(&self.result.sandbox)
             .and_then(|()| asked.approval(site, self.request, approvals::spend))
         {
-            return Ok(self.refuse(&refusal));
+            self.refuse(&refusal);
+            return Ok(());
         }
         let gap = self.prepared.gap_warning(&self.result.sandbox);
         gap.into_iter()

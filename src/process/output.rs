@@ -61,10 +61,6 @@ impl Captured {
         self.tail.drain(..self.tail.len().saturating_sub(limit));
     }
 
-    pub(crate) fn bytes(&self) -> &[u8] {
-        &self.tail
-    }
-
     /// Without the half of a character that the cut may have left.
     pub(crate) fn text(&self) -> String {
         let halves = self

@@ -310,7 +310,8 @@ fn expand(step: &Step, runner: &Channel, cwd: &Path) -> Vec<OsString> {
             .ok()??;
         let mut names = Vec::new();
         let collect = |name: &std::ffi::CStr| {
-            Some(names.push(OsStr::from_bytes(name.to_bytes()).to_owned())).filter(|()| false)
+            names.push(OsStr::from_bytes(name.to_bytes()).to_owned());
+            None::<()>
         };
         sys::fs::find_entry(directory, collect).ok().map(|_| names)
     };

@@ -168,10 +168,9 @@ impl Streams {
     /// Ctrl-Z stopped the command on its own pty; the shell sees only Palisade, which now stops too.
     /// Returns when it is continued, or false at once if there is no terminal.
     pub(super) fn suspend(&self) -> bool {
-        self.terminal
-            .as_ref()
-            .map(|terminal| terminal.release())
-            .is_some_and(|()| raise(Signal::SIGTSTP).is_ok())
+        let Some(terminal) = &self.terminal else { return false };
+        terminal.release();
+        raise(Signal::SIGTSTP).is_ok()
     }
 
     pub(super) fn resume(&self) {
@@ -183,7 +182,7 @@ impl Streams {
 impl Drop for Streams {
     fn drop(&mut self) {
         self.stop.set();
-        self.relay.take().map(Relay::finish);
+        self.relay.take().into_iter().for_each(Relay::finish);
         self.terminal.iter().for_each(|terminal| terminal.release());
     }
 }

@@ -91,12 +91,6 @@ impl Dir {
         self.at(name.as_ref(), "read", |dir, name| dir.read_here(name, limit))
     }
 
-    /// Opens a regular file, creating it if need be, to read it and to append to it.
-    pub(crate) fn append(&self, name: impl AsRef<OsStr>) -> Result<File> {
-        let flags = OFlag::O_RDWR | OFlag::O_APPEND | OFlag::O_CREAT;
-        self.at(name.as_ref(), "append to", |dir, name| dir.open_regular(name, flags))
-    }
-
     /// Writes a new file. Anything of that name, a dangling link too, makes it fail.
     pub(crate) fn create(&self, name: impl AsRef<OsStr>, content: &[u8]) -> Result<()> {
         let name = name.as_ref();

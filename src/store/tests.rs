@@ -86,7 +86,7 @@ fn links_may_not_lead_out_of_the_workspace_or_to_protected_files() {
     ] {
         symlink(target, workspace.join(name)).unwrap();
         assert!(Dir::open(&workspace.join(name), Some(&workspace), true).is_err(), "{name}");
-        assert!(dir.read(name, 99).is_err() && dir.append(name).is_err(), "{name}");
+        assert!(dir.read(name, 99).is_err(), "{name}");
         assert!(dir.replace(name, None, b"x").is_err() && dir.create(name, b"x").is_err());
         assert!(OutputFile::open(&workspace.join(name), &workspace).is_err(), "{name}");
     }
@@ -98,12 +98,12 @@ fn links_may_not_lead_out_of_the_workspace_or_to_protected_files() {
 fn reads_are_bounded_and_never_wait_on_a_fifo() {
     let (_temp, workspace, _) = layout();
     let dir = Dir::open(&workspace.join("a/b"), Some(&workspace), true).unwrap();
-    dir.append("log").unwrap().write_all(b"1234").unwrap();
+    dir.create("log", b"1234").unwrap();
     assert_eq!(dir.read("log", 4).unwrap().unwrap(), b"1234");
     assert!(dir.read("log", 3).is_err());
     assert_eq!(dir.read("absent", 3), Ok(None));
     mkfifo(&dir.path().join("x.flock"), Mode::S_IRWXU).unwrap();
-    assert!(dir.read("x.flock", 3).is_err() && dir.append("x.flock").is_err());
+    assert!(dir.read("x.flock", 3).is_err());
     assert!(dir.lock("x").is_err());
 }
 

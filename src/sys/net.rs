@@ -81,15 +81,13 @@ pub(crate) fn enter_new_network<T>(
     });
     let done = meanwhile();
     // With every signal blocked and the helper our only child, this returns only once it has exited.
-    let entered = helper
-        .and_then(|helper| super::process::wait(helper, 0))
-        .and_then(|_| errand.made)
-        .and_then(|socket| {
-            // SAFETY: this request returns a new descriptor.
-            let namespace = unsafe {
-                super::own(syscall!(libc::SYS_ioctl, socket.as_raw_fd(), NAMESPACE_OF_SOCKET, 0)?)
-            }?;
-            setns(namespace, CloneFlags::CLONE_NEWNET)
-        });
+    let exited = helper.and_then(|helper| super::process::wait(helper, 0));
+    let entered = exited.and(errand.made).and_then(|socket| {
+        // SAFETY: this request returns a new descriptor.
+        let namespace = unsafe {
+            super::own(syscall!(libc::SYS_ioctl, socket.as_raw_fd(), NAMESPACE_OF_SOCKET, 0)?)
+        }?;
+        setns(namespace, CloneFlags::CLONE_NEWNET)
+    });
     (done, entered)
 }

@@ -135,11 +135,8 @@ impl Pages {
     pub(crate) fn read(file: BorrowedFd<'_>) -> Result<Self> {
         let pages = Self::zeroed(nix::sys::stat::fstat(file)?.st_size as usize)?;
         // SAFETY: the mapping is `length` writable bytes that nothing else refers to.
-        nix::sys::uio::pread(
-            file,
-            unsafe { slice::from_raw_parts_mut(pages.start, pages.length) },
-            0,
-        )?;
+        let buffer = unsafe { slice::from_raw_parts_mut(pages.start, pages.length) };
+        nix::sys::uio::pread(file, buffer, 0)?;
         Ok(pages)
     }
 
