@@ -231,10 +231,10 @@ impl Run<'_> {
             &outcome.steps,
             std::mem::take(&mut refused.lock().unwrap_or_else(PoisonError::into_inner)),
         );
-        if self.request.explain {
+        let withheld = self.request.explain.then(|| environment::withheld(&environment).join(" "));
+        if let Some(names) = withheld.filter(|names| !names.is_empty()) {
             self.note(&format!(
-                "withheld variables (pass one with --env NAME or --secret NAME): {}",
-                environment::withheld(&environment).join(" ")
+                "withheld variables (pass one with --env NAME or --secret NAME): {names}"
             ));
         }
         Ok(outcome)
