@@ -156,3 +156,26 @@ pub fn findings(data: &[u8]) {
 }
 
 pub use crate::redact::fuzzing::redact;
+
+/// The request of `palisade exec`, profile files and their variables, durations and sizes.
+pub fn requests(data: &[u8]) {
+    use crate::config::{profile, request, units};
+    let _ = (request::parse(data), profile::Profile::parse("fuzzed.toml", data));
+    let text = String::from_utf8_lossy(data);
+    let _ = (units::parse_duration(&text), units::parse_size(&text));
+    let expanded = profile::expand(&text, &|_| None);
+    assert!(text.contains("${") || text.starts_with('~') || expanded == Some(text.as_ref().into()));
+}
+
+/// What a repository's own files are read with: git's config and index, and `#!` lines.
+pub fn repository(data: &[u8]) {
+    use crate::workspace::{git_config, git_index, programs};
+    assert!(git_config::parse(data).iter().all(|entry| entry.key.contains('.')));
+    assert!(programs::interpreter(data).all(|word| !word.is_empty()));
+    let wanted = [&b".env"[..], b"z/.env"].into();
+    for version in 2..=4 {
+        let (index, mut found) = ([b"DIRC\0\0\0", &[version][..], data].concat(), Vec::new());
+        git_index::search(&index[..], &wanted, 20, &mut found);
+        assert!(found.iter().all(|name| wanted.contains(name)));
+    }
+}

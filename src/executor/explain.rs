@@ -265,14 +265,17 @@ impl<'a> Explainer<'a> {
             _ if writes && known.caches.iter().any(|cache| path.starts_with(cache)) => {
                 Ok("--install".into())
             }
-            _ if self.is_too_wide(subject) && subject != path => Err(format!(
-                "allowing this would open all of {}; create it first, then grant it alone",
-                subject.display()
-            )),
-            _ if self.is_too_wide(subject) => Err(
-                "allowing this would open the whole home directory; grant what is needed inside it"
-                    .into(),
-            ),
+            _ if subject.parent().is_none()
+                || known
+                    .credentials
+                    .iter()
+                    .any(|each| each.starts_with(subject) && each.exists()) =>
+            {
+                Err(format!(
+                    "allowing this would open all of {}, credentials too; grant something inside it",
+                    subject.display()
+                ))
+            }
             _ => Ok(flag(if writes { "--write" } else { "--read" }, subject)),
         }
     }

@@ -18,8 +18,8 @@ use crate::sys::fs::{mount_link_on_itself, restrict_mount};
 const HOST: &CStr = c"/.host";
 const PINS: &str = "/.pins";
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY;
-/// Opening a device on such a mount fails, and what is not a regular file is passed over by `.env` loaders.
-const UNOPENABLE: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV;
+/// Read-only, and no device on it can be opened.
+const NO_DEVICES: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV;
 /// The parts of `/proc` that id 0 can write without any capability.
 const ROOTS_CONTROLS: [&str; 4] = ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
@@ -39,7 +39,7 @@ enum Node {
     },
     /// A link of the host's that cannot be replaced.
     FixedLink,
-    /// A file that cannot be opened.
+    /// A device that cannot be opened. `.env` loaders pass over what is not a regular file.
     Masked,
     /// A read-only directory that holds only the nodes beneath it.
     Sealed,
@@ -169,10 +169,13 @@ fn nodes(boundary: &Boundary) -> BTreeMap<PathBuf, Node> {
         if grant.path.parent().is_some() {
             show(&grant.path, grant.kind.is_dir());
         } else {
-            // The root itself cannot be mounted over, so its entries stand in for it.
+            // The root itself cannot be mounted over, so its entries stand in for it. Not the host's
+            // devices, though: a read-only mount would not stop a write to them.
             let entries =
                 fs::read_dir("/").into_iter().flatten().flatten().map(|entry| entry.path());
-            entries.filter(|path| !path.is_symlink()).for_each(|path| show(&path, path.is_dir()));
+            entries
+                .filter(|path| !path.is_symlink() && *path != Path::new("/dev"))
+                .for_each(|path| show(&path, path.is_dir()));
         }
     }
     let exposed = boundary.protected.iter().filter(|path| boundary.holds_writable_file(path));
@@ -241,16 +244,20 @@ impl Node {
             options,
         };
         Some(match self {
-            Self::Host { writable, .. } => Step::Bind {
+            Self::Host { writable, is_dir } => Step::Bind {
                 from: on_host(path),
                 to: c_path(path),
-                attributes: if *writable { 0 } else { READ_ONLY },
+                attributes: match writable {
+                    true => 0,
+                    false if *is_dir && !path.starts_with("/dev") => NO_DEVICES,
+                    false => READ_ONLY,
+                },
             },
             Self::FixedLink => Step::FixLink(c_path(path)),
             Self::Masked => Step::Bind {
                 from: on_host(Path::new("/dev/null")),
                 to: c_path(path),
-                attributes: UNOPENABLE,
+                attributes: NO_DEVICES,
             },
             Self::Sealed => fresh(c"tmpfs", MsFlags::MS_NODEV, c"mode=755"),
             Self::Scratch => fresh(c"tmpfs", MsFlags::MS_NODEV, c"mode=1777"),

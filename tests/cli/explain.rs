@@ -88,6 +88,7 @@ fn each_file_denial_is_cured_by_its_suggestion() {
         for (script, operation, suggestion) in rows {
             is_cured(scene, &[], &script, operation, &suggestion);
         }
+        is_cured(scene, &[], "touch ~/new", "write", &format!("--write {}", scene.home.display()));
         is_cured(
             scene,
             &["--profile", "rust"],

@@ -124,3 +124,24 @@ pub(super) fn abstract_listeners(name: &[u8]) -> Vec<u64> {
     };
     memchr::memmem::find_iter(&table, &needle).filter_map(listener_before).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_bytes_parse_and_an_ip_address_survives_encoding() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let family = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6][random.usize(..3)] as u16;
+            let mut raw = family.to_ne_bytes().to_vec();
+            raw.extend((0..random.usize(..30)).map(|_| random.u8(..) & random.u8(..)));
+            if let Address::Ip(address) = Address::parse(&raw) {
+                let again = encode(address, random.bool());
+                assert!(
+                    matches!(Address::parse(&again), Address::Ip(same) if destination(same) == destination(address))
+                );
+            }
+        }
+    }
+}
