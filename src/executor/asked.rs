@@ -73,6 +73,10 @@ impl Asked {
 fn merged_grants(site: &Site, request: &Request, command: Option<&Command>) -> Result<Grants> {
     let configured = site.config.grants_for(command, &site.workspace);
     let mut grants = configured.clone();
+    // Writing inside the workspace needs no trust, so it must not undo the caller's `read-only`.
+    if request.grants.profiles.iter().any(|name| name == "read-only") {
+        grants.write.retain(|path| !crate::workspace::programs::touches(path, &site.workspace));
+    }
     // Test runners that watch for changes would otherwise never end, so CodeDecay sets this.
     if request.safety.is_some() || command.is_some() && site.config.format == Format::CodeDecay {
         let value = Some(env::var_os("CI").unwrap_or("1".into()));

@@ -117,3 +117,11 @@ fn correctless_patterns_come_from_the_ref_too() {
     scene.set_up("cd .correctless/config && mv secret-patterns.txt gitleaks.toml");
     assert_eq!(scene.typed("run --config-ref HEAD test").passed().stdout, "<REDACTED> plain\n");
 }
+
+#[test]
+fn a_config_cannot_undo_the_callers_read_only() {
+    let scene = Scene::new();
+    scene.write("palisade.toml", "version = 1\n[sandbox]\nwrite = ['.']\n");
+    scene.shell(&["--profile", "read-only"], "touch new").run().failed();
+    scene.shell(&[], "touch new").run().passed();
+}
