@@ -83,7 +83,7 @@ pub(super) fn review(args: &Args) -> Result<u8> {
     }
     let (mut request, verbose) = (args.options.request(Target::Argv(Vec::new()))?, args.verbose);
     request.listener = Some(Arc::new(move |event| run::tell(&event, verbose)));
-    let spec = match args.spec.as_deref().filter(|path| *path != "-") {
+    let spec = match args.spec.as_deref().filter(|path| path.as_os_str() != "-") {
         Some(path) => Spec::read(path, &Site::around(&request)?)?,
         None => {
             let mut bytes = Vec::new();

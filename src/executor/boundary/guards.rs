@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
-use super::{Draft, expand_path};
+use super::{Draft, expand_path, plain_settings};
 use crate::config;
 use crate::executor::findings::Findings;
 use crate::executor::profiles::Toolkit;
