@@ -270,12 +270,15 @@ impl Run<'_> {
             .map(|text| redactor.text(&text).into_string());
         let mut warnings: Vec<_> =
             complaints.filter(|text| Some(text) != self.result.error.as_ref()).collect();
-        warnings.extend(
-            [&outcome.stdout, &outcome.stderr]
-                .iter()
-                .filter_map(|captured| captured.failure.as_ref())
-                .map(|cause| format!("output was lost: {cause}")),
-        );
+        let lost = outcome.stdout.failure.as_ref().or(outcome.stderr.failure.as_ref());
+        match lost.map(|cause| format!("the command's output could not be written: {cause}")) {
+            // On its own, the command would have met this error itself.
+            Some(text) if self.result.status == Status::Passed => {
+                self.result.error = Some(self.redact(&text));
+                (self.result.status, self.result.exit) = (Status::Error, FAULT);
+            }
+            text => warnings.extend(text),
+        }
         warnings.extend(outcome.unswept.then(|| {
             "the keeper process died or hung, so processes of this run may be left".to_owned()
         }));

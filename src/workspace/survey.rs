@@ -6,9 +6,9 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use nix::fcntl::AtFlags;
@@ -21,6 +21,8 @@ use crate::store::{Dir, digest};
 const FORMAT: &str = "survey 1";
 /// A smaller tree is listed faster than its memory is read.
 const WORTH_REMEMBERING: usize = 500;
+/// Directories, each of which takes about a microsecond to look at.
+const WORTH_A_THREAD: usize = 400;
 const LARGEST_MEMORY: u64 = 256 << 20;
 /// A change this recent could be followed by another with the same time stamp.
 const UNSETTLED_SECONDS: i64 = 2;
@@ -106,13 +108,11 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn update(&mut self, remembered: &[u8]) {
         let mut waiting = if remembered.is_empty() { vec![PathBuf::new()] } else { Vec::new() };
-        let mut unchanged = false;
+        let directories: Vec<_> = records(remembered).filter_map(directory_in).collect();
+        let (mut verdicts, mut unchanged) = (self.unchanged(&directories).into_iter(), false);
         for record in records(remembered) {
-            if let Some((stamp, path)) = directory_in(record) {
-                unchanged = self
-                    .stat(path)
-                    .and_then(|found| self.stamp(&found))
-                    .is_some_and(|now| now == stamp);
+            if let Some((_, path)) = directory_in(record) {
+                unchanged = verdicts.next().unwrap_or_default();
                 waiting.extend((!unchanged).then(|| path.to_owned()));
             }
             if unchanged {
@@ -123,13 +123,40 @@ impl Walk<'_> {
         if waiting.is_empty() {
             return;
         }
-        let known: HashSet<&Path> =
-            records(remembered).filter_map(directory_in).map(|(_, path)| path).collect();
+        let known: HashSet<&Path> = directories.iter().map(|(_, path)| *path).collect();
         while let Some(path) = waiting.pop() {
             waiting.extend(
                 self.list(&path).into_iter().filter(|below| !known.contains(below.as_path())),
             );
         }
+    }
+
+    /// Whether each directory still has its stamp. Many are shared out among the CPUs.
+    fn unchanged(&self, directories: &[(&[u8], &Path)]) -> Vec<bool> {
+        let judge = |part: &[(&[u8], &Path)]| -> Vec<bool> {
+            let stamp_of = |path| self.stat(path).and_then(|found| self.stamp(&found));
+            part.iter()
+                .map(|(stamp, path)| stamp_of(path).is_some_and(|now| now == *stamp))
+                .collect()
+        };
+        if directories.len() < 2 * WORTH_A_THREAD {
+            return judge(directories);
+        }
+        let share = directories
+            .len()
+            .div_ceil(thread::available_parallelism().map_or(1, usize::from))
+            .max(WORTH_A_THREAD);
+        let (own, rest) = directories.split_at(share);
+        thread::scope(|scope| {
+            let spawn =
+                |part| (part, thread::Builder::new().spawn_scoped(scope, move || judge(part)));
+            let helpers: Vec<_> = rest.chunks(share).map(spawn).collect();
+            let first = judge(own);
+            let others = helpers.into_iter().flat_map(|(part, helper)| {
+                helper.ok().and_then(|helper| helper.join().ok()).unwrap_or_else(|| judge(part))
+            });
+            first.into_iter().chain(others).collect()
+        })
     }
 
     fn stat(&self, path: &Path) -> Option<FileStat> {
@@ -149,7 +176,7 @@ impl Walk<'_> {
     }
 
     fn note(&mut self, head: &[u8], path: &Path) {
-        let _ = self.records.write_all(&[head, path.as_os_str().as_bytes(), &[0]].concat());
+        self.records.extend([head, path.as_os_str().as_bytes(), &[0]].concat());
     }
 
     /// Records one directory, and returns those in it that are to be listed too.

@@ -160,7 +160,7 @@ fn a_hidden_file_cannot_be_moved_out_of_the_next_runs_sight() {
 #[test]
 fn a_new_env_file_in_a_large_remembered_tree_is_found() {
     let Some(scene) = Scene::on(Host::NATIVE, User::Unprivileged) else { return };
-    scene.set_up("for a in $(seq 30); do mkdir -p d$a/e; (cd d$a/e; touch $(seq 20)); done; echo x > d3/e/.env; sleep 3.1");
+    scene.set_up("mkdir -p $(seq -f d%g/e 500); echo x > d3/e/.env; sleep 3.1");
     scene.shell(&[], "cat d3/e/.env").run().failed();
     assert_eq!(fs::read_dir(scene.home.join(".local/state/palisade/surveys")).unwrap().count(), 1);
     scene

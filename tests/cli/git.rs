@@ -83,3 +83,20 @@ fn a_run_leaves_no_trace_in_the_workspace_even_when_killed() {
         assert_eq!(scene.set_up(look).stdout, before);
     });
 }
+
+#[test]
+fn git_works_in_a_workspace_below_the_top_of_its_checkout() {
+    on_every_scene(|scene| {
+        scene.write("sibling", "private");
+        scene.write("package/palisade.toml", "version = 1\n");
+        scene.write("package/file", "one\n");
+        scene.commit_all();
+        scene.write("package/file", "two\n");
+        scene
+            .shell(&[], "git diff . && ! cat ../sibling")
+            .cwd("package")
+            .run()
+            .passed()
+            .printed("+two");
+    });
+}

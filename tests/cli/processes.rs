@@ -326,3 +326,14 @@ master, slave = os.openpty(); os.write(os.open(os.ttyname(slave), os.O_RDWR), b'
             && !Path::new("/dev/shm/left").exists()
     );
 }
+
+#[test]
+fn output_that_cannot_be_written_is_no_success() {
+    let full = File::options().write(true).open("/dev/full").unwrap();
+    Scene::new()
+        .shell(&[], "echo lost")
+        .with(|command| command.stdout(full))
+        .run()
+        .exited(125)
+        .said("No space left");
+}
