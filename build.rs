@@ -16,9 +16,7 @@ fn json(value: &DeValue) -> String {
             format!("[{}]", list(items.iter().map(|item| json(item.get_ref())).collect()))
         }
         DeValue::Table(table) => {
-            let pairs = table
-                .iter()
-                .map(|(key, value)| format!("{:?}:{}", key.get_ref(), json(value.get_ref())));
+            let pairs = table.iter().map(|(key, value)| format!("{:?}:{}", key.get_ref(), json(value.get_ref())));
             format!("{{{}}}", list(pairs.collect()))
         }
         other => panic!("no key of a profile takes {other:?}"),
@@ -29,17 +27,15 @@ fn json(value: &DeValue) -> String {
 fn can_link_the_unwinder() -> bool {
     let setting = |name| env::var(name).unwrap_or_default();
     let is_native = setting("HOST") == setting("TARGET") && setting("RUSTC_LINKER").is_empty();
-    let is_dynamic = setting("CARGO_CFG_TARGET_ENV") == "gnu"
-        && !setting("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
+    let is_dynamic =
+        setting("CARGO_CFG_TARGET_ENV") == "gnu" && !setting("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
     let answer = Command::new("cc").arg("-print-file-name=libgcc_eh.a").output();
     is_native && is_dynamic && answer.is_ok_and(|answer| answer.stdout.starts_with(b"/"))
 }
 
 fn main() -> std::io::Result<()> {
     if can_link_the_unwinder() {
-        println!(
-            "cargo::rustc-link-arg-bins=-Wl,--push-state,--whole-archive,-lgcc_eh,--pop-state"
-        );
+        println!("cargo::rustc-link-arg-bins=-Wl,--push-state,--whole-archive,-lgcc_eh,--pop-state");
     }
     println!("cargo::rerun-if-changed=sandbox-profiles");
     let out = env::var_os("OUT_DIR").expect("cargo sets it");
@@ -47,12 +43,8 @@ fn main() -> std::io::Result<()> {
         let path = entry?.path();
         if let Some(name) = path.file_name().filter(|_| path.extension() == Some("toml".as_ref())) {
             let text = fs::read_to_string(&path)?;
-            let table =
-                DeTable::parse(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-            fs::write(
-                Path::new(&out).join(name).with_extension("json"),
-                json(&DeValue::Table(table.into_inner())),
-            )?;
+            let table = DeTable::parse(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+            fs::write(Path::new(&out).join(name).with_extension("json"), json(&DeValue::Table(table.into_inner())))?;
         }
     }
     Ok(())

@@ -26,22 +26,12 @@ fn main() -> ExitCode {
     time(&mut palisade(&["run", "--evidence", "--", "true"]));
     let sums = || command("sh", &["-c", "git ls-files -z | xargs -0 sha256sum"]);
     let capture = compare("evidence / sha256sum", 9, palisade(&["evidence"]), sums());
-    compare(
-        "a check, with two captures / sha256sum",
-        9,
-        palisade(&["run", "--evidence", "--", "true"]),
-        sums(),
-    );
+    compare("a check, with two captures / sha256sum", 9, palisade(&["run", "--evidence", "--", "true"]), sums());
 
     let run = |log| palisade(&["run", "--audit-log", log, "--", "true"]);
     time(&mut run("../short"));
     repeat_lines(&home.path().join("short"), &home.path().join("long"), 1_000_000);
-    let append = compare(
-        "a run after a million audit lines / after four",
-        101,
-        run("../long"),
-        run("../short"),
-    );
+    let append = compare("a run after a million audit lines / after four", 101, run("../long"), run("../short"));
     ExitCode::from(u8::from(capture > 0.5 || append > 1.5))
 }
 
@@ -60,10 +50,7 @@ fn repeat_lines(from: &Path, to: &Path, count: usize) {
     let text = fs::read_to_string(from).expect("a log");
     let line = text.split_inclusive('\n').next().expect("a record");
     let mut file = BufWriter::new(File::create(to).expect("a file"));
-    (0..count)
-        .try_for_each(|_| file.write_all(line.as_bytes()))
-        .and_then(|()| file.flush())
-        .expect("room");
+    (0..count).try_for_each(|_| file.write_all(line.as_bytes())).and_then(|()| file.flush()).expect("room");
 }
 
 fn time(command: &mut Command) -> Duration {

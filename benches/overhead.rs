@@ -8,21 +8,14 @@ mod support;
 
 use support::{Host, Scene, User};
 
-const BUBBLEWRAP: &str =
-    "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp /bin/true";
-const HOSTS: [(&str, Host); 2] =
-    [("with namespaces", Host::NATIVE), ("without namespaces", Host::DOCKER)];
+const BUBBLEWRAP: &str = "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp /bin/true";
+const HOSTS: [(&str, Host); 2] = [("with namespaces", Host::NATIVE), ("without namespaces", Host::DOCKER)];
 
 /// A command, the directory to run it in, and the host to run it on.
 struct Entrant<'a>(String, &'a str, Host);
 
 /// Each entrant's median time in milliseconds.
-fn race(
-    scene: &mut Scene,
-    path: &str,
-    (rounds, runs): (usize, usize),
-    entrants: &[Entrant<'_>],
-) -> Vec<f64> {
+fn race(scene: &mut Scene, path: &str, (rounds, runs): (usize, usize), entrants: &[Entrant<'_>]) -> Vec<f64> {
     let mut times = vec![Vec::new(); entrants.len()];
     let report = scene.home.join("times.json");
     for _ in 0..rounds {
@@ -42,11 +35,7 @@ fn race(
             scene.program(options).cwd(directory).env("PATH", path).run().passed();
             let report: serde_json::Value = serde_json::from_str(&scene.read(&report)).unwrap();
             times.extend(
-                report["results"][0]["times"]
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .map(|time| time.as_f64().unwrap() * 1e3),
+                report["results"][0]["times"].as_array().unwrap().iter().map(|time| time.as_f64().unwrap() * 1e3),
             );
         }
     }
@@ -59,14 +48,7 @@ fn race(
 }
 
 /// Races `ours` on both hosts against `baseline`, and prints the ratios.
-fn compare(
-    scene: &mut Scene,
-    path: &str,
-    title: &str,
-    effort: (usize, usize),
-    baseline: Option<&str>,
-    command: &str,
-) {
+fn compare(scene: &mut Scene, path: &str, title: &str, effort: (usize, usize), baseline: Option<&str>, command: &str) {
     let confined = format!("{} run -- {command}", scene.binary().display());
     let mut entrants = vec![Entrant(baseline.unwrap_or(command).into(), ".", Host::NATIVE)];
     entrants.extend(HOSTS.map(|(_, host)| Entrant(confined.clone(), ".", host)));
@@ -80,41 +62,22 @@ fn compare(
 fn fill(scene: &Scene, root: &str, directories: usize, files_each: usize) {
     for directory in 0..directories {
         for file in 0..files_each {
-            scene.write(
-                format!("{root}/{}/{}/{file}.txt", directory / 50, directory % 50),
-                "some text\n",
-            );
+            scene.write(format!("{root}/{}/{}/{file}.txt", directory / 50, directory % 50), "some text\n");
         }
     }
 }
 
 fn main() {
-    let new_scene = || {
-        Scene::on(Host::NATIVE, User::Unprivileged).expect("the comparison needs user namespaces")
-    };
+    let new_scene = || Scene::on(Host::NATIVE, User::Unprivileged).expect("the comparison needs user namespaces");
     let path = "/usr/local/bin:/usr/bin:/bin";
 
     let mut scene = new_scene();
     scene.write("README", "");
     scene.commit_all();
-    compare(
-        &mut scene,
-        path,
-        "/bin/true under bubblewrap",
-        (20, 40),
-        Some(BUBBLEWRAP),
-        "/bin/true",
-    );
+    compare(&mut scene, path, "/bin/true under bubblewrap", (20, 40), Some(BUBBLEWRAP), "/bin/true");
 
     fill(&scene, "files", 300, 200);
-    compare(
-        &mut scene,
-        path,
-        "reading 60,000 files, bare",
-        (5, 4),
-        None,
-        "grep -r -c --max-count=1 text files",
-    );
+    compare(&mut scene, path, "reading 60,000 files, bare", (5, 4), None, "grep -r -c --max-count=1 text files");
 
     let mut scene = new_scene();
     fill(&scene, "small", 1, 10);
@@ -130,10 +93,7 @@ fn main() {
     );
     println!("start-up in a small repository: {:.2} ms", medians[0]);
     for (directories, median) in ["200", "10,000"].iter().zip(&medians[1..]) {
-        println!(
-            "  200,000 files in {directories} directories: {median:.2} ms, {:.2} times",
-            median / medians[0]
-        );
+        println!("  200,000 files in {directories} directories: {median:.2} ms, {:.2} times", median / medians[0]);
     }
 
     let mut scene = new_scene();

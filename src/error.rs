@@ -40,10 +40,7 @@ macro_rules! bail {
 pub(crate) use bail;
 
 /// The choice that `typed` most likely misspells, if any is close.
-pub(crate) fn nearest<'a>(
-    typed: &str,
-    choices: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     choices
         .into_iter()
         .map(|choice| (strsim::jaro_winkler(typed, choice), choice))

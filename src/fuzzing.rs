@@ -27,8 +27,7 @@ pub fn command(data: &[u8]) {
         }
         admits_only_listed_flags(&argv[1..]);
         for word in &step.words {
-            let mut list =
-                |dir: &Path| (dir.iter().count() < 3).then(|| vec!["a".into(), ".b".into()]);
+            let mut list = |dir: &Path| (dir.iter().count() < 3).then(|| vec!["a".into(), ".b".into()]);
             assert!(!glob::expand(word, &mut list).is_empty());
         }
     }
@@ -80,8 +79,7 @@ pub fn audit(data: &[u8]) {
     let log = Log::open(&path, dir.path()).expect("any content opens");
     let redactor = crate::redact::Redactor::with_defaults(Default::default());
     let (id, command) = (new_id(), String::from_utf8_lossy(data));
-    let mut trail =
-        Trail::new(log, id.clone(), Capability::CommandExecute, Source::Agent, &command, redactor);
+    let mut trail = Trail::new(log, id.clone(), Capability::CommandExecute, Source::Agent, &command, redactor);
     trail.record(Phase::Denied, "", Details::default()).expect("damage stops no run");
     let hash = [trail.last_hash().expect("a hash").to_owned()];
     let found = verify(&path, &hash, false).expect("any content reads");
@@ -104,9 +102,7 @@ pub fn workflow_commands(data: &[u8]) {
 pub fn config(data: &[u8]) {
     use crate::config::{Located, parse};
 
-    for name in
-        ["palisade.toml", "codedecay.config.yml", "codedecay.config.json", "workflow-config.json"]
-    {
+    for name in ["palisade.toml", "codedecay.config.yml", "codedecay.config.json", "workflow-config.json"] {
         let located = Located { path: name.into(), workspace: "/nonexistent".into() };
         let lines = match parse(&located, data) {
             Err(error) => vec![error.to_string()],
@@ -139,18 +135,13 @@ pub fn findings(data: &[u8]) {
         let Ok((all, _)) = findings::parse(reply, &REDACTOR) else { continue };
         let ids: std::collections::BTreeSet<_> = all.iter().map(|finding| &finding.id).collect();
         assert!(ids.len() == all.len() && all.len() <= MAX_FINDINGS);
-        assert!(
-            ids.iter().all(|id| id.strip_prefix("EXT-").is_some_and(|n| n.parse::<u32>().is_ok()))
-        );
-        for field in
-            all.iter().flat_map(|it| [&it.title, &it.category, &it.location, &it.description])
-        {
+        assert!(ids.iter().all(|id| id.strip_prefix("EXT-").is_some_and(|n| n.parse::<u32>().is_ok())));
+        for field in all.iter().flat_map(|it| [&it.title, &it.category, &it.location, &it.description]) {
             assert!(field.len() <= MAX_FIELD_BYTES && !field.contains(crate::fence::is_invisible));
         }
         let lines: String = all.iter().map(Finding::line).collect();
         let fenced = findings::fenced(&lines).expect("a nonce").to_ascii_lowercase();
-        let counts =
-            ["\n", "untrusted_", "nonce=", "trusted framing"].map(|it| fenced.matches(it).count());
+        let counts = ["\n", "untrusted_", "nonce=", "trusted framing"].map(|it| fenced.matches(it).count());
         assert_eq!(counts, [all.len() + 3, 2, 3, 1]);
     }
 }

@@ -3,9 +3,9 @@
 //! A [`Request`] becomes an argv with no shell, is checked against the policy, runs inside Landlock and
 //! seccomp, and comes back as a [`RunResult`] with its secrets masked. Each phase goes to an audit log.
 //!
-//! ```
+//! ```edition2021
 //! # let state = tempfile::tempdir()?;
-//! # for name in ["XDG_STATE_HOME", "XDG_CACHE_HOME"] { unsafe { std::env::set_var(name, state.path()) } }
+//! # for name in ["XDG_STATE_HOME", "XDG_CACHE_HOME"] { std::env::set_var(name, state.path()) }
 //! use std::time::Duration;
 //! use palisade::{Request, Status, run_configured_command_blocking};
 //!
@@ -48,7 +48,5 @@ pub use executor::{
     run_configured_command_blocking,
 };
 pub use policy::names::{Capability, Network, Protection, SandboxMode, Source, UnknownName};
-pub use policy::outcome::{
-    Denial, ProtectionReport, ProtectionState, SandboxReport, Status, StepResult,
-};
+pub use policy::outcome::{Denial, ProtectionReport, ProtectionState, SandboxReport, Status, StepResult};
 pub use process::OutputStream;

@@ -12,9 +12,8 @@ use std::{env, fs, thread};
 use nix::sys::prctl::get_child_subreaper;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use palisade::{
-    Capability, CapabilityRequest, Network, OutputStream, Protection, ProtectionState, Request,
-    SandboxMode, Source, Status, authorize_capability, run_configured_command,
-    run_configured_command_blocking as run,
+    Capability, CapabilityRequest, Network, OutputStream, Protection, ProtectionState, Request, SandboxMode, Source,
+    Status, authorize_capability, run_configured_command, run_configured_command_blocking as run,
 };
 use serde_json::Value;
 use support::{eventually, made_up, on_both_hosts, processes_with};
@@ -36,10 +35,7 @@ fn in_own_process(test: fn()) {
         scene.directory(&temp);
         let copy = scene.program([scene.reachable(&env::current_exe().unwrap())]);
         let copy = copy.args(["--exact", &name]).env("TMPDIR", temp);
-        copy.env(INSIDE, scene.host.has_namespaces().to_string())
-            .run()
-            .passed()
-            .printed(" 1 passed");
+        copy.env(INSIDE, scene.host.has_namespaces().to_string()).run().passed().printed(" 1 passed");
     });
 }
 
@@ -54,12 +50,9 @@ fn entries(directory: impl AsRef<Path>) -> Vec<std::path::PathBuf> {
 /// What a run could leave behind, or change, in its caller.
 fn footprint() -> String {
     let status = fs::read_to_string("/proc/thread-self/status").unwrap();
-    let watched =
-        ["SigBlk", "SigIgn", "SigCgt", "Threads", "Umask", "NoNewPrivs", "Seccomp", "Cap"];
-    let status: Vec<_> =
-        status.lines().filter(|line| watched.iter().any(|key| line.starts_with(key))).collect();
-    let any_child =
-        WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
+    let watched = ["SigBlk", "SigIgn", "SigCgt", "Threads", "Umask", "NoNewPrivs", "Seccomp", "Cap"];
+    let status: Vec<_> = status.lines().filter(|line| watched.iter().any(|key| line.starts_with(key))).collect();
+    let any_child = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
     let children = waitid(Id::All, any_child);
     // Palisade keeps one directory for all of a user's runs.
     let temp: Vec<_> = entries(env::temp_dir()).into_iter().flat_map(entries).collect();
@@ -77,9 +70,7 @@ fn returns_to(before: &str) {
 
 fn phases() -> Vec<String> {
     let log = Path::new(&env::var("HOME").unwrap()).join(".local/state/palisade/audit.jsonl");
-    let phase = |line: &str| {
-        serde_json::from_str::<Value>(line).unwrap()["phase"].as_str().unwrap().to_owned()
-    };
+    let phase = |line: &str| serde_json::from_str::<Value>(line).unwrap()["phase"].as_str().unwrap().to_owned();
     fs::read_to_string(log).unwrap().lines().map(phase).collect()
 }
 
@@ -88,12 +79,9 @@ fn sixty_four_runs_at_once_leak_nothing() {
     in_own_process(|| {
         let (before, marker) = (footprint(), format!("900.{}", fastrand::u64(..)));
         // None ends until all have begun, and each leaves a process and a temporary file.
-        let script = format!(
-            "sleep {marker} & mktemp >&2; touch began-$0; until [ -e go ]; do sleep 0.2; done; cat"
-        );
+        let script = format!("sleep {marker} & mktemp >&2; touch began-$0; until [ -e go ]; do sleep 0.2; done; cat");
         let request = |id: usize| {
-            let request =
-                Request::argv(["sh", "-c", &script, &id.to_string()]).stdin(id.to_string());
+            let request = Request::argv(["sh", "-c", &script, &id.to_string()]).stdin(id.to_string());
             request.timeout(Duration::from_secs(200))
         };
         let start = Barrier::new(8);
@@ -101,15 +89,10 @@ fn sixty_four_runs_at_once_leak_nothing() {
             start.wait();
             runtime().block_on(async {
                 let ids = thread * 8..thread * 8 + 8;
-                let runs: Vec<_> =
-                    ids.map(|id| (id, tokio::spawn(run_configured_command(request(id))))).collect();
+                let runs: Vec<_> = ids.map(|id| (id, tokio::spawn(run_configured_command(request(id))))).collect();
                 for (id, run) in runs {
                     let result = run.await.unwrap();
-                    assert_eq!(
-                        (result.status, &result.stdout),
-                        (Status::Passed, &id.to_string()),
-                        "{result:?}"
-                    );
+                    assert_eq!((result.status, &result.stdout), (Status::Passed, &id.to_string()), "{result:?}");
                     assert!(!Path::new(result.stderr.trim()).exists(), "{result:?}");
                 }
             });
@@ -129,17 +112,11 @@ fn sixty_four_runs_at_once_leak_nothing() {
 fn a_run_outlives_the_thread_that_started_it() {
     in_own_process(|| {
         let runtime = runtime();
-        let request = Request::argv([
-            "sh",
-            "-c",
-            "touch began; until [ -e go ]; do sleep 0.05; done; echo alive",
-        ]);
+        let request = Request::argv(["sh", "-c", "touch began; until [ -e go ]; do sleep 0.05; done; echo alive"]);
         let mut future = Box::pin(run_configured_command(request));
         let until_it_began = async {
             while !Path::new("began").exists() {
-                assert!(
-                    tokio::time::timeout(Duration::from_millis(10), &mut future).await.is_err()
-                );
+                assert!(tokio::time::timeout(Duration::from_millis(10), &mut future).await.is_err());
             }
         };
         let starter = || {
@@ -160,8 +137,7 @@ fn dropping_the_future_ends_the_tree_and_logs_it() {
         let (before, marker) = (footprint(), format!("900.{}", fastrand::u64(..)));
         let script = format!("trap '' TERM; setsid sleep {marker} & echo began; sleep {marker}");
         let (sender, mut output) = tokio::sync::mpsc::unbounded_channel();
-        let request =
-            Request::argv(["sh", "-c", &script]).on_output(move |_, _| _ = sender.send(()));
+        let request = Request::argv(["sh", "-c", &script]).on_output(move |_, _| _ = sender.send(()));
         runtime().block_on(async {
             tokio::select! {
                 result = run_configured_command(request) => panic!("{result:?}"),
@@ -176,15 +152,10 @@ fn dropping_the_future_ends_the_tree_and_logs_it() {
         for polls in 1..6 {
             let runtime = runtime();
             let mut future = Box::pin(run_configured_command(Request::argv(["sleep", &marker])));
-            (0..polls).for_each(|_| {
-                _ = runtime
-                    .block_on(async { tokio::time::timeout(Duration::ZERO, &mut future).await })
-            });
+            (0..polls)
+                .for_each(|_| _ = runtime.block_on(async { tokio::time::timeout(Duration::ZERO, &mut future).await }));
             drop(future);
-            assert_eq!(
-                (phases().pop().unwrap(), processes_with(&marker)),
-                ("cancelled".into(), vec![])
-            );
+            assert_eq!((phases().pop().unwrap(), processes_with(&marker)), ("cancelled".into(), vec![]));
         }
         returns_to(&before);
     });
@@ -196,10 +167,7 @@ fn output_is_streamed_whole_and_redacted() {
         let (secret, seen) = (made_up(24), Arc::new(Mutex::new(Vec::new())));
         let sink = Arc::clone(&seen);
         let script = "echo $PHRASE >&2; until [ -e heard ]; do sleep 0.05; done; seq 50000";
-        let request = Request::argv(["sh", "-c", script])
-            .env("PHRASE", &secret)
-            .secret("PHRASE")
-            .output_limit(6);
+        let request = Request::argv(["sh", "-c", script]).env("PHRASE", &secret).secret("PHRASE").output_limit(6);
         assert!(!format!("{request:?}").contains(&secret));
         let result = run(request.on_output(move |stream, bytes| {
             sink.lock().unwrap().extend_from_slice(bytes);
@@ -235,26 +203,15 @@ fn the_builder_reaches_the_config_and_the_sandbox() {
         let show = Request::named("show").args(["../../outside/data"]).directory("app");
         assert_eq!(run(show.clone()).rule.as_deref(), Some("trust"));
         assert_eq!(run(show.clone().trust_config(true)).stdout, "shared");
-        assert_eq!(
-            run(show.trust_config(true).source(Source::Model)).rule.as_deref(),
-            Some("source")
-        );
+        assert_eq!(run(show.trust_config(true).source(Source::Model)).rule.as_deref(), Some("source"));
 
-        let read = Request::argv(["cat", "../outside/data"])
-            .sandbox(SandboxMode::Required)
-            .network(Network::None);
+        let read = Request::argv(["cat", "../outside/data"]).sandbox(SandboxMode::Required).network(Network::None);
         assert_eq!(run(read.clone().explain(true)).denials[0].operation, "read");
         // The blocking form also works where a runtime is already being driven.
-        let result = runtime()
-            .block_on(async { run(read.read("../outside").audit_log("../home/own.jsonl")) });
+        let result = runtime().block_on(async { run(read.read("../outside").audit_log("../home/own.jsonl")) });
         assert_eq!(result.stdout, "shared");
-        assert_eq!(
-            result.sandbox.protections[&Protection::FsRead].state,
-            ProtectionState::Enforced
-        );
-        assert!(
-            fs::read_to_string("../home/own.jsonl").unwrap().contains(&result.audit_hash.unwrap())
-        );
+        assert_eq!(result.sandbox.protections[&Protection::FsRead].state, ProtectionState::Enforced);
+        assert!(fs::read_to_string("../home/own.jsonl").unwrap().contains(&result.audit_hash.unwrap()));
     });
 }
 
@@ -275,16 +232,10 @@ fn a_bad_value_is_an_error_result() {
             (touch().max_procs(0), "at least 1"),
         ] {
             let result = run(request);
-            assert!(
-                result.status == Status::Error && result.error.as_ref().unwrap().contains(cause),
-                "{result:?}"
-            );
+            assert!(result.status == Status::Error && result.error.as_ref().unwrap().contains(cause), "{result:?}");
         }
         assert!(!Path::new("ran").exists());
-        assert_eq!(
-            run(touch().timeout(Duration::MAX).output_limit(usize::MAX)).status,
-            Status::Passed
-        );
+        assert_eq!(run(touch().timeout(Duration::MAX).output_limit(usize::MAX)).status, Status::Passed);
     });
 }
 
@@ -292,14 +243,9 @@ fn a_bad_value_is_an_error_result() {
 fn a_decision_needs_a_rule_trust_and_any_approval_that_is_asked_for() {
     in_own_process(|| {
         let rule_for = |question: &CapabilityRequest| authorize_capability(question.clone()).rule;
-        let fetch =
-            CapabilityRequest::new(Capability::Network).host("https://api.example.invalid/v1");
+        let fetch = CapabilityRequest::new(Capability::Network).host("https://api.example.invalid/v1");
         assert_eq!(rule_for(&fetch).unwrap(), "capability");
-        fs::write(
-            "palisade.toml",
-            "[[allow]]\ncapability = 'network'\nhosts = 'api.example.invalid'\n",
-        )
-        .unwrap();
+        fs::write("palisade.toml", "[[allow]]\ncapability = 'network'\nhosts = 'api.example.invalid'\n").unwrap();
         assert_eq!(rule_for(&fetch).unwrap(), "trust");
         let fetch = fetch.trust_config(true);
         assert_eq!(rule_for(&fetch), None);

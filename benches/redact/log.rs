@@ -67,10 +67,7 @@ pub fn coloured(size: usize, values: &[String]) -> (Vec<u8>, usize) {
                 "\x1b[2m2026-01-05T10:{m}:{m}.{n:03}Z\x1b[0m \x1b[34mINFO\x1b[0m {a}::{b}: GET https://{c}.example/v1/{d}/{n} status=200 request_id={}",
                 hex(&mut rng, 32)
             ),
-            1450..1650 => writeln!(
-                log,
-                "    at {a}.{b} (/home/runner/work/app/node_modules/{c}/lib/{d}.js:{n}:{m})"
-            ),
+            1450..1650 => writeln!(log, "    at {a}.{b} (/home/runner/work/app/node_modules/{c}/lib/{d}.js:{n}:{m})"),
             1650..1750 => writeln!(
                 log,
                 "\x1b[1m\x1b[33mwarning\x1b[0m\x1b[1m: unused variable: `{a}`\x1b[0m\n  \x1b[1m\x1b[38;5;12m-->\x1b[0m src/{b}/{c}.rs:{n}:{m}"

@@ -44,12 +44,7 @@ fn children_cpu_seconds() -> f64 {
 }
 
 /// Pipes `input` through `command`, `times` over, and gives each piece of output to `sink`.
-fn measure(
-    command: &mut Command,
-    input: &[u8],
-    times: usize,
-    mut sink: impl FnMut(&[u8]),
-) -> Sample {
+fn measure(command: &mut Command, input: &[u8], times: usize, mut sink: impl FnMut(&[u8])) -> Sample {
     let (started, cpu_before) = (Instant::now(), children_cpu_seconds());
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
     let mut child = spawned.unwrap_or_else(|error| panic!("{:?}: {error}", command.get_program()));
@@ -115,8 +110,7 @@ fn main() -> ExitCode {
     let home = tempfile::tempdir().unwrap();
     let home = home.path();
     fs::create_dir(home.join("project")).unwrap();
-    fs::write(home.join("project/palisade.toml"), "version = 1\n[redact]\nemails = true\n")
-        .unwrap();
+    fs::write(home.join("project/palisade.toml"), "version = 1\n[redact]\nemails = true\n").unwrap();
     let many = log::known_values(1000);
     let values = &many[..20];
     let redact = |values: &[String]| palisade(home, &["redact"], values);
@@ -133,8 +127,7 @@ fn main() -> ExitCode {
     report("ripgrep, 40 shapes", input.len(), theirs);
     report("redact, 20 values", input.len(), ours);
     report("redact, 1,000 values", input.len(), with_many);
-    let through_run =
-        measure(&mut palisade(home, &["run", "--", "cat"], values), &input, 16, |_| ());
+    let through_run = measure(&mut palisade(home, &["run", "--", "cat"], values), &input, 16, |_| ());
     report("run -- cat, 1 GiB", 16 * input.len(), through_run);
 
     let mut memory = ours.memory_mib.max(through_run.memory_mib);

@@ -52,8 +52,7 @@ pub(super) fn mark_alive(file: &File, run_id: &str) {
 
 pub(super) fn is_alive(file: &File, run_id: &str) -> bool {
     let mut probe = range(libc::F_RDLCK, byte_of(run_id), 1);
-    fcntl(file, FcntlArg::F_OFD_GETLK(&mut probe)).is_ok()
-        && i32::from(probe.l_type) != libc::F_UNLCK
+    fcntl(file, FcntlArg::F_OFD_GETLK(&mut probe)).is_ok() && i32::from(probe.l_type) != libc::F_UNLCK
 }
 
 fn byte_of(run_id: &str) -> i64 {
@@ -62,11 +61,5 @@ fn byte_of(run_id: &str) -> i64 {
 
 /// A length of 0 reaches to the end of all offsets.
 fn range(kind: i32, start: i64, len: i64) -> libc::flock {
-    libc::flock {
-        l_type: kind as _,
-        l_whence: libc::SEEK_SET as _,
-        l_start: start as _,
-        l_len: len as _,
-        l_pid: 0,
-    }
+    libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start: start as _, l_len: len as _, l_pid: 0 }
 }

@@ -64,8 +64,7 @@ impl Log {
         for _ in 0..MAX_REOPENS {
             lock::take_turn(&self.file, self.patience)?;
             // While we waited, another writer may have rotated the file, or a person removed it.
-            let now =
-                self.dir.stat(&self.name).filter(|is| (is.st_dev, is.st_ino) == self.identity);
+            let now = self.dir.stat(&self.name).filter(|is| (is.st_dev, is.st_ino) == self.identity);
             let size = now.map(|is| is.st_size as u64);
             if let Some(size) = size.filter(|size| *size < self.rotate_at || !self.rotate()) {
                 let written = self.write(body, size);

@@ -58,11 +58,7 @@ pub(crate) struct History {
 }
 
 /// The runs in `logs` that `keep` accepts; with `last`, only that many of the latest.
-pub(crate) fn history(
-    logs: &[impl AsRef<Path>],
-    keep: impl Fn(&Run) -> bool,
-    last: Option<usize>,
-) -> Result<History> {
+pub(crate) fn history(logs: &[impl AsRef<Path>], keep: impl Fn(&Run) -> bool, last: Option<usize>) -> Result<History> {
     let mut history = History::default();
     let mut open = HashMap::<String, Run>::new();
     let limit = last.unwrap_or(usize::MAX);

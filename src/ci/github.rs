@@ -14,8 +14,7 @@ use crate::executor::RunResult;
 use crate::store::Dir;
 
 /// The files through which a step steers the runner and the steps after it.
-const RUNNER_FILES: [&str; 5] =
-    ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
+const RUNNER_FILES: [&str; 5] = ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
 /// The runner drops a step's whole summary if it is larger.
 const MAX_SUMMARY: usize = 1 << 20;
 const MAX_LISTED: usize = 30;
@@ -80,9 +79,8 @@ fn outputs(entries: &[Entry]) -> String {
 pub(crate) fn annotations(entries: &[Entry]) -> String {
     let mut lines = Vec::new();
     for result in results(entries) {
-        let error = complaint(result).map(|why| {
-            ("error", format!("{}: {}: {why}", line(&result.command, 200), result.status))
-        });
+        let error =
+            complaint(result).map(|why| ("error", format!("{}: {}: {why}", line(&result.command, 200), result.status)));
         let warnings = result.warnings.iter().map(|warning| ("warning", warning.clone()));
         for (level, message) in error.into_iter().chain(warnings) {
             let message = line(&message, 2000).replace('%', "%25");
@@ -121,14 +119,12 @@ fn section(name: &str, result: &RunResult) -> String {
     let mut text = format!("\n#### {}: {}\n", markdown(name), result.status);
     text += &list("Reason", complaint(result).map(markdown).into_iter().collect());
     let denials = result.denials.iter().map(|denial| {
-        let fix =
-            denial.suggestion.as_ref().map(|fix| format!("; allow it with {}", markdown(fix)));
+        let fix = denial.suggestion.as_ref().map(|fix| format!("; allow it with {}", markdown(fix)));
         let (operation, target) = (markdown(&denial.operation), markdown(&denial.target));
         format!("{operation} {target}{}", fix.unwrap_or_default())
     });
     text += &list("Denials", denials.collect());
-    text +=
-        &list("Changed protected files", result.changed.iter().map(|it| markdown(it)).collect());
+    text += &list("Changed protected files", result.changed.iter().map(|it| markdown(it)).collect());
     if !result.sandbox.protections.is_empty() {
         text += "\n| Protection | State | By | Reason |\n|---|---|---|---|\n";
     }
@@ -144,9 +140,5 @@ fn list(title: &str, mut items: Vec<String>) -> String {
         let more = items.split_off(MAX_LISTED).len();
         items.push(format!("and {more} more"));
     }
-    if items.is_empty() {
-        String::new()
-    } else {
-        format!("\n{title}:\n\n- {}\n", items.join("\n- "))
-    }
+    if items.is_empty() { String::new() } else { format!("\n{title}:\n\n- {}\n", items.join("\n- ")) }
 }

@@ -34,8 +34,7 @@ impl Inert {
                 self.head.push(byte);
                 BYTE_ORDER_MARKS.contains(&&*self.head)
             };
-            let ends_a_marker =
-                matches!((self.seen, byte), (Seen::LeadingColon, b':') | (Seen::Hashes, b'['));
+            let ends_a_marker = matches!((self.seen, byte), (Seen::LeadingColon, b':') | (Seen::Hashes, b'['));
             if ends_a_mark || ends_a_marker {
                 output.extend_from_slice(&input[copied..at]);
                 output.push(b' ');
@@ -56,8 +55,7 @@ impl Inert {
 
     /// What must follow the stream so that the next command cannot complete a marker.
     pub(crate) fn finish(&self) -> &'static [u8] {
-        let begins_a_mark = !self.head.is_empty()
-            && BYTE_ORDER_MARKS.iter().any(|mark| mark.starts_with(&self.head));
+        let begins_a_mark = !self.head.is_empty() && BYTE_ORDER_MARKS.iter().any(|mark| mark.starts_with(&self.head));
         if begins_a_mark || !matches!(self.seen, Seen::Blank | Seen::Text) { b"\n" } else { b"" }
     }
 }
@@ -93,26 +91,13 @@ mod tests {
 
     #[test]
     fn no_commands_in_any_pieces_can_spell_a_marker() {
-        let words: [&[u8]; 12] = [
-            b":",
-            b":",
-            b"#",
-            b"#",
-            b"[",
-            b"\n",
-            b"\r",
-            b" ",
-            b"\xc2\x85",
-            b"\xff",
-            b"\xfe",
-            b"\0",
-        ];
+        let words: [&[u8]; 12] =
+            [b":", b":", b"#", b"#", b"[", b"\n", b"\r", b" ", b"\xc2\x85", b"\xff", b"\xfe", b"\0"];
         let mut random = fastrand::Rng::with_seed(8);
         for _ in 0..20_000 {
             let mut log = Vec::new();
             for _command in 0..3 {
-                let pieces: Vec<_> =
-                    (0..random.usize(..6)).map(|_| words[random.usize(..words.len())]).collect();
+                let pieces: Vec<_> = (0..random.usize(..6)).map(|_| words[random.usize(..words.len())]).collect();
                 let mut filter = Inert::default();
                 let output: Vec<_> = pieces.iter().flat_map(|piece| filter.push(piece)).collect();
                 assert_eq!(output, Inert::default().push(&pieces.concat()));

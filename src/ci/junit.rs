@@ -46,15 +46,12 @@ fn test_case(entry: &Entry) -> String {
         // GitLab shows a failure's body, and not the elements for the streams.
         case += &match tag {
             "skipped" => format!("<skipped message=\"{message}\"/>\n"),
-            _ => format!(
-                "<{tag} type=\"{}\" message=\"{message}\">{message}\n{stdout}{stderr}</{tag}>\n",
-                result.status
-            ),
+            _ => {
+                format!("<{tag} type=\"{}\" message=\"{message}\">{message}\n{stdout}{stderr}</{tag}>\n", result.status)
+            }
         };
     }
-    case + &format!(
-        "<system-out>{stdout}</system-out>\n<system-err>{stderr}</system-err>\n</testcase>\n"
-    )
+    case + &format!("<system-out>{stdout}</system-out>\n<system-err>{stderr}</system-err>\n</testcase>\n")
 }
 
 fn seconds(millis: u64) -> String {

@@ -73,32 +73,19 @@ pub(super) fn approve(args: &Args) -> Result<u8> {
         ..args.place.request(target)
     };
     let (paths, hosts, secrets) = (args.path.clone(), args.host.clone(), args.secret.clone());
-    let question =
-        CapabilityRequest { request, scope: Scope { paths, hosts, secrets, ..Scope::default() } };
-    let (approval, scope) =
-        executor::approve(&question, args.ttl.unwrap_or(DEFAULT_TTL), !args.reusable)?;
+    let question = CapabilityRequest { request, scope: Scope { paths, hosts, secrets, ..Scope::default() } };
+    let (approval, scope) = executor::approve(&question, args.ttl.unwrap_or(DEFAULT_TTL), !args.reusable)?;
 
     let expires = humantime::format_rfc3339_millis(approval.expires).to_string();
     if args.json {
         let single_use = !args.reusable;
-        print::json(
-            &json!({ "approvalId": approval.id, "expiresAt": expires, "singleUse": single_use }),
-        )?;
+        print::json(&json!({ "approvalId": approval.id, "expiresAt": expires, "singleUse": single_use }))?;
         return Ok(0);
     }
     let uses = if args.reusable { "any number of uses" } else { "one use" };
     let paths = scope.paths.iter().map(|path| path.display().to_string());
-    let items = scope
-        .command
-        .into_iter()
-        .chain(paths)
-        .chain(scope.hosts)
-        .chain(scope.secrets)
-        .chain(scope.tool);
-    let mut lines = vec![format!(
-        "Approved {} for {uses}, until {expires}, as {}",
-        args.capability, approval.id
-    )];
+    let items = scope.command.into_iter().chain(paths).chain(scope.hosts).chain(scope.secrets).chain(scope.tool);
+    let mut lines = vec![format!("Approved {} for {uses}, until {expires}, as {}", args.capability, approval.id)];
     lines.extend(items.map(|item| format!("  {item}")));
     setup::say(&lines)
 }

@@ -82,9 +82,7 @@ pub(super) fn audit(Audit { audit_log: typed, action }: Audit) -> Result<u8> {
     if typed.is_empty() {
         // Before the first run there is nothing to show, and nothing that could verify.
         let default = store::state_dir()?.path.join(audit::FILE_NAME);
-        logs.extend(
-            (default.exists() || matches!(action, Action::Verify { .. })).then_some(default),
-        );
+        logs.extend((default.exists() || matches!(action, Action::Verify { .. })).then_some(default));
     }
     match action {
         Action::Show(options) => show(&logs, &options),
@@ -118,11 +116,7 @@ fn show(logs: &[PathBuf], options: &Show) -> Result<u8> {
     }
     if history.unreadable > 0 {
         let count = history.unreadable;
-        print::line(
-            "",
-            "",
-            &format!("{count} line(s) cannot be read; `palisade audit verify` locates damage"),
-        );
+        print::line("", "", &format!("{count} line(s) cannot be read; `palisade audit verify` locates damage"));
     }
     Ok(0)
 }
@@ -154,14 +148,15 @@ fn in_full(run: &Run) -> String {
         ("auditHash", run.hash.clone()),
     ];
     fields.extend(run.paths.iter().map(|path| ("path", path.clone())));
-    fields.extend(run.sandbox.iter().flat_map(|sandbox| sandbox.gaps()).map(|(name, held)| {
-        ("gap", format!("{name} is {}: {}", held.state, or_dash(held.reason.as_ref())))
-    }));
-    fields
-        .extend(run.denials.iter().map(|it| ("denied", format!("{} {}", it.operation, it.target))));
+    fields.extend(
+        run.sandbox
+            .iter()
+            .flat_map(|sandbox| sandbox.gaps())
+            .map(|(name, held)| ("gap", format!("{name} is {}: {}", held.state, or_dash(held.reason.as_ref())))),
+    );
+    fields.extend(run.denials.iter().map(|it| ("denied", format!("{} {}", it.operation, it.target))));
     fields.extend(run.changed.iter().map(|path| ("changed", path.clone())));
-    let rows =
-        fields.iter().map(|(name, value)| format!("{name:10} {}\n", line(value, usize::MAX)));
+    let rows = fields.iter().map(|(name, value)| format!("{name:10} {}\n", line(value, usize::MAX)));
     rows.collect()
 }
 
@@ -186,9 +181,11 @@ fn verify(logs: &[PathBuf], hashes: &[String], pruned: bool) -> Result<u8> {
         is_intact &= found.is_intact();
         unseen.retain(|hash| !found.anchors.contains(hash));
     }
-    report.extend(unseen.iter().map(|hash| {
-        format!("no record has the hash {hash}: the log's end was removed, or it was rewritten")
-    }));
+    report.extend(
+        unseen
+            .iter()
+            .map(|hash| format!("no record has the hash {hash}: the log's end was removed, or it was rewritten")),
+    );
     print::ours(&report.iter().map(|text| line(text, usize::MAX) + "\n").collect::<String>())?;
     Ok(u8::from(!is_intact || !unseen.is_empty()))
 }
@@ -202,9 +199,7 @@ fn hash(text: &str) -> Result<String> {
 }
 
 fn status(text: &str) -> Result<String, UnknownName> {
-    let names =
-        [Status::NAMES, &[RUNNING, INTERRUPTED, Phase::Granted.as_str(), Phase::Deferred.as_str()]]
-            .concat();
+    let names = [Status::NAMES, &[RUNNING, INTERRUPTED, Phase::Granted.as_str(), Phase::Deferred.as_str()]].concat();
     let name = text.replace('-', "_");
     if names.contains(&&*name) { Ok(name) } else { Err(UnknownName::new("status", text, &names)) }
 }
@@ -215,9 +210,7 @@ fn moment(text: &str) -> Result<String> {
         Ok(ago) => SystemTime::now().checked_sub(ago).unwrap_or(SystemTime::UNIX_EPOCH),
         Err(_) => humantime::parse_rfc3339_weak(text)
             .or_else(|_| humantime::parse_rfc3339_weak(&format!("{text}T00:00:00")))
-            .context(|| {
-                "give a duration such as 2h, a date, or a time such as 2026-01-31T08:00:00Z".into()
-            })?,
+            .context(|| "give a duration such as 2h, a date, or a time such as 2026-01-31T08:00:00Z".into())?,
     };
     Ok(humantime::format_rfc3339_millis(time.max(SystemTime::UNIX_EPOCH)).to_string())
 }

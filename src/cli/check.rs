@@ -19,12 +19,10 @@ pub(super) fn check(args: &run::Args) -> Result<u8> {
         lines.extend(checked.rule.iter().map(|rule| row("rule", rule)));
         lines.extend(checked.description.iter().map(|text| row("purpose", text)));
         for step in &checked.steps {
-            let words =
-                quote(&step.argv.iter().map(|word| word.as_str().into()).collect::<Vec<_>>());
+            let words = quote(&step.argv.iter().map(|word| word.as_str().into()).collect::<Vec<_>>());
             lines.push(row(
                 "argv",
-                words
-                    + &step.program.as_ref().map(|path| format!("  ({path})")).unwrap_or_default(),
+                words + &step.program.as_ref().map(|path| format!("  ({path})")).unwrap_or_default(),
             ));
         }
         lines.extend(checked.boundary.iter().flat_map(boundary_lines));
@@ -39,13 +37,12 @@ fn row(label: &str, text: impl std::fmt::Display) -> String {
 
 pub(super) fn boundary_lines(boundary: &Description) -> Vec<String> {
     let list = |label, items: &[Redacted]| {
-        (!items.is_empty())
-            .then(|| row(label, items.iter().map(Redacted::as_str).collect::<Vec<_>>().join(" ")))
+        (!items.is_empty()).then(|| row(label, items.iter().map(Redacted::as_str).collect::<Vec<_>>().join(" ")))
     };
     let limits = [
-        boundary.timeout_ms.map(|millis| {
-            format!("time {}", humantime::format_duration(std::time::Duration::from_millis(millis)))
-        }),
+        boundary
+            .timeout_ms
+            .map(|millis| format!("time {}", humantime::format_duration(std::time::Duration::from_millis(millis)))),
         boundary.max_memory.map(|bytes| format!("memory {} MiB", bytes >> 20)),
         boundary.max_procs.map(|count| format!("{count} processes")),
     ];
@@ -66,15 +63,9 @@ pub(super) fn boundary_lines(boundary: &Description) -> Vec<String> {
 }
 
 fn protection_lines(report: &SandboxReport) -> impl Iterator<Item = String> {
-    [ProtectionState::Enforced, ProtectionState::Partial, ProtectionState::Missing]
-        .into_iter()
-        .filter_map(|state| {
-            let names: Vec<_> = report
-                .protections
-                .iter()
-                .filter(|(_, held)| held.state == state)
-                .map(|(name, _)| name.as_str())
-                .collect();
-            (!names.is_empty()).then(|| row(state.as_str(), names.join(" ")))
-        })
+    [ProtectionState::Enforced, ProtectionState::Partial, ProtectionState::Missing].into_iter().filter_map(|state| {
+        let names: Vec<_> =
+            report.protections.iter().filter(|(_, held)| held.state == state).map(|(name, _)| name.as_str()).collect();
+        (!names.is_empty()).then(|| row(state.as_str(), names.join(" ")))
+    })
 }

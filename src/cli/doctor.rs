@@ -24,23 +24,19 @@ pub(super) struct Args {
 
 pub(super) fn doctor(args: &Args) -> Result<u8> {
     if args.apparmor_profile {
-        let program =
-            std::env::current_exe().context(|| "cannot tell where this binary is".into())?;
-        return print::ours(
-            &APPARMOR_PROFILE.replace(APPARMOR_PROGRAM, &program.to_string_lossy()),
-        )
-        .map(|()| 0);
+        let program = std::env::current_exe().context(|| "cannot tell where this binary is".into())?;
+        return print::ours(&APPARMOR_PROFILE.replace(APPARMOR_PROGRAM, &program.to_string_lossy())).map(|()| 0);
     }
     let (report, features, caveats) = block_on(probe_host())??;
     let cures = cures(&features);
     if args.json {
         let host = json!({ "landlockAbi": features.landlock.as_ref().ok(), "namespaces": features.namespaces.is_ok() });
-        return print::json(&json!({ "protections": report.protections, "host": host, "caveats": caveats, "cures": cures })).map(|()| 0);
+        return print::json(
+            &json!({ "protections": report.protections, "host": host, "caveats": caveats, "cures": cures }),
+        )
+        .map(|()| 0);
     }
-    let landlock = features
-        .landlock
-        .as_ref()
-        .map_or("no Landlock".to_owned(), |abi| format!("Landlock ABI {abi}"));
+    let landlock = features.landlock.as_ref().map_or("no Landlock".to_owned(), |abi| format!("Landlock ABI {abi}"));
     let mut lines = vec![format!(
         "This host has {landlock}, and {}namespaces.\n",
         if features.namespaces.is_ok() { "" } else { "no " }
@@ -61,9 +57,7 @@ fn cures(features: &Features) -> Vec<&'static str> {
     let namespaces = if setting_is("kernel/apparmor_restrict_unprivileged_userns", "1") {
         "AppArmor restricts user namespaces. Allow them for Palisade alone (this profile has not been tested on Ubuntu):\n  \
          palisade doctor --apparmor-profile | sudo tee /etc/apparmor.d/palisade && sudo apparmor_parser -r /etc/apparmor.d/palisade"
-    } else if setting_is("user/max_user_namespaces", "0")
-        || setting_is("kernel/unprivileged_userns_clone", "0")
-    {
+    } else if setting_is("user/max_user_namespaces", "0") || setting_is("kernel/unprivileged_userns_clone", "0") {
         "user namespaces are switched off; an administrator can raise user.max_user_namespaces or kernel.unprivileged_userns_clone."
     } else {
         "a container or another sandbox refuses namespaces. Run Palisade outside it, or keep secrets out of the workspace and pass \

@@ -36,16 +36,12 @@ pub(super) struct Evidence {
 pub(super) fn evidence(options: Evidence) -> Result<u8> {
     let request = options.place.request(Target::Argv(Vec::new()));
     let site = Site::of(&request)?;
-    let mut files: Vec<_> =
-        options.evidence_file.iter().map(|file| paths::absolute(file, &site.origin)).collect();
+    let mut files: Vec<_> = options.evidence_file.iter().map(|file| paths::absolute(file, &site.origin)).collect();
     if files.is_empty() {
         files.push(evidence::default_file(&site.state.path, &site.workspace));
     }
     if options.clear {
-        return files
-            .iter()
-            .try_for_each(|file| evidence::clear(file, &site.workspace))
-            .map(|()| 0);
+        return files.iter().try_for_each(|file| evidence::clear(file, &site.workspace)).map(|()| 0);
     }
     let (redactor, _) = executor::redactor_for(&request, &site)?;
     let lister = &executor::visible_files;
@@ -76,11 +72,7 @@ fn describe(assessment: &Assessment, has_shards: bool) -> String {
     rows.extend(assessment.checks.iter().map(row));
     let details = [String::new()].into_iter().chain(assessment.checks.iter().map(details));
     let table = table(&rows);
-    let listed: String = table
-        .split_inclusive('\n')
-        .zip(details)
-        .map(|(row, more)| row.to_owned() + &more)
-        .collect();
+    let listed: String = table.split_inclusive('\n').zip(details).map(|(row, more)| row.to_owned() + &more).collect();
     format!("{listed}\n{verdict}")
 }
 

@@ -30,9 +30,7 @@ pub(super) fn exec(args: &Args) -> Result<u8> {
             let run = async |mut controls| executor::run(&request, &mut controls).await;
             let mut result = with_messages(signals::with_controls(run)?);
             let redactor = print::fallback_redactor();
-            result
-                .warnings
-                .extend(json.warnings.iter().map(|text| redactor.text(text).into_string()));
+            result.warnings.extend(json.warnings.iter().map(|text| redactor.text(text).into_string()));
             print::json(&result)
         }
     }

@@ -26,8 +26,7 @@ pub(super) struct Args {
 pub(super) fn hook(args: &Args) -> Result<u8> {
     let bytes = read_input(MAX_REQUEST_BYTES).unwrap_or_default();
     let event: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-    let is_ours = event.get("hook_event_name").is_none_or(|name| name == EVENT)
-        && event["tool_name"] == "Bash";
+    let is_ours = event.get("hook_event_name").is_none_or(|name| name == EVENT) && event["tool_name"] == "Bash";
     let Some(command) = event["tool_input"]["command"].as_str().filter(|_| is_ours) else {
         return Ok(0);
     };

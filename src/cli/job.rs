@@ -54,16 +54,11 @@ pub(super) fn several(request: &Request, names: &[String]) -> Result<Vec<Request
         }
     }
     if names.is_empty() {
-        bail!(
-            "nothing ran: no command is configured; add one to palisade.toml, or run `palisade init`"
-        );
+        bail!("nothing ran: no command is configured; add one to palisade.toml, or run `palisade init`");
     }
     if package.is_none() && site.config.command(&names[0], None).is_err() {
         let words = quote(&names.iter().map(Into::into).collect::<Vec<_>>());
-        bail!(
-            "`{}` is no configured command; a program goes after `--`: palisade run -- {words}",
-            names[0]
-        );
+        bail!("`{}` is no configured command; a program goes after `--`: palisade run -- {words}", names[0]);
     }
     let first = quote(&[(&names[0]).into()]);
     let one = |name: String| {
@@ -80,9 +75,7 @@ pub(super) fn several(request: &Request, names: &[String]) -> Result<Vec<Request
 pub(super) fn tampering(entries: &[Entry]) -> Option<Error> {
     let mut changed = entries.iter().flat_map(|entry| &entry.result).flat_map(|it| &it.changed);
     let path = changed.find(|path| !path.contains("/.git/"))?;
-    Some(Error::new(format!(
-        "not started, since an earlier command changed {path}; look at it, then run this again"
-    )))
+    Some(Error::new(format!("not started, since an earlier command changed {path}; look at it, then run this again")))
 }
 
 pub(super) fn name(request: &Request) -> Option<&str> {
@@ -97,11 +90,7 @@ pub(super) struct Reports {
 
 impl Reports {
     /// Also tells `request` of the files that it must keep from the command or out of the evidence.
-    pub(super) fn open(
-        args: &Args,
-        result: Option<&PathBuf>,
-        request: &mut Request,
-    ) -> Result<Self> {
+    pub(super) fn open(args: &Args, result: Option<&PathBuf>, request: &mut Request) -> Result<Self> {
         request.evidence = args.evidence;
         request.evidence_file.clone_from(&args.evidence_file);
         request.reports.extend(args.junit.iter().chain(result).cloned());

@@ -40,9 +40,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a program, or a configured command, in the sandbox
-    #[command(
-        after_help = "Examples:\n  palisade run -- cargo test\n  palisade run --timeout 10m test -- --release"
-    )]
+    #[command(after_help = "Examples:\n  palisade run -- cargo test\n  palisade run --timeout 10m test -- --release")]
     Run(run::Args),
     /// Print the decision and the boundary that `run` would give, and start nothing
     #[command(after_help = "Example:\n  palisade check -- git push")]
@@ -117,10 +115,7 @@ fn parse(arguments: &[OsString]) -> Result<Command, clap::Error> {
         run::Args::from_arg_matches(&definition.try_get_matches_from(&arguments[1..]).ok()?).ok()
     };
     let quick = arguments.get(1).filter(|verb| *verb == "run").and_then(|_| run_alone());
-    quick.map_or_else(
-        || Cli::try_parse_from(arguments).map(|cli| cli.command),
-        |args| Ok(Command::Run(args)),
-    )
+    quick.map_or_else(|| Cli::try_parse_from(arguments).map(|cli| cli.command), |args| Ok(Command::Run(args)))
 }
 
 /// Returns the exit code.
@@ -154,22 +149,14 @@ fn usage(error: &clap::Error, arguments: &[OsString]) -> Result<u8> {
         return Ok(if error.use_stderr() { FAULT } else { 0 });
     }
     let text = error.render().to_string();
-    let lines = text
-        .lines()
-        .map(str::trim)
-        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
-    let lines: Vec<_> =
-        lines.filter(|line| !line.is_empty() && !line.starts_with("tip: to pass")).collect();
+    let lines =
+        text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let lines: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with("tip: to pass")).collect();
     let complaint = lines.join(" ").replacen("error: ", "", 1).replace(" tip: ", "; ");
-    let verb = arguments
-        .get(1)
-        .and_then(|verb| verb.to_str())
-        .filter(|verb| Command::has_subcommand(verb));
+    let verb = arguments.get(1).and_then(|verb| verb.to_str()).filter(|verb| Command::has_subcommand(verb));
     let fix = match verb {
         Some(verb @ ("run" | "check")) if error.kind() == ErrorKind::UnknownArgument => {
-            format!(
-                "a program and its own options go after `--`, as in `palisade {verb} -- cargo test --release`"
-            )
+            format!("a program and its own options go after `--`, as in `palisade {verb} -- cargo test --release`")
         }
         Some(verb) => format!("see `palisade {verb} --help`"),
         None => "see `palisade --help`; to run a program, use `palisade run -- PROGRAM`".to_owned(),

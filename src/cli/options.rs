@@ -115,10 +115,9 @@ pub(super) struct Options {
 fn parse_variable(text: OsString) -> Result<EnvGrant> {
     let mut parts = text.as_bytes().splitn(2, |byte| *byte == b'=');
     match (parts.next().map(str::from_utf8), parts.next()) {
-        (Some(Ok(name)), value) if !name.is_empty() => Ok(EnvGrant {
-            name: name.into(),
-            value: value.map(|value| OsStr::from_bytes(value).into()),
-        }),
+        (Some(Ok(name)), value) if !name.is_empty() => {
+            Ok(EnvGrant { name: name.into(), value: value.map(|value| OsStr::from_bytes(value).into()) })
+        }
         _ => bail!("write NAME or NAME=VALUE"),
     }
 }

@@ -13,8 +13,7 @@ use crate::process::{OutputStream, write_fully};
 use crate::redact::{Clean, Redacted, Redactor, Secrets};
 
 /// On GitHub's runner, one filter for each of a command's streams.
-static FILTERS: LazyLock<Option<[Mutex<Inert>; 2]>> =
-    LazyLock::new(|| ci::is_github().then(Default::default));
+static FILTERS: LazyLock<Option<[Mutex<Inert>; 2]>> = LazyLock::new(|| ci::is_github().then(Default::default));
 
 /// For messages from before a request's own redactor exists.
 pub(super) fn fallback_redactor() -> Redactor {
@@ -22,10 +21,7 @@ pub(super) fn fallback_redactor() -> Redactor {
     let arguments: Vec<_> = env::args_os().collect();
     secrets.add_environment(env::vars_os());
     secrets.add_arguments(&arguments);
-    let named = arguments
-        .windows(2)
-        .filter(|pair| pair[0] == "--secret")
-        .filter_map(|pair| env::var_os(&pair[1]));
+    let named = arguments.windows(2).filter(|pair| pair[0] == "--secret").filter_map(|pair| env::var_os(&pair[1]));
     named.for_each(|value| _ = secrets.add_value(value.as_encoded_bytes()));
     Redactor::with_defaults(secrets)
 }
@@ -58,12 +54,8 @@ pub(super) fn line(label: &str, colour: &str, text: &dyn fmt::Display) {
 
 /// A file name can hold a line break or a terminal escape; here it stays text.
 pub(super) fn printable(text: &str) -> String {
-    let is_plain = |c: char| {
-        !c.is_control() && !matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    text.chars()
-        .flat_map(|c| if is_plain(c) { vec![c] } else { c.escape_default().collect() })
-        .collect()
+    let is_plain = |c: char| !c.is_control() && !matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().flat_map(|c| if is_plain(c) { vec![c] } else { c.escape_default().collect() }).collect()
 }
 
 /// `text`, without what GitHub's runner would take for a command.
@@ -108,9 +100,7 @@ fn write_to(stream: OutputStream, bytes: &[u8]) -> io::Result<()> {
 /// A reader that has left is no error.
 pub(super) fn unless_reader_left(result: io::Result<()>) -> Result<()> {
     result
-        .or_else(
-            |cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) },
-        )
+        .or_else(|cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) })
         .context(|| "cannot write the output".into())
 }
 

@@ -55,9 +55,7 @@ fn redactor(args: RedactArgs) -> Result<Redactor> {
     let mut site = Site::of(&request)?;
     let settings = &mut site.config.redact;
     settings.patterns.extend(args.pattern);
-    settings
-        .pattern_files
-        .extend(args.pattern_file.iter().map(|file| paths::absolute(file, &site.origin)));
+    settings.pattern_files.extend(args.pattern_file.iter().map(|file| paths::absolute(file, &site.origin)));
     settings.emails |= args.emails;
     settings.marker = args.marker.or(settings.marker.take());
     let (redactor, warnings) = redactor_for(&request, &site)?;
@@ -72,10 +70,7 @@ pub(super) fn redact(args: RedactArgs) -> Result<u8> {
     loop {
         let count = match nix::unistd::read(io::stdin(), &mut buffer) {
             Err(nix::Error::EAGAIN | nix::Error::EINTR) => {
-                let _ = poll(
-                    &mut [PollFd::new(io::stdin().as_fd(), PollFlags::POLLIN)],
-                    PollTimeout::NONE,
-                );
+                let _ = poll(&mut [PollFd::new(io::stdin().as_fd(), PollFlags::POLLIN)], PollTimeout::NONE);
                 continue;
             }
             result => result.context(|| "cannot read standard input".into())?,
@@ -93,19 +88,12 @@ pub(super) fn redact(args: RedactArgs) -> Result<u8> {
 pub(super) fn fence(args: &FenceArgs) -> Result<u8> {
     let (redactor, mut bytes) = (redactor(RedactArgs::default())?, Vec::new());
     let limit = args.max_bytes.saturating_add(OVERREAD);
-    io::stdin()
-        .take(limit)
-        .read_to_end(&mut bytes)
-        .context(|| "cannot read standard input".into())?;
+    io::stdin().take(limit).read_to_end(&mut bytes).context(|| "cannot read standard input".into())?;
     let text = crate::fence::clean(&String::from_utf8_lossy(&bytes), &redactor);
     // Where the reading stopped early, the end may be half of a secret.
     let goes_on = bytes.len() as u64 == limit;
     let whole = text.len().saturating_sub(if goes_on { OVERREAD as usize } else { 0 });
     let shown = crate::fence::cut(&text, whole.min(args.max_bytes as usize));
-    print::ours(&print::harmless(crate::fence::wrap(
-        &args.label,
-        shown,
-        goes_on || shown.len() < text.len(),
-    )?))
-    .map(|()| 0)
+    print::ours(&print::harmless(crate::fence::wrap(&args.label, shown, goes_on || shown.len() < text.len())?))
+        .map(|()| 0)
 }

@@ -41,17 +41,10 @@ pub(super) fn man() -> Result<u8> {
         render_subcommands(&command, "PALISADE", &mut page)?;
         std::io::Result::Ok(page)
     };
-    print::ours(&String::from_utf8_lossy(
-        &render().context(|| "cannot render the man page".into())?,
-    ))
-    .map(|()| 0)
+    print::ours(&String::from_utf8_lossy(&render().context(|| "cannot render the man page".into())?)).map(|()| 0)
 }
 
-fn render_subcommands(
-    command: &clap::Command,
-    title: &str,
-    page: &mut Vec<u8>,
-) -> std::io::Result<()> {
+fn render_subcommands(command: &clap::Command, title: &str, page: &mut Vec<u8>) -> std::io::Result<()> {
     for subcommand in command.get_subcommands() {
         let title = format!("{title} {}", subcommand.get_name().to_uppercase());
         let (manual, mut body) = (clap_mangen::Man::new(subcommand.clone()), Vec::new());

@@ -97,9 +97,8 @@ pub(super) fn review(args: &Args) -> Result<u8> {
         // If this fails, so will the report.
         false => |text| _ = print::ours(&print::harmless(text.to_owned())),
     };
-    let report = signals::with_controls(async |mut controls| {
-        review::review(&request, &spec, notice, &mut controls).await
-    })?;
+    let report =
+        signals::with_controls(async |mut controls| review::review(&request, &spec, notice, &mut controls).await)?;
 
     report.warnings.iter().for_each(|warning| print::line("warning: ", "33", warning));
     if report.status == Status::Error {
@@ -119,16 +118,15 @@ pub(super) fn review(args: &Args) -> Result<u8> {
 }
 
 fn history(command: &Command) -> Result<u8> {
-    let (Command::Pending(place)
-    | Command::SetDisposition { place, .. }
-    | Command::FindingsBlock { place, .. }) = command;
+    let (Command::Pending(place) | Command::SetDisposition { place, .. } | Command::FindingsBlock { place, .. }) =
+        command;
     let request = place.request(Target::Argv(Vec::new()));
     let site = Site::of(&request)?;
     let (history, (redactor, _)) = (History::of(&site), redactor_for(&request, &site)?);
     let text = match command {
-        Command::Pending(_) => history
-            .pending()
-            .map(|open| open.iter().map(|(run, count)| format!("{run}\t{count}\n")).collect()),
+        Command::Pending(_) => {
+            history.pending().map(|open| open.iter().map(|(run, count)| format!("{run}\t{count}\n")).collect())
+        }
         Command::SetDisposition { run, id, disposition, .. } => disposition
             .parse()
             .map_err(|unknown: crate::UnknownName| Error::new(unknown.to_string()))

@@ -61,13 +61,7 @@ impl Args {
             several => bail!(
                 "give one NAME here; a program goes after `--`: palisade {} -- {}",
                 std::env::args_os().nth(1).unwrap_or_default().display(),
-                quote(
-                    &several
-                        .iter()
-                        .map(Into::into)
-                        .chain(self.dashes_and_words())
-                        .collect::<Vec<_>>()
-                )
+                quote(&several.iter().map(Into::into).chain(self.dashes_and_words()).collect::<Vec<_>>())
             ),
         };
         self.request_for(target)
@@ -93,10 +87,7 @@ impl Args {
 
 pub(super) fn run(args: &Args) -> Result<u8> {
     let mut request = match args.is_several() {
-        true => args.request_for(Target::Named(
-            args.names.first().map_or("--all", |name| name).into(),
-            Vec::new(),
-        ))?,
+        true => args.request_for(Target::Named(args.names.first().map_or("--all", |name| name).into(), Vec::new()))?,
         false => args.request()?,
     };
     request.wiring.input = Input::Inherit;
@@ -114,9 +105,7 @@ pub(super) fn run(args: &Args) -> Result<u8> {
         false => Ok(vec![request.clone()]),
     };
     let entries = match requests {
-        Ok(requests) => {
-            signals::with_controls(async |controls| in_turn(&requests, args, controls).await)?
-        }
+        Ok(requests) => signals::with_controls(async |controls| in_turn(&requests, args, controls).await)?,
         Err(error) => vec![conclude(&request, RunResult::unusable(&request, &error), args)],
     };
     if entries.len() > 1 {
@@ -124,8 +113,7 @@ pub(super) fn run(args: &Args) -> Result<u8> {
     }
     let reported = reports.write(&entries);
     let results: Vec<_> = entries.iter().filter_map(|entry| entry.result.as_ref()).collect();
-    let json =
-        || if args.is_several() { print::encode(&results) } else { print::encode(&results[0]) };
+    let json = || if args.is_several() { print::encode(&results) } else { print::encode(&results[0]) };
     if let Some(file) = result_file {
         file.write((json()? + "\n").as_bytes())?;
     }
@@ -135,11 +123,7 @@ pub(super) fn run(args: &Args) -> Result<u8> {
     reported.map(|()| ci::deciding(&entries).map_or(super::FAULT, RunResult::process_exit_code))
 }
 
-async fn in_turn(
-    requests: &[Request],
-    args: &Args,
-    mut controls: UnboundedReceiver<Control>,
-) -> Vec<Entry> {
+async fn in_turn(requests: &[Request], args: &Args, mut controls: UnboundedReceiver<Control>) -> Vec<Entry> {
     let (mut entries, mut goes_on) = (Vec::new(), true);
     for request in requests {
         let name = job::name(request).unwrap_or_default().to_owned();
@@ -197,8 +181,6 @@ fn closing_words(result: &RunResult, args: &Args) {
         && result.signal.is_none()
         && io::stderr().is_terminal()
     {
-        print::note(
-            &"the command failed; if the sandbox may be why, run it again with --explain".into(),
-        );
+        print::note(&"the command failed; if the sandbox may be why, run it again with --explain".into());
     }
 }

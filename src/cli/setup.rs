@@ -23,13 +23,8 @@ pub(super) struct TrustArgs {
 
 pub(super) fn say(lines: &[String]) -> Result<u8> {
     let redactor = print::fallback_redactor();
-    print::ours(
-        &lines
-            .iter()
-            .map(|line| print::printable(redactor.text(line).as_str()) + "\n")
-            .collect::<String>(),
-    )
-    .map(|()| 0)
+    print::ours(&lines.iter().map(|line| print::printable(redactor.text(line).as_str()) + "\n").collect::<String>())
+        .map(|()| 0)
 }
 
 pub(super) fn init() -> Result<u8> {
@@ -44,12 +39,7 @@ pub(super) fn trust(args: &TrustArgs) -> Result<u8> {
     let site = Site::of(&args.place.request(Target::Argv(Vec::new())))?;
     if args.revoke {
         let was_trusted = trust::revoke(&site.state.path, &site.workspace)?;
-        return say(&[if was_trusted {
-            "The trust is withdrawn."
-        } else {
-            "Nothing was trusted here."
-        }
-        .to_owned()]);
+        return say(&[if was_trusted { "The trust is withdrawn." } else { "Nothing was trusted here." }.to_owned()]);
     }
     let Some(path) = &site.config.path else {
         bail!("there is no config here to trust; run `palisade init`, or pass --config")
@@ -65,7 +55,10 @@ pub(super) fn trust(args: &TrustArgs) -> Result<u8> {
     lines.extend(asked.iter().map(|widening| format!("  {widening}")));
     if !args.show {
         trust::pin(&site.state.path, &site.config, &site.workspace)?;
-        lines.push("Trusted, until these grants or the commands that get them change. `palisade trust --revoke` undoes it.".into());
+        lines.push(
+            "Trusted, until these grants or the commands that get them change. `palisade trust --revoke` undoes it."
+                .into(),
+        );
     }
     say(&lines)
 }

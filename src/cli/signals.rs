@@ -28,22 +28,18 @@ pub(super) fn with_controls<T: Send, F: Future<Output = T> + Send>(
     work: impl FnOnce(UnboundedReceiver<Control>) -> F + Send,
 ) -> Result<T> {
     // Under `nohup`, a hang-up is meant for nobody.
-    let is_wanted =
-        |signal: &Signal| *signal != Signal::SIGHUP || !sys::process::is_ignored(*signal);
+    let is_wanted = |signal: &Signal| *signal != Signal::SIGHUP || !sys::process::is_ignored(*signal);
     let signals: SigSet = CONTROLS.iter().map(|(signal, _)| *signal).filter(is_wanted).collect();
     let attempt = || "cannot listen for signals".to_owned();
     signals.thread_block().context(attempt)?;
-    let queue = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
-        .context(attempt)?;
+    let queue = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC).context(attempt)?;
     block_on(async {
-        let source = sys::watch_readable(queue.as_fd().try_clone_to_owned().context(attempt)?)
-            .context(attempt)?;
+        let source = sys::watch_readable(queue.as_fd().try_clone_to_owned().context(attempt)?).context(attempt)?;
         let (sender, controls) = unbounded_channel();
         let next = |_: &_| queue.read_signal()?.ok_or(std::io::ErrorKind::WouldBlock.into());
         let listen = async {
             while let Ok(received) = source.async_io(Interest::READABLE, next).await {
-                let control =
-                    CONTROLS.iter().find(|(signal, _)| *signal as u32 == received.ssi_signo);
+                let control = CONTROLS.iter().find(|(signal, _)| *signal as u32 == received.ssi_signo);
                 control.map(|(_, control)| sender.send(*control));
             }
             std::future::pending().await

@@ -107,8 +107,7 @@ impl Ledger {
         let (now, session) = (SystemTime::now(), store::digest(session.as_bytes()));
         let mut cause = "this session has no approval";
         let mut seen = false;
-        let ours =
-            |each: &&mut Approval| each.session == session && id.is_none_or(|id| each.id == id);
+        let ours = |each: &&mut Approval| each.session == session && id.is_none_or(|id| each.id == id);
         for approval in self.approvals.iter_mut().filter(ours) {
             let matches = approval.action == action;
             seen |= matches;
@@ -133,11 +132,7 @@ fn place(state_dir: &Path, workspace: &Path) -> Result<(Dir, String)> {
     Ok((dir, format!("{}.json", store::workspace_key(workspace))))
 }
 
-fn update<R>(
-    state_dir: &Path,
-    workspace: &Path,
-    change: impl FnOnce(&mut Ledger) -> Result<R>,
-) -> Result<R> {
+fn update<R>(state_dir: &Path, workspace: &Path, change: impl FnOnce(&mut Ledger) -> Result<R>) -> Result<R> {
     let (dir, name) = place(state_dir, workspace)?;
     store::update_json(&dir, &name, |ledger: &mut Ledger| {
         let cutoff = SystemTime::now() - KEPT_FOR;

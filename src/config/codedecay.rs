@@ -126,8 +126,7 @@ impl Safety {
     }
 
     fn read(value: &Value) -> Result<Self, Fault> {
-        let table: Option<Table<SafetyTable>> =
-            from_value(value).map_err(|fault| fault.under("safety"))?;
+        let table: Option<Table<SafetyTable>> = from_value(value).map_err(|fault| fault.under("safety"))?;
         let Table(safety) = table.unwrap_or_default();
         let Table(policy) = safety.capability_policy.unwrap_or_default();
         let mut warnings = Vec::new();
@@ -163,8 +162,7 @@ impl Safety {
 }
 
 pub(super) fn ignored(at: &str, unknown: &Unknown, known: &[&str]) -> Vec<String> {
-    let warning =
-        |key: &String| Fault::at_key(at, format!("ignoring the {}", unknown_key(key, known)));
+    let warning = |key: &String| Fault::at_key(at, format!("ignoring the {}", unknown_key(key, known)));
     unknown.keys().take(MAX_WARNINGS).map(|key| warning(key).to_string()).collect()
 }
 
@@ -178,26 +176,18 @@ pub(super) fn stray_scope(rule: &CapabilityRule) -> Option<String> {
         (ScopedBy::Commands, rule.commands.len()),
     ];
     let (stray, _) = lengths.into_iter().find(|(list, length)| *list != wanted && *length > 0)?;
-    Some(format!(
-        "`{}` has no effect on {}, which takes `{}`",
-        stray.key(),
-        rule.capability,
-        wanted.key()
-    ))
+    Some(format!("`{}` has no effect on {}, which takes `{}`", stray.key(), rule.capability, wanted.key()))
 }
 
 pub(super) fn config(tree: &Value, located: &Located) -> Result<Config, Fault> {
     let Table::<File>(file) = from_value(tree)?;
     let mut safety = Safety::read(&file.safety)?;
     if safety.allow_unsafe_commands {
-        safety
-            .warnings
-            .push("safety: ignoring `allowUnsafeCommands`; use --allow-unsafe RULE".into());
+        safety.warnings.push("safety: ignoring `allowUnsafeCommands`; use --allow-unsafe RULE".into());
     }
     let (mut commands, mut taken) = (Vec::new(), HashSet::new());
     let mut add = |mut name: String, texts: Vec<String>, timeout: Option<Millis>| {
-        let runs: Vec<_> =
-            texts.into_iter().filter(|text| !text.trim().is_empty()).map(Run::Text).collect();
+        let runs: Vec<_> = texts.into_iter().filter(|text| !text.trim().is_empty()).map(Run::Text).collect();
         if runs.is_empty() {
             return;
         }

@@ -81,17 +81,14 @@ pub(super) fn config(tree: &Value, located: &Located) -> Result<Config, Fault> {
             pattern_files: pattern_files.filter(|file| file.symlink_metadata().is_ok()).collect(),
             ..redact::Settings::default()
         },
-        review: review(&tree["workflow"])
-            .map_err(|fault| fault.under("workflow").in_file(&located.path)),
+        review: review(&tree["workflow"]).map_err(|fault| fault.under("workflow").in_file(&located.path)),
         ..Config::default()
     })
 }
 
 impl Section {
     fn into_package(self) -> Package {
-        let command = |(name, text)| {
-            Some(Command { name, runs: vec![Run::Text(set(text)?)], ..Command::default() })
-        };
+        let command = |(name, text)| Some(Command { name, runs: vec![Run::Text(set(text)?)], ..Command::default() });
         let Table(own) = self.patterns.unwrap_or_default();
         Package {
             commands: self.commands.into_iter().flatten().filter_map(command).collect(),
@@ -105,8 +102,7 @@ impl Section {
 
 fn review(workflow: &Value) -> Result<Review, Fault> {
     let Table(workflow) = from_value::<Option<Table<Workflow>>>(workflow)?.unwrap_or_default();
-    let Table(codex) =
-        workflow.external_models.and_then(|models| models.0.codex).unwrap_or_default();
+    let Table(codex) = workflow.external_models.and_then(|models| models.0.codex).unwrap_or_default();
     let is_high = |level: String| matches!(&*level.to_lowercase(), "high" | "critical");
     Ok(Review {
         enabled: workflow.require_external_review.or(set(workflow.intensity).map(is_high)),

@@ -76,9 +76,7 @@ pub(super) fn decode<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     })
 }
 
-pub(super) fn from_value<'de, T: Deserialize<'de>>(
-    value: &'de serde_json::Value,
-) -> Result<T, Fault> {
+pub(super) fn from_value<'de, T: Deserialize<'de>>(value: &'de serde_json::Value) -> Result<T, Fault> {
     decode(value, ToString::to_string)
 }
 

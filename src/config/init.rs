@@ -95,22 +95,14 @@ fn propose_with(dir: &Path, path: &[PathBuf]) -> Result<String> {
 }
 
 /// `kind` runs every suite. In a mixed project, each suite also gets a command of its own.
-fn tables(
-    kind: &str,
-    suites: &[(Option<String>, Suite)],
-    run: fn(&Suite) -> Option<&String>,
-) -> String {
-    let table =
-        |name: &str, run: &str| format!("\n[commands.{name}]\nrun = {}\n", toml::Value::from(run));
+fn tables(kind: &str, suites: &[(Option<String>, Suite)], run: fn(&Suite) -> Option<&String>) -> String {
+    let table = |name: &str, run: &str| format!("\n[commands.{name}]\nrun = {}\n", toml::Value::from(run));
     let (mut chain, mut singles) = (Vec::new(), String::new());
     for (subdirectory, suite) in suites {
         let Some(run) = run(suite) else { continue };
         let (name, run) = match subdirectory {
             None => (format!("{kind}-{}", suite.tool), run.clone()),
-            Some(sub) => (
-                format!("{kind}-{sub}-{}", suite.tool),
-                format!("cd {} && {run}", quote(&[sub.into()])),
-            ),
+            Some(sub) => (format!("{kind}-{sub}-{}", suite.tool), format!("cd {} && {run}", quote(&[sub.into()]))),
         };
         singles += &table(&name, &run);
         chain.push(if subdirectory.is_some() { run + " && cd .." } else { run });
@@ -130,20 +122,13 @@ impl Project<'_> {
         let plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
         let mut below = names(&self.dir);
         below.retain(|name| {
-            let is_dir =
-                || self.dir.join(name).symlink_metadata().is_ok_and(|found| found.is_dir());
-            name.chars().all(plain)
-                && !name.starts_with('-')
-                && !NOT_OURS.contains(&&**name)
-                && is_dir()
+            let is_dir = || self.dir.join(name).symlink_metadata().is_ok_and(|found| found.is_dir());
+            name.chars().all(plain) && !name.starts_with('-') && !NOT_OURS.contains(&&**name) && is_dir()
         });
         let mut suites = Vec::new();
         for detect in detect::TOOLCHAINS {
             let inside = |name: &String| {
-                Some((
-                    Some(name.clone()),
-                    detect(&Project { dir: self.dir.join(name), path: self.path })?,
-                ))
+                Some((Some(name.clone()), detect(&Project { dir: self.dir.join(name), path: self.path })?))
             };
             match detect(self) {
                 Some(suite) => suites.push((None, suite)),
@@ -182,8 +167,7 @@ fn is_executable(file: &Path) -> bool {
 /// The names in a directory, sorted.
 fn names(dir: &Path) -> Vec<String> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-    let mut names: Vec<_> =
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort();
     names
 }

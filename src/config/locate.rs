@@ -16,11 +16,7 @@ pub(crate) struct Located {
 }
 
 /// `cwd` and `git_root` are real paths.
-pub(crate) fn locate(
-    cwd: &Path,
-    git_root: Option<&Path>,
-    explicit: Option<&Path>,
-) -> Result<Option<Located>> {
+pub(crate) fn locate(cwd: &Path, git_root: Option<&Path>, explicit: Option<&Path>) -> Result<Option<Located>> {
     // A dangling link counts: reading it then fails, instead of its policy being dropped.
     locate_with(cwd, git_root, explicit, |path| fs::symlink_metadata(path).is_ok())
 }
@@ -33,8 +29,7 @@ pub(crate) fn locate_with(
     exists: impl FnMut(&Path) -> bool,
 ) -> Result<Option<Located>> {
     let correctless = env::var_os("CORRECTLESS_CONFIG").filter(|path| !path.is_empty());
-    let search =
-        Search { cwd, git_root, home: paths::home(), correctless: correctless.map(Into::into) };
+    let search = Search { cwd, git_root, home: paths::home(), correctless: correctless.map(Into::into) };
     search.run(explicit, exists)
 }
 

@@ -162,18 +162,13 @@ impl Config {
         }
     }
 
-    fn unknown<'a>(
-        &self,
-        kind: &str,
-        typed: &str,
-        names: impl Iterator<Item = &'a String>,
-    ) -> Error {
+    fn unknown<'a>(&self, kind: &str, typed: &str, names: impl Iterator<Item = &'a String>) -> Error {
         const SHOWN: usize = 40;
         let mut names: Vec<_> = names.map(String::as_str).collect();
         names.sort_unstable();
         names.dedup();
-        let guess = nearest(typed, names.iter().copied())
-            .map_or(String::new(), |name| format!(" (did you mean `{name}`?)"));
+        let guess =
+            nearest(typed, names.iter().copied()).map_or(String::new(), |name| format!(" (did you mean `{name}`?)"));
         let list = match names.len() {
             0 => "none".to_owned(),
             1..=SHOWN => names.join(", "),

@@ -107,17 +107,15 @@ checked!(Marker(String) from Text, |Text(text)| match text.len() > 64 || text.co
 described!(Marker, { "type": "string", "minLength": 1, "maxLength": 64 });
 
 pub(super) fn parse(text: &str, workspace: &Path) -> Result<Config, Fault> {
-    from_toml::<File>(text).map(|file| as_written(file.into_config(workspace), text)).map_err(
-        |fault| {
-            // A newer file may have newer keys, so its version is the fault to report.
-            #[derive(Deserialize)]
-            struct Versioned {
-                #[serde(rename = "version")]
-                _version: Option<Version>,
-            }
-            from_toml::<Versioned>(text).err().unwrap_or(fault)
-        },
-    )
+    from_toml::<File>(text).map(|file| as_written(file.into_config(workspace), text)).map_err(|fault| {
+        // A newer file may have newer keys, so its version is the fault to report.
+        #[derive(Deserialize)]
+        struct Versioned {
+            #[serde(rename = "version")]
+            _version: Option<Version>,
+        }
+        from_toml::<Versioned>(text).err().unwrap_or(fault)
+    })
 }
 
 /// Puts the commands in the file's order, which is the order of `run --all`.
@@ -156,12 +154,14 @@ fn offset_of(value: &DeValue, key: &str) -> Option<usize> {
     };
     match value {
         // Backwards, so that the name `a.b` is tried before `a`.
-        DeValue::Table(table) => table.iter().rev().find_map(|(name, child)| {
-            enter(format!(".{}", name.get_ref()), name.span().start, child.get_ref())
-        }),
-        DeValue::Array(items) => items.iter().enumerate().find_map(|(index, item)| {
-            enter(format!("[{index}]"), item.span().start, item.get_ref())
-        }),
+        DeValue::Table(table) => table
+            .iter()
+            .rev()
+            .find_map(|(name, child)| enter(format!(".{}", name.get_ref()), name.span().start, child.get_ref())),
+        DeValue::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(index, item)| enter(format!("[{index}]"), item.span().start, item.get_ref())),
         _ => None,
     }
 }
@@ -185,9 +185,7 @@ impl File {
                 marker: redact.marker.map(Into::into),
                 emails: redact.emails,
                 patterns: redact.patterns.unwrapped(),
-                pattern_files: pattern_files
-                    .map(|file| absolute(file.0.as_ref(), workspace))
-                    .collect(),
+                pattern_files: pattern_files.map(|file| absolute(file.0.as_ref(), workspace)).collect(),
                 ..redact::Settings::default()
             },
             review: Ok(Review {

@@ -40,8 +40,7 @@ impl BuiltIn {
     }
 
     pub(crate) fn load(&self) -> Result<Profile> {
-        let profile =
-            serde_json::from_str(self.json).context(|| format!("the profile {}", self.name))?;
+        let profile = serde_json::from_str(self.json).context(|| format!("the profile {}", self.name))?;
         Ok(Profile { name: self.name.to_owned(), is_built_in: true, ..profile })
     }
 }
@@ -109,9 +108,8 @@ impl Profile {
     pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
         let text = super::read::to_text(bytes).map_err(|fault| fault.in_file(Path::new(name)))?;
         let profile = toml::from_str(&text).map_err(|error| {
-            let line = error.span().map_or(1, |span| {
-                1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count()
-            });
+            let line =
+                error.span().map_or(1, |span| 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count());
             format!("line {line}: {}", error.message())
         });
         Ok(Self { name: name.to_owned(), ..profile.context(|| format!("the profile {name}"))? })
@@ -139,16 +137,11 @@ impl Profile {
 }
 
 pub(crate) fn is_listed(patterns: &[String], name: &str) -> bool {
-    patterns.iter().any(|pattern| {
-        pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
-    })
+    patterns.iter().any(|pattern| pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix)))
 }
 
 /// Fills in `${NAME}`, `${NAME:-default}` and a leading `~/`. `None` if a variable without a default is unset.
-pub(crate) fn expand(
-    template: &str,
-    variable: &dyn Fn(&str) -> Option<OsString>,
-) -> Option<OsString> {
+pub(crate) fn expand(template: &str, variable: &dyn Fn(&str) -> Option<OsString>) -> Option<OsString> {
     let mut text = OsString::new();
     let mut rest = template;
     if let Some(below) = template.strip_prefix('~').filter(|below| below.starts_with('/')) {
@@ -157,14 +150,9 @@ pub(crate) fn expand(
     }
     while let Some((before, after)) = rest.split_once("${") {
         let (inside, after) = after.split_once('}')?;
-        let (name, default) =
-            inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+        let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
         text.push(before);
-        text.push(
-            variable(name)
-                .filter(|value| !value.is_empty())
-                .or_else(|| expand(default?, variable))?,
-        );
+        text.push(variable(name).filter(|value| !value.is_empty()).or_else(|| expand(default?, variable))?);
         rest = after;
     }
     text.push(rest);
@@ -188,17 +176,14 @@ mod tests {
     #[test]
     fn variables_fall_back_to_their_defaults() {
         let variable = |name: &str| (name == "SET").then(|| "/a".into());
-        let expanded =
-            |template| expand(template, &variable).map(|text| text.into_string().unwrap());
+        let expanded = |template| expand(template, &variable).map(|text| text.into_string().unwrap());
         assert_eq!(expanded("${SET:-/b}/c ${UNSET:-/b}${UNSET:-}").as_deref(), Some("/a/c /b"));
         assert_eq!(expanded("${UNSET}/c"), None);
     }
 
     #[test]
     fn a_fault_names_its_line() {
-        let error = Profile::parse("mine.toml", b"\xef\xbb\xbfabout = 'x'\r\ntool = []")
-            .unwrap_err()
-            .to_string();
+        let error = Profile::parse("mine.toml", b"\xef\xbb\xbfabout = 'x'\r\ntool = []").unwrap_err().to_string();
         assert!(error.contains("mine.toml: line 2: unknown field `tool`"), "{error}");
     }
 }

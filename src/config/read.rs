@@ -36,9 +36,7 @@ pub(crate) fn parse(located: &Located, bytes: &[u8]) -> Result<Config> {
     let text = to_text(bytes).map_err(|fault| fault.in_file(path))?;
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let config = match extension.to_str() {
-        Some("yml" | "yaml") => {
-            yaml::parse(&text).and_then(|tree| foreign(located, &text, tree, false))
-        }
+        Some("yml" | "yaml") => yaml::parse(&text).and_then(|tree| foreign(located, &text, tree, false)),
         Some("json") => from_json(&text).and_then(|tree| foreign(located, &text, tree, true)),
         _ => native::parse(&text, &located.workspace),
     };
@@ -87,9 +85,7 @@ fn with_paste_hint(mut fault: Fault, text: &str) -> Fault {
     let hints = near.filter_map(|(number, line)| match line {
         _ if line.starts_with("```") => Some((number, "a Markdown fence; remove it")),
         _ if line.contains('\u{a0}') => Some((number, "a no-break space; type a plain one")),
-        _ if line.contains(['“', '”', '‘', '’']) => {
-            Some((number, "curly quotes; type straight ones"))
-        }
+        _ if line.contains(['“', '”', '‘', '’']) => Some((number, "curly quotes; type straight ones")),
         _ => None,
     });
     if let Some((number, hint)) = hints.last() {

@@ -101,14 +101,12 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<JsonRequest> {
         bail!("bad request: standard input must hold one JSON object, with `command` and `cwd`");
     }
     let Table::<Fields>(fields) = from_value(&tree).map_err(fault)?;
-    let needed =
-        ["command", "timeoutMs", "safety"].into_iter().filter(|_| fields.capability.is_none());
+    let needed = ["command", "timeoutMs", "safety"].into_iter().filter(|_| fields.capability.is_none());
     if let Some(key) = needed.into_iter().find(|key| tree[key].is_null()) {
         bail!("bad request: `{key}` is missing");
     }
     let env = fields.env.into_iter().flatten().filter_map(|(name, value)| Some((name, value?.0)));
-    let env: Vec<_> =
-        env.map(|(name, value)| EnvGrant { name, value: Some(value.into()) }).collect();
+    let env: Vec<_> = env.map(|(name, value)| EnvGrant { name, value: Some(value.into()) }).collect();
     if !env.iter().all(|grant| is_variable(&grant.name)) {
         bail!("bad request: env: each key must be a variable's name: letters, digits and `_`");
     }
@@ -117,13 +115,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<JsonRequest> {
         capability: fields.capability,
         scope: Scope {
             command: fields.command.map(Into::into),
-            paths: fields
-                .paths
-                .unwrap_or_default()
-                .0
-                .into_iter()
-                .map(|path| path.0.into())
-                .collect(),
+            paths: fields.paths.unwrap_or_default().0.into_iter().map(|path| path.0.into()).collect(),
             hosts: fields.hosts.unwrap_or_default().unwrapped(),
             secrets: fields.secrets.unwrap_or_default().unwrapped(),
             tool: approval.as_ref().and_then(|each| Some(each.tool_name.as_ref()?.0.clone())),
@@ -144,9 +136,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<JsonRequest> {
 /// Says in which field a request that was cut short ends.
 fn field_at_the_cut(bytes: &[u8]) -> String {
     let mut input = serde_json::Deserializer::from_slice(bytes);
-    let error =
-        serde_path_to_error::deserialize::<_, BTreeMap<String, IgnoredAny>>(&mut input).err();
-    let field =
-        error.map(|error| error.path().to_string()).filter(|key| KEYS.contains(&key.as_str()));
+    let error = serde_path_to_error::deserialize::<_, BTreeMap<String, IgnoredAny>>(&mut input).err();
+    let field = error.map(|error| error.path().to_string()).filter(|key| KEYS.contains(&key.as_str()));
     field.map_or(String::new(), |field| format!(", at `{field}`"))
 }

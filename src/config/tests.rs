@@ -75,8 +75,7 @@ fn what_pasting_brings_along_is_named() {
 fn huge_and_deep_files_are_refused() {
     let deep = "[".repeat(100_000);
     let nested = format!("{}{}", "[".repeat(50), "]".repeat(50));
-    let stacked = (1..9)
-        .map(|n| format!("a{n}: &a{n} {}\n", nested.replace("[]", &format!("[*a{}]", n - 1))));
+    let stacked = (1..9).map(|n| format!("a{n}: &a{n} {}\n", nested.replace("[]", &format!("[*a{}]", n - 1))));
     let bomb = (1..30).map(|n| format!("a{n}: &a{n} [*a{m}, *a{m}, *a{m}]\n", m = n - 1));
     for (name, text, cause) in [
         ("palisade.toml", "#".repeat(MAX_BYTES + 1), "1 MiB"),
@@ -97,8 +96,7 @@ fn huge_and_deep_files_are_refused() {
 #[test]
 fn a_fifo_is_not_waited_on() {
     let temp = tempfile::tempdir().unwrap();
-    let located =
-        Located { path: temp.path().join("palisade.toml"), workspace: temp.path().into() };
+    let located = Located { path: temp.path().join("palisade.toml"), workspace: temp.path().into() };
     nix::unistd::mkfifo(&located.path, nix::sys::stat::Mode::S_IRWXU).unwrap();
     assert!(load(&located).unwrap_err().to_string().contains("not a regular file"));
 }
@@ -108,19 +106,14 @@ fn an_unknown_command_gets_the_nearest_name_and_the_list() {
     let config = read("palisade.toml", "commands = { test.run = 'a', lint.run = 'b' }").unwrap();
     let error = config.command("tets", None).unwrap_err().to_string();
     assert!(error.contains("did you mean `test`") && error.contains("has lint, test"), "{error}");
-    assert!(
-        Config::default().command("test", None).unwrap_err().to_string().contains("palisade init")
-    );
+    assert!(Config::default().command("test", None).unwrap_err().to_string().contains("palisade init"));
 }
 
 #[test]
 fn the_examples_in_the_manual_load() {
     let pages = [include_str!("../../docs/config.md"), include_str!("../../docs/migrating.md")];
-    let blocks: Vec<_> =
-        pages.iter().flat_map(|page| page.split("```").skip(1).step_by(2)).collect();
-    for (language, name) in
-        [("toml\n", "palisade.toml"), ("yaml\n", CODEDECAY), ("json\n", CORRECTLESS)]
-    {
+    let blocks: Vec<_> = pages.iter().flat_map(|page| page.split("```").skip(1).step_by(2)).collect();
+    for (language, name) in [("toml\n", "palisade.toml"), ("yaml\n", CODEDECAY), ("json\n", CORRECTLESS)] {
         let examples = blocks.iter().filter_map(|block| block.strip_prefix(language));
         let warnings: Vec<_> = examples.map(|text| read(name, text).unwrap().warnings).collect();
         assert!(!warnings.is_empty() && warnings.concat().is_empty(), "{language}");

@@ -37,11 +37,7 @@ struct Pins {
 }
 
 /// What a run of `command` would get beyond the default. `None` is an argv of the operator's.
-pub(crate) fn widenings(
-    config: &Config,
-    command: Option<&Command>,
-    workspace: &Path,
-) -> Vec<Widening> {
+pub(crate) fn widenings(config: &Config, command: Option<&Command>, workspace: &Path) -> Vec<Widening> {
     gather(config, command.into_iter(), workspace)
 }
 
@@ -50,11 +46,7 @@ pub(crate) fn all_widenings(config: &Config, workspace: &Path) -> Vec<Widening> 
     gather(config, config.all_commands(), workspace)
 }
 
-fn gather<'a>(
-    config: &Config,
-    commands: impl Iterator<Item = &'a Command>,
-    workspace: &Path,
-) -> Vec<Widening> {
+fn gather<'a>(config: &Config, commands: impl Iterator<Item = &'a Command>, workspace: &Path) -> Vec<Widening> {
     let own = commands.flat_map(|command| widening::of_command(config, command, workspace));
     let mut seen = BTreeSet::new();
     let all = widening::of_config(config, workspace).into_iter().chain(own);
@@ -84,8 +76,7 @@ pub(crate) fn is_trusted(
 
 /// Trusts the config as it is now, in place of what was pinned for it before.
 pub(crate) fn pin(state_dir: &Path, config: &Config, workspace: &Path) -> Result<()> {
-    let mut pins =
-        Pins { shared: hashes(widening::of_config(config, workspace)), ..Pins::default() };
+    let mut pins = Pins { shared: hashes(widening::of_config(config, workspace)), ..Pins::default() };
     for command in config.all_commands() {
         let own = hashes(widening::of_command(config, command, workspace));
         pins.commands.entry(definition(command)).or_default().extend(own);
@@ -100,9 +91,7 @@ pub(crate) fn pin(state_dir: &Path, config: &Config, workspace: &Path) -> Result
 /// Forgets every config of the workspace. False if none was trusted.
 pub(crate) fn revoke(state_dir: &Path, workspace: &Path) -> Result<bool> {
     let (dir, name) = place(state_dir, workspace)?;
-    store::update_json(&dir, &name, |record: &mut Record| {
-        Ok(!std::mem::take(&mut record.configs).is_empty())
-    })
+    store::update_json(&dir, &name, |record: &mut Record| Ok(!std::mem::take(&mut record.configs).is_empty()))
 }
 
 fn place(state_dir: &Path, workspace: &Path) -> Result<(Dir, String)> {
@@ -120,21 +109,17 @@ fn hashes(widenings: Vec<Widening>) -> BTreeSet<String> {
 
 /// A hash of what a command runs, and of the keys by which it can decline a shared grant.
 fn definition(command: &Command) -> String {
-    let Command { name, runs, args, approval, grants, description: _, evidence: _, sources: _ } =
-        command;
+    let Command { name, runs, args, approval, grants, description: _, evidence: _, sources: _ } = command;
     let run = |run: &Run| match run {
         Run::Text(text) => json!(text),
         Run::Argv(argv) => json!(argv),
     };
     let args = args.as_ref().map(|Allowlist { flags, options, positional }| {
-        let options: Vec<_> =
-            options.iter().map(|(name, each)| json!([name, shape(each)])).collect();
+        let options: Vec<_> = options.iter().map(|(name, each)| json!([name, shape(each)])).collect();
         json!([flags.iter().collect::<BTreeSet<_>>(), options, positional.as_ref().map(shape)])
     });
     let runs: Vec<_> = runs.iter().map(run).collect();
-    store::digest(
-        json!([name, runs, args, approval, grants.mode, grants.net]).to_string().as_bytes(),
-    )
+    store::digest(json!([name, runs, args, approval, grants.mode, grants.net]).to_string().as_bytes())
 }
 
 fn shape(shape: &Shape) -> Value {

@@ -39,9 +39,8 @@ impl<'a> Loader<'a> {
 
     fn next(&mut self) -> Result<Event<'a>, Fault> {
         let Some(next) = self.parser.next_event() else { return Ok(Event::StreamEnd) };
-        let (event, span) = next.map_err(|error| {
-            Fault::at_line(error.marker().line(), format!("not valid YAML: {}", error.info()))
-        })?;
+        let (event, span) =
+            next.map_err(|error| Fault::at_line(error.marker().line(), format!("not valid YAML: {}", error.info())))?;
         self.line = span.start.line();
         Ok(event)
     }
@@ -74,9 +73,8 @@ impl<'a> Loader<'a> {
         }
         let (value, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
-                let typed = tag.map_or(style == ScalarStyle::Plain, |tag| {
-                    tag.is_yaml_core_schema() && tag.suffix != "str"
-                });
+                let typed =
+                    tag.map_or(style == ScalarStyle::Plain, |tag| tag.is_yaml_core_schema() && tag.suffix != "str");
                 (if typed { scalar(&text) } else { text.into() }, anchor)
             }
             Event::SequenceStart(anchor, _) => (self.sequence(depth, sought)?, anchor),

@@ -92,8 +92,7 @@ pub(crate) fn clear(file: &Path, workspace: &Path) -> Result<()> {
 
 pub(super) fn open(file: &Path, workspace: &Path) -> Result<(Dir, String)> {
     let held = Dir::holding(file, workspace);
-    let (dir, name) =
-        held.context(|| format!("cannot use the evidence file {}", file.display()))?;
+    let (dir, name) = held.context(|| format!("cannot use the evidence file {}", file.display()))?;
     let Ok(name) = name.into_string() else {
         bail!("the name of the evidence file {} is not UTF-8; choose another", file.display())
     };
@@ -196,8 +195,7 @@ impl Ledger {
         for run in self.checks.iter().rev() {
             let is_latest = names.insert(&run.name);
             let contents = (&run.name, run.before.digest(), run.after.digest());
-            if (run.has_failed() && failures.insert(contents)) || is_latest || kept.len() < MAX_RUNS
-            {
+            if (run.has_failed() && failures.insert(contents)) || is_latest || kept.len() < MAX_RUNS {
                 kept.push(run.clone());
             }
             if is_latest && let Some(digest) = run.after.digest() {

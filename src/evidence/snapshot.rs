@@ -35,8 +35,7 @@ pub(super) struct Budget {
     pub time: Duration,
 }
 
-pub(super) const BUDGET: Budget =
-    Budget { files: 250_000, bytes: 4 << 30, time: Duration::from_secs(60) };
+pub(super) const BUDGET: Budget = Budget { files: 250_000, bytes: 4 << 30, time: Duration::from_secs(60) };
 
 /// A path relative to the workspace, and the hash of its kind and content.
 type Entry = (Vec<u8>, [u8; 32]);
@@ -58,14 +57,8 @@ impl Snapshot {
 }
 
 /// Fingerprints all but the paths in `except`. An error says why the capture is incomplete.
-pub(super) fn capture(
-    workspace: &Path,
-    lister: Lister,
-    except: &BTreeSet<String>,
-    budget: Budget,
-) -> Result<Snapshot> {
-    let root = open(workspace, DIRECTORY, Mode::empty())
-        .context(|| format!("cannot open {}", workspace.display()))?;
+pub(super) fn capture(workspace: &Path, lister: Lister, except: &BTreeSet<String>, budget: Budget) -> Result<Snapshot> {
+    let root = open(workspace, DIRECTORY, Mode::empty()).context(|| format!("cannot open {}", workspace.display()))?;
     let reader = Reader { root, budget, began: Instant::now(), bytes: AtomicU64::new(0) };
     let is_wanted = |path: &[u8]| !str::from_utf8(path).is_ok_and(|path| except.contains(path));
     let mut entries = Vec::new();
@@ -164,12 +157,7 @@ impl Reader {
         })
     }
 
-    fn read<'p>(
-        &self,
-        path: &'p [u8],
-        held: &mut Option<(&'p [u8], OwnedFd)>,
-        buffer: &mut [u8],
-    ) -> io::Result<Found> {
+    fn read<'p>(&self, path: &'p [u8], held: &mut Option<(&'p [u8], OwnedFd)>, buffer: &mut [u8]) -> io::Result<Found> {
         if path.split(|byte| *byte == b'/').any(|name| matches!(name, b"" | b"." | b"..")) {
             return Err(io::Error::other("the path does not stay in the workspace"));
         }
@@ -200,9 +188,7 @@ impl Reader {
 
     /// Opens a directory beneath the workspace, following no link.
     fn descend(&self, path: &[u8]) -> nix::Result<OwnedFd> {
-        let enter = |dir: &OwnedFd, name: &[u8]| {
-            openat(dir, name, DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty())
-        };
+        let enter = |dir: &OwnedFd, name: &[u8]| openat(dir, name, DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty());
         let mut names = path.split(|byte| *byte == b'/').filter(|name| !name.is_empty());
         let first = enter(&self.root, names.next().unwrap_or(b"."))?;
         names.try_fold(first, |dir, name| enter(&dir, name))

@@ -95,16 +95,12 @@ pub(crate) fn assess(
     let absent = names.iter().filter(|name| checks.iter().all(|check| check.run.name != **name));
     lacks.extend(absent.map(|name| format!("no check is recorded under the name `{name}`")));
 
-    let earned = checks
-        .iter()
-        .filter_map(|check| Some((check.verdict?, format!("`{}` {}", check.run.name, check.note))));
-    let worst = earned
-        .chain(lacks.into_iter().map(|lack| (Verdict::Unverified, lack)))
-        .min_by_key(|(verdict, _)| *verdict);
+    let earned =
+        checks.iter().filter_map(|check| Some((check.verdict?, format!("`{}` {}", check.run.name, check.note))));
+    let worst =
+        earned.chain(lacks.into_iter().map(|lack| (Verdict::Unverified, lack))).min_by_key(|(verdict, _)| *verdict);
     let (verdict, reason) = match worst {
-        Some((Verdict::Matched, _)) => {
-            (Verdict::Matched, "each check passed on these files".into())
-        }
+        Some((Verdict::Matched, _)) => (Verdict::Matched, "each check passed on these files".into()),
         Some(worst) => worst,
         None => (Verdict::Unverified, "no check is recorded".into()),
     };
@@ -120,11 +116,7 @@ fn read(file: &Path, workspace: &Path) -> Result<Ledger> {
 }
 
 /// What `run` counts for, and why. `None` for a run that is of no more interest.
-fn judge(
-    run: &CheckRun,
-    latest: &CheckRun,
-    now: &Fingerprint,
-) -> Option<(Option<Verdict>, String)> {
+fn judge(run: &CheckRun, latest: &CheckRun, now: &Fingerprint) -> Option<(Option<Verdict>, String)> {
     let is_latest = std::ptr::eq(run, latest);
     let says = |verdict, note: &str| Some((Some(verdict), note.to_owned()));
     if run.has_failed() {

@@ -129,17 +129,11 @@ fn matching<'a>(script: &Script, site: &'a Site) -> Option<(&'a Command, Vec<OsS
         configured.append(&appended);
         (configured == *script).then_some(appended)
     };
-    let candidates = site
-        .config
-        .commands
-        .iter()
-        .filter_map(|command| Some((command, command.runs.iter().find_map(appended_to)?)));
+    let candidates =
+        site.config.commands.iter().filter_map(|command| Some((command, command.runs.iter().find_map(appended_to)?)));
     candidates.min_by_key(|(command, appended)| {
         let admits = appended.is_empty()
-            || command
-                .args
-                .as_ref()
-                .is_some_and(|args| args.admit(appended, &site.workspace, &site.cwd).is_ok());
+            || command.args.as_ref().is_some_and(|args| args.admit(appended, &site.workspace, &site.cwd).is_ok());
         (!admits, appended.len())
     })
 }
@@ -147,16 +141,9 @@ fn matching<'a>(script: &Script, site: &'a Site) -> Option<(&'a Command, Vec<OsS
 /// The caller's grants, with their paths made absolute.
 pub(crate) fn anchored(typed: &Grants, cwd: &Path) -> Grants {
     let mut grants = typed.clone();
-    grants
-        .read
-        .iter_mut()
-        .chain(&mut grants.write)
-        .for_each(|path| *path = paths::absolute(path, cwd));
-    for file in
-        grants.profiles.iter_mut().filter(|name| name.contains('/') || name.ends_with(".toml"))
-    {
-        *file =
-            paths::normalize(&paths::absolute(file.as_ref(), cwd)).to_string_lossy().into_owned();
+    grants.read.iter_mut().chain(&mut grants.write).for_each(|path| *path = paths::absolute(path, cwd));
+    for file in grants.profiles.iter_mut().filter(|name| name.contains('/') || name.ends_with(".toml")) {
+        *file = paths::normalize(&paths::absolute(file.as_ref(), cwd)).to_string_lossy().into_owned();
     }
     grants
 }

@@ -70,12 +70,7 @@ impl CapabilityRequest {
     fn scope_at(&self, site: &Site, asked: &Asked) -> Scope {
         Scope {
             command: Some(asked.text.clone()).filter(|text| !text.is_empty()),
-            paths: self
-                .scope
-                .paths
-                .iter()
-                .map(|path| paths::absolute(path, &site.origin))
-                .collect(),
+            paths: self.scope.paths.iter().map(|path| paths::absolute(path, &site.origin)).collect(),
             tool: self.request.claim.clone().and_then(|claim| claim.tool),
             ..self.scope.clone()
         }
@@ -112,9 +107,9 @@ pub struct Decision {
 /// Decides by the config's `[[allow]]` rules, and writes the decision to the audit log. Nothing is run or
 /// confined: acting on the answer is up to the caller.
 ///
-/// ```
+/// ```edition2021
 /// # let state = tempfile::tempdir()?;
-/// # unsafe { std::env::set_var("XDG_STATE_HOME", state.path()) }
+/// # std::env::set_var("XDG_STATE_HOME", state.path());
 /// use palisade::{Capability, CapabilityRequest, authorize_capability};
 ///
 /// let project = tempfile::tempdir()?;
@@ -155,10 +150,7 @@ fn decide(question: &CapabilityRequest) -> Result<Decision> {
         let ruled = capability::decide(rules, source, capability, &scope, base);
         // An untrusted source is the first thing to say, and a missing rule the last.
         let standing = if source.is_trusted() { trust } else { ruled.clone() };
-        standing
-            .and_then(|()| approval(approvals::check))
-            .and(ruled)
-            .and_then(|()| approval(approvals::spend))
+        standing.and_then(|()| approval(approvals::check)).and(ruled).and_then(|()| approval(approvals::spend))
     };
     let mut decision = Decision::new(request, verdict, &redactor);
     let phase = if decision.allowed { Phase::Granted } else { Phase::Denied };
@@ -182,8 +174,7 @@ pub(super) fn open_trail(
     let log = request.audit_log.as_ref().map(|log| paths::absolute(log, &site.origin));
     let log = Log::open(&log.unwrap_or(site.state.path.join(audit::FILE_NAME)), &site.workspace)?;
     let (capability, source) = (request.capability, request.stated_source());
-    let mut trail =
-        Trail::new(log, audit::new_id(), capability, source, &asked.text, redactor.clone());
+    let mut trail = Trail::new(log, audit::new_id(), capability, source, &asked.text, redactor.clone());
     if let Some(mirror) = &site.config.mirror_audit {
         // That log is a courtesy: ours is the record.
         let _ = trail.mirror_to(mirror, &site.workspace);
@@ -216,11 +207,7 @@ impl Decision {
 }
 
 /// Records consent to exactly what `question` would ask, in its session. Also returns that scope.
-pub(crate) fn approve(
-    question: &CapabilityRequest,
-    lifetime: Duration,
-    single_use: bool,
-) -> Result<(Approval, Scope)> {
+pub(crate) fn approve(question: &CapabilityRequest, lifetime: Duration, single_use: bool) -> Result<(Approval, Scope)> {
     let (request, capability) = (&question.request, question.request.capability);
     let site = Site::of(request)?;
     let asked = Asked::read(&site, request)?;
@@ -235,14 +222,6 @@ pub(crate) fn approve(
         bail!("that command could never run: {refusal}");
     }
     let (state, session) = (&site.state.path, request.session.as_deref().unwrap_or_default());
-    let approval = approvals::grant(
-        state,
-        session,
-        capability,
-        &scope,
-        &site.workspace,
-        lifetime,
-        single_use,
-    )?;
+    let approval = approvals::grant(state, session, capability, &scope, &site.workspace, lifetime, single_use)?;
     Ok((approval, scope))
 }

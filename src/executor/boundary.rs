@@ -37,8 +37,7 @@ pub(super) fn build(
     let net = grants.net.unwrap_or_default();
     let hosts = if net == Network::Loopback { grants.hosts.clone() } else { Vec::new() };
     // With no host granted, the proxy is still how a refused name is learnt.
-    let wants_names =
-        grants.has(Capability::PackageInstall) || request.explain || request.fail_on_denial;
+    let wants_names = grants.has(Capability::PackageInstall) || request.explain || request.fail_on_denial;
     let mut boundary = Boundary {
         mode: grants.mode.unwrap_or_default(),
         workspace: site.workspace.clone(),
@@ -78,17 +77,13 @@ pub(crate) fn private_cache(site: &Site) -> Option<PathBuf> {
         .join("palisade")
         .join(store::workspace_key(&site.workspace));
     let is_usable = || access(&cache, AccessFlags::W_OK).is_ok() && fs::File::open(&cache).is_ok();
-    (is_usable()
-        || (fs::DirBuilder::new().recursive(true).mode(0o700).create(&cache).is_ok()
-            && is_usable()))
-    .then_some(cache)
+    (is_usable() || (fs::DirBuilder::new().recursive(true).mode(0o700).create(&cache).is_ok() && is_usable()))
+        .then_some(cache)
 }
 
 /// A profile's path on this machine.
 pub(super) fn expand_path(template: &str) -> Option<PathBuf> {
-    profile::expand(template, &|name| env::var_os(name))
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute())
+    profile::expand(template, &|name| env::var_os(name)).map(PathBuf::from).filter(|path| path.is_absolute())
 }
 
 /// The profiles' settings files that hold no login, each with its reason.
@@ -115,25 +110,12 @@ struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    fn add(
-        &mut self,
-        found: Resolved,
-        access: Access,
-        explicit: bool,
-        why: &str,
-    ) -> std::io::Result<()> {
+    fn add(&mut self, found: Resolved, access: Access, explicit: bool, why: &str) -> std::io::Result<()> {
         let kind = fs::metadata(&found.real)?.file_type();
         self.boundary.links.extend(found.links);
-        let covered =
-            !explicit && self.boundary.grants_over(&found.real).any(|grant| grant.access >= access);
+        let covered = !explicit && self.boundary.grants_over(&found.real).any(|grant| grant.access >= access);
         if !covered {
-            self.boundary.grants.push(Grant {
-                path: found.real,
-                access,
-                kind,
-                explicit,
-                why: why.to_owned(),
-            });
+            self.boundary.grants.push(Grant { path: found.real, access, kind, explicit, why: why.to_owned() });
         }
         Ok(())
     }
@@ -142,17 +124,13 @@ impl Draft<'_> {
     /// surroundings by accident, and nothing through a link that a command could have planted.
     fn offer(&mut self, path: &Path, access: Access, why: &str) -> bool {
         let Some(found) = path.exists().then(|| resolve(path).ok()).flatten() else { return false };
-        let is_system = found.real.components().count() == 2
-            && !found.real.starts_with("/home")
-            && !found.real.starts_with("/tmp");
-        let surrounds =
-            |inner: &Path| inner.starts_with(&found.real) && (!is_system || inner == found.real);
+        let is_system =
+            found.real.components().count() == 2 && !found.real.starts_with("/home") && !found.real.starts_with("/tmp");
+        let surrounds = |inner: &Path| inner.starts_with(&found.real) && (!is_system || inner == found.real);
         let is_wide = found.real.parent().is_none()
             || self.site.home.as_deref().is_some_and(surrounds)
             || surrounds(&self.site.workspace);
-        !is_wide
-            && !found.escapes_through_link_in(&self.site.workspace)
-            && self.add(found, access, false, why).is_ok()
+        !is_wide && !found.escapes_through_link_in(&self.site.workspace) && self.add(found, access, false, why).is_ok()
     }
 
     fn grant_workspace(&mut self, toolkit: &Toolkit) {
@@ -162,16 +140,11 @@ impl Draft<'_> {
             Access::Write
         };
         // This fails only where there is no workspace.
-        let _ = self.add(
-            Resolved { real: self.site.workspace.clone(), links: Vec::new() },
-            access,
-            false,
-            "the workspace",
-        );
+        let _ =
+            self.add(Resolved { real: self.site.workspace.clone(), links: Vec::new() }, access, false, "the workspace");
         // The shell may know the directory by another name, and so may the arguments.
-        let spelling = env::var_os("PWD")
-            .and_then(|pwd| resolve(pwd.as_ref()).ok())
-            .filter(|found| found.real == self.site.cwd);
+        let spelling =
+            env::var_os("PWD").and_then(|pwd| resolve(pwd.as_ref()).ok()).filter(|found| found.real == self.site.cwd);
         self.boundary.links.extend(spelling.into_iter().flat_map(|found| found.links));
         if let Some(cache) = private_cache(self.site) {
             self.offer(&cache, Access::Write, "this workspace's private cache");
@@ -184,9 +157,7 @@ impl Draft<'_> {
 
     fn grant_named(&mut self, grants: &Grants) -> Result<()> {
         let reads = grants.read.iter().map(|path| (path, Access::Read, "--read"));
-        for (path, access, flag) in
-            reads.chain(grants.write.iter().map(|path| (path, Access::Write, "--write")))
-        {
+        for (path, access, flag) in reads.chain(grants.write.iter().map(|path| (path, Access::Write, "--write"))) {
             let attempt = || format!("{flag} {}", path.display());
             let found = resolve(path).context(attempt)?;
             if found.escapes_through_link_in(&self.site.workspace) {
@@ -199,10 +170,9 @@ impl Draft<'_> {
             // What does not exist yet inside a grant needs none of its own.
             let is_covered = self.boundary.granted(&found.real) >= Some(access);
             match self.add(found, access, true, "named by the operator") {
-                Err(cause) if !is_covered => bail!(
-                    "{}: {cause}; create it first, or grant the directory above it",
-                    attempt()
-                ),
+                Err(cause) if !is_covered => {
+                    bail!("{}: {cause}; create it first, or grant the directory above it", attempt())
+                }
                 _ => {}
             }
         }
@@ -212,12 +182,7 @@ impl Draft<'_> {
     fn grant_profiles(&mut self, toolkit: &Toolkit, installing: bool, findings: &Findings) {
         for grant in toolkit.profiles.iter().flat_map(|profile| &profile.grant) {
             let cached = if installing { Access::Write } else { Access::Read };
-            for cache in grant
-                .cache
-                .iter()
-                .filter(|_| installing)
-                .filter_map(|template| expand_path(template))
-            {
+            for cache in grant.cache.iter().filter(|_| installing).filter_map(|template| expand_path(template)) {
                 // If it cannot be made, the install fails with its own tool's message.
                 let _ = fs::create_dir_all(cache);
             }
@@ -244,11 +209,9 @@ impl Draft<'_> {
         self.boundary.grants.retain(|grant| {
             let is_repository = grant.path == *workspace
                 || repository.as_ref().is_some_and(|repository| {
-                    grant.path == repository.common_dir
-                        || grant.path == repository.root.join(".git")
+                    grant.path == repository.common_dir || grant.path == repository.root.join(".git")
                 });
-            let is_personal = grant.holds_writable_files()
-                || home.is_some_and(|home| grant.path.starts_with(home));
+            let is_personal = grant.holds_writable_files() || home.is_some_and(|home| grant.path.starts_with(home));
             grant.explicit || is_repository || !is_personal
         });
     }
@@ -266,25 +229,16 @@ impl Draft<'_> {
             .filter(|path| access(path, AccessFlags::X_OK).is_ok() && path.is_file());
         let tools = request.bare_tools.iter().flatten();
         for program in toolkit.programs.iter().chain(tools).cloned().chain(typed) {
-            let chain = std::iter::successors(Some(program), |program| {
-                self.grant_program(program, toolkit)
-            });
+            let chain = std::iter::successors(Some(program), |program| self.grant_program(program, toolkit));
             chain.take(MOST_INTERPRETERS).for_each(drop);
         }
     }
 
     /// Returns its interpreter, if it is a script.
     fn grant_program(&mut self, program: &Path, toolkit: &Toolkit) -> Option<PathBuf> {
-        let found =
-            resolve(program).ok().filter(|_| !programs::touches(program, &self.site.workspace))?;
+        let found = resolve(program).ok().filter(|_| !programs::touches(program, &self.site.workspace))?;
         // A link counts as well: a virtual environment's `python` is one.
-        for file in found
-            .links
-            .iter()
-            .map(|(place, _)| place)
-            .filter(|place| place.is_file())
-            .chain([&found.real])
-        {
+        for file in found.links.iter().map(|(place, _)| place).filter(|place| place.is_file()).chain([&found.real]) {
             let installed = programs::installation(file);
             if self.boundary.granted(installed).is_none() && !installed.is_symlink() {
                 self.offer(installed, Access::Read, "a program's installation");
@@ -294,9 +248,9 @@ impl Draft<'_> {
         let start = read_start(&found.real, 256)?;
         let mut words = programs::interpreter(&start).map(Path::new);
         match words.next()? {
-            launcher if launcher.ends_with("env") => toolkit
-                .path
-                .find_installed(words.find(|word| !word.starts_with("-S"))?, &self.site.workspace),
+            launcher if launcher.ends_with("env") => {
+                toolkit.path.find_installed(words.find(|word| !word.starts_with("-S"))?, &self.site.workspace)
+            }
             interpreter => Some(interpreter.to_owned()).filter(|path| path.is_absolute()),
         }
     }
@@ -306,9 +260,7 @@ impl Draft<'_> {
 pub(super) fn variable(name: &str, site: &Site, boundary: &Boundary) -> Option<OsString> {
     match name {
         "PALISADE_TEMP" => Some(boundary.temp.clone().into()),
-        "PALISADE_CACHE" => {
-            Some(private_cache(site).unwrap_or_else(|| boundary.temp.clone()).into())
-        }
+        "PALISADE_CACHE" => Some(private_cache(site).unwrap_or_else(|| boundary.temp.clone()).into()),
         _ => env::var_os(name),
     }
 }

@@ -159,9 +159,9 @@ impl Request {
     /// Each stream has a thread of its own. A chunk can end inside a line or a character. A slow callback
     /// slows the command down, but not its timeout.
     ///
-    /// ```
+    /// ```edition2021
     /// # let state = tempfile::tempdir()?;
-    /// # for name in ["XDG_STATE_HOME", "XDG_CACHE_HOME"] { unsafe { std::env::set_var(name, state.path()) } }
+    /// # for name in ["XDG_STATE_HOME", "XDG_CACHE_HOME"] { std::env::set_var(name, state.path()) }
     /// use palisade::{Request, run_configured_command_blocking};
     ///
     /// let (sender, chunks) = std::sync::mpsc::channel();
@@ -173,10 +173,7 @@ impl Request {
     /// assert_eq!(chunks.try_iter().flatten().collect::<Vec<u8>>(), b"[redacted]\n");
     /// # Ok::<(), std::io::Error>(())
     /// ```
-    pub fn on_output(
-        mut self,
-        receive: impl Fn(OutputStream, &[u8]) + Send + Sync + 'static,
-    ) -> Self {
+    pub fn on_output(mut self, receive: impl Fn(OutputStream, &[u8]) + Send + Sync + 'static) -> Self {
         self.wiring.sink = Some(Arc::new(move |stream, clean| {
             receive(stream, clean.as_bytes());
             Ok(())

@@ -55,25 +55,17 @@ pub(crate) async fn check(request: &Request) -> Result<Checked> {
             program: program.map(|path| text(&path.to_string_lossy())),
         }
     };
-    let steps: Vec<_> =
-        prepared.asked.scripts.iter().flatten().flat_map(Script::steps).map(step).collect();
+    let steps: Vec<_> = prepared.asked.scripts.iter().flatten().flat_map(Script::steps).map(step).collect();
     let mut warnings = prepared.warnings.clone();
-    let mut report = SandboxReport {
-        mode: prepared.asked.grants.mode.unwrap_or_default(),
-        ..SandboxReport::default()
-    };
+    let mut report = SandboxReport { mode: prepared.asked.grants.mode.unwrap_or_default(), ..SandboxReport::default() };
     let (refusal, boundary) = match verdict {
         Err(refusal) => (Some(refusal), None),
         Ok(allowed) => {
             let boundary = Arc::new(allowed.boundary);
             let session = Session::start(&boundary, None).await?;
             report = redacted_report(sandbox::report(&boundary, &session.plan), &prepared.redactor);
-            warnings.extend(
-                prepared
-                    .gap_warning(&report)
-                    .into_iter()
-                    .chain(sandbox::caveats(&boundary, &session.plan)),
-            );
+            warnings
+                .extend(prepared.gap_warning(&report).into_iter().chain(sandbox::caveats(&boundary, &session.plan)));
             let environment = environment::build(
                 &prepared.site,
                 &prepared.asked.grants,
@@ -84,29 +76,16 @@ pub(crate) async fn check(request: &Request) -> Result<Checked> {
             );
             (
                 prepared.check_floor(&report).err(),
-                Some(Description::new(
-                    &prepared,
-                    &allowed.toolkit,
-                    &boundary,
-                    &environment,
-                    &report,
-                )),
+                Some(Description::new(&prepared, &allowed.toolkit, &boundary, &environment, &report)),
             )
         }
     };
     Ok(Checked {
         decision: if refusal.is_some() { "deny" } else { "allow" },
-        reason: refusal
-            .as_ref()
-            .map_or("every check passed".into(), |refusal| text(&refusal.reason)),
+        reason: refusal.as_ref().map_or("every check passed".into(), |refusal| text(&refusal.reason)),
         rule: refusal.map(|refusal| text(&refusal.rule)),
         command: text(&prepared.asked.text),
-        description: prepared
-            .asked
-            .command
-            .as_ref()
-            .and_then(|it| it.description.as_deref())
-            .map(text),
+        description: prepared.asked.command.as_ref().and_then(|it| it.description.as_deref()).map(text),
         argv: steps.last().map(|step| step.argv.clone()).unwrap_or_default(),
         steps,
         boundary,
@@ -125,22 +104,12 @@ pub(crate) async fn probe_host() -> Result<(SandboxReport, Features, Vec<String>
         std::fs::create_dir(root.join(".git"))?;
         std::io::Result::Ok((root.metadata()?.file_type(), root, directory))
     };
-    let (kind, root, _directory) = make()
-        .context(|| "cannot make a trial workspace; set TMPDIR to a writable directory".into())?;
+    let (kind, root, _directory) =
+        make().context(|| "cannot make a trial workspace; set TMPDIR to a writable directory".into())?;
     let boundary = Arc::new(Boundary {
         temp: sandbox::temp_path(&root)?,
-        grants: vec![Grant {
-            path: root.clone(),
-            access: Access::Write,
-            kind,
-            explicit: false,
-            why: String::new(),
-        }],
-        hidden: vec![Hidden {
-            path: root.join(".env"),
-            is_dir: false,
-            secrecy: Secrecy::Credential,
-        }],
+        grants: vec![Grant { path: root.clone(), access: Access::Write, kind, explicit: false, why: String::new() }],
+        hidden: vec![Hidden { path: root.join(".env"), is_dir: false, secrecy: Secrecy::Credential }],
         protected: vec![root.join(".git")],
         max_memory: Some(1 << 40),
         max_procs: Some(1 << 15),

@@ -23,11 +23,7 @@ impl Asked {
     /// The checks of who asks. A required sandbox ranks after these, and before [`Self::check_command`].
     ///
     /// The outer error is a fault; the inner one is the verdict.
-    pub(super) fn check_standing(
-        &self,
-        site: &Site,
-        request: &Request,
-    ) -> Result<Result<(), Refusal>> {
+    pub(super) fn check_standing(&self, site: &Site, request: &Request) -> Result<Result<(), Refusal>> {
         let trust = self.check_trust(site, request)?;
         let parsed = self.scripts.as_ref().map(drop).map_err(Refusal::clone);
         Ok(parsed
@@ -61,20 +57,13 @@ impl Asked {
     }
 
     /// Applies `action`, which checks or spends, to the approval that the command needs, if it needs one.
-    pub(super) fn approval(
-        &self,
-        site: &Site,
-        request: &Request,
-        action: ApprovalAction,
-    ) -> Result<(), Refusal> {
+    pub(super) fn approval(&self, site: &Site, request: &Request, action: ApprovalAction) -> Result<(), Refusal> {
         let marked = self.command.as_ref().filter(|command| command.approval);
         if let (Some(command), None) = (marked, &request.session) {
             let name = &command.name;
-            let words =
-                [name.into()].into_iter().chain((!self.appended.is_empty()).then(|| "--".into()));
+            let words = [name.into()].into_iter().chain((!self.appended.is_empty()).then(|| "--".into()));
             let words = syntax::quote(&words.chain(self.appended.clone()).collect::<Vec<_>>());
-            let fix =
-                format!("run `palisade approve --session ID {words}`, then pass --session ID");
+            let fix = format!("run `palisade approve --session ID {words}`, then pass --session ID");
             return Err(Refusal::new("approval", format!("`{name}` needs an approval; {fix}")));
         }
         if marked.is_none() && request.claim.is_none() {
@@ -86,9 +75,7 @@ impl Asked {
 
     fn check_size(&self) -> Result<(), Refusal> {
         match self.command.is_some() && self.text.len() > MAX_COMMAND_BYTES {
-            true => {
-                Err(Refusal::new("limit", "the command is over 128 KiB; move it into a script"))
-            }
+            true => Err(Refusal::new("limit", "the command is over 128 KiB; move it into a script")),
             false => Ok(()),
         }
     }
@@ -104,21 +91,15 @@ impl Asked {
         if source.is_trusted() {
             return Ok(());
         }
-        let refuse = |reason: String| {
-            Err(Refusal::new("source", format!("the source `{source}` is untrusted, so {reason}")))
-        };
+        let refuse =
+            |reason: String| Err(Refusal::new("source", format!("the source `{source}` is untrusted, so {reason}")));
         let configured = site.config.grants_for(self.command.as_ref(), &site.workspace);
         match (&self.command, widening_option(&request.grants, &configured)) {
-            (_, Some(option)) => {
-                refuse(format!("it cannot use {option}; put that in the config, and trust it"))
+            (_, Some(option)) => refuse(format!("it cannot use {option}; put that in the config, and trust it")),
+            (None, _) => refuse("it gets only a configured command whose `sources` names it".into()),
+            (Some(command), _) if !command.sources.contains(&source) => {
+                refuse(format!("it cannot run `{}`; add it to that command's `sources`", command.name))
             }
-            (None, _) => {
-                refuse("it gets only a configured command whose `sources` names it".into())
-            }
-            (Some(command), _) if !command.sources.contains(&source) => refuse(format!(
-                "it cannot run `{}`; add it to that command's `sources`",
-                command.name
-            )),
             _ => Ok(()),
         }
     }
@@ -126,26 +107,18 @@ impl Asked {
     fn check_allowlist(&self, site: &Site, scripts: &[Script]) -> Result<(), Refusal> {
         let Some(command) = &self.command else {
             let reason = "only-configured is on, and this matches no configured command; add one to the config";
-            return if site.config.only_configured {
-                Err(Refusal::new("only-configured", reason))
-            } else {
-                Ok(())
-            };
+            return if site.config.only_configured { Err(Refusal::new("only-configured", reason)) } else { Ok(()) };
         };
         // A path in an argument starts wherever the last step does, and an earlier `cd` may have been skipped.
         let mut directories = vec![site.cwd.clone()];
-        for target in
-            scripts.last().into_iter().flat_map(Script::steps).filter_map(|step| step.cd_target())
-        {
+        for target in scripts.last().into_iter().flat_map(Script::steps).filter_map(|step| step.cd_target()) {
             let conditional = scripts
                 .iter()
                 .flat_map(|script| &script.pipelines)
                 .skip(1)
                 .any(|pipeline| pipeline.when != syntax::When::IfPassed);
-            let entered: Vec<_> = directories
-                .iter()
-                .map(|directory| paths::normalize(&directory.join(target)))
-                .collect();
+            let entered: Vec<_> =
+                directories.iter().map(|directory| paths::normalize(&directory.join(target))).collect();
             directories.retain(|_| conditional);
             directories.extend(entered);
             if directories.len() > 64 && !self.appended.is_empty() {
@@ -158,44 +131,33 @@ impl Asked {
         }
         match &command.args {
             _ if self.appended.is_empty() => Ok(()),
-            Some(allowlist) => directories
-                .iter()
-                .try_for_each(|cwd| allowlist.admit(&self.appended, &site.workspace, cwd)),
+            Some(allowlist) => {
+                directories.iter().try_for_each(|cwd| allowlist.admit(&self.appended, &site.workspace, cwd))
+            }
             None => Err(Refusal::new(
                 "allowlist",
-                format!(
-                    "`{0}` takes no arguments; list the ones it may take in [commands.{0}.args]",
-                    command.name
-                ),
+                format!("`{0}` takes no arguments; list the ones it may take in [commands.{0}.args]", command.name),
             )),
         }
     }
 
     /// Refuses what the repository asks for that nobody has agreed to.
-    pub(super) fn check_trust(
-        &self,
-        site: &Site,
-        request: &Request,
-    ) -> Result<Result<(), Refusal>> {
+    pub(super) fn check_trust(&self, site: &Site, request: &Request) -> Result<Result<(), Refusal>> {
         if request.vouches_for_config() {
             return Ok(Ok(()));
         }
         let (config, command) = (&site.config, self.command.as_ref());
         let mut asked = Vec::new();
         if !trust::is_trusted(&site.state.path, config, command, &site.workspace)? {
-            asked.extend(
-                trust::widenings(config, command, &site.workspace).iter().map(ToString::to_string),
-            );
+            asked.extend(trust::widenings(config, command, &site.workspace).iter().map(ToString::to_string));
         }
-        for file in anchored(&request.grants, &site.origin)
-            .profiles
-            .iter()
-            .filter(|name| name.starts_with('/'))
-        {
+        for file in anchored(&request.grants, &site.origin).profiles.iter().filter(|name| name.starts_with('/')) {
             if crate::workspace::programs::touches(file.as_ref(), &site.workspace)
                 && Profile::parse(file, &site.policy_file(file.as_ref())?)?.widens()
             {
-                asked.push(format!("the grants of the profile {file} (to trust it, list it in the config's `profiles`)"));
+                asked.push(format!(
+                    "the grants of the profile {file} (to trust it, list it in the config's `profiles`)"
+                ));
             }
         }
         let reason = format!(
@@ -228,13 +190,11 @@ pub(super) fn apply_approval(
     action: ApprovalAction,
 ) -> Result<(), Refusal> {
     let Claim { id, tool } = request.claim.clone().unwrap_or_default();
-    let (session, scope) =
-        (request.session.as_deref().unwrap_or_default(), Scope { tool, ..scope });
+    let (session, scope) = (request.session.as_deref().unwrap_or_default(), Scope { tool, ..scope });
     action(&site.state.path, session, capability, &scope, &site.workspace, id.as_deref())
 }
 
-type ApprovalAction =
-    fn(&Path, &str, Capability, &Scope, &Path, Option<&str>) -> Result<(), Refusal>;
+type ApprovalAction = fn(&Path, &str, Capability, &Scope, &Path, Option<&str>) -> Result<(), Refusal>;
 
 /// The first of the caller's options that gives more than `configured` does.
 fn widening_option(options: &Grants, configured: &Grants) -> Option<&'static str> {
@@ -260,9 +220,7 @@ fn widening_option(options: &Grants, configured: &Grants) -> Option<&'static str
     let widening = [
         (
             "--sandbox",
-            mode.is_some_and(|mode| {
-                mode != SandboxMode::Required && mode != configured.mode.unwrap_or_default()
-            }),
+            mode.is_some_and(|mode| mode != SandboxMode::Required && mode != configured.mode.unwrap_or_default()),
         ),
         ("--net", *net > Some(configured.net.unwrap_or(Network::Loopback))),
         ("--profile", profiles.iter().any(|name| name != "read-only")),

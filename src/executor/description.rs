@@ -45,23 +45,14 @@ impl Description {
     ) -> Self {
         let text = |text: &str| prepared.redactor.text(text);
         let path = |path: &Path| text(&path.to_string_lossy());
-        let granted = |access| {
-            boundary
-                .grants
-                .iter()
-                .filter(move |grant| grant.access == access)
-                .map(|grant| path(&grant.path))
-        };
+        let granted =
+            |access| boundary.grants.iter().filter(move |grant| grant.access == access).map(|grant| path(&grant.path));
         Self {
             workspace: prepared.site.has_workspace().then(|| path(&boundary.workspace)),
             profiles: toolkit.profiles.iter().map(|profile| text(&profile.name)).collect(),
             read: granted(Access::Read).collect(),
             write: granted(Access::Write).chain([path(&boundary.temp)]).collect(),
-            reasons: boundary
-                .grants
-                .iter()
-                .map(|grant| (path(&grant.path).into_string(), text(&grant.why)))
-                .collect(),
+            reasons: boundary.grants.iter().map(|grant| (path(&grant.path).into_string(), text(&grant.why))).collect(),
             hidden: boundary.hidden.iter().map(|hidden| path(&hidden.path)).collect(),
             protected: boundary.protected.iter().map(|protected| path(protected)).collect(),
             net: boundary.net,

@@ -28,14 +28,11 @@ pub(super) fn build(
 ) -> BTreeMap<OsString, OsString> {
     let has_own_network = boundary.net == Network::Open || boundary.mode == SandboxMode::Off;
     let is_allowed = |name: &str| {
-        let is_proxy =
-            has_own_network && PROXY_VARIABLES.iter().any(|known| known.eq_ignore_ascii_case(name));
-        (is_proxy || toolkit.profiles.iter().any(|profile| is_listed(&profile.env, name)))
-            && !is_secret_name(name)
+        let is_proxy = has_own_network && PROXY_VARIABLES.iter().any(|known| known.eq_ignore_ascii_case(name));
+        (is_proxy || toolkit.profiles.iter().any(|profile| is_listed(&profile.env, name))) && !is_secret_name(name)
     };
-    let mut variables: BTreeMap<_, _> = env::vars_os()
-        .filter(|(name, value)| name.to_str().is_some_and(is_allowed) && !has_login(value))
-        .collect();
+    let mut variables: BTreeMap<_, _> =
+        env::vars_os().filter(|(name, value)| name.to_str().is_some_and(is_allowed) && !has_login(value)).collect();
     variables.extend(env::join_paths(&toolkit.path.0).ok().map(|path| ("PATH".into(), path)));
 
     for setting in toolkit.profiles.iter().flat_map(|profile| &profile.set) {
@@ -43,8 +40,9 @@ pub(super) fn build(
             None => true,
             Some(Condition::Installing) => grants.has(Capability::PackageInstall),
             Some(Condition::Exists) => Path::new(value).exists(),
-            Some(Condition::Writable) => resolve(&site.cwd.join(value))
-                .is_ok_and(|found| boundary.holds_writable_file(&found.real)),
+            Some(Condition::Writable) => {
+                resolve(&site.cwd.join(value)).is_ok_and(|found| boundary.holds_writable_file(&found.real))
+            }
             Some(Condition::TmpDenied) => {
                 !isolated
                     && boundary.mode != SandboxMode::Off
@@ -56,16 +54,10 @@ pub(super) fn build(
             variables.extend(value.filter(holds).map(|value| (name.into(), value)));
         }
     }
-    variables.extend(
-        proxy_port
-            .into_iter()
-            .flat_map(proxy::variables)
-            .map(|(name, value)| (name.into(), value.into())),
-    );
+    variables
+        .extend(proxy_port.into_iter().flat_map(proxy::variables).map(|(name, value)| (name.into(), value.into())));
     let secrets = grants.secrets.iter().map(|name| (name, None));
-    for (name, literal) in
-        secrets.chain(grants.env.iter().map(|grant| (&grant.name, grant.value.clone())))
-    {
+    for (name, literal) in secrets.chain(grants.env.iter().map(|grant| (&grant.name, grant.value.clone()))) {
         variables.extend(literal.or_else(|| env::var_os(name)).map(|value| (name.into(), value)));
     }
     variables

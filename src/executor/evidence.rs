@@ -25,19 +25,14 @@ pub(super) async fn begin(
     let is_configured = asked.command.as_ref().is_some_and(|command| command.evidence);
     let file = match &request.evidence_file {
         Some(file) => paths::absolute(file, &site.origin),
-        None if request.evidence || is_configured => {
-            evidence::default_file(&site.state.path, &site.workspace)
-        }
+        None if request.evidence || is_configured => evidence::default_file(&site.state.path, &site.workspace),
         None => return Ok(None),
     };
-    let mut reports: Vec<_> =
-        request.reports.iter().map(|it| paths::absolute(it, &site.origin)).collect();
+    let mut reports: Vec<_> = request.reports.iter().map(|it| paths::absolute(it, &site.origin)).collect();
     reports.extend([log.to_owned()].into_iter().chain(site.config.mirror_audit.clone()));
     let (name, run_id) = (name(request, prepared), run_id.to_owned());
     let (workspace, redactor) = (site.workspace.clone(), redactor.clone());
-    let begin = move || {
-        Recording::begin(&file, &workspace, &reports, (&name, &run_id), redactor, &visible_files)
-    };
+    let begin = move || Recording::begin(&file, &workspace, &reports, (&name, &run_id), redactor, &visible_files);
     off_the_runtime(begin).await.map(Some)
 }
 
@@ -59,8 +54,6 @@ fn name(request: &Request, Prepared { site, .. }: &Prepared) -> String {
     request.target.text() + &place.map_or(String::new(), |place| format!(" (in {place})"))
 }
 
-async fn off_the_runtime<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
+async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.context(|| "cannot record evidence".into())?
 }

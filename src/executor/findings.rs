@@ -28,29 +28,23 @@ impl Findings {
     pub(super) fn gather(site: &Site, grants: &Grants) -> Result<Self> {
         let hide = Patterns::new(&grants.hide, &site.workspace)?;
         let found = survey(&site.workspace, &hide, Some(&site.state.path));
-        let mut findings =
-            Self { unhide: Patterns::new(&grants.unhide, &site.workspace)?, ..Self::for_git() };
+        let mut findings = Self { unhide: Patterns::new(&grants.unhide, &site.workspace)?, ..Self::for_git() };
         let mut dotenvs = Vec::new();
         for path in found.notable {
             match hide.matching(&path) {
-                Some(pattern) => {
-                    findings.secret_files.push((path.clone(), Secrecy::Pattern(pattern.to_owned())))
-                }
+                Some(pattern) => findings.secret_files.push((path.clone(), Secrecy::Pattern(pattern.to_owned()))),
                 None if path.file_name().is_some_and(is_dotenv) => dotenvs.push(path),
                 None => findings.controls.push(path),
             }
         }
-        findings.secret_files.extend(
-            untracked(&dotenvs)
-                .into_iter()
-                .chain(found.locked)
-                .map(|path| (path, Secrecy::Credential)),
-        );
+        findings
+            .secret_files
+            .extend(untracked(&dotenvs).into_iter().chain(found.locked).map(|path| (path, Secrecy::Credential)));
         // A pattern can also name something in another granted tree.
         let outside = grants.hide.iter().filter(|pattern| pattern.starts_with(['/', '~']));
-        findings.secret_files.extend(outside.map(|pattern| {
-            (paths::absolute(pattern.as_ref(), &site.cwd), Secrecy::Pattern(pattern.clone()))
-        }));
+        findings.secret_files.extend(
+            outside.map(|pattern| (paths::absolute(pattern.as_ref(), &site.cwd), Secrecy::Pattern(pattern.clone()))),
+        );
         Ok(findings)
     }
 
@@ -61,17 +55,9 @@ impl Findings {
 
     /// Where a file cannot be hidden, or is unhidden, its values are still masked.
     pub(super) fn add_secrets(&self, site: &Site, secrets: &mut Secrets) {
-        let dotenvs =
-            self.secret_files.iter().filter(|(path, _)| path.file_name().is_some_and(is_dotenv));
-        dotenvs
-            .filter_map(|(path, _)| read_start(path, LARGEST_DOTENV))
-            .for_each(|text| secrets.add_dotenv(&text));
-        for entry in site
-            .repository
-            .iter()
-            .flat_map(Repository::config)
-            .chain(self.git.entries.iter().cloned())
-        {
+        let dotenvs = self.secret_files.iter().filter(|(path, _)| path.file_name().is_some_and(is_dotenv));
+        dotenvs.filter_map(|(path, _)| read_start(path, LARGEST_DOTENV)).for_each(|text| secrets.add_dotenv(&text));
+        for entry in site.repository.iter().flat_map(Repository::config).chain(self.git.entries.iter().cloned()) {
             secrets.add_git_config(&entry.key, &entry.value);
         }
     }
@@ -83,10 +69,7 @@ fn untracked(files: &[PathBuf]) -> Vec<PathBuf> {
     for file in files {
         by_root.entry(file.parent().and_then(git::root_above)).or_default().push(file);
     }
-    let tracked: Vec<&Path> = by_root
-        .iter()
-        .filter_map(|(root, files)| Some(Repository::at((*root)?)?.tracked(files)))
-        .flatten()
-        .collect();
+    let tracked: Vec<&Path> =
+        by_root.iter().filter_map(|(root, files)| Some(Repository::at((*root)?)?.tracked(files))).flatten().collect();
     files.iter().filter(|file| !tracked.contains(&file.as_path())).cloned().collect()
 }

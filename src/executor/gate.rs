@@ -51,8 +51,7 @@ pub(crate) async fn run(request: &Request, controls: &mut UnboundedReceiver<Cont
 
     let only_build_error = scan.lock().unwrap_or_else(PoisonError::into_inner).finish();
     // A script reports a missing program with these codes.
-    let never_started = result.unstarted
-        || result.steps.iter().any(|step| matches!(step.exit_code, Some(126 | 127)));
+    let never_started = result.unstarted || result.steps.iter().any(|step| matches!(step.exit_code, Some(126 | 127)));
     let (colour, reason) = match result.status {
         Status::Passed => (Some(Expect::Green), "the tests pass"),
         Status::Failed if never_started => (None, "a program could not be started"),
@@ -87,8 +86,7 @@ impl Scan {
         let usual = (config.format != Format::Correctless).then_some(USUAL_BUILD_ERRORS);
         let build = gates.build_error_pattern.as_deref().or(usual);
         let build = build.map(|pattern| compile(pattern, "build error")).transpose()?;
-        let fail =
-            gates.test_fail_pattern.map(|pattern| compile(&pattern, "test fail")).transpose()?;
+        let fail = gates.test_fail_pattern.map(|pattern| compile(&pattern, "test fail")).transpose()?;
         Ok(Self {
             patterns: [(build, false), (fail, false)],
             colours: compile(r"\x1b\[[0-9;]*[A-Za-z]|\r$", "colour")?,
@@ -112,8 +110,7 @@ impl Scan {
     }
 
     fn look_at(&mut self, line: &[u8]) {
-        let plain: Vec<u8> =
-            self.colours.split(line).flat_map(|span| &line[span]).copied().collect();
+        let plain: Vec<u8> = self.colours.split(line).flat_map(|span| &line[span]).copied().collect();
         for (pattern, seen) in &mut self.patterns {
             *seen = *seen || pattern.as_ref().is_some_and(|pattern| pattern.is_match(&plain));
         }
@@ -128,6 +125,5 @@ impl Scan {
 }
 
 fn compile(pattern: &str, name: &str) -> Result<Regex> {
-    crate::policy::regex::compile(pattern)
-        .context(|| format!("cannot use the config's {name} pattern `{pattern}`"))
+    crate::policy::regex::compile(pattern).context(|| format!("cannot use the config's {name} pattern `{pattern}`"))
 }

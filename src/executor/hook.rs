@@ -32,9 +32,7 @@ pub(crate) fn advise(request: &Request) -> Result<(Advice, Redacted)> {
     // An agent can break the config or remove its directory; neither may switch the denylist off.
     let (mut site, fault) = match Site::of(request) {
         Ok(site) => (site, None),
-        Err(fault) => {
-            (Site::around(request).or_else(|_| Site::without_config("/".into()))?, Some(fault))
-        }
+        Err(fault) => (Site::around(request).or_else(|_| Site::without_config("/".into()))?, Some(fault)),
     };
     site.config.mirror_audit = None;
     let asked = Asked::read(&site, request)?;
@@ -98,12 +96,9 @@ fn judge(site: &Site, request: &Request, asked: &Asked) -> Result<(Advice, Strin
     match &asked.scripts {
         Err(refusal) if is_closed => Ok((Advice::Ask, refusal.reason.clone())),
         Err(refusal) => Ok((Advice::Nothing, refusal.reason.clone())),
-        Ok(_) => match check_switch(site, request).and_then(|()| asked.check_listed(site, request))
-        {
+        Ok(_) => match check_switch(site, request).and_then(|()| asked.check_listed(site, request)) {
             Err(refusal) if is_closed => deny(refusal),
-            _ => {
-                Ok((Advice::Nothing, "no rule refuses it, and no trusted config offers it".into()))
-            }
+            _ => Ok((Advice::Nothing, "no rule refuses it, and no trusted config offers it".into())),
         },
     }
 }
@@ -131,11 +126,7 @@ fn sandboxed(site: &Site, request: &Request, asked: &Asked) -> Result<String> {
         ("--session=", request.session.clone().map(Into::into)),
     ];
     let mut words: Vec<OsString> = vec![binary.into(), "run".into()];
-    words.extend(
-        options
-            .into_iter()
-            .filter_map(|(flag, value)| Some(OsString::from_iter([flag.into(), value?]))),
-    );
+    words.extend(options.into_iter().filter_map(|(flag, value)| Some(OsString::from_iter([flag.into(), value?]))));
     words.extend(asked.command.iter().map(|command| command.name.clone().into()));
     words.push("--".into());
     words.extend_from_slice(&asked.appended);

@@ -45,9 +45,9 @@ use crate::error::{Context, Result};
 /// It needs a tokio runtime with I/O and time enabled. Dropping the future kills the command's whole tree and
 /// logs `cancelled`. The future is `Send`.
 ///
-/// ```
+/// ```edition2021
 /// # let state = tempfile::tempdir()?;
-/// # for name in ["XDG_STATE_HOME", "XDG_CACHE_HOME"] { unsafe { std::env::set_var(name, state.path()) } }
+/// # for name in ["XDG_STATE_HOME", "XDG_CACHE_HOME"] { std::env::set_var(name, state.path()) }
 /// use std::time::Duration;
 /// use palisade::{Request, run_configured_command};
 ///
@@ -65,18 +65,13 @@ pub async fn run_configured_command(request: Request) -> RunResult {
 
 /// Like [`run_configured_command`], for callers that are not async. It needs no runtime.
 pub fn run_configured_command_blocking(request: Request) -> RunResult {
-    block_on(run_configured_command(request.clone()))
-        .unwrap_or_else(|error| RunResult::unusable(&request, &error))
+    block_on(run_configured_command(request.clone())).unwrap_or_else(|error| RunResult::unusable(&request, &error))
 }
 
 /// On a thread of its own if this one is already driving a runtime.
 pub(crate) fn block_on<T: Send>(future: impl Future<Output = T> + Send) -> Result<T> {
-    let drive = || {
-        tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .map(|runtime| runtime.block_on(future))
-    };
+    let drive =
+        || tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| runtime.block_on(future));
     let driven = match tokio::runtime::Handle::try_current() {
         Err(_) => drive(),
         Ok(_) => std::thread::scope(|scope| {

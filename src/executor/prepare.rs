@@ -64,16 +64,14 @@ pub(super) fn prepare(request: &Request) -> Result<(Prepared, Result<Authorized,
             Ok(Authorized { scripts, toolkit, boundary })
         }
     };
-    if verdict.as_ref().is_ok_and(|allowed| allowed.boundary.granted(&site.cwd).is_none())
-        && !site.has_workspace()
-    {
-        warnings.push(format!("{} is never a workspace, so the command cannot use it; change to a project, or pass --read or --write", site.cwd.display()));
+    if verdict.as_ref().is_ok_and(|allowed| allowed.boundary.granted(&site.cwd).is_none()) && !site.has_workspace() {
+        warnings.push(format!(
+            "{} is never a workspace, so the command cannot use it; change to a project, or pass --read or --write",
+            site.cwd.display()
+        ));
     }
     if asked.grants.net == Some(Network::None) && !asked.grants.hosts.is_empty() {
-        warnings.push(
-            "with the network at `none`, the granted hosts cannot be reached; use --net loopback"
-                .into(),
-        );
+        warnings.push("with the network at `none`, the granted hosts cannot be reached; use --net loopback".into());
     }
     Ok((Prepared { site, asked, redactor, warnings, postponed }, verdict))
 }
@@ -96,28 +94,18 @@ pub(crate) fn redactor_for(request: &Request, site: &Site) -> Result<(Redactor, 
 }
 
 /// The secrets that can be known without reading a file.
-pub(super) fn known_secrets(
-    request: &Request,
-    grants: &Grants,
-    warnings: &mut Vec<String>,
-) -> Secrets {
+pub(super) fn known_secrets(request: &Request, grants: &Grants, warnings: &mut Vec<String>) -> Secrets {
     let mut secrets = request.known_secrets.clone();
-    let literals = || {
-        grants
-            .env
-            .iter()
-            .filter_map(|grant| Some((OsString::from(&grant.name), grant.value.clone()?)))
-    };
+    let literals = || grants.env.iter().filter_map(|grant| Some((OsString::from(&grant.name), grant.value.clone()?)));
     secrets.add_environment(env::vars_os().chain(literals()));
     secrets.add_arguments(&request.target.words());
     for name in &grants.secrets {
-        let literal =
-            literals().rfind(|(granted, _)| granted == name.as_str()).map(|(_, value)| value);
+        let literal = literals().rfind(|(granted, _)| granted == name.as_str()).map(|(_, value)| value);
         match literal.or_else(|| env::var_os(name)) {
             None => warnings.push(format!("the secret {name} is not set, so it is not passed")),
-            Some(value) if !secrets.add_value(value.as_bytes()) => warnings.push(format!(
-                "the secret {name} is too short to mask safely; it is passed, and may show"
-            )),
+            Some(value) if !secrets.add_value(value.as_bytes()) => {
+                warnings.push(format!("the secret {name} is too short to mask safely; it is passed, and may show"))
+            }
             Some(_) => {}
         }
     }
@@ -126,12 +114,7 @@ pub(super) fn known_secrets(
 
 impl Prepared {
     /// The file that a step will execute. Its words are judged again, now that their globs are expanded.
-    pub(super) fn admit(
-        &self,
-        toolkit: &Toolkit,
-        step: &Step,
-        argv: &[OsString],
-    ) -> Result<PathBuf, Unstarted> {
+    pub(super) fn admit(&self, toolkit: &Toolkit, step: &Step, argv: &[OsString]) -> Result<PathBuf, Unstarted> {
         if step.words.iter().any(|word| word.glob.is_some()) {
             self.asked.check_denylist(&self.site, argv).map_err(Unstarted::Refused)?;
         }
@@ -139,27 +122,16 @@ impl Prepared {
         if name.as_bytes().contains(&b'/') {
             return Ok(name.into());
         }
-        let granted = self
-            .asked
-            .grants
-            .env
-            .iter()
-            .filter_map(|grant| Some((&grant.name, grant.value.as_ref()?)));
-        let assigned = granted
-            .chain(step.env.iter().map(|(name, value)| (name, value)))
-            .rfind(|(name, _)| *name == "PATH");
+        let granted = self.asked.grants.env.iter().filter_map(|grant| Some((&grant.name, grant.value.as_ref()?)));
+        let assigned =
+            granted.chain(step.env.iter().map(|(name, value)| (name, value))).rfind(|(name, _)| *name == "PATH");
         let own = assigned.map(|(_, value)| {
-            SearchPath(
-                env::split_paths(value).map(|directory| self.site.cwd.join(directory)).collect(),
-            )
+            SearchPath(env::split_paths(value).map(|directory| self.site.cwd.join(directory)).collect())
         });
         let (path, workspace) = (own.as_ref().unwrap_or(&toolkit.path), &self.site.workspace);
         let text = name.to_string_lossy();
-        let guarded = denylist::has_rules_for(&text)
-            || self.site.config.deny.iter().any(|rule| rule.program == text);
-        path.find(name, workspace, guarded)
-            .or_else(|| path.find_unusable(name, workspace))
-            .ok_or(Unstarted::NotOnPath)
+        let guarded = denylist::has_rules_for(&text) || self.site.config.deny.iter().any(|rule| rule.program == text);
+        path.find(name, workspace, guarded).or_else(|| path.find_unusable(name, workspace)).ok_or(Unstarted::NotOnPath)
     }
 
     /// Refuses a sandbox that lacks a protection which the request insists on, and then gives the
@@ -185,13 +157,12 @@ impl Prepared {
     /// The one line about protections that do not hold.
     pub(super) fn gap_warning(&self, report: &SandboxReport) -> Option<String> {
         if report.mode == SandboxMode::Off {
-            return Some("the sandbox is off, so the command can do whatever you can; drop `--sandbox off` to confine it".into());
+            return Some(
+                "the sandbox is off, so the command can do whatever you can; drop `--sandbox off` to confine it".into(),
+            );
         }
-        let (names, gaps) = describe_gaps(
-            report
-                .gaps()
-                .filter(|(protection, _)| !self.asked.grants.accept_gap.contains(protection)),
-        )?;
+        let (names, gaps) =
+            describe_gaps(report.gaps().filter(|(protection, _)| !self.asked.grants.accept_gap.contains(protection)))?;
         Some(format!("not enforced: {gaps}; see `palisade doctor`, or pass --accept-gap {names}"))
     }
 }
@@ -209,7 +180,6 @@ fn describe_gaps<'a>(
         }
     }
     let names: Vec<_> = by_cause.iter().map(|(_, names)| names.join(",")).collect();
-    let gaps: Vec<_> =
-        by_cause.iter().map(|(cause, names)| format!("{} ({cause})", names.join(", "))).collect();
+    let gaps: Vec<_> = by_cause.iter().map(|(cause, names)| format!("{} ({cause})", names.join(", "))).collect();
     (!names.is_empty()).then(|| (names.join(","), gaps.join("; ")))
 }

@@ -128,19 +128,13 @@ impl Request {
     }
 
     pub(crate) fn stated_source(&self) -> Source {
-        self.source.unwrap_or(if matches!(self.target, Target::Argv(_)) {
-            Source::CliFlag
-        } else {
-            Source::UserConfig
-        })
+        self.source.unwrap_or(if matches!(self.target, Target::Argv(_)) { Source::CliFlag } else { Source::UserConfig })
     }
 
     /// A request cannot authorize itself: its policy counts only if the operator made it, and has not
     /// named a revision to take the policy from.
     pub(super) fn own_policy(&self) -> Option<&Safety> {
-        self.safety
-            .as_ref()
-            .filter(|_| self.stated_source().is_trusted() && self.config_ref.is_none())
+        self.safety.as_ref().filter(|_| self.stated_source().is_trusted() && self.config_ref.is_none())
     }
 
     /// Whether the operator answers for the config, whatever it holds.
@@ -160,9 +154,7 @@ impl Target {
     pub(super) fn words(&self) -> Vec<OsString> {
         match self {
             Self::Argv(argv) => argv.clone(),
-            Self::Named(name, appended) => {
-                [name.into()].into_iter().chain(appended.iter().cloned()).collect()
-            }
+            Self::Named(name, appended) => [name.into()].into_iter().chain(appended.iter().cloned()).collect(),
             Self::Text(text) => words_of(text),
         }
     }

@@ -109,19 +109,13 @@ impl RunResult {
 
     /// For a request that could not even be read.
     pub(crate) fn unusable(request: &Request, error: &Error) -> Self {
-        let redactor =
-            Redactor::with_defaults(known_secrets(request, &request.grants, &mut Vec::new()));
+        let redactor = Redactor::with_defaults(known_secrets(request, &request.grants, &mut Vec::new()));
         let blank = Self::blank(&request.target.text(), &request.target.words(), &redactor);
         Self { error: Some(redactor.text(&error.to_string()).into_string()), ..blank }
     }
 
     /// Takes on the end of the step that decides.
-    pub(super) fn conclude(
-        &mut self,
-        step: &StepOutcome,
-        interruption: Option<Interruption>,
-        redactor: &Redactor,
-    ) {
+    pub(super) fn conclude(&mut self, step: &StepOutcome, interruption: Option<Interruption>, redactor: &Redactor) {
         let (status, code) = status_of(&step.end);
         self.unstarted = matches!(step.end, End::Unstarted(_));
         (self.status, self.exit) = match interruption {
@@ -131,18 +125,14 @@ impl RunResult {
         };
         match &step.end {
             End::Signalled(number) => {
-                self.signal = Some(
-                    Signal::try_from(*number)
-                        .map_or(format!("SIG{number}"), |signal| signal.to_string()),
-                )
+                self.signal =
+                    Some(Signal::try_from(*number).map_or(format!("SIG{number}"), |signal| signal.to_string()))
             }
             End::Unstarted(Unstarted::Refused(refusal)) => {
                 self.rule = Some(redactor.text(&refusal.rule).into_string());
                 self.blocked_reason = Some(redactor.text(&refusal.reason).into_string());
             }
-            _ if status == Status::Error => {
-                self.error = complaint(step).map(|text| redactor.text(&text).into_string())
-            }
+            _ if status == Status::Error => self.error = complaint(step).map(|text| redactor.text(&text).into_string()),
             _ => self.exit_code = code.map(i32::from),
         }
     }
@@ -154,9 +144,9 @@ fn status_of(end: &End) -> (Status, Option<u8>) {
         End::Exited(0) => (Status::Passed, Some(0)),
         End::Exited(code) => (Status::Failed, Some(*code as u8)),
         End::Signalled(number) => (Status::Failed, Some(128 + *number as u8)),
-        End::Unstarted(
-            Unstarted::NotOnPath | Unstarted::Program(_, Errno::ENOENT | Errno::ENOTDIR),
-        ) => (Status::Error, Some(NOT_FOUND)),
+        End::Unstarted(Unstarted::NotOnPath | Unstarted::Program(_, Errno::ENOENT | Errno::ENOTDIR)) => {
+            (Status::Error, Some(NOT_FOUND))
+        }
         End::Unstarted(Unstarted::Program(..)) => (Status::Error, Some(REFUSED)),
         End::Unstarted(Unstarted::File { .. }) => (Status::Failed, Some(1)),
         End::Unstarted(Unstarted::Fork(_)) => (Status::Error, Some(FAULT)),
@@ -177,14 +167,10 @@ pub(super) fn complaint(step: &StepOutcome) -> Option<String> {
                 Errno::ENOENT | Errno::ENOTDIR if !path.exists() => "check the path",
                 Errno::ENOEXEC => "no shell is used, so a script needs a #! line",
                 _ if path.is_dir() => "it is a directory",
-                Errno::EACCES
-                    if nix::unistd::access(path, nix::unistd::AccessFlags::X_OK).is_err() =>
-                {
+                Errno::EACCES if nix::unistd::access(path, nix::unistd::AccessFlags::X_OK).is_err() => {
                     "make it executable with chmod +x"
                 }
-                _ => {
-                    "it or its interpreter is missing or outside the sandbox, which --explain shows"
-                }
+                _ => "it or its interpreter is missing or outside the sandbox, which --explain shows",
             };
             format!("cannot execute `{name}`: {}; {fix}", errno.desc())
         }
@@ -202,11 +188,7 @@ fn redacted_words(words: &[OsString], redactor: &Redactor) -> Vec<String> {
     words.iter().map(|word| redactor.text(&word.to_string_lossy()).into_string()).collect()
 }
 
-pub(super) fn step_result(
-    step: &StepOutcome,
-    interruption: Option<Interruption>,
-    redactor: &Redactor,
-) -> StepResult {
+pub(super) fn step_result(step: &StepOutcome, interruption: Option<Interruption>, redactor: &Redactor) -> StepResult {
     let (status, code) = status_of(&step.end);
     let status = match interruption.filter(|_| matches!(step.end, End::Signalled(_))) {
         Some(Interruption::TimedOut) => Status::TimedOut,
@@ -226,8 +208,6 @@ pub(super) fn redacted_report(mut report: SandboxReport, redactor: &Redactor) ->
         .protections
         .values_mut()
         .filter(|held| held.state != crate::policy::outcome::ProtectionState::NotRequested);
-    reasons
-        .filter_map(|held| held.reason.as_mut())
-        .for_each(|reason| *reason = redactor.text(reason).into_string());
+    reasons.filter_map(|held| held.reason.as_mut()).for_each(|reason| *reason = redactor.text(reason).into_string());
     report
 }

@@ -49,11 +49,7 @@ impl Revision {
 
     /// The contents of those `paths` that are files in the commit.
     pub(super) fn files(&self, paths: &[PathBuf]) -> Result<Files> {
-        Ok(if paths.iter().any(|path| self.covers(path)) {
-            self.ask(paths)?.1
-        } else {
-            Files::new()
-        })
+        Ok(if paths.iter().any(|path| self.covers(path)) { self.ask(paths)?.1 } else { Files::new() })
     }
 
     fn take_pattern_files(&self, config: &mut Config, workspace: &Path) -> Result<()> {
@@ -73,24 +69,17 @@ impl Revision {
     /// The commit's id, and the files.
     fn ask(&self, paths: &[PathBuf]) -> Result<(String, Files)> {
         let commit = format!("{}^{{commit}}", self.commit);
-        let inside: Vec<_> = paths
-            .iter()
-            .filter_map(|path| Some((path, path.strip_prefix(&self.root).ok()?)))
-            .collect();
+        let inside: Vec<_> =
+            paths.iter().filter_map(|path| Some((path, path.strip_prefix(&self.root).ok()?))).collect();
         let mut questions = vec![commit.clone().into_bytes()];
-        questions.extend(
-            inside
-                .iter()
-                .map(|(_, name)| [commit.as_bytes(), b":", name.as_os_str().as_bytes()].concat()),
-        );
+        questions
+            .extend(inside.iter().map(|(_, name)| [commit.as_bytes(), b":", name.as_os_str().as_bytes()].concat()));
         if questions.iter().flatten().any(|byte| b"\n\0".contains(byte)) {
             bail!("--config-ref cannot take a name or a directory with a line break in it");
         }
-        let batch =
-            ["cat-file", "--batch=%(objecttype) %(objectsize) %(objectname)", "--follow-symlinks"];
-        let output =
-            confined_git(&self.root, &batch, &[questions.join(&b'\n'), vec![b'\n']].concat())
-                .context(|| format!("--config-ref {}", self.commit))?;
+        let batch = ["cat-file", "--batch=%(objecttype) %(objectsize) %(objectname)", "--follow-symlinks"];
+        let output = confined_git(&self.root, &batch, &[questions.join(&b'\n'), vec![b'\n']].concat())
+            .context(|| format!("--config-ref {}", self.commit))?;
         let mut rest = &output[..];
         let Some(("commit", id, _)) = next_answer(&mut rest) else {
             bail!("--config-ref: cannot find the commit `{}`; fetch it first", self.commit)

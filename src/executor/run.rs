@@ -36,19 +36,10 @@ pub(crate) async fn run(request: &Request, controls: &mut UnboundedReceiver<Cont
         Ok(prepared) => prepared,
         Err(error) => return RunResult::unusable(request, &error),
     };
-    let argv = prepared
-        .asked
-        .scripts
-        .iter()
-        .flatten()
-        .flat_map(Script::steps)
-        .last()
-        .map(|step| step.argv());
-    let mut result =
-        RunResult::blank(&prepared.asked.text, &argv.unwrap_or_default(), &prepared.redactor);
+    let argv = prepared.asked.scripts.iter().flatten().flat_map(Script::steps).last().map(|step| step.argv());
+    let mut result = RunResult::blank(&prepared.asked.text, &argv.unwrap_or_default(), &prepared.redactor);
     result.sandbox.mode = prepared.asked.grants.mode.unwrap_or_default();
-    let mut run =
-        Run { request, prepared: &prepared, result, trail: None, check: None, emptied: None };
+    let mut run = Run { request, prepared: &prepared, result, trail: None, check: None, emptied: None };
     if let Err(error) = run.carry_out(verdict, controls).await {
         run.result.error = Some(run.redact(&error.to_string()));
         (run.result.status, run.result.exit) = (Status::Error, FAULT);
@@ -85,13 +76,13 @@ impl Run<'_> {
     ) -> Result<()> {
         let Prepared { site, asked, redactor, warnings, .. } = self.prepared;
         warnings.iter().for_each(|warning| self.warn(warning));
-        let log =
-            self.request.audit_log.as_ref().map_or(site.state.path.join(audit::FILE_NAME), |log| {
-                paths::absolute(log, &site.origin)
-            });
+        let log = self
+            .request
+            .audit_log
+            .as_ref()
+            .map_or(site.state.path.join(audit::FILE_NAME), |log| paths::absolute(log, &site.origin));
         self.open_trail(Log::open(&log, &site.workspace)?)?;
-        self.check =
-            evidence::begin(self.request, self.prepared, &self.result.run_id, &log).await?;
+        self.check = evidence::begin(self.request, self.prepared, &self.result.run_id, &log).await?;
         let Authorized { scripts, toolkit, mut boundary } = match verdict {
             Ok(authorized) => authorized,
             Err(refusal) => {
@@ -105,8 +96,7 @@ impl Run<'_> {
 
         // The files are fingerprinted while the keeper builds the sandbox.
         let starting = Session::start(&boundary, Some(&self.request.wiring));
-        let (session, watch) =
-            tokio::join!(biased; starting, async { Watch::start(boundary.watched.clone()) });
+        let (session, watch) = tokio::join!(biased; starting, async { Watch::start(boundary.watched.clone()) });
         let mut session = session?;
         self.result.sandbox = redacted_report(sandbox::report(&boundary, &session.plan), redactor);
         // The approval goes last, so that a refusal never costs one.
@@ -119,9 +109,7 @@ impl Run<'_> {
             return Ok(());
         }
         let gap = self.prepared.gap_warning(&self.result.sandbox);
-        gap.into_iter()
-            .chain(sandbox::caveats(&boundary, &session.plan))
-            .for_each(|warning| self.warn(&warning));
+        gap.into_iter().chain(sandbox::caveats(&boundary, &session.plan)).for_each(|warning| self.warn(&warning));
         let paths = asked.grants.read.iter().chain(&asked.grants.write).cloned().collect();
         self.record(Phase::Granted, "every check passed", Details { paths, ..Details::default() })?;
         self.record(
@@ -141,28 +129,26 @@ impl Run<'_> {
                     .check_floor(&sandbox::report(&boundary, &session.plan))
                     .map_err(|refusal| crate::error::Error::new(refusal.reason))?;
             }
-            let outcome = self
-                .run_script(script, &mut session, &toolkit, &boundary, &mut explainer, controls)
-                .await?;
+            let outcome = self.run_script(script, &mut session, &toolkit, &boundary, &mut explainer, controls).await?;
             self.absorb(&outcome);
             if let Some(Interruption::Cancelled(_)) = outcome.interruption {
                 break;
             }
         }
         self.result.duration_ms = started.elapsed().as_millis() as u64;
-        self.result.changed =
-            watch.changed().iter().map(|path| self.redact(&path.to_string_lossy())).collect();
+        self.result.changed = watch.changed().iter().map(|path| self.redact(&path.to_string_lossy())).collect();
         if !self.result.changed.is_empty() {
-            self.warn(&format!("the command changed protected files; look at them before git or Palisade next reads them: {}", self.result.changed.join(", ")));
+            self.warn(&format!(
+                "the command changed protected files; look at them before git or Palisade next reads them: {}",
+                self.result.changed.join(", ")
+            ));
         }
         self.explain(explainer, &boundary);
         match session.plan.blindness().filter(|_| self.request.explain) {
-            Some(reason) => self.warn(&format!(
-                "--explain could not observe this run, so denials may be missing: {reason}"
-            )),
-            None if self.request.explain && self.result.denials.is_empty() => {
-                self.note("no denial was observed")
+            Some(reason) => {
+                self.warn(&format!("--explain could not observe this run, so denials may be missing: {reason}"))
             }
+            None if self.request.explain && self.result.denials.is_empty() => self.note("no denial was observed"),
             None => {}
         }
         self.emptied = Some(session);
@@ -233,9 +219,7 @@ impl Run<'_> {
         );
         let withheld = self.request.explain.then(|| environment::withheld(&environment).join(" "));
         if let Some(names) = withheld.filter(|names| !names.is_empty()) {
-            self.note(&format!(
-                "withheld variables (pass one with --env NAME or --secret NAME): {names}"
-            ));
+            self.note(&format!("withheld variables (pass one with --env NAME or --secret NAME): {names}"));
         }
         Ok(outcome)
     }
@@ -243,33 +227,21 @@ impl Run<'_> {
     /// Adds one script's outcome to the result. The first that does not pass decides, unless one is cancelled.
     fn absorb(&mut self, outcome: &Outcome) {
         let redactor = &self.prepared.redactor;
-        self.result.steps.extend(
-            outcome.steps.iter().map(|step| step_result(step, outcome.interruption, redactor)),
-        );
-        for (text, captured) in
-            [(&mut self.result.stdout, &outcome.stdout), (&mut self.result.stderr, &outcome.stderr)]
+        self.result.steps.extend(outcome.steps.iter().map(|step| step_result(step, outcome.interruption, redactor)));
+        for (text, captured) in [(&mut self.result.stdout, &outcome.stdout), (&mut self.result.stderr, &outcome.stderr)]
         {
             text.push_str(&captured.text());
             self.result.truncated |= captured.truncated;
             self.result.redactions += captured.redactions;
         }
-        let decides = self.result.status == Status::Passed
-            || matches!(outcome.interruption, Some(Interruption::Cancelled(_)));
+        let decides =
+            self.result.status == Status::Passed || matches!(outcome.interruption, Some(Interruption::Cancelled(_)));
         if decides {
             self.result.exit_code = None;
-            self.result.conclude(
-                &outcome.steps[outcome.deciding_step],
-                outcome.interruption,
-                redactor,
-            );
+            self.result.conclude(&outcome.steps[outcome.deciding_step], outcome.interruption, redactor);
         }
-        let complaints = outcome
-            .steps
-            .iter()
-            .filter_map(complaint)
-            .map(|text| redactor.text(&text).into_string());
-        let mut warnings: Vec<_> =
-            complaints.filter(|text| Some(text) != self.result.error.as_ref()).collect();
+        let complaints = outcome.steps.iter().filter_map(complaint).map(|text| redactor.text(&text).into_string());
+        let mut warnings: Vec<_> = complaints.filter(|text| Some(text) != self.result.error.as_ref()).collect();
         let lost = outcome.stdout.failure.as_ref().or(outcome.stderr.failure.as_ref());
         match lost.map(|cause| format!("the command's output could not be written: {cause}")) {
             // On its own, the command would have met this error itself.
@@ -279,9 +251,9 @@ impl Run<'_> {
             }
             text => warnings.extend(text),
         }
-        warnings.extend(outcome.unswept.then(|| {
-            "the keeper process died or hung, so processes of this run may be left".to_owned()
-        }));
+        warnings.extend(
+            outcome.unswept.then(|| "the keeper process died or hung, so processes of this run may be left".to_owned()),
+        );
         warnings.iter().for_each(|warning| self.warn(warning));
         let grants = &self.prepared.asked.grants;
         match (outcome.interruption, grants.timeout) {
@@ -289,10 +261,7 @@ impl Run<'_> {
                 "timed out after {}; raise --timeout to give it longer",
                 humantime::format_duration(limit)
             )),
-            (None, _)
-                if grants.max_memory.is_some()
-                    && self.result.signal.as_deref() == Some("SIGKILL") =>
-            {
+            (None, _) if grants.max_memory.is_some() && self.result.signal.as_deref() == Some("SIGKILL") => {
                 self.note("the command was killed, as it is when it goes over its memory limit; raise --max-memory");
             }
             _ => {}
@@ -327,15 +296,13 @@ impl Run<'_> {
             && matches!(self.result.status, Status::Passed | Status::Failed)
         {
             self.result.rule = Some("fail-on-denial".into());
-            self.result.blocked_reason =
-                Some("the sandbox refused something, and --fail-on-denial is set".into());
+            self.result.blocked_reason = Some("the sandbox refused something, and --fail-on-denial is set".into());
             (self.result.status, self.result.exit) = (Status::Blocked, REFUSED);
         }
     }
 
     fn refuse(&mut self, refusal: &Refusal) {
-        self.result.status =
-            if refusal.rule == SWITCHED_OFF { Status::Skipped } else { Status::Blocked };
+        self.result.status = if refusal.rule == SWITCHED_OFF { Status::Skipped } else { Status::Blocked };
         self.result.exit = REFUSED;
         self.result.rule = Some(self.redact(&refusal.rule));
         self.result.blocked_reason = Some(self.redact(&refusal.reason));
@@ -358,11 +325,7 @@ impl Run<'_> {
             Status::Cancelled => Phase::Cancelled,
             _ => Phase::Completed,
         };
-        let reason = result
-            .blocked_reason
-            .as_deref()
-            .or(result.error.as_deref())
-            .unwrap_or(result.status.as_str());
+        let reason = result.blocked_reason.as_deref().or(result.error.as_deref()).unwrap_or(result.status.as_str());
         let details = Details {
             duration_ms: Some(result.duration_ms),
             status: Some(result.status),
@@ -398,11 +361,7 @@ impl Run<'_> {
 }
 
 /// Starts the proxy and the relays for granted ports. They end when the returned set is dropped.
-fn open_network(
-    session: &mut Session,
-    boundary: &Boundary,
-    refused: Arc<Mutex<Vec<Denial>>>,
-) -> JoinSet<()> {
+fn open_network(session: &mut Session, boundary: &Boundary, refused: Arc<Mutex<Vec<Denial>>>) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
     if let Some(listener) = session.proxy.take() {
         let on_refusal = move |denial| {
@@ -412,15 +371,13 @@ fn open_network(
             }
         };
         tasks.spawn(
-            Egress::new(boundary.hosts.clone(), Upstream::from_environment(), Arc::new(on_refusal))
-                .serve(listener),
+            Egress::new(boundary.hosts.clone(), Upstream::from_environment(), Arc::new(on_refusal)).serve(listener),
         );
     }
     for (listener, address) in session.forwards.drain(..) {
         // `localhost` is two addresses, and the server may listen on either.
         let rules = boundary.hosts.iter().map(HostRule::loopback_addresses);
-        let spellings: Vec<_> =
-            rules.filter(|addresses| addresses.contains(&address)).flatten().collect();
+        let spellings: Vec<_> = rules.filter(|addresses| addresses.contains(&address)).flatten().collect();
         tasks.spawn(async move { proxy::forward(listener, &spellings[..]).await });
     }
     tasks

@@ -34,11 +34,8 @@ impl Site {
     /// The place alone: no config is read.
     pub(crate) fn around(request: &Request) -> Result<Self> {
         let cwd = match &request.cwd {
-            Some(cwd) => {
-                fs::canonicalize(cwd).context(|| format!("cannot run in {}", cwd.display()))?
-            }
-            None => env::current_dir()
-                .context(|| "the current directory is gone; change to another".into())?,
+            Some(cwd) => fs::canonicalize(cwd).context(|| format!("cannot run in {}", cwd.display()))?,
+            None => env::current_dir().context(|| "the current directory is gone; change to another".into())?,
         };
         Self::without_config(cwd)
     }
@@ -61,15 +58,12 @@ impl Site {
             found
         } else {
             let located = config::locate(&site.cwd, root, explicit)?;
-            located
-                .map(|located| config::load(&located).map(|config| (located.workspace, config)))
-                .transpose()?
+            located.map(|located| config::load(&located).map(|config| (located.workspace, config))).transpose()?
         };
         if let Some(found) = found {
             (site.workspace, site.config) = found;
             // A configured command starts in its workspace, wherever it was called from.
-            if matches!(request.target, Target::Named(..)) || !request.stated_source().is_trusted()
-            {
+            if matches!(request.target, Target::Named(..)) || !request.stated_source().is_trusted() {
                 site.cwd.clone_from(&site.workspace);
             }
         }
@@ -79,8 +73,8 @@ impl Site {
                 site.config = Config { path: site.config.path.take(), ..Config::default() };
             }
             site.config.warnings.extend_from_slice(&safety.warnings);
-            site.config.mirror_audit = (request.mirror && site.has_workspace())
-                .then(|| site.origin.join(codedecay::AUDIT_FILE));
+            site.config.mirror_audit =
+                (request.mirror && site.has_workspace()).then(|| site.origin.join(codedecay::AUDIT_FILE));
         }
         Ok(site)
     }
@@ -90,12 +84,10 @@ impl Site {
             bail!("cannot run in {}: it is not a directory", cwd.display());
         }
         let home = paths::home().map(|home| fs::canonicalize(&home).unwrap_or(home));
-        let is_project = |dir: &&Path| {
-            dir.parent().is_some() && !home.as_ref().is_some_and(|home| home.starts_with(dir))
-        };
+        let is_project =
+            |dir: &&Path| dir.parent().is_some() && !home.as_ref().is_some_and(|home| home.starts_with(dir));
         let root = git::root_above(&cwd).filter(is_project);
-        let workspace =
-            root.or(Some(&*cwd).filter(is_project)).unwrap_or(NOWHERE.as_ref()).to_owned();
+        let workspace = root.or(Some(&*cwd).filter(is_project)).unwrap_or(NOWHERE.as_ref()).to_owned();
         let repository = root.and_then(Repository::at);
         let mut state = store::state_dir()?;
         state.path = fs::canonicalize(&state.path).unwrap_or(state.path);
@@ -118,9 +110,7 @@ impl Site {
     /// A file that belongs to the policy: with `--config-ref`, the checkout has no say in it.
     pub(super) fn policy_file(&self, path: &Path) -> Result<Vec<u8>> {
         let bytes = match &self.revision {
-            Some(revision) if revision.covers(path) => {
-                revision.files(&[path.to_owned()])?.remove(path)
-            }
+            Some(revision) if revision.covers(path) => revision.files(&[path.to_owned()])?.remove(path),
             _ => crate::workspace::read_start(path, config::MAX_BYTES as u64),
         };
         bytes.ok_or("there is no such file").context(|| format!("cannot read {}", path.display()))

@@ -51,9 +51,9 @@ fn break_markers(text: &str) -> String {
     let mut breaks = Vec::new();
     for (at, word) in lower.match_indices("trusted") {
         let after = &lower[at + word.len()..];
-        let is_tag = lower[..at].strip_suffix("un").is_some_and(|before| {
-            after.starts_with('_') || before.trim_end_matches(is_gap).ends_with('<')
-        });
+        let is_tag = lower[..at]
+            .strip_suffix("un")
+            .is_some_and(|before| after.starts_with('_') || before.trim_end_matches(is_gap).ends_with('<'));
         if is_tag || after.trim_start_matches(is_gap).starts_with("framing") {
             breaks.push(at + 1);
         }

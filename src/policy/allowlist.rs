@@ -36,12 +36,7 @@ pub(crate) enum Shape {
 
 impl Allowlist {
     /// `cwd` is the absolute directory in which the arguments will be used.
-    pub(crate) fn admit(
-        &self,
-        args: &[OsString],
-        workspace: &Path,
-        cwd: &Path,
-    ) -> Result<(), Refusal> {
+    pub(crate) fn admit(&self, args: &[OsString], workspace: &Path, cwd: &Path) -> Result<(), Refusal> {
         if args.iter().map(|arg| arg.len() + 1).sum::<usize>() > MAX_COMMAND_BYTES {
             return Err(Refusal::new("limit", "the arguments are over 128 KiB; pass fewer"));
         }
@@ -54,9 +49,9 @@ impl Allowlist {
             let verdict = if let Some((name, shape, joined)) = self.option(arg) {
                 match joined.or_else(|| args.next().map(OsString::as_os_str)) {
                     // Shown with its option, by which the redactor knows `--token=value`.
-                    Some(value) => judge.value(shape, value).map_err(|wanted| {
-                        format!("`{name}={}` is not allowed: give {wanted}", value.display())
-                    }),
+                    Some(value) => judge
+                        .value(shape, value)
+                        .map_err(|wanted| format!("`{name}={}` is not allowed: give {wanted}", value.display())),
                     None => Err(format!("`{name}` needs a value; add one after it")),
                 }
             } else {
@@ -93,10 +88,7 @@ impl Allowlist {
             true => "remove it".to_owned(),
             false => format!("use only {}", listed.join(", ")),
         };
-        format!(
-            "`{}` is not in the command's allowlist; {choices}, or add it to the `args` table",
-            arg.display()
-        )
+        format!("`{}` is not in the command's allowlist; {choices}, or add it to the `args` table", arg.display())
     }
 }
 
@@ -130,23 +122,17 @@ impl<'a> Judge<'a> {
         let need = |fits: bool, wanted: &str| if fits { Ok(()) } else { Err(wanted.to_owned()) };
         let (text, bytes) = (value.to_string_lossy(), value.as_bytes());
         match shape {
-            Shape::OneOf(choices) => need(
-                choices.iter().any(|choice| value == choice.as_str()),
-                &format!("one of {}", choices.join(", ")),
-            ),
+            Shape::OneOf(choices) => {
+                need(choices.iter().any(|choice| value == choice.as_str()), &format!("one of {}", choices.join(", ")))
+            }
             _ if bytes.contains(&0) => need(false, "a value with no NUL character"),
             _ if text.starts_with('-') => need(false, "a value that does not look like a flag"),
-            Shape::Regex(pattern) => {
-                need(self.regex(pattern)?.is_match(bytes), &format!("a match of `{pattern}`"))
-            }
+            Shape::Regex(pattern) => need(self.regex(pattern)?.is_match(bytes), &format!("a match of `{pattern}`")),
             _ if text.starts_with('@') => {
                 need(false, "a value with no leading `@`, which can mean a file of arguments")
             }
             Shape::Text => Ok(()),
-            Shape::Int => need(
-                !bytes.is_empty() && bytes.iter().all(u8::is_ascii_digit),
-                "a whole number, in digits",
-            ),
+            Shape::Int => need(!bytes.is_empty() && bytes.iter().all(u8::is_ascii_digit), "a whole number, in digits"),
             Shape::Name => need(
                 text.starts_with(|c: char| c.is_alphanumeric() || c == '_')
                     && text.chars().all(|c| c.is_alphanumeric() || "_-.:".contains(c)),
@@ -159,8 +145,7 @@ impl<'a> Judge<'a> {
     fn regex(&mut self, pattern: &'a str) -> Result<&Regex, String> {
         if !self.compiled.contains_key(pattern) {
             // Checked alone first: `a)|(b` would otherwise slip out of the anchors.
-            let anchored =
-                check_syntax(pattern).and_then(|()| regex::compile(&format!(r"\A(?:{pattern})\z")));
+            let anchored = check_syntax(pattern).and_then(|()| regex::compile(&format!(r"\A(?:{pattern})\z")));
             let regex = anchored.map_err(|cause| format!("the command a simpler regex ({cause})"));
             self.compiled.insert(pattern, regex?);
         }
@@ -179,8 +164,7 @@ impl<'a> Judge<'a> {
         match (resolve(&self.cwd.join(value)), resolve(self.workspace)) {
             // `/proc/self/cwd` and its kin lead somewhere else for the command than for us.
             (Ok(path), Ok(workspace)) => {
-                path.real.starts_with(workspace.real)
-                    && !path.links.iter().any(|(link, _)| link.starts_with("/proc"))
+                path.real.starts_with(workspace.real) && !path.links.iter().any(|(link, _)| link.starts_with("/proc"))
             }
             _ => false,
         }

@@ -144,8 +144,7 @@ fn path_outside(rules: &[&CapabilityRule], paths: &[PathBuf], workspace: &Path) 
     let lead = |path: &Path| resolve(&absolute(path, workspace)).ok();
     let real_workspace = lead(workspace).map_or(workspace.to_owned(), |found| found.real);
     let roots = rules.iter().flat_map(|rule| &rule.paths).filter_map(|root| lead(root));
-    let roots: Vec<_> =
-        roots.filter(|root| !root.escapes_through_link_in(&real_workspace)).collect();
+    let roots: Vec<_> = roots.filter(|root| !root.escapes_through_link_in(&real_workspace)).collect();
     paths.iter().find_map(|path| match lead(path) {
         Some(path) if roots.iter().any(|root| path.real.starts_with(&root.real)) => None,
         Some(path) => Some(path.real.display().to_string()),
@@ -185,9 +184,7 @@ fn joined_steps(script: &Script) -> Vec<(Option<When>, &Step)> {
 
 /// A leading `NAME=value` can change what a program does, so it has to be listed too.
 fn begins_with(step: &Step, allowed: &Step) -> bool {
-    step.env == allowed.env
-        && step.words.starts_with(&allowed.words)
-        && step.redirects.starts_with(&allowed.redirects)
+    step.env == allowed.env && step.words.starts_with(&allowed.words) && step.redirects.starts_with(&allowed.redirects)
 }
 
 /// What `rules` open in the sandbox. A rule that holds only for some commands opens nothing.
@@ -199,9 +196,7 @@ pub(crate) fn grants(rules: &[CapabilityRule], workspace: &Path) -> Grants {
             Capability::FsRead => grants.read.extend(paths),
             Capability::FsWrite => grants.write.extend(paths),
             Capability::Network => grants.hosts.extend_from_slice(&rule.hosts),
-            Capability::SecretEnv => {
-                grants.secrets.extend(rule.secrets.iter().flat_map(|name| spellings(name)))
-            }
+            Capability::SecretEnv => grants.secrets.extend(rule.secrets.iter().flat_map(|name| spellings(name))),
             Capability::CommandExecute | Capability::ArtifactPersist => {}
             unscoped if rule.commands.is_empty() => grants.capabilities.push(unscoped),
             _ => {}

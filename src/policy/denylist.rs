@@ -25,20 +25,12 @@ pub(crate) struct UserRule {
 }
 
 /// Judges `argv` and every command that it wraps. `lifted` holds the ids of rules to ignore.
-pub(crate) fn check(
-    argv: &[OsString],
-    user: &[UserRule],
-    lifted: &[String],
-) -> Result<(), Refusal> {
+pub(crate) fn check(argv: &[OsString], user: &[UserRule], lifted: &[String]) -> Result<(), Refusal> {
     wrappers::walk_argv(argv, &mut |args| judge(args, user, lifted))
 }
 
 /// Judges the commands written out in a shell script. It cannot know what variables will hold.
-pub(crate) fn check_shell_text(
-    text: &str,
-    user: &[UserRule],
-    lifted: &[String],
-) -> Result<(), Refusal> {
+pub(crate) fn check_shell_text(text: &str, user: &[UserRule], lifted: &[String]) -> Result<(), Refusal> {
     Walk::new(text.len(), &mut |args| judge(args, user, lifted)).script(text, 0)
 }
 
@@ -67,8 +59,7 @@ pub(super) fn runs_inline_shell(argv: &[OsString]) -> bool {
 }
 
 fn judge(args: &Args, user: &[UserRule], lifted: &[String]) -> Result<(), Refusal> {
-    let built_in =
-        RULES.iter().filter(|rule| rule.applies(args)).map(|rule| (rule.id, rule.reason));
+    let built_in = RULES.iter().filter(|rule| rule.applies(args)).map(|rule| (rule.id, rule.reason));
     let own = user.iter().filter(|rule| rule.applies(args)).map(|rule| (&*rule.id, &*rule.reason));
     let mut broken: Vec<_> = built_in.chain(own).collect();
     broken.retain(|(id, _)| !lifted.iter().any(|each| each == id));
@@ -76,10 +67,7 @@ fn judge(args: &Args, user: &[UserRule], lifted: &[String]) -> Result<(), Refusa
     let Some((id, reason)) = broken.first() else { return Ok(()) };
     let flags: String = broken.iter().map(|(id, _)| format!(" --allow-unsafe {id}")).collect();
     let program = args.program;
-    Err(Refusal::new(
-        *id,
-        format!("rule {id} stops `{program}`: {reason}; if you mean it, add{flags}"),
-    ))
+    Err(Refusal::new(*id, format!("rule {id} stops `{program}`: {reason}; if you mean it, add{flags}")))
 }
 
 impl UserRule {

@@ -32,10 +32,7 @@ pub(super) fn letters(pattern: &str) -> Vec<Letter> {
 ///
 /// `list` gives the names in a directory, or `None` if the path is not a readable directory. A
 /// relative path starts at the step's directory, which is itself `.`.
-pub(crate) fn expand(
-    word: &Word,
-    list: &mut dyn FnMut(&Path) -> Option<Vec<OsString>>,
-) -> Vec<OsString> {
+pub(crate) fn expand(word: &Word, list: &mut dyn FnMut(&Path) -> Option<Vec<OsString>>) -> Vec<OsString> {
     let Some(pattern) = &word.glob else { return vec![word.text.clone()] };
     let mut list = |dir: &OsStr| list(Path::new(if dir.is_empty() { ".".as_ref() } else { dir }));
     let letters = letters(pattern);

@@ -95,8 +95,7 @@ pub(crate) fn check_addresses(rules: &[HostRule], found: &[SocketAddr]) -> Resul
     }
     let listed = |to| rules.iter().any(|rule| rule.covers(&to));
     let barred = found.iter().find(|address| {
-        !addresses::is_public(address.ip())
-            && !listed(Destination { host: host(address), port: address.port() })
+        !addresses::is_public(address.ip()) && !listed(Destination { host: host(address), port: address.port() })
     });
     barred.map_or(Ok(()), |address| Err(Barred::Private(address.ip().to_canonical())))
 }

@@ -132,8 +132,7 @@ vocabulary! {
 
 impl Protection {
     /// What `--sandbox required` insists on.
-    pub(crate) const CORE: [Self; 5] =
-        [Self::FsRead, Self::FsWrite, Self::Network, Self::Syscalls, Self::Privileges];
+    pub(crate) const CORE: [Self; 5] = [Self::FsRead, Self::FsWrite, Self::Network, Self::Syscalls, Self::Privileges];
 }
 
 vocabulary! {

@@ -67,9 +67,7 @@ impl SandboxReport {
     pub(crate) fn gaps(&self) -> impl Iterator<Item = (Protection, &ProtectionReport)> {
         self.protections
             .iter()
-            .filter(|(_, report)| {
-                matches!(report.state, ProtectionState::Partial | ProtectionState::Missing)
-            })
+            .filter(|(_, report)| matches!(report.state, ProtectionState::Partial | ProtectionState::Missing))
             .map(|(protection, report)| (*protection, report))
     }
 }

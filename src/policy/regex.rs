@@ -9,8 +9,7 @@ fn dialect(pattern: &str) -> Result<Config, String> {
         let config = Config::new().unicode(unicode).utf8(false);
         syntax::parse_with(pattern, &config).map(|_| config).map_err(|drawing| drawing.to_string())
     };
-    let last_line =
-        |drawing: String| drawing.lines().last().unwrap_or_default().replacen("error: ", "", 1);
+    let last_line = |drawing: String| drawing.lines().last().unwrap_or_default().replacen("error: ", "", 1);
     parses(false).or_else(|first| parses(true).map_err(|_| last_line(first)))
 }
 

@@ -21,11 +21,8 @@ pub(crate) async fn capture(
     let (mut stdin, stdout, stderr) = (buffer()?, buffer()?, buffer()?);
     stdin.write_all(input)?;
     stdin.rewind()?;
-    let ends = Ends {
-        stdin: Some(stdin.into()),
-        stdout: stdout.try_clone()?.into(),
-        stderr: stderr.try_clone()?.into(),
-    };
+    let ends =
+        Ends { stdin: Some(stdin.into()), stdout: stdout.try_clone()?.into(), stderr: stderr.try_clone()?.into() };
     let mut progress = Progress::new(command);
     // The step's end says all that an error here could.
     let _ = progress.run(command, &session.runner, ends, &AtomicBool::new(false)).await;

@@ -42,10 +42,7 @@ impl Relay {
     /// Leaves a file where the command stopped reading, as if it had read the file itself.
     pub(super) fn finish(self) {
         let _ = self.thread.join();
-        self.unread
-            .and_then(|pipe| sys::fs::unread_bytes(pipe).ok())
-            .into_iter()
-            .for_each(give_back);
+        self.unread.and_then(|pipe| sys::fs::unread_bytes(pipe).ok()).into_iter().for_each(give_back);
     }
 }
 
@@ -66,22 +63,17 @@ pub(super) fn connect(
         (Input::Nothing, _) | (_, Err(_) | Ok((libc::S_IFDIR, _))) => return Ok((None, None)),
         (_, Ok((libc::S_IFCHR, device))) if device == makedev(1, 3) => return Ok((None, None)),
         (_, Ok((libc::S_IFIFO, _)))
-            if fstatfs(io::stdin())
-                .is_ok_and(|found| found.filesystem_type().0 as u64 == PIPEFS as u64) =>
+            if fstatfs(io::stdin()).is_ok_and(|found| found.filesystem_type().0 as u64 == PIPEFS as u64) =>
         {
             return Ok((Some(io::stdin().as_fd().try_clone_to_owned()?), None));
         }
         (_, Ok((kind, _))) => is_file = kind == libc::S_IFREG,
     }
-    if let Some(terminal) =
-        terminal.filter(|_| matches!(input, Input::Inherit) && io::stdin().is_terminal()).cloned()
-    {
+    if let Some(terminal) = terminal.filter(|_| matches!(input, Input::Inherit) && io::stdin().is_terminal()).cloned() {
         terminal.claim();
         let slave = terminal.slave.try_clone()?;
         let thread = sys::process::spawn_thread(move || {
-            while copy_stdin(&terminal.master, &stop, || terminal.may_read())
-                && terminal::is_line_by_line()
-            {
+            while copy_stdin(&terminal.master, &stop, || terminal.may_read()) && terminal::is_line_by_line() {
                 send(&terminal.master, END_OF_INPUT, &stop);
             }
         })?;
@@ -91,9 +83,7 @@ pub(super) fn connect(
     let (writer, unread) = (nonblocking(writer)?, is_file.then(|| reader.try_clone()).transpose()?);
     let thread = sys::process::spawn_thread(move || match input {
         Input::Bytes(bytes) => drop(send(&writer, &bytes, &stop)),
-        _ => drop(copy_stdin(&writer, &stop, || {
-            !io::stdin().is_terminal() || terminal::is_line_by_line()
-        })),
+        _ => drop(copy_stdin(&writer, &stop, || !io::stdin().is_terminal() || terminal::is_line_by_line())),
     })?;
     Ok((Some(reader.into()), Some(Relay { thread, unread })))
 }

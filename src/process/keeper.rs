@@ -41,11 +41,9 @@ pub(super) struct Orders<'a> {
 pub(super) fn live(orders: &Orders<'_>) -> ! {
     sys::process::reset_signal_handlers();
     // Its own session: no signal meant for Palisade's group or terminal reaches the run.
-    let prepared = Stage::Keeper
-        .run(setsid().and_then(|_| sys::process::close_all_except(orders.descriptors)));
+    let prepared = Stage::Keeper.run(setsid().and_then(|_| sys::process::close_all_except(orders.descriptors)));
     let mut is_keeper = true;
-    let confined =
-        prepared.and_then(|()| confine(orders.plan, || split(orders).map(|()| is_keeper = false)));
+    let confined = prepared.and_then(|()| confine(orders.plan, || split(orders).map(|()| is_keeper = false)));
     // Palisade notices a failed send by the silence.
     let _ = match confined {
         Ok(listener) => runner::serve(orders.runner, listener),
@@ -63,14 +61,11 @@ fn split(orders: &Orders<'_>) -> Result<(), Failure> {
     for (index, address) in orders.addresses.iter().enumerate() {
         // A host may lack IPv6; Palisade knows which listeners it cannot do without.
         if let Ok(listener) = listen(*address) {
-            Stage::Keeper
-                .run(Message::Listening(index as i32).send(orders.runner, &[listener.as_fd()]))?;
+            Stage::Keeper.run(Message::Listening(index as i32).send(orders.runner, &[listener.as_fd()]))?;
         }
     }
-    let terminal =
-        Stage::Terminal.run(orders.terminal.map(|_| open_terminal(orders)).transpose())?;
-    let children = Stage::Keeper
-        .run(SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC))?;
+    let terminal = Stage::Terminal.run(orders.terminal.map(|_| open_terminal(orders)).transpose())?;
+    let children = Stage::Keeper.run(SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC))?;
     match Stage::Keeper.run(sys::process::fork(CloneFlags::empty(), Some(Signal::SIGCHLD)))? {
         ForkResult::Parent { child } => keep(orders, child, &children),
         ForkResult::Child => {
@@ -103,15 +98,12 @@ fn keep(orders: &Orders<'_>, runner: Pid, children: &SignalFd) -> ! {
     let mut ending = false;
     // After a signal, what the command started gets the same time to finish as the command.
     while !tree.runner_ended || (ending && killpg(runner, None).is_ok()) {
-        let mut waits =
-            [orders.palisade, children.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let mut waits = [orders.palisade, children.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         if poll(&mut waits, PollTimeout::NONE).is_err_and(|errno| errno != Errno::EINTR) {
             break;
         }
         if waits[0].any() == Some(true) {
-            let Ok((Message::Signal { number, ending: last }, _)) =
-                Message::receive(orders.palisade, 0)
-            else {
+            let Ok((Message::Signal { number, ending: last }, _)) = Message::receive(orders.palisade, 0) else {
                 orders.terminal.inspect(Modes::restore_if_abandoned);
                 break;
             };
@@ -176,12 +168,8 @@ fn kill_children() -> nix::Result<usize> {
     let mut killed = 0;
     let mut strike = |text: &[u8]| {
         let pid = Pid::from_raw(str::from_utf8(text).ok()?.parse().ok().filter(|pid| *pid > 0)?);
-        let peek = WaitPidFlag::WEXITED
-            | WaitPidFlag::WNOHANG
-            | WaitPidFlag::WNOWAIT
-            | WaitPidFlag::__WALL;
-        (waitid(Id::Pid(pid), peek) != Err(Errno::ECHILD) && kill(pid, Signal::SIGKILL).is_ok())
-            .then(|| killed += 1)
+        let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
+        (waitid(Id::Pid(pid), peek) != Err(Errno::ECHILD) && kill(pid, Signal::SIGKILL).is_ok()).then(|| killed += 1)
     };
     let mut buffer = [0; 4096];
     match read_children(&mut buffer) {
@@ -197,8 +185,5 @@ fn kill_children() -> nix::Result<usize> {
 }
 
 fn read_children(buffer: &mut [u8]) -> nix::Result<usize> {
-    read(
-        open(c"/proc/thread-self/children", OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())?,
-        buffer,
-    )
+    read(open(c"/proc/thread-self/children", OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())?, buffer)
 }

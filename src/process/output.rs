@@ -63,12 +63,8 @@ impl Captured {
 
     /// Without the half of a character that the cut may have left.
     pub(crate) fn text(&self) -> String {
-        let halves = self
-            .tail
-            .iter()
-            .take(if self.truncated { 3 } else { 0 })
-            .take_while(|byte| **byte & 0xc0 == 0x80)
-            .count();
+        let halves =
+            self.tail.iter().take(if self.truncated { 3 } else { 0 }).take_while(|byte| **byte & 0xc0 == 0x80).count();
         String::from_utf8_lossy(&self.tail[halves..]).into_owned()
     }
 }
@@ -78,9 +74,7 @@ pub(crate) fn write_fully(fd: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()
     while !bytes.is_empty() {
         match write(fd, bytes) {
             Ok(count) => bytes = &bytes[count..],
-            Err(Errno::EAGAIN) => {
-                _ = poll(&mut [PollFd::new(fd, PollFlags::POLLOUT)], PollTimeout::NONE)
-            }
+            Err(Errno::EAGAIN) => _ = poll(&mut [PollFd::new(fd, PollFlags::POLLOUT)], PollTimeout::NONE),
             Err(Errno::EINTR) => {}
             Err(other) => return Err(other.into()),
         }
@@ -157,16 +151,14 @@ impl Pump {
     fn start(&self, source: OwnedFd) -> State {
         let mut wait = [PollFd::new(source.as_fd(), PollFlags::POLLIN)];
         let has_ended = |events: PollFlags| {
-            !events.contains(PollFlags::POLLIN)
-                && (events.contains(PollFlags::POLLHUP) || self.copier.stop.is_set())
+            !events.contains(PollFlags::POLLIN) && (events.contains(PollFlags::POLLHUP) || self.copier.stop.is_set())
         };
         if poll(&mut wait, PollTimeout::ZERO).is_ok() && wait[0].revents().is_some_and(has_ended) {
             return State::Ended;
         }
         let (copier, (finished, done)) = (Arc::clone(&self.copier), oneshot::channel());
         let started = sys::process::spawn_thread(move || {
-            let failure =
-                copier.copy(source).err().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe);
+            let failure = copier.copy(source).err().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe);
             copier.captured().failure = failure;
             let _ = finished.send(());
         });
@@ -224,9 +216,6 @@ impl Copier {
 
     fn deliver(&self, clean: Clean<'_>) -> io::Result<()> {
         self.captured().keep(clean, self.limit);
-        self.sink
-            .as_ref()
-            .filter(|_| !clean.as_bytes().is_empty())
-            .map_or(Ok(()), |sink| sink(self.stream, clean))
+        self.sink.as_ref().filter(|_| !clean.as_bytes().is_empty()).map_or(Ok(()), |sink| sink(self.stream, clean))
     }
 }

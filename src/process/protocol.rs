@@ -77,10 +77,7 @@ impl Message {
             0 => Self::Listening(a),
             1 => Self::Terminal,
             2 => Self::Ready,
-            3 => Self::Failed(Failure {
-                stage: *Stage::ALL.get(a as usize)?,
-                errno: Errno::from_raw(b),
-            }),
+            3 => Self::Failed(Failure { stage: *Stage::ALL.get(a as usize)?, errno: Errno::from_raw(b) }),
             4 => Self::Start { step: a, in_place: b != 0 },
             5 => Self::Directory { enter: a != 0 },
             6 => Self::Done(if a == 0 { Ok(()) } else { Err(Errno::from_raw(a)) }),
@@ -139,9 +136,7 @@ impl Invocation {
     }
 
     pub(super) fn field(&self, index: i32) -> Option<(u8, &OsStr)> {
-        fields(&self.0)
-            .nth(index as usize)
-            .map(|(tag, text)| (tag, OsStr::from_bytes(text.to_bytes())))
+        fields(&self.0).nth(index as usize).map(|(tag, text)| (tag, OsStr::from_bytes(text.to_bytes())))
     }
 
     /// As a file, because an argv can be larger than any message.

@@ -33,9 +33,7 @@ pub(super) fn serve(palisade: BorrowedFd<'_>, listener: Option<OwnedFd>) -> nix:
             Message::Start { step, in_place: true } => start(palisade, step, invocation, streams),
             Message::Start { step, .. } => match fork(CloneFlags::empty(), Some(Signal::SIGCHLD)) {
                 Ok(ForkResult::Child) => start(palisade, step, invocation, streams),
-                Ok(ForkResult::Parent { child }) => {
-                    *pids.get_mut(step as usize).ok_or(Errno::EPROTO)? = child.as_raw()
-                }
+                Ok(ForkResult::Parent { child }) => *pids.get_mut(step as usize).ok_or(Errno::EPROTO)? = child.as_raw(),
                 Err(errno) => Message::Unstarted { step, field: -1, errno }.send(palisade, &[])?,
             },
             Message::Directory { enter } => {
@@ -43,8 +41,7 @@ pub(super) fn serve(palisade: BorrowedFd<'_>, listener: Option<OwnedFd>) -> nix:
                 let listing = || open(path, OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty());
                 let result = if enter { chdir(path).map(|()| None) } else { listing().map(Some) };
                 let opened = result.iter().flatten().next().map(AsFd::as_fd);
-                Message::Done(result.as_ref().map(drop).map_err(|errno| *errno))
-                    .send(palisade, opened.as_slice())?;
+                Message::Done(result.as_ref().map(drop).map_err(|errno| *errno)).send(palisade, opened.as_slice())?;
             }
             _ => {
                 while let Ok(Some((pid, status))) = wait(-1, 0) {
@@ -60,22 +57,15 @@ pub(super) fn serve(palisade: BorrowedFd<'_>, listener: Option<OwnedFd>) -> nix:
 }
 
 /// Becomes the step, or says which field of `invocation` stood in the way.
-fn start(
-    palisade: BorrowedFd<'_>,
-    step: i32,
-    invocation: &[u8],
-    streams: [Option<OwnedFd>; 3],
-) -> ! {
-    let connected = (0..)
-        .zip(streams)
-        .try_for_each(|(fd, stream)| redirect(stream.ok_or(Errno::EPROTO)?.as_raw_fd(), fd));
+fn start(palisade: BorrowedFd<'_>, step: i32, invocation: &[u8], streams: [Option<OwnedFd>; 3]) -> ! {
+    let connected =
+        (0..).zip(streams).try_for_each(|(fd, stream)| redirect(stream.ok_or(Errno::EPROTO)?.as_raw_fd(), fd));
     // Before the redirections, since opening a FIFO can wait for ever.
-    let ready =
-        connected.and_then(|()| SigSet::empty().thread_set_mask()).map_err(|errno| (-1, errno));
+    let ready = connected.and_then(|()| SigSet::empty().thread_set_mask()).map_err(|errno| (-1, errno));
     let failure = ready.and_then(|()| {
-        (0..).zip(fields(invocation)).try_for_each(|(index, (tag, text))| {
-            carry_out(tag, text, invocation).map_err(|errno| (index, errno))
-        })
+        (0..)
+            .zip(fields(invocation))
+            .try_for_each(|(index, (tag, text))| carry_out(tag, text, invocation).map_err(|errno| (index, errno)))
     });
     if let Err((field, errno)) = failure {
         let _ = Message::Unstarted { step, field, errno }.send(palisade, &[]);
@@ -84,22 +74,14 @@ fn start(
 }
 
 fn carry_out(field: u8, text: &CStr, invocation: &[u8]) -> nix::Result<()> {
-    let all = |wanted: u8| {
-        fields(invocation).filter(move |(tag, _)| *tag == wanted).map(|(_, text)| text)
-    };
+    let all = |wanted: u8| fields(invocation).filter(move |(tag, _)| *tag == wanted).map(|(_, text)| text);
     let open_as = |fd, flags| {
         redirect(
-            open(
-                text,
-                flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY,
-                Mode::from_bits_truncate(0o666),
-            )?
-            .as_raw_fd(),
+            open(text, flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY, Mode::from_bits_truncate(0o666))?.as_raw_fd(),
             fd,
         )
     };
-    let output_in =
-        |tags: [u8; 2]| (1..).zip(tags).find(|(_, tag)| *tag == field).map(|(fd, _)| fd);
+    let output_in = |tags: [u8; 2]| (1..).zip(tags).find(|(_, tag)| *tag == field).map(|(fd, _)| fd);
     match (field, output_in(tag::WRITE), output_in(tag::APPEND), output_in(tag::JOIN)) {
         (tag::DIRECTORY, ..) => chdir(text),
         (tag::READ, ..) => open_as(0, OFlag::O_RDONLY),

@@ -94,12 +94,7 @@ impl Progress {
             end: End::Skipped,
             duration: Duration::ZERO,
         });
-        Self {
-            steps: steps.collect(),
-            last: 0..0,
-            started: Instant::now(),
-            cwd: command.cwd.to_owned(),
-        }
+        Self { steps: steps.collect(), last: 0..0, started: Instant::now(), cwd: command.cwd.to_owned() }
     }
 
     /// The step whose end is the script's: in the last pipeline, the last that failed.
@@ -108,9 +103,7 @@ impl Progress {
     }
 
     fn settle(&mut self, index: usize, end: End) {
-        if let Some(step) =
-            self.steps.get_mut(index).filter(|step| matches!(step.end, End::Running))
-        {
+        if let Some(step) = self.steps.get_mut(index).filter(|step| matches!(step.end, End::Running)) {
             (step.end, step.duration) = (end, self.started.elapsed());
         }
     }
@@ -128,25 +121,19 @@ impl Progress {
         ends: Ends,
         stopping: &AtomicBool,
     ) -> io::Result<()> {
-        let in_place =
-            command.script.steps().all(|step| self.steps.len() == 1 && step.cd_target().is_none());
+        let in_place = command.script.steps().all(|step| self.steps.len() == 1 && step.cd_target().is_none());
         let mut first = 0;
         for pipeline in &command.script.pipelines {
             let previous = &self.steps[self.deciding_step()].end;
             // Like a shell, give up on Ctrl-C.
             if stopping.load(Ordering::Relaxed)
-                || matches!(
-                    previous,
-                    End::Signalled(libc::SIGINT) | End::Unstarted(Unstarted::Refused(_))
-                )
+                || matches!(previous, End::Signalled(libc::SIGINT) | End::Unstarted(Unstarted::Refused(_)))
             {
                 break;
             }
             let range = first..first + pipeline.steps.len();
             first = range.end;
-            if pipeline.when == When::Always
-                || (pipeline.when == When::IfPassed) == previous.passed()
-            {
+            if pipeline.when == When::Always || (pipeline.when == When::IfPassed) == previous.passed() {
                 (self.last, self.started) = (range, Instant::now());
                 self.run_pipeline(pipeline, command, runner, &ends, in_place).await?;
             }
@@ -172,15 +159,11 @@ impl Progress {
         for (index, step) in self.last.clone().zip(&pipeline.steps) {
             self.steps[index].argv = expand(step, runner, &self.cwd);
             let admitted = (command.admit)(step, &self.steps[index].argv);
-            let invocation =
-                admitted.map(|program| self.invocation(index, step, &program, command, ends));
-            invocations
-                .push(invocation.map_err(|reason| self.settle(index, End::Unstarted(reason))).ok());
+            let invocation = admitted.map(|program| self.invocation(index, step, &program, command, ends));
+            invocations.push(invocation.map_err(|reason| self.settle(index, End::Unstarted(reason))).ok());
         }
-        if let Some(refused) = self
-            .last
-            .clone()
-            .find(|index| matches!(self.steps[*index].end, End::Unstarted(Unstarted::Refused(_))))
+        if let Some(refused) =
+            self.last.clone().find(|index| matches!(self.steps[*index].end, End::Unstarted(Unstarted::Refused(_))))
         {
             self.settle_the_rest(&End::Skipped);
             self.last = refused..refused + 1;
@@ -192,10 +175,8 @@ impl Progress {
             let pipe = (index + 1 < self.last.end).then(io::pipe).transpose()?;
             if let Some(invocation) = invocation {
                 // A step without input opens /dev/null over whatever it is given here.
-                let stdin =
-                    upstream.as_ref().or(ends.stdin.as_ref()).unwrap_or(&ends.stdout).as_fd();
-                let stdout =
-                    pipe.as_ref().map_or(ends.stdout.as_fd(), |(_, writer)| writer.as_fd());
+                let stdin = upstream.as_ref().or(ends.stdin.as_ref()).unwrap_or(&ends.stdout).as_fd();
+                let stdout = pipe.as_ref().map_or(ends.stdout.as_fd(), |(_, writer)| writer.as_fd());
                 runner.send(
                     Message::Start { step: index as i32, in_place },
                     &[invocation.to_file()?.as_fd(), stdin, stdout, ends.stderr.as_fd()],
@@ -216,9 +197,7 @@ impl Progress {
                         .checked_sub(self.last.start)
                         .and_then(|offset| invocations.get(offset)?.as_ref());
                     let reason = match invocation.and_then(|invocation| invocation.field(field)) {
-                        Some((tag::PROGRAM, path)) => {
-                            Unstarted::Program(self.cwd.join(path), errno)
-                        }
+                        Some((tag::PROGRAM, path)) => Unstarted::Program(self.cwd.join(path), errno),
                         Some((tag, path)) => Unstarted::File {
                             path: self.cwd.join(path),
                             errno,
@@ -234,14 +213,7 @@ impl Progress {
         }
     }
 
-    fn invocation(
-        &self,
-        index: usize,
-        step: &Step,
-        program: &Path,
-        command: &Command<'_>,
-        ends: &Ends,
-    ) -> Invocation {
+    fn invocation(&self, index: usize, step: &Step, program: &Path, command: &Command<'_>, ends: &Ends) -> Invocation {
         let mut invocation = Invocation::default();
         invocation.add(tag::DIRECTORY, &self.cwd);
         if ends.stdin.is_none() && index == self.last.start {
@@ -251,11 +223,10 @@ impl Progress {
             let stream = |fd: i32| usize::from(fd == 2);
             match redirect {
                 Redirect::Read(path) => invocation.add(tag::READ, path),
-                Redirect::Write { fd, path, append } => invocation
-                    .add(if *append { tag::APPEND } else { tag::WRITE }[stream(*fd)], path),
-                Redirect::Duplicate { fd, from } if fd != from => {
-                    invocation.add(tag::JOIN[stream(*fd)], "")
+                Redirect::Write { fd, path, append } => {
+                    invocation.add(if *append { tag::APPEND } else { tag::WRITE }[stream(*fd)], path)
                 }
+                Redirect::Duplicate { fd, from } if fd != from => invocation.add(tag::JOIN[stream(*fd)], ""),
                 Redirect::Duplicate { .. } => {}
             }
         }
@@ -263,9 +234,7 @@ impl Progress {
             command.environment.iter().map(|(name, value)| (&**name, &**value)).collect();
         variables.insert("PWD".as_ref(), self.cwd.as_ref());
         variables.extend(step.env.iter().map(|(name, value)| (name.as_ref(), &**value)));
-        variables.into_iter().for_each(|(name, value)| {
-            invocation.add(tag::VARIABLE, [name, value].join("=".as_ref()))
-        });
+        variables.into_iter().for_each(|(name, value)| invocation.add(tag::VARIABLE, [name, value].join("=".as_ref())));
         self.steps[index].argv.iter().for_each(|argument| invocation.add(tag::ARGUMENT, argument));
         invocation.add(tag::PROGRAM, program);
         invocation
@@ -286,11 +255,7 @@ impl Progress {
     }
 }
 
-fn ask_for_directory(
-    runner: &Channel,
-    path: &Path,
-    enter: bool,
-) -> io::Result<Result<Option<OwnedFd>, Errno>> {
+fn ask_for_directory(runner: &Channel, path: &Path, enter: bool) -> io::Result<Result<Option<OwnedFd>, Errno>> {
     let mut invocation = Invocation::default();
     invocation.add(tag::DIRECTORY, path);
     runner.send(Message::Directory { enter }, &[invocation.to_file()?.as_fd()])?;
@@ -304,10 +269,7 @@ fn expand(step: &Step, runner: &Channel, cwd: &Path) -> Vec<OsString> {
     let mut budget = MOST_LISTINGS;
     let mut list = |path: &Path| {
         budget = budget.checked_sub(1)?;
-        let directory = ask_for_directory(runner, &cwd.join(path), false)
-            .inspect_err(|_| budget = 0)
-            .ok()?
-            .ok()??;
+        let directory = ask_for_directory(runner, &cwd.join(path), false).inspect_err(|_| budget = 0).ok()?.ok()??;
         let mut names = Vec::new();
         let collect = |name: &std::ffi::CStr| {
             names.push(OsStr::from_bytes(name.to_bytes()).to_owned());

@@ -31,30 +31,19 @@ impl Channel {
         sys::watch_readable(socket).map(Self)
     }
 
-    pub(super) fn send(
-        &self,
-        message: Message,
-        fds: &[std::os::fd::BorrowedFd<'_>],
-    ) -> io::Result<()> {
+    pub(super) fn send(&self, message: Message, fds: &[std::os::fd::BorrowedFd<'_>]) -> io::Result<()> {
         Ok(message.send(&self.0, fds)?)
     }
 
     /// `None` once the other side has gone.
     pub(super) async fn receive(&self) -> Option<(Message, Fds)> {
-        self.0
-            .async_io(Interest::READABLE, |socket| {
-                Ok(Message::receive(socket, libc::MSG_DONTWAIT)?)
-            })
-            .await
-            .ok()
+        self.0.async_io(Interest::READABLE, |socket| Ok(Message::receive(socket, libc::MSG_DONTWAIT)?)).await.ok()
     }
 
     /// For callers that cannot await. `None` also if nothing arrives in time.
     pub(super) fn receive_soon(&self) -> Option<(Message, Fds)> {
-        while poll(
-            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
-            PollTimeout::from(PATIENCE_MS),
-        ) == Err(nix::Error::EINTR)
+        while poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::from(PATIENCE_MS))
+            == Err(nix::Error::EINTR)
         {}
         Message::receive(&self.0, libc::MSG_DONTWAIT).ok()
     }
@@ -115,19 +104,13 @@ pub(crate) struct Session {
 
 impl Session {
     /// Probes by doing: whatever fails while the sandbox is built is given up, and the rest is built again.
-    pub(crate) async fn start(
-        boundary: &Arc<Boundary>,
-        wiring: Option<&super::Wiring>,
-    ) -> Result<Self> {
+    pub(crate) async fn start(boundary: &Arc<Boundary>, wiring: Option<&super::Wiring>) -> Result<Self> {
         let mut features = Features::presumed();
         let mut terminal = wiring.and_then(super::Wiring::terminal_modes);
         loop {
             let plan = Plan::new(boundary, features)?;
             features = plan.features.clone();
-            match Self::attempt(boundary, plan, terminal)
-                .await
-                .context(|| "cannot start the sandbox".into())?
-            {
+            match Self::attempt(boundary, plan, terminal).await.context(|| "cannot start the sandbox".into())? {
                 Ok(session) => return Ok(session),
                 // Pipes will do.
                 Err(Failure { stage: Stage::Terminal, .. }) => terminal = None,
@@ -148,13 +131,9 @@ impl Session {
     ) -> io::Result<Result<Self, Failure>> {
         let ((keeper, keepers_end), (runner, runners_end)) = (channel()?, channel()?);
         let (keeper, runner) = (Channel::new(keeper)?, Channel::new(runner)?);
-        let forwarded: Vec<_> =
-            boundary.granted_ports().filter(|_| plan.has_private_network()).collect();
-        let addresses: Vec<_> = forwarded
-            .iter()
-            .copied()
-            .chain(boundary.proxy.then(|| (Ipv4Addr::LOCALHOST, 0).into()))
-            .collect();
+        let forwarded: Vec<_> = boundary.granted_ports().filter(|_| plan.has_private_network()).collect();
+        let addresses: Vec<_> =
+            forwarded.iter().copied().chain(boundary.proxy.then(|| (Ipv4Addr::LOCALHOST, 0).into())).collect();
         let mut descriptors: Vec<_> =
             plan.descriptors().chain([keepers_end.as_raw_fd(), runners_end.as_raw_fd()]).collect();
         descriptors.sort_unstable();
@@ -181,35 +160,22 @@ impl Session {
 
         let keeper = Keeper { pid, channel: keeper };
         let (forwards, observed) = Default::default();
-        let mut session =
-            Self { keeper, runner, broker: None, plan, pty: None, proxy: None, forwards, observed };
+        let mut session = Self { keeper, runner, broker: None, plan, pty: None, proxy: None, forwards, observed };
         loop {
             match session.runner.receive().await {
-                Some((Message::Listening(index), [Some(socket), ..])) => {
-                    match forwarded.get(index as usize) {
-                        Some(address) => session.forwards.push((socket.into(), *address)),
-                        None => session.proxy = Some(socket.into()),
-                    }
-                }
-                Some((Message::Terminal, [Some(master), Some(slave), ..])) => {
-                    session.pty = Some((master, slave))
-                }
+                Some((Message::Listening(index), [Some(socket), ..])) => match forwarded.get(index as usize) {
+                    Some(address) => session.forwards.push((socket.into(), *address)),
+                    None => session.proxy = Some(socket.into()),
+                },
+                Some((Message::Terminal, [Some(master), Some(slave), ..])) => session.pty = Some((master, slave)),
                 Some((Message::Failed(failure), _)) => return Ok(Err(failure)),
                 Some((Message::Ready, [listener, ..])) => {
                     let proxy = session.proxy.as_ref().map(TcpListener::local_addr).transpose()?;
                     if proxy.is_none() && boundary.proxy && !boundary.hosts.is_empty() {
                         return Err(io::Error::other("the proxy cannot listen on 127.0.0.1"));
                     }
-                    let start = |listener| {
-                        Broker::start(
-                            listener,
-                            boundary,
-                            &session.plan,
-                            pid,
-                            proxy,
-                            &session.observed,
-                        )
-                    };
+                    let start =
+                        |listener| Broker::start(listener, boundary, &session.plan, pid, proxy, &session.observed);
                     session.broker = listener.map(start).transpose()?;
                     return Ok(Ok(session));
                 }
@@ -218,9 +184,7 @@ impl Session {
                     return Ok(Err(Failure { stage: Stage::Namespaces, errno: nix::Error::EPERM }));
                 }
                 _ => {
-                    return Err(io::Error::other(
-                        "its first process died; is --max-memory too low?",
-                    ));
+                    return Err(io::Error::other("its first process died; is --max-memory too low?"));
                 }
             }
         }

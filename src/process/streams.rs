@@ -37,9 +37,8 @@ impl Wiring {
 
     /// Two pipes would lose the order of lines that end up in one place.
     fn is_merged(&self) -> bool {
-        let place = |fd: BorrowedFd<'_>| {
-            fstat(fd).ok().map(|found| (found.st_dev, found.st_ino, found.st_mode & libc::S_IFMT))
-        };
+        let place =
+            |fd: BorrowedFd<'_>| fstat(fd).ok().map(|found| (found.st_dev, found.st_ino, found.st_mode & libc::S_IFMT));
         let (stdout, stderr) = (place(io::stdout().as_fd()), place(io::stderr().as_fd()));
         self.attached
             && stdout == stderr
@@ -73,8 +72,7 @@ impl Stop {
 
     /// Waits until `fd` is ready, or the time is up. False if the stop came first.
     pub(super) fn wait_for(&self, fd: impl AsFd, ready: PollFlags, limit: PollTimeout) -> bool {
-        let mut waits =
-            [PollFd::new(fd.as_fd(), ready), PollFd::new(self.event.as_fd(), PollFlags::POLLIN)];
+        let mut waits = [PollFd::new(fd.as_fd(), ready), PollFd::new(self.event.as_fd(), PollFlags::POLLIN)];
         while poll(&mut waits, limit) == Err(Errno::EINTR) {}
         !self.is_set()
     }
@@ -100,38 +98,30 @@ impl Streams {
         pty: Option<(OwnedFd, OwnedFd)>,
         redactor: &Redactor,
     ) -> io::Result<(Self, Ends)> {
-        let stop = Arc::new(Stop {
-            event: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?,
-            is_set: AtomicBool::new(false),
-        });
+        let stop =
+            Arc::new(Stop { event: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?, is_set: AtomicBool::new(false) });
         let pty = pty.zip(wiring.terminal_modes());
-        let terminal = pty
-            .map(|((master, slave), modes)| Terminal::new(master, slave, modes).map(Arc::new))
-            .transpose()?;
+        let terminal =
+            pty.map(|((master, slave), modes)| Terminal::new(master, slave, modes).map(Arc::new)).transpose()?;
         let connect = |stream, on_pty: Option<&Arc<Terminal>>| -> io::Result<(Pump, OwnedFd)> {
             let (ours, theirs) = match on_pty {
                 Some(terminal) => (terminal.master.try_clone()?, terminal.slave.try_clone()?),
-                None => io::pipe()
-                    .and_then(|(reader, writer)| Ok((nonblocking(reader)?, writer.into())))?,
+                None => io::pipe().and_then(|(reader, writer)| Ok((nonblocking(reader)?, writer.into())))?,
             };
             Ok((Pump::new(ours, stream, &wiring, redactor, &stop)?, theirs))
         };
         let stdout_on_pty = io::stdout().is_terminal();
-        let (stdout_pump, stdout) =
-            connect(OutputStream::Stdout, terminal.as_ref().filter(|_| stdout_on_pty))?;
-        let (stderr_pump, stderr) = if wiring.is_merged()
-            || (terminal.is_some() && stdout_on_pty && io::stderr().is_terminal())
-        {
-            (None, stdout.try_clone()?)
-        } else {
-            connect(OutputStream::Stderr, terminal.as_ref().filter(|_| !stdout_on_pty))
-                .map(|(pump, end)| (Some(pump), end))?
-        };
-        let mut streams =
-            Self { stop, pumps: [Some(stdout_pump), stderr_pump], relay: None, terminal };
+        let (stdout_pump, stdout) = connect(OutputStream::Stdout, terminal.as_ref().filter(|_| stdout_on_pty))?;
+        let (stderr_pump, stderr) =
+            if wiring.is_merged() || (terminal.is_some() && stdout_on_pty && io::stderr().is_terminal()) {
+                (None, stdout.try_clone()?)
+            } else {
+                connect(OutputStream::Stderr, terminal.as_ref().filter(|_| !stdout_on_pty))
+                    .map(|(pump, end)| (Some(pump), end))?
+            };
+        let mut streams = Self { stop, pumps: [Some(stdout_pump), stderr_pump], relay: None, terminal };
         let stdin;
-        (stdin, streams.relay) =
-            input::connect(wiring.input, streams.terminal.as_ref(), &streams.stop)?;
+        (stdin, streams.relay) = input::connect(wiring.input, streams.terminal.as_ref(), &streams.stop)?;
         Ok((streams, Ends { stdin, stdout, stderr }))
     }
 

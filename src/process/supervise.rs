@@ -68,13 +68,7 @@ pub(crate) async fn supervise(
 ) -> Result<Outcome> {
     let (mut streams, ends) = Streams::connect(wiring, session.pty.take(), redactor)
         .context(|| "cannot connect the command's streams".into())?;
-    let mut watch = Watch {
-        session,
-        stopping: &AtomicBool::new(false),
-        interruption: None,
-        alarm: None,
-        swept: false,
-    };
+    let mut watch = Watch { session, stopping: &AtomicBool::new(false), interruption: None, alarm: None, swept: false };
     watch.alarm = limit.and_then(|limit| Instant::now().checked_add(limit));
     let mut progress = Progress::new(command);
     let (mut runner_end, mut script_result) = (None, None);
@@ -104,9 +98,9 @@ pub(crate) async fn supervise(
         }
     }
     // The channel breaks when a lone step replaces the runner, or when the runner is killed.
-    if let Some(Err(cause)) = script_result.filter(|result| {
-        result.as_ref().is_err_and(|cause| cause.kind() != std::io::ErrorKind::BrokenPipe)
-    }) {
+    if let Some(Err(cause)) = script_result
+        .filter(|result| result.as_ref().is_err_and(|cause| cause.kind() != std::io::ErrorKind::BrokenPipe))
+    {
         return Err(cause).context(|| "cannot start a step".into());
     }
     let unswept = runner_end.is_none();
@@ -189,7 +183,6 @@ impl Watch<'_> {
     }
 
     fn is_well_into_grace(&self) -> bool {
-        self.alarm
-            .is_some_and(|alarm| alarm < Instant::now() + CANCEL_GRACE - Duration::from_millis(100))
+        self.alarm.is_some_and(|alarm| alarm < Instant::now() + CANCEL_GRACE - Duration::from_millis(100))
     }
 }

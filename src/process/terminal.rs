@@ -4,9 +4,7 @@ use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use nix::sys::termios::{
-    LocalFlags, OutputFlags, SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr,
-};
+use nix::sys::termios::{LocalFlags, OutputFlags, SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
 use nix::unistd::{getpgrp, tcgetpgrp};
 
 use super::streams::nonblocking;
@@ -33,17 +31,13 @@ fn is_foreground() -> bool {
 
 /// Whether the keyboard is ours to read by lines: a pager further down the pipeline would have made it raw.
 pub(super) fn is_line_by_line() -> bool {
-    is_foreground()
-        && tcgetattr(io::stdin()).is_ok_and(|modes| modes.local_flags.contains(LocalFlags::ICANON))
+    is_foreground() && tcgetattr(io::stdin()).is_ok_and(|modes| modes.local_flags.contains(LocalFlags::ICANON))
 }
 
 impl Modes {
     pub(super) fn of_output(takes_input: bool) -> Option<Self> {
         let found = with_outer(|outer| tcgetattr(outer)).ok()?.into();
-        Some(Self {
-            found,
-            interactive: io::stdin().is_terminal() && takes_input && io::stdout().is_terminal(),
-        })
+        Some(Self { found, interactive: io::stdin().is_terminal() && takes_input && io::stdout().is_terminal() })
     }
 
     fn raw(&self) -> Termios {
@@ -56,9 +50,8 @@ impl Modes {
     pub(super) fn restore_if_abandoned(&self) {
         let (stdin, raw) = (crate::sys::terminal::STDIN, self.raw());
         if self.interactive
-            && tcgetattr(stdin).is_ok_and(|now| {
-                (now.local_flags, now.output_flags) == (raw.local_flags, raw.output_flags)
-            })
+            && tcgetattr(stdin)
+                .is_ok_and(|now| (now.local_flags, now.output_flags) == (raw.local_flags, raw.output_flags))
         {
             let _ = tcsetattr(stdin, SetArg::TCSANOW, &self.found.into());
         }
@@ -82,8 +75,7 @@ impl Terminal {
             inner.output_flags.remove(OutputFlags::OPOST);
         }
         tcsetattr(&slave, SetArg::TCSANOW, &inner)?;
-        let terminal =
-            Self { master: nonblocking(master)?, slave, modes, is_raw: AtomicBool::new(false) };
+        let terminal = Self { master: nonblocking(master)?, slave, modes, is_raw: AtomicBool::new(false) };
         terminal.resize();
         Ok(terminal)
     }
@@ -95,10 +87,7 @@ impl Terminal {
     /// Passes every key on as it is, so that the inner pty does the editing, the echo and Ctrl-C.
     pub(super) fn claim(&self) {
         if self.modes.interactive && is_foreground() {
-            self.is_raw.store(
-                tcsetattr(io::stdin(), SetArg::TCSANOW, &self.modes.raw()).is_ok(),
-                Ordering::SeqCst,
-            );
+            self.is_raw.store(tcsetattr(io::stdin(), SetArg::TCSANOW, &self.modes.raw()).is_ok(), Ordering::SeqCst);
         }
     }
 
@@ -119,10 +108,7 @@ impl Terminal {
     /// For a command that was cut short, and could not tidy up.
     pub(super) fn reset_screen(&self) {
         if self.modes.interactive {
-            let mut wait = [nix::poll::PollFd::new(
-                crate::sys::terminal::STDIN,
-                nix::poll::PollFlags::POLLOUT,
-            )];
+            let mut wait = [nix::poll::PollFd::new(crate::sys::terminal::STDIN, nix::poll::PollFlags::POLLOUT)];
             if nix::poll::poll(&mut wait, nix::poll::PollTimeout::ZERO) == Ok(1) {
                 let _ = nix::unistd::write(io::stdout(), PLAIN_SCREEN);
             }

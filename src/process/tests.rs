@@ -58,8 +58,7 @@ async fn nothing_allocates_between_fork_and_exec() {
     );
     let script = syntax::parse(&text).unwrap();
     let admit = |_: &_, argv: &[OsString]| Ok(PathBuf::from("/usr/bin").join(&argv[0]));
-    let command =
-        Command { script: &script, cwd: &root, environment: &BTreeMap::new(), admit: &admit };
+    let command = Command { script: &script, cwd: &root, environment: &BTreeMap::new(), admit: &admit };
 
     let session = Session::start(&boundary, None).await.unwrap();
     // A keeper that died while mounting would look like a host without namespaces.

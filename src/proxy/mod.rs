@@ -32,11 +32,7 @@ pub(crate) struct Egress {
 }
 
 impl Egress {
-    pub(crate) fn new(
-        rules: Vec<HostRule>,
-        upstream: Upstream,
-        on_refusal: Arc<dyn Fn(Denial) + Send + Sync>,
-    ) -> Self {
+    pub(crate) fn new(rules: Vec<HostRule>, upstream: Upstream, on_refusal: Arc<dyn Fn(Denial) + Send + Sync>) -> Self {
         let resolver = Arc::new(|name: &str, port| Ok((name, port).to_socket_addrs()?.collect()));
         Self { rules, upstream, on_refusal, resolver }
     }
@@ -85,8 +81,7 @@ pub(crate) fn variables(port: u16) -> Vec<(String, String)> {
         ("all_proxy", &url),
         ("no_proxy", "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8"),
     ] {
-        variables
-            .extend([name.to_uppercase(), name.to_owned()].map(|name| (name, value.to_owned())));
+        variables.extend([name.to_uppercase(), name.to_owned()].map(|name| (name, value.to_owned())));
     }
     variables
 }
@@ -135,10 +130,7 @@ async fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
 }
 
 /// Copies both ways until both are done, passing a half-close on.
-async fn relay(
-    mut a: impl AsyncRead + AsyncWrite + Unpin,
-    mut b: impl AsyncRead + AsyncWrite + Unpin,
-) {
+async fn relay(mut a: impl AsyncRead + AsyncWrite + Unpin, mut b: impl AsyncRead + AsyncWrite + Unpin) {
     // After an error both are dropped, which tells each end.
     let _ = copy_bidirectional_with_sizes(&mut a, &mut b, RELAY_BUFFER, RELAY_BUFFER).await;
 }

@@ -70,8 +70,8 @@ impl Client {
             Failure(StatusCode::BAD_REQUEST, usage.to_owned())
         })?;
         let dialled = timeout(CONNECT_TIMEOUT, self.egress.dial(&to, tunnel)).await;
-        let (server, proxy) = dialled
-            .map_err(|_| Failure(StatusCode::GATEWAY_TIMEOUT, format!("{to} does not answer")))??;
+        let (server, proxy) =
+            dialled.map_err(|_| Failure(StatusCode::GATEWAY_TIMEOUT, format!("{to} does not answer")))??;
         if tunnel {
             self.tunnel(request, &to, server, proxy).await
         } else {
@@ -98,10 +98,7 @@ impl Client {
         if !answer.status().is_success() {
             return Err(unreachable(to)(format!("the upstream proxy says {}", answer.status())));
         }
-        self.splice(
-            client,
-            TokioIo::new(hyper::upgrade::on(answer).await.map_err(unreachable(to))?),
-        );
+        self.splice(client, TokioIo::new(hyper::upgrade::on(answer).await.map_err(unreachable(to))?));
         Ok(Response::new(Either::Right(Full::default())))
     }
 
@@ -120,9 +117,7 @@ impl Client {
         drop_hop_by_hop(request.headers_mut());
         if chunked {
             // hyper would otherwise take a GET to have no body.
-            request
-                .headers_mut()
-                .insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+            request.headers_mut().insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
         }
         address(&mut request, &target, &host, proxy).map_err(unreachable(to))?;
         let mut response = self.send(request, server).await.map_err(unreachable(to))?;
@@ -132,30 +127,19 @@ impl Client {
     }
 
     /// One request on a connection of its own, so that none reaches a host judged for another.
-    async fn send<B>(
-        &self,
-        request: Request<B>,
-        server: TcpStream,
-    ) -> hyper::Result<Response<Incoming>>
+    async fn send<B>(&self, request: Request<B>, server: TcpStream) -> hyper::Result<Response<Incoming>>
     where
         B: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static,
     {
         let mut builder = client::conn::http1::Builder::new();
-        let (mut sender, connection) = builder
-            .preserve_header_case(true)
-            .writev(false)
-            .handshake(TokioIo::new(server))
-            .await?;
+        let (mut sender, connection) =
+            builder.preserve_header_case(true).writev(false).handshake(TokioIo::new(server)).await?;
         // Its errors surface in the response or its body.
         self.spawn(async { drop(connection.with_upgrades().await) });
         sender.send_request(request).await
     }
 
-    fn splice(
-        &self,
-        client: OnUpgrade,
-        server: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    ) {
+    fn splice(&self, client: OnUpgrade, server: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         self.spawn(async {
             if let Ok(client) = client.await {
                 relay(TokioIo::new(client), server).await;
@@ -172,11 +156,7 @@ impl Client {
 
 impl Egress {
     /// A connection to `to`, or to the upstream proxy that comes with it.
-    async fn dial(
-        &self,
-        to: &Destination,
-        tunnel: bool,
-    ) -> Result<(TcpStream, Option<&Proxy>), Failure> {
+    async fn dial(&self, to: &Destination, tunnel: bool) -> Result<(TcpStream, Option<&Proxy>), Failure> {
         let refuse = |barred: Barred| {
             (self.on_refusal)(barred.denial(to));
             Failure(StatusCode::FORBIDDEN, barred.reason(to))
@@ -184,8 +164,7 @@ impl Egress {
         check_name(&self.rules, to).map_err(refuse)?;
         let setting = self.upstream.proxy_for(to, tunnel);
         let patience = if setting.is_some() { LOOKUP_BEHIND_PROXY } else { CONNECT_TIMEOUT };
-        let found =
-            timeout(patience, self.addresses(to)).await.unwrap_or_else(|late| Err(late.into()));
+        let found = timeout(patience, self.addresses(to)).await.unwrap_or_else(|late| Err(late.into()));
         if let Ok(found) = &found {
             check_addresses(&self.rules, found).map_err(refuse)?;
         }
@@ -216,12 +195,7 @@ fn destination(uri: &Uri, tunnel: bool) -> Option<Destination> {
     Destination::parse(uri.authority().filter(|_| well_formed)?.as_str(), 80)
 }
 
-fn address<B>(
-    request: &mut Request<B>,
-    target: &str,
-    host: &str,
-    proxy: Option<&Proxy>,
-) -> hyper::http::Result<()> {
+fn address<B>(request: &mut Request<B>, target: &str, host: &str, proxy: Option<&Proxy>) -> hyper::http::Result<()> {
     *request.uri_mut() = target.parse()?;
     *request.version_mut() = Version::HTTP_11;
     request.headers_mut().insert(header::HOST, host.parse()?);

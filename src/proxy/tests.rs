@@ -77,8 +77,7 @@ fn start(granted: &str, upstream: Upstream) -> Running {
     let rules = granted.split_whitespace().map(|rule| rule.parse().unwrap()).collect();
     let (denials, lookups) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(Vec::new())));
     let (denied, asked) = (denials.clone(), lookups.clone());
-    let mut egress =
-        Egress::new(rules, upstream, Arc::new(move |d| denied.lock().unwrap().push(d)));
+    let mut egress = Egress::new(rules, upstream, Arc::new(move |d| denied.lock().unwrap().push(d)));
     egress.resolver = Arc::new(move |name, port| {
         asked.lock().unwrap().push(name.to_owned());
         let found = name.ends_with(".test").then(|| vec![([127, 0, 0, 1], port).into()]);
@@ -117,9 +116,7 @@ fn a_tunnel_carries_early_bytes_and_a_half_close() {
 #[test]
 fn a_tunnel_opens_for_old_and_closing_clients() {
     let (server, port, proxy) = granted_server();
-    for ending in
-        ["HTTP/1.0\r\n", "HTTP/1.1\r\nConnection: close\r\n", "HTTP/1.1\r\nContent-Length: 0\r\n"]
-    {
+    for ending in ["HTTP/1.0\r\n", "HTTP/1.1\r\nConnection: close\r\n", "HTTP/1.1\r\nContent-Length: 0\r\n"] {
         let mut client = dial(proxy.port, &format!("CONNECT app.test:{port} {ending}\r\n"));
         assert!(head(&mut client).contains(" 200 "));
         let mut served = accept(&server);
@@ -221,8 +218,7 @@ fn an_upstream_proxy_gets_granted_names_with_its_credentials() {
     let (outer, port) = listen();
     let url = format!("http://me:a%40b@127.0.0.1:{port}/");
     let proxy = start("far.invalid", upstream(&[("ALL_PROXY", &url)]));
-    let login =
-        format!("Basic {}", base64::Engine::encode(&base64::prelude::BASE64_STANDARD, "me:a@b"));
+    let login = format!("Basic {}", base64::Engine::encode(&base64::prelude::BASE64_STANDARD, "me:a@b"));
 
     let mut client = dial(proxy.port, "CONNECT far.invalid:443 HTTP/1.1\r\n\r\n");
     let mut served = accept(&outer);
@@ -260,9 +256,7 @@ fn variables_choose_the_upstream() {
         let setting = upstream.proxy_for(&Destination::parse(to, 443).unwrap(), tunnel)?;
         Some(setting.as_ref().map_or_else(String::clone, |proxy| proxy.at.to_string()))
     };
-    for to in
-        ["a.test", "x.a.test", "b.test", "c.test:8443", "10.9.9.9", "[2001:db8::1]", "localhost"]
-    {
+    for to in ["a.test", "x.a.test", "b.test", "c.test:8443", "10.9.9.9", "[2001:db8::1]", "localhost"] {
         assert_eq!(via(to, true), None, "{to}");
     }
     for to in ["xa.test", "c.test", "11.0.0.1", "[2001:db8::2]"] {

@@ -38,8 +38,7 @@ impl Upstream {
         let setting = |name| {
             let (url, name) = either_case(name).or_else(|| either_case("all_proxy"))?;
             // The value may hold a password, and this text goes to the child.
-            let unusable =
-                || format!("Palisade's {name} is not an http://HOST:PORT proxy; fix or unset it");
+            let unusable = || format!("Palisade's {name} is not an http://HOST:PORT proxy; fix or unset it");
             Some(Proxy::parse(url.trim()).ok_or_else(unusable))
         };
         let no_proxy = either_case("no_proxy").unwrap_or_default().0.to_ascii_lowercase();
@@ -70,13 +69,9 @@ impl Proxy {
 /// One `NO_PROXY` entry: `*`, a domain with its subdomains, an address, or a range.
 fn exempts(entry: &str, to: &Destination) -> bool {
     let (start, prefix) = entry.split_once('/').unwrap_or((entry, "128"));
-    if let (Ok(start), Ok(prefix), Host::Address(address)) =
-        (start.parse(), prefix.parse::<u32>(), &to.host)
-    {
+    if let (Ok(start), Ok(prefix), Host::Address(address)) = (start.parse(), prefix.parse::<u32>(), &to.host) {
         return match (start, *address) {
-            (IpAddr::V4(a), IpAddr::V4(b)) => {
-                (a.to_bits() ^ b.to_bits()).leading_zeros() >= prefix.min(32)
-            }
+            (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= prefix.min(32),
             (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= prefix,
             _ => false,
         };

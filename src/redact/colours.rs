@@ -51,8 +51,7 @@ impl Uncoloured {
         let (mut from, mut end) = (self.text.len() + removed, length);
         self.raw.resize(length + OVERSHOOT, 0);
         self.text.resize(length + OVERSHOOT - removed, 0);
-        let (raw, text, mut codes) =
-            (&self.raw[..], &mut self.text[..], std::mem::take(&mut self.codes));
+        let (raw, text, mut codes) = (&self.raw[..], &mut self.text[..], std::mem::take(&mut self.codes));
         for &start in find_escapes(raw, from..length, &mut self.escapes) {
             let (start, at) = (start as usize, start - removed as u32);
             let row = codes.last_chunk::<MOST_IN_A_ROW>();

@@ -139,16 +139,13 @@ fn looks_secret(value: &[u8], next: u8, named: Named, setting: Setting) -> bool 
     if spaces == 0 && names::is_random(value) {
         return true;
     }
-    let is_mixed =
-        value.iter().any(u8::is_ascii_digit) && value.iter().any(u8::is_ascii_alphabetic);
+    let is_mixed = value.iter().any(u8::is_ascii_digit) && value.iter().any(u8::is_ascii_alphabetic);
     let is_one_long_word = value.len() >= 20 && value.iter().all(u8::is_ascii_lowercase);
     match (named, setting) {
         (Named::AnyKey, _) => false,
         (_, Setting::Loose | Setting::Keyword) if is_code(value, next) => false,
         // A type in a list of fields, or a link in prose.
-        (_, Setting::Loose) if (next == b',' && value[0].is_ascii_uppercase()) || has(b":") => {
-            false
-        }
+        (_, Setting::Loose) if (next == b',' && value[0].is_ascii_uppercase()) || has(b":") => false,
         (_, Setting::Loose) => is_mixed || is_one_long_word,
         // A format string or a regular expression.
         (_, Setting::Quoted) if has(b"{[\\") => false,
@@ -158,9 +155,7 @@ fn looks_secret(value: &[u8], next: u8, named: Named, setting: Setting) -> bool 
         // A phrase, unless the quote closed a prompt, as in `ask("Password: ", hidden)`.
         (Named::Password, _) => spaces <= 3 && ALNUM.has(value[0]) && b"\"'".contains(&next),
         _ if spaces > 0 => false,
-        (Named::Authorization, _) => {
-            value.len() >= 16 || !value[1..].iter().all(u8::is_ascii_lowercase)
-        }
+        (Named::Authorization, _) => value.len() >= 16 || !value[1..].iter().all(u8::is_ascii_lowercase),
         (_, Setting::Assigned) => true,
         _ => value.len() >= 20 && !has(b"._/:"),
     }
@@ -169,13 +164,9 @@ fn looks_secret(value: &[u8], next: u8, named: Named, setting: Setting) -> bool 
 /// Whether a bare word is a path, or a variable or a type in a list, as in `f(password=password1)`.
 fn is_code(value: &[u8], next: u8) -> bool {
     static PATH: Class = Class::of("A-Za-z0-9_.:*");
-    let is_name = value.contains(&b'_')
-        || !value.iter().any(u8::is_ascii_digit)
-        || names::talks_of_secrets(value);
+    let is_name = value.contains(&b'_') || !value.iter().any(u8::is_ascii_digit) || names::talks_of_secrets(value);
     value.iter().all(|&byte| PATH.has(byte))
-        && (value.iter().any(|byte| b".:*".contains(byte))
-            || next == b'`'
-            || (b",);".contains(&next) && is_name))
+        && (value.iter().any(|byte| b".:*".contains(byte)) || next == b'`' || (b",);".contains(&next) && is_name))
 }
 
 /// Matches the password of the URL that has `://` at `at`.
@@ -213,8 +204,7 @@ pub(super) fn mailbox_start(text: Text, at: usize) -> usize {
 
 /// Matches the e-mail address that has its `@` at `at`.
 pub(super) fn find_email(text: Text, at: usize, found: &mut Findings) -> Answer {
-    const NOT_DOMAINS: &str =
-        "png jpg jpeg gif svg webp avif ico pdf js ts css json service socket";
+    const NOT_DOMAINS: &str = "png jpg jpeg gif svg webp avif ico pdf js ts css json service socket";
     let start = mailbox_start(text, at);
     if text.bytes[at] != b'@' || start == at || &text.bytes[start..at] == b"git" {
         return Ok(());

@@ -204,9 +204,7 @@ fn skip_wrap(text: Text, at: usize) -> Answer<Option<usize>> {
     const DIGEST: usize = 64;
     static BREAK: Class = Class::of("\r\n\t ");
     let byte = text.at(at)?;
-    if !(BREAK.has(byte) || byte == b'\\')
-        || !ends_long_run(text, at)
-        || at - text.run_back(at, &HEX, DIGEST) == DIGEST
+    if !(BREAK.has(byte) || byte == b'\\') || !ends_long_run(text, at) || at - text.run_back(at, &HEX, DIGEST) == DIGEST
     {
         return Ok(None);
     }

@@ -59,9 +59,8 @@ fn words(name: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 fn by_ending(word: &[u8]) -> Option<Named> {
     let word = &word[..word.iter().rposition(u8::is_ascii_alphabetic)? + 1];
-    let ends_in = |ending: &str| {
-        word[word.len().saturating_sub(ending.len())..].eq_ignore_ascii_case(ending.as_bytes())
-    };
+    let ends_in =
+        |ending: &str| word[word.len().saturating_sub(ending.len())..].eq_ignore_ascii_case(ending.as_bytes());
     SECRET_ENDINGS.iter().find(|(ending, _)| ends_in(ending)).map(|&(_, named)| named)
 }
 
@@ -83,10 +82,7 @@ pub(super) fn classify(name: &[u8]) -> Option<Named> {
     } else if !last_is_telling && listed("auth pat jwt cookie webhook creds secrets", last) {
         named = named.max(Some(Named::Token));
     }
-    named.filter(|_| {
-        (last_is_telling || !listed(DESCRIPTIONS, last))
-            && !listed("no max min num jobserver", first)
-    })
+    named.filter(|_| (last_is_telling || !listed(DESCRIPTIONS, last)) && !listed("no max min num jobserver", first))
 }
 
 /// Whether a variable, flag or field of this name is expected to hold a secret.
@@ -110,10 +106,7 @@ pub(super) fn is_ordinary(value: &[u8]) -> bool {
             let top = path.split(|&byte| byte == b'/').next().unwrap_or(path);
             top.len() > 2 && top.iter().all(|b| b.is_ascii_lowercase() || b"._-".contains(b))
         }
-        _ => {
-            value.iter().all(|byte| b"*xX.".contains(byte))
-                || (value.len() < 16 && listed(PLACEHOLDERS, value))
-        }
+        _ => value.iter().all(|byte| b"*xX.".contains(byte)) || (value.len() < 16 && listed(PLACEHOLDERS, value)),
     }
 }
 

@@ -37,20 +37,13 @@ pub(super) struct Pattern {
 
 /// Moves each cursor to its pattern's first undecided place. `offset` is the place of `text` in
 /// its stream.
-pub(super) fn scan(
-    patterns: &[Pattern],
-    cursors: &mut [usize],
-    text: Text,
-    offset: u64,
-    found: &mut Findings,
-) {
+pub(super) fn scan(patterns: &[Pattern], cursors: &mut [usize], text: Text, offset: u64, found: &mut Findings) {
     let lower_case = LazyCell::new(|| text.bytes.to_ascii_lowercase());
     let last_line = LazyCell::new(|| memrchr(b'\n', text.bytes).map_or(0, |newline| newline + 1));
     for (pattern, cursor) in patterns.iter().zip(cursors) {
         // Of a rule set's hundreds of rules, most have no keyword in most output.
         let settled = if text.ended { text.bytes.len() } else { *last_line };
-        if !pattern.keywords().is_empty()
-            && pattern.lacks_keyword(&lower_case[cursor.saturating_sub(KEYWORD_REACH)..])
+        if !pattern.keywords().is_empty() && pattern.lacks_keyword(&lower_case[cursor.saturating_sub(KEYWORD_REACH)..])
         {
             *cursor = settled.max(*cursor);
         }
@@ -95,14 +88,7 @@ impl Pattern {
         !self.keywords().is_empty() && self.keywords().iter().all(is_absent)
     }
 
-    fn scan(
-        &self,
-        text: Text,
-        offset: u64,
-        last_line: usize,
-        cursor: &mut usize,
-        found: &mut Findings,
-    ) {
+    fn scan(&self, text: Text, offset: u64, last_line: usize, cursor: &mut usize, found: &mut Findings) {
         static WORD: text::Class = text::Class::except(" ");
         let length = text.bytes.len();
         while *cursor < length {
@@ -134,9 +120,8 @@ impl Pattern {
     }
 
     fn partial(&self) -> &meta::Regex {
-        self.partial.get_or_init(|| {
-            compile(&rewrite(&self.syntax, false, &or_end), None).expect("only size limits fail")
-        })
+        self.partial
+            .get_or_init(|| compile(&rewrite(&self.syntax, false, &or_end), None).expect("only size limits fail"))
     }
 
     fn secret_in(&self, hit: Input) -> Option<std::ops::Range<usize>> {
@@ -152,8 +137,7 @@ impl Pattern {
             group => groups.get_group(group),
         };
         let span = span.map_or(hit.get_range(), |span| span.range());
-        (!span.is_empty() && entropy(&hit.haystack()[span.clone()]) >= conditions.entropy)
-            .then_some(span)
+        (!span.is_empty() && entropy(&hit.haystack()[span.clone()]) >= conditions.entropy).then_some(span)
     }
 }
 
@@ -187,17 +171,14 @@ fn rewrite(syntax: &Hir, longest_first: bool, leaf: &impl Fn(&Hir) -> Hir) -> Hi
     let inner = |syntax: &Hir| rewrite(syntax, longest_first, leaf);
     match syntax.kind() {
         HirKind::Repetition(repetition) => Hir::repetition(repetition.with(inner(&repetition.sub))),
-        HirKind::Capture(group) => Hir::capture(hir::Capture {
-            index: group.index,
-            name: None,
-            sub: inner(&group.sub).into(),
-        }),
+        HirKind::Capture(group) => {
+            Hir::capture(hir::Capture { index: group.index, name: None, sub: inner(&group.sub).into() })
+        }
         HirKind::Concat(parts) => Hir::concat(parts.iter().map(inner).collect()),
         HirKind::Alternation(choices) => {
             let mut choices: Vec<_> = choices.iter().map(inner).collect();
             if longest_first {
-                choices
-                    .sort_by_key(|choice| !choice.properties().maximum_len().unwrap_or(usize::MAX));
+                choices.sort_by_key(|choice| !choice.properties().maximum_len().unwrap_or(usize::MAX));
             }
             Hir::alternation(choices)
         }
@@ -247,9 +228,7 @@ fn is_impossible(syntax: &Hir) -> bool {
 fn or_end(leaf: &Hir) -> Hir {
     let or_end = |leaf| Hir::alternation(vec![leaf, Hir::look(Look::End)]);
     match leaf.kind() {
-        HirKind::Literal(literal) => {
-            Hir::concat(literal.0.iter().map(|&byte| or_end(Hir::literal([byte]))).collect())
-        }
+        HirKind::Literal(literal) => Hir::concat(literal.0.iter().map(|&byte| or_end(Hir::literal([byte]))).collect()),
         HirKind::Class(Class::Unicode(class)) if !class.is_ascii() => {
             let mut parser = ParserBuilder::new().utf8(false).build();
             let half_a_character = parser.parse(r"(?-u:[\xc0-\xff][\x80-\xbf]{0,2})?\z");

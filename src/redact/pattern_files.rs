@@ -47,9 +47,8 @@ pub(super) fn load(settings: &Settings) -> Result<Vec<Pattern>> {
     }
     for path in &settings.pattern_files {
         let committed = settings.committed.get(path).map(|bytes| io::read_to_string(&bytes[..]));
-        let text = committed
-            .unwrap_or_else(|| read(path))
-            .context(|| format!("cannot read the pattern file {path:?}"))?;
+        let text =
+            committed.unwrap_or_else(|| read(path)).context(|| format!("cannot read the pattern file {path:?}"))?;
         let is_toml = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
         patterns.extend(parse(&text, is_toml).context(|| format!("cannot use {path:?}"))?);
     }

@@ -69,8 +69,7 @@ impl Rules {
 
     fn sieve(&self) -> &Sieve {
         self.sieve.get_or_init(|| {
-            let triggers =
-                self.triggers.iter().map(|(t, rule)| (t.as_bytes(), matches!(rule, Rule::Keyword)));
+            let triggers = self.triggers.iter().map(|(t, rule)| (t.as_bytes(), matches!(rule, Rule::Keyword)));
             let all = triggers.chain(self.known.needles().map(|needle| (needle, false)));
             Sieve::new(all.enumerate().map(|(index, (bytes, any_case))| {
                 let is_long = bytes.len() >= sieve::WIDTH && !any_case;
@@ -81,13 +80,7 @@ impl Rules {
     }
 
     /// Runs every matcher from `start` on. With `sift`, the result is the same and comes sooner.
-    pub(super) fn scan(
-        &self,
-        text: Text,
-        start: usize,
-        sift: bool,
-        found: &mut Findings,
-    ) -> Progress {
+    pub(super) fn scan(&self, text: Text, start: usize, sift: bool, found: &mut Findings) -> Progress {
         let end = text.bytes.len();
         let mut pass = Pass { rules: self, text, found, open: Progress { resume: end, hold: end } };
         let mut sifted = start;

@@ -39,10 +39,7 @@ impl Secrets {
         true
     }
 
-    pub(crate) fn add_environment(
-        &mut self,
-        variables: impl IntoIterator<Item = (OsString, OsString)>,
-    ) {
+    pub(crate) fn add_environment(&mut self, variables: impl IntoIterator<Item = (OsString, OsString)>) {
         for (name, value) in variables {
             self.add_named(&name.to_string_lossy(), value.as_bytes());
         }

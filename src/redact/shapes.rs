@@ -1,8 +1,6 @@
 //! Vendors' token formats, as data, and the matcher that reads them.
 
-use super::text::{
-    ALNUM, ANY_BASE64, Answer, BASE64, Class, DIGIT, Findings, HEX, Run, Tail, Text, URL_SAFE,
-};
+use super::text::{ALNUM, ANY_BASE64, Answer, BASE64, Class, DIGIT, Findings, HEX, Run, Tail, Text, URL_SAFE};
 use Step::{Between, Literal, Many, NotOnly};
 
 static LETTER: Class = Class::of("A-Za-z");
@@ -106,13 +104,7 @@ const REACH_INSIDE_RUN: usize = 128;
 
 impl Shape {
     /// Matches a token with this `prefix` at `start`.
-    pub(super) fn find(
-        &self,
-        text: Text,
-        start: usize,
-        prefix: &str,
-        found: &mut Findings,
-    ) -> Answer {
+    pub(super) fn find(&self, text: Text, start: usize, prefix: &str, found: &mut Findings) -> Answer {
         let stands_alone = match prefix {
             AZURE_MARKER => text.before(start).is_ascii_digit(),
             _ => text.starts_word(start),
@@ -130,18 +122,14 @@ impl Shape {
         let mut end = body;
         for step in self.steps {
             let next = match *step {
-                Many(class, count) => {
-                    Some(text.run(end, class, count)?).filter(|&n| n == end + count)
-                }
+                Many(class, count) => Some(text.run(end, class, count)?).filter(|&n| n == end + count),
                 Between(class, least, most) => {
                     let is_inside = start - text.run_back(start, class, 8) == 8;
                     let reach = if is_inside { REACH_INSIDE_RUN } else { most };
                     Some(text.run(end, class, most.min(reach))?).filter(|&n| n >= end + least)
                 }
                 Literal(literal) => text.has(end, literal)?.then_some(end + literal.len()),
-                NotOnly(class, count) => {
-                    (text.run(end, class, count)? < end + count).then_some(end)
-                }
+                NotOnly(class, count) => (text.run(end, class, count)? < end + count).then_some(end),
             };
             let Some(next) = next else { return Ok(()) };
             end = next;

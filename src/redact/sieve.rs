@@ -28,8 +28,7 @@ pub(super) struct Literal<'a> {
 
 /// The word of the set, and the two bits in it, that stand for the first bytes of a literal.
 fn hash(&[a, b, c, d, e, f]: &[u8; WIDTH]) -> (usize, u64) {
-    let hash =
-        u64::from_le_bytes([a, b, c, d, e, f, 0, 0]).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 39;
+    let hash = u64::from_le_bytes([a, b, c, d, e, f, 0, 0]).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 39;
     ((hash >> 12) as usize % HASH_WORDS, 1 << (hash % 64) | 1 << ((hash >> 6) % 64))
 }
 
@@ -38,8 +37,7 @@ impl Sieve {
     pub(super) fn new<'a>(literals: impl Iterator<Item = Literal<'a>>) -> Self {
         let mut allowed = vec![0; TABLE];
         // For pairs that a literal covers half of, or not at all.
-        let (mut by_first, mut by_second, mut always) =
-            ([0; 256], [0; 256], u64::MAX << (8 * WIDTH));
+        let (mut by_first, mut by_second, mut always) = ([0; 256], [0; 256], u64::MAX << (8 * WIDTH));
         let (mut hashes, mut hashed) = (vec![0; HASH_WORDS], u8::MAX);
         for Literal { bytes, any_case, group } in literals {
             let cases = |byte: &u8| {
@@ -54,9 +52,7 @@ impl Sieve {
                 let first = second.checked_sub(1).and_then(|first| bytes.get(first));
                 match (first.map(cases), bytes.get(second).map(cases)) {
                     (Some([a, b]), Some([c, d])) => {
-                        [(a, c), (a, d), (b, c), (b, d)]
-                            .iter()
-                            .for_each(|(x, y)| allowed[x | y << 8] |= bit);
+                        [(a, c), (a, d), (b, c), (b, d)].iter().for_each(|(x, y)| allowed[x | y << 8] |= bit);
                     }
                     (Some(first), None) => first.iter().for_each(|&byte| by_first[byte] |= bit),
                     (None, Some(second)) => second.iter().for_each(|&byte| by_second[byte] |= bit),
@@ -79,12 +75,7 @@ impl Sieve {
     /// Calls `visit` with each place from `start` on and the groups that may match there, one bit
     /// each. Returns the first place that it did not examine, which is close to the end.
     #[inline(never)]
-    pub(super) fn scan(
-        &self,
-        bytes: &[u8],
-        start: usize,
-        mut visit: impl FnMut(usize, u8),
-    ) -> usize {
+    pub(super) fn scan(&self, bytes: &[u8], start: usize, mut visit: impl FnMut(usize, u8)) -> usize {
         // Byte `n` of a verdict is about the place `at + n - REACH`. Those before `start` are out.
         let mut carry = (1 << (8 * REACH)) - 1;
         let mut verdicts = [0; u64::BITS as usize];
@@ -93,9 +84,7 @@ impl Sieve {
             // No branch and no address here depends on a look-up, so they all run in parallel.
             let mut passed = 0_u64;
             for (step, verdict) in batch.iter().zip(&mut verdicts) {
-                let entry = |n: usize| {
-                    self.ruled_out[usize::from(u16::from_le_bytes(step.as_chunks().0[n]))]
-                };
+                let entry = |n: usize| self.ruled_out[usize::from(u16::from_le_bytes(step.as_chunks().0[n]))];
                 let high = entry(2) | entry(3) << 16;
                 *verdict = carry | entry(0) | entry(1) << 16 | high << 32;
                 carry = high >> 32;

@@ -171,9 +171,7 @@ pub(super) struct Findings {
 impl Findings {
     pub(super) fn mask(&mut self, span: Range<usize>, tail: Option<Tail>) {
         match self.secrets.last_mut() {
-            Some(Secret { span: last, tail: None })
-                if tail.is_none() && last.contains(&span.start) =>
-            {
+            Some(Secret { span: last, tail: None }) if tail.is_none() && last.contains(&span.start) => {
                 last.end = last.end.max(span.end);
             }
             _ => self.secrets.push(Secret { span, tail }),
@@ -182,8 +180,6 @@ impl Findings {
 
     /// Whether the latest finding holds all of `span`.
     pub(super) fn covers(&self, span: Range<usize>) -> bool {
-        self.secrets
-            .last()
-            .is_some_and(|last| last.span.start <= span.start && span.end < last.span.end)
+        self.secrets.last().is_some_and(|last| last.span.start <= span.start && span.end < last.span.end)
     }
 }

@@ -13,8 +13,7 @@ impl Redactor {
     pub(crate) fn wary(secrets: Secrets, settings: &Settings) -> Result<Self> {
         let marker = settings.marker.clone().filter(|marker| marker == "<REDACTED>");
         let ours = Settings { marker, emails: settings.emails, ..Settings::default() };
-        let plain =
-            (ours != *settings).then(|| Self::assemble(secrets.clone(), &ours, Vec::new()).0);
+        let plain = (ours != *settings).then(|| Self::assemble(secrets.clone(), &ours, Vec::new()).0);
         Ok(Self(Self::new(secrets, settings)?.0, plain))
     }
 
@@ -24,8 +23,7 @@ impl Redactor {
         let mut spared = String::new();
         for piece in self.text(text).as_str().split_inclusive(ends_word) {
             let (word, end) = piece.split_at(piece.trim_end_matches(ends_word).len());
-            spared +=
-                if could_be_secret(word) && !kept.contains(word) { &self.0.marker } else { word };
+            spared += if could_be_secret(word) && !kept.contains(word) { &self.0.marker } else { word };
             spared += end;
         }
         Redacted(spared)

@@ -39,8 +39,7 @@ impl Inner {
 /// The real paths that this run, or the workspace's other commands, can write.
 pub(super) fn writable(operator: &Request, site: &Site) -> Vec<PathBuf> {
     let commands = site.config.all_commands().flat_map(|command| command.grants.write.clone());
-    let configured =
-        site.config.grants_for(None, &site.workspace).write.into_iter().chain(commands);
+    let configured = site.config.grants_for(None, &site.workspace).write.into_iter().chain(commands);
     let caches = private_cache(site).and_then(|cache| Some(cache.parent()?.to_owned()));
     let repository = site.repository.as_ref().map(|repository| repository.root.clone());
     let own = [site.workspace.clone()].into_iter().chain(repository).chain(caches);
@@ -56,16 +55,10 @@ fn real(path: PathBuf) -> PathBuf {
 }
 
 /// The operator's options, and of the config only what narrows: its grants are meant for the project's commands.
-pub(super) fn request(
-    operator: &Request,
-    site: &Site,
-    settings: &Settings,
-    install: &Install,
-) -> Result<Request> {
+pub(super) fn request(operator: &Request, site: &Site, settings: &Settings, install: &Install) -> Result<Request> {
     let repository = site.repository.iter().flat_map(|it| [&it.root, &it.common_dir]);
     let fixed: Vec<_> = repository.chain([&site.workspace]).collect();
-    let overlaps =
-        |path: &PathBuf| fixed.iter().any(|it| it.starts_with(path) || path.starts_with(it));
+    let overlaps = |path: &PathBuf| fixed.iter().any(|it| it.starts_with(path) || path.starts_with(it));
     if let Some(path) = typed_writes(operator, site).find(overlaps) {
         bail!("a reviewer never writes to the repository; drop --write {}", path.display());
     }
@@ -74,8 +67,7 @@ pub(super) fn request(
     let mut site = site.clone();
     site.cwd.clone_from(&settings.directory);
     let config = &mut site.config;
-    let Grants { mode, hide, require, max_memory, max_procs, .. } =
-        std::mem::take(&mut config.grants);
+    let Grants { mode, hide, require, max_memory, max_procs, .. } = std::mem::take(&mut config.grants);
     let mode = mode.filter(|mode| *mode == SandboxMode::Required);
     config.grants = Grants { mode, hide, require, max_memory, max_procs, ..Grants::default() };
     let needs_rule = operator.stated_source() != Source::CliFlag;
@@ -106,8 +98,7 @@ fn never_sent(site: &Site) -> Vec<String> {
         let text: String = entries.iter().map(|it| format!("{}\n{}\n", it.key, it.value)).collect();
         Redactor::with_defaults(secrets).text(&text).as_str() != text
     };
-    let config =
-        site.repository.iter().filter(holds_credential).map(|it| it.common_dir.join("config"));
+    let config = site.repository.iter().filter(holds_credential).map(|it| it.common_dir.join("config"));
     config.map(|path| path.display().to_string()).chain([".env".to_owned()]).collect()
 }
 

@@ -19,11 +19,7 @@ impl From<Error> for Stop {
 }
 
 /// Notes what a run tells, and fails unless it passed.
-pub(super) fn conclude(
-    result: &RunResult,
-    report: &mut Report,
-    redactor: &Redactor,
-) -> Result<(), Stop> {
+pub(super) fn conclude(result: &RunResult, report: &mut Report, redactor: &Redactor) -> Result<(), Stop> {
     report.sandbox = Some(result.sandbox.clone());
     report.audit_hash.clone_from(&result.audit_hash);
     report.denials.clone_from(&result.denials);
@@ -37,10 +33,7 @@ pub(super) fn conclude(
             // A host that lacks a protection is a fault; a refusal is policy at work.
             let is_fault = result.rule.as_deref() == Some("sandbox-required");
             let status = if is_fault { Status::Error } else { Status::Skipped };
-            return Err(Stop(
-                status,
-                Error::new(result.blocked_reason.clone().unwrap_or_default()),
-            ));
+            return Err(Stop(status, Error::new(result.blocked_reason.clone().unwrap_or_default())));
         }
         (outcome::Status::Cancelled, ..) => {
             report.cancelled = Some(result.process_exit_code());

@@ -74,14 +74,12 @@ pub(crate) fn parse(reply: &[u8], redactor: &Redactor) -> Result<(Vec<Finding>, 
     let reply: Value = serde_json::from_slice(reply).context(|| "it is not JSON".into())?;
     let Some(items) = reply["findings"].as_array() else { bail!("it has no list of findings") };
 
-    let mut usable: Vec<_> =
-        items.iter().enumerate().filter_map(|(at, item)| Some((severity(item)?, at))).collect();
+    let mut usable: Vec<_> = items.iter().enumerate().filter_map(|(at, item)| Some((severity(item)?, at))).collect();
     // Where there are too many, trifles must not crowd out what is grave.
     usable.sort_by_key(|(severity, _)| std::cmp::Reverse(*severity));
     usable.truncate(MAX_FINDINGS);
     usable.sort_by_key(|(_, at)| *at);
-    let mut findings: Vec<_> =
-        usable.iter().filter_map(|(_, at)| Finding::read(&items[*at], redactor)).collect();
+    let mut findings: Vec<_> = usable.iter().filter_map(|(_, at)| Finding::read(&items[*at], redactor)).collect();
     if findings.is_empty() && !items.is_empty() {
         bail!("{} of {0} findings were dropped as malformed", items.len());
     }
@@ -104,8 +102,7 @@ fn number(findings: &mut [Finding]) {
         (1..=5).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit())
     };
     let mut taken = BTreeSet::new();
-    let unnamed: Vec<_> =
-        findings.iter_mut().filter(|it| !is_id(&it.id) || !taken.insert(it.id.clone())).collect();
+    let unnamed: Vec<_> = findings.iter_mut().filter(|it| !is_id(&it.id) || !taken.insert(it.id.clone())).collect();
     let free = (1..).map(|number| format!("EXT-{number}")).filter(|id| !taken.contains(id));
     unnamed.into_iter().zip(free).for_each(|(finding, id)| finding.id = id);
 }
@@ -114,14 +111,7 @@ impl Finding {
     pub(super) fn read(item: &Value, redactor: &Redactor) -> Option<Self> {
         let text = |name: &str| one_line(item[name].as_str().unwrap_or_default(), redactor);
         let [title, category, location, description] = TEXTS.map(text);
-        Some(Self {
-            id: text("id"),
-            title,
-            severity: severity(item)?,
-            category,
-            location,
-            description,
-        })
+        Some(Self { id: text("id"), title, severity: severity(item)?, category, location, description })
     }
 
     pub(crate) fn line(&self) -> String {

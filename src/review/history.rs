@@ -41,14 +41,8 @@ impl History {
     pub(crate) fn of(site: &Site) -> Self {
         let path = match env::var_os("CORRECTLESS_HISTORY").filter(|path| !path.is_empty()) {
             Some(path) => paths::absolute(path.as_ref(), &site.origin),
-            None if site.config.format == Format::Correctless => {
-                site.workspace.join(CORRECTLESS_FILE)
-            }
-            None => site
-                .state
-                .path
-                .join("reviews")
-                .join(store::workspace_key(&site.workspace) + ".json"),
+            None if site.config.format == Format::Correctless => site.workspace.join(CORRECTLESS_FILE),
+            None => site.state.path.join("reviews").join(store::workspace_key(&site.workspace) + ".json"),
         };
         Self { path, workspace: site.workspace.clone() }
     }
@@ -63,10 +57,8 @@ impl History {
         }
         let id = self.update(|reviews| {
             let stem = format!("{}-{}", report.spec_slug, timestamp.replace(['-', ':'], ""));
-            let mut ids = (0..=u16::MAX)
-                .map(|step| format!("{stem}-{:04x}", step.wrapping_add(start as u16)));
-            let Some(id) = ids.find(|id| reviews.iter().all(|review| review["run_id"] != *id))
-            else {
+            let mut ids = (0..=u16::MAX).map(|step| format!("{stem}-{:04x}", step.wrapping_add(start as u16)));
+            let Some(id) = ids.find(|id| reviews.iter().all(|review| review["run_id"] != *id)) else {
                 bail!("every run id of this second is taken")
             };
             reviews.push(json!({
@@ -84,12 +76,7 @@ impl History {
         Ok(())
     }
 
-    pub(crate) fn set_disposition(
-        &self,
-        run: &str,
-        id: &str,
-        disposition: Disposition,
-    ) -> Result<()> {
+    pub(crate) fn set_disposition(&self, run: &str, id: &str, disposition: Disposition) -> Result<()> {
         // So that a mistake creates no file.
         self.review(run)?;
         self.update(|reviews| {
@@ -108,9 +95,7 @@ impl History {
     /// The completed reviews with findings that nobody has decided on, and how many.
     pub(crate) fn pending(&self) -> Result<Vec<(String, usize)>> {
         let count = |review: &Value| {
-            let open = list(&review["findings"])
-                .filter(|finding| finding["disposition"].is_null())
-                .count();
+            let open = list(&review["findings"]).filter(|finding| finding["disposition"].is_null()).count();
             let is_pending = open > 0 && review["status"] == Status::Completed.as_str();
             Some((plain(review["run_id"].as_str()?), open)).filter(|_| is_pending)
         };
@@ -124,8 +109,7 @@ impl History {
             bail!("the review {run} did not complete, so it has no findings; run it again");
         }
         let section = |item: &Value| {
-            let Finding { id, title, severity, category, location, description } =
-                Finding::read(item, redactor)?;
+            let Finding { id, title, severity, category, location, description } = Finding::read(item, redactor)?;
             let decided = item["disposition"].as_str().and_then(|word| word.parse().ok());
             let status = decided.map_or("pending", Disposition::as_str);
             Some(format!(
@@ -134,17 +118,12 @@ impl History {
             ))
         };
         let sections: Vec<_> = list(&review["findings"]).filter_map(section).collect();
-        Ok(format!(
-            "## Cross-Model Review (codex)\nSource: codex (external)\n\n{}",
-            fenced(&sections.join("\n"))?
-        ))
+        Ok(format!("## Cross-Model Review (codex)\nSource: codex (external)\n\n{}", fenced(&sections.join("\n"))?))
     }
 
     fn review(&self, run: &str) -> Result<Value> {
         let found = list(&self.read()?["reviews"]).find(|review| review["run_id"] == run).cloned();
-        found
-            .ok_or("`palisade review pending` lists the open ones")
-            .context(|| format!("there is no review {run}"))
+        found.ok_or("`palisade review pending` lists the open ones").context(|| format!("there is no review {run}"))
     }
 
     fn read(&self) -> Result<Value> {
@@ -178,8 +157,7 @@ impl History {
     fn decode(&self, bytes: Option<&[u8]>) -> Result<Value> {
         let bytes = bytes.filter(|bytes| !bytes.trim_ascii().is_empty()).unwrap_or(b"{}");
         let history: Value = serde_json::from_slice(bytes).unwrap_or_default();
-        if !history.is_object() || !(history["reviews"].is_array() || history["reviews"].is_null())
-        {
+        if !history.is_object() || !(history["reviews"].is_array() || history["reviews"].is_null()) {
             bail!("{} is damaged; repair it, or move it away", self.path.display());
         }
         Ok(history)

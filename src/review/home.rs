@@ -90,8 +90,7 @@ impl Home {
         let mut config: Table = FIXED_SETTINGS.parse().context(attempt)?;
         config.extend(provider.clone());
         let level = Table::from_iter([("trust_level".to_owned(), "untrusted".into())]);
-        let projects =
-            untrusted.iter().map(|path| (path.display().to_string(), level.clone().into()));
+        let projects = untrusted.iter().map(|path| (path.display().to_string(), level.clone().into()));
         config.insert("projects".into(), Table::from_iter(projects).into());
         self.files.create("config.toml", toml::to_string(&config).context(attempt)?.as_bytes())
     }
@@ -105,8 +104,7 @@ impl Home {
     /// A refresh ends the old login, so the new one has to reach the user's file.
     pub(super) fn return_login(&self) -> Result<()> {
         let original = fs::read(self.parent.join(ORIGINAL_LOGIN)).unwrap_or_default();
-        match (serde_json::from_slice::<Login>(&original), self.read(login::FILE, login::MAX_BYTES))
-        {
+        match (serde_json::from_slice::<Login>(&original), self.read(login::FILE, login::MAX_BYTES)) {
             (Ok(login), Some(copy)) => login.take_refresh(&copy),
             _ => Ok(()),
         }
@@ -114,8 +112,7 @@ impl Home {
 
     /// The start of a file that the reviewer could have replaced, with a link or a FIFO too.
     pub(super) fn read(&self, name: &str, limit: u64) -> Option<Vec<u8>> {
-        let (file, mut bytes) =
-            (self.files.open_regular(name.as_ref(), OFlag::O_RDONLY).ok()?, Vec::new());
+        let (file, mut bytes) = (self.files.open_regular(name.as_ref(), OFlag::O_RDONLY).ok()?, Vec::new());
         file.take(limit).read_to_end(&mut bytes).ok().map(|_| bytes)
     }
 }

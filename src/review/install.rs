@@ -9,8 +9,7 @@ use crate::workspace::programs::{SearchPath, touches};
 use crate::workspace::read_start;
 
 const NPM_LAUNCHER: &str = "node_modules/@openai/codex/bin/codex.js";
-const NPM_PLATFORM: &str =
-    if cfg!(target_arch = "x86_64") { "codex-linux-x64" } else { "codex-linux-arm64" };
+const NPM_PLATFORM: &str = if cfg!(target_arch = "x86_64") { "codex-linux-x64" } else { "codex-linux-arm64" };
 
 pub(super) struct Install {
     /// A real path.
@@ -65,15 +64,12 @@ impl Install {
             return native.or(Some(Self { program: real, root: package }));
         }
         let name = real.file_name()?.to_str()?;
-        let is_release = name
-            .strip_prefix("codex-")
-            .is_some_and(|rest| ["musl", "gnu"].iter().any(|libc| rest == triple(libc)));
+        let is_release =
+            name.strip_prefix("codex-").is_some_and(|rest| ["musl", "gnu"].iter().any(|libc| rest == triple(libc)));
         if (name != "codex" && !is_release) || read_start(&real, 4)? != b"\x7fELF" {
             return None;
         }
-        let is_package = |root: &&Path| {
-            root.join("codex-package.json").is_file() || root.ends_with(triple("musl"))
-        };
+        let is_package = |root: &&Path| root.join("codex-package.json").is_file() || root.ends_with(triple("musl"));
         Some(Self { root: above.filter(is_package).unwrap_or(&real).to_owned(), program: real })
     }
 }
@@ -85,8 +81,7 @@ fn native_program(package: &Path) -> Option<PathBuf> {
         package.to_owned(),
     ];
     let vendored = holders.map(|holder| holder.join("vendor").join(triple("musl")));
-    let places =
-        vendored.iter().flat_map(|root| ["bin/codex", "codex/codex"].map(|it| root.join(it)));
+    let places = vendored.iter().flat_map(|root| ["bin/codex", "codex/codex"].map(|it| root.join(it)));
     places.filter_map(|path| path.canonicalize().ok()).find(|path| is_executable(path))
 }
 

@@ -105,10 +105,7 @@ impl<'a> Launch<'a> {
         report: &mut Report,
     ) -> Result<(), Stop> {
         let home = Home::create(&self.site.state.path)?;
-        home.configure(
-            &self.provider.settings,
-            &boundary::project_directories(self.site, &self.settings),
-        )?;
+        home.configure(&self.provider.settings, &boundary::project_directories(self.site, &self.settings))?;
         let (inner, proven) = self.preflight(&home, controls, report).await?;
         home.files.create(SCHEMA, findings::schema().to_string().as_bytes())?;
         self.login.iter().try_for_each(|login| home.lend_login(login))?;
@@ -126,16 +123,15 @@ impl<'a> Launch<'a> {
         // Codex answers even when its sandbox fails, and the preflight vouched only for what it ran under.
         let writes = |run: &RunResult| run.sandbox.protections.get(&Protection::FsWrite).cloned();
         if writes(&result) != writes(&proven) {
-            let reason = "the host's sandbox changed after the preflight, so the reviewer may have read nothing; run it again";
+            let reason =
+                "the host's sandbox changed after the preflight, so the reviewer may have read nothing; run it again";
             return Err(Error::new(reason).into());
         }
 
-        let reply =
-            home.read(REPLY, MAX_REPLY_BYTES as u64 + 1).filter(|it| !it.trim_ascii().is_empty());
+        let reply = home.read(REPLY, MAX_REPLY_BYTES as u64 + 1).filter(|it| !it.trim_ascii().is_empty());
         let reply = reply.ok_or_else(|| Error::new("empty codex output"))?;
-        let (findings, dropped) = findings::parse(&reply, &self.redactor).map_err(|why| {
-            Stop(Status::Unparsable, Error::new(format!("unparsable codex output: {why}")))
-        })?;
+        let (findings, dropped) = findings::parse(&reply, &self.redactor)
+            .map_err(|why| Stop(Status::Unparsable, Error::new(format!("unparsable codex output: {why}"))))?;
         (report.findings, report.dropped) = (Some(findings), dropped);
         Ok(())
     }
@@ -147,8 +143,7 @@ impl<'a> Launch<'a> {
         controls: &mut UnboundedReceiver<Control>,
         report: &mut Report,
     ) -> Result<(Inner, RunResult), Stop> {
-        let (mut inner, mut result) =
-            (Inner::ReadOnly, self.probe(Inner::ReadOnly, home, controls).await);
+        let (mut inner, mut result) = (Inner::ReadOnly, self.probe(Inner::ReadOnly, home, controls).await);
         if result.status == outcome::Status::Failed {
             let held = result.sandbox.protections.get(&Protection::FsWrite);
             if held.is_none_or(|held| held.state != ProtectionState::Enforced) {
@@ -159,9 +154,7 @@ impl<'a> Launch<'a> {
             (inner, result) = (Inner::Off, self.probe(Inner::Off, home, controls).await);
         }
         conclude(&result, report, &self.redactor).map_err(|Stop(status, why)| match status {
-            Status::Error => {
-                Error::new(format!("preflight: the reviewer cannot run a command: {why}")).into()
-            }
+            Status::Error => Error::new(format!("preflight: the reviewer cannot run a command: {why}")).into(),
             _ => Stop(status, why),
         })?;
         let version = result.stdout.lines().find_map(|line| line.strip_prefix("codex-cli "));
@@ -169,19 +162,12 @@ impl<'a> Launch<'a> {
         Ok((inner, result))
     }
 
-    async fn probe(
-        &self,
-        inner: Inner,
-        home: &Home,
-        controls: &mut UnboundedReceiver<Control>,
-    ) -> RunResult {
+    async fn probe(&self, inner: Inner, home: &Home, controls: &mut UnboundedReceiver<Control>) -> RunResult {
         let mut request = Request { listener: None, ..self.request.clone() };
         boundary::move_in(&mut request, home.path());
         inner.apply(&mut request);
         let codex = self.install.program.as_os_str();
-        let wrapper = [codex, "sandbox".as_ref(), "--".as_ref()]
-            .into_iter()
-            .filter(|_| inner == Inner::ReadOnly);
+        let wrapper = [codex, "sandbox".as_ref(), "--".as_ref()].into_iter().filter(|_| inner == Inner::ReadOnly);
         let shell = ["/bin/sh".as_ref(), "-c".as_ref(), PROBE.as_ref(), codex];
         request.target = Target::Argv(wrapper.chain(shell).map(OsString::from).collect());
         let (least, most) = PREFLIGHT_PATIENCE;
@@ -224,9 +210,7 @@ impl<'a> Launch<'a> {
 
     fn notice(&self, request: &Request) -> String {
         let mut hosts: Vec<_> = request.grants.hosts.iter().map(ToString::to_string).collect();
-        if request.grants.net == Some(Network::Open)
-            || request.grants.mode == Some(SandboxMode::Off)
-        {
+        if request.grants.net == Some(Network::Open) || request.grants.mode == Some(SandboxMode::Off) {
             hosts.push("and any other host that codex chooses".into());
         }
         let lines = [

@@ -46,9 +46,7 @@ impl Login {
             return Ok(());
         }
         if !is_refresh(&login["tokens"], &copy["tokens"]) {
-            bail!(
-                "the reviewer's copy of the login was changed, and not by a refresh, so yours is left as it was"
-            );
+            bail!("the reviewer's copy of the login was changed, and not by a refresh, so yours is left as it was");
         }
         for name in TOKENS {
             login["tokens"][name] = copy["tokens"][name].clone();
@@ -58,12 +56,8 @@ impl Login {
             login["last_refresh"] = time.into();
         }
         Dir::open(&self.directory, None, false)
-            .and_then(|directory| {
-                directory.replace(FILE, Some(self.text.as_bytes()), format!("{login:#}").as_bytes())
-            })
-            .context(|| {
-                "the refreshed login is not stored, so codex may ask you to log in again".into()
-            })
+            .and_then(|directory| directory.replace(FILE, Some(self.text.as_bytes()), format!("{login:#}").as_bytes()))
+            .context(|| "the refreshed login is not stored, so codex may ask you to log in again".into())
     }
 }
 
@@ -83,11 +77,9 @@ fn parse(bytes: &[u8]) -> Value {
 }
 
 fn is_refresh(old: &Value, new: &Value) -> bool {
-    let is_token =
-        |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
+    let is_token = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
     let fits = |name: &&str| {
-        new[name] == old[name]
-            || (new[name].as_str().is_some_and(is_token) && owner(&new[name]) == owner(&old[name]))
+        new[name] == old[name] || (new[name].as_str().is_some_and(is_token) && owner(&new[name]) == owner(&old[name]))
     };
     old.is_object() && new["account_id"] == old["account_id"] && TOKENS.iter().all(fits)
 }

@@ -59,9 +59,7 @@ impl Provider {
             (_, Some(table)) => provider.use_custom(table, login, secrets)?,
             ("ollama", None) => provider.reach("http://localhost:11434")?,
             ("lmstudio", None) => provider.reach("http://localhost:1234")?,
-            _ => bail!(
-                "codex's provider `{id}` has no [model_providers] table with a base_url; add one"
-            ),
+            _ => bail!("codex's provider `{id}` has no [model_providers] table with a base_url; add one"),
         }
         let values = provider.variables.iter().filter_map(|variable| variable.value.as_ref());
         values.for_each(|value| _ = secrets.add_value(value.as_encoded_bytes()));
@@ -87,8 +85,7 @@ impl Provider {
             self.settings.entry("openai_base_url").or_insert(url.into());
         }
         let backend = text(&self.settings, "chatgpt_base_url").unwrap_or("https://chatgpt.com");
-        let (backend, chosen) =
-            (backend.to_owned(), base_url.or(text(&self.settings, "openai_base_url")));
+        let (backend, chosen) = (backend.to_owned(), base_url.or(text(&self.settings, "openai_base_url")));
         match chosen.map(str::to_owned) {
             Some(url) => self.reach(&url)?,
             None if is_chatgpt => self.name = "OpenAI".into(),
@@ -104,17 +101,10 @@ impl Provider {
         Ok(())
     }
 
-    fn use_custom(
-        &mut self,
-        table: &Table,
-        login: Option<&Login>,
-        secrets: &mut Secrets,
-    ) -> Result<()> {
+    fn use_custom(&mut self, table: &Table, login: Option<&Login>, secrets: &mut Secrets) -> Result<()> {
         let id = self.name.clone();
         if table.contains_key("auth") {
-            bail!(
-                "codex's provider `{id}` gets its key from a command, which a review does not run; use env_key"
-            );
+            bail!("codex's provider `{id}` gets its key from a command, which a review does not run; use env_key");
         }
         let key = text(table, "env_key");
         if let Some(name) = key.filter(|name| !self.pass(name, name)) {
@@ -127,8 +117,7 @@ impl Provider {
         let fixed = fixed.filter(|(name, _)| is_secret_name(name) || *name == "key");
         // The last word, for `Bearer KEY`.
         let keys = fixed.filter_map(|(_, value)| value.split_whitespace().next_back());
-        keys.chain(text(table, "experimental_bearer_token"))
-            .for_each(|key| _ = secrets.add_value(key.as_bytes()));
+        keys.chain(text(table, "experimental_bearer_token")).for_each(|key| _ = secrets.add_value(key.as_bytes()));
 
         let url = text(table, "base_url");
         if key.is_none() && table.get("requires_openai_auth") == Some(&Value::Boolean(true)) {
@@ -151,18 +140,12 @@ impl Provider {
     fn reach(&mut self, url: &str) -> Result<()> {
         let host = || {
             let uri: hyper::Uri = url.parse().ok()?;
-            let port = [("https", 443), ("http", 80)]
-                .into_iter()
-                .find(|it| Some(it.0) == uri.scheme_str())?
-                .1;
+            let port = [("https", 443), ("http", 80)].into_iter().find(|it| Some(it.0) == uri.scheme_str())?.1;
             Destination::parse(uri.authority()?.as_str(), port)?.to_string().parse().ok()
         };
         // The URL is not repeated: it may hold a password.
         let Some(host) = host() else {
-            bail!(
-                "the base URL of codex's provider `{}` must be http or https, with no user or password",
-                self.name
-            )
+            bail!("the base URL of codex's provider `{}` must be http or https, with no user or password", self.name)
         };
         if !self.hosts.contains(&host) {
             self.hosts.push(host);

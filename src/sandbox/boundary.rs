@@ -82,22 +82,18 @@ impl Boundary {
     pub(crate) fn hiding(&self, path: &Path) -> Option<&Hidden> {
         let around = self.hidden.iter().filter(|hidden| path.starts_with(&hidden.path));
         let closest = around.max_by_key(|hidden| hidden.path.as_os_str().len())?;
-        let reopened = self
-            .grants_over(path)
-            .any(|grant| grant.path != closest.path && grant.path.starts_with(&closest.path));
+        let reopened =
+            self.grants_over(path).any(|grant| grant.path != closest.path && grant.path.starts_with(&closest.path));
         (!reopened).then_some(closest)
     }
 
     /// What protects `path`, unless the operator named a write grant inside it.
     pub(crate) fn protecting(&self, path: &Path) -> Option<&Path> {
         let reopens = |protected: &Path, grant: &Grant| {
-            grant.access == Access::Write
-                && grant.path != protected
-                && grant.path.starts_with(protected)
+            grant.access == Access::Write && grant.path != protected && grant.path.starts_with(protected)
         };
         self.protected.iter().map(PathBuf::as_path).find(|protected| {
-            path.starts_with(protected)
-                && !self.grants_over(path).any(|grant| reopens(protected, grant))
+            path.starts_with(protected) && !self.grants_over(path).any(|grant| reopens(protected, grant))
         })
     }
 

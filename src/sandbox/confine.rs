@@ -58,10 +58,7 @@ impl fmt::Display for Failure {
 ///
 /// `split` forks, and returns only in the child. What comes before it builds the surroundings, which the
 /// keeper shares; what comes after it binds the command alone, so the command cannot touch the keeper.
-pub(crate) fn confine(
-    plan: &Plan,
-    split: impl FnOnce() -> Result<(), Failure>,
-) -> Result<Option<OwnedFd>, Failure> {
+pub(crate) fn confine(plan: &Plan, split: impl FnOnce() -> Result<(), Failure>) -> Result<Option<OwnedFd>, Failure> {
     // Until its ids are mapped, a process in a new user namespace can create no file.
     if let Some(identity) = &plan.identity {
         Stage::Identity.run(map_ids(identity))?;
@@ -75,8 +72,7 @@ pub(crate) fn confine(
     };
     match plan.private_network {
         Some(network) => {
-            let (files, network) =
-                sys::net::enter_new_network(network != Network::None, build_files);
+            let (files, network) = sys::net::enter_new_network(network != Network::None, build_files);
             files.and(Stage::Network.run(network))?;
         }
         None => build_files()?,
@@ -101,9 +97,7 @@ pub(crate) fn confine(
         Some(filter) if filter.notifies => {
             Stage::Broker.run(sys::security::install_notifying_filter(&filter.program)).map(Some)
         }
-        Some(filter) => {
-            Stage::Seccomp.run(sys::security::install_filter(&filter.program)).map(|()| None)
-        }
+        Some(filter) => Stage::Seccomp.run(sys::security::install_filter(&filter.program)).map(|()| None),
         None => Ok(None),
     }
 }

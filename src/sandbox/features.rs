@@ -34,9 +34,7 @@ impl Features {
         });
         let broker = match std::fs::read("/proc/sys/kernel/yama/ptrace_scope").as_deref() {
             Ok([b'2', ..]) if nix::unistd::geteuid().is_root() => Ok(()),
-            Ok([b'2' | b'3', ..]) => {
-                Err("kernel.yama.ptrace_scope keeps the broker from reading arguments".to_owned())
-            }
+            Ok([b'2' | b'3', ..]) => Err("kernel.yama.ptrace_scope keeps the broker from reading arguments".to_owned()),
             _ => Ok(()),
         };
         // This only saves planning twice in the commonest case.
@@ -52,9 +50,8 @@ impl Features {
 
     /// Gives up the feature that `failure` belongs to. False if no run can do without it.
     pub(crate) fn give_up(&mut self, failure: Failure) -> bool {
-        let lose = |feature: &mut Available, what: &str| {
-            std::mem::replace(feature, Err(format!("{what}: {failure}"))).is_ok()
-        };
+        let lose =
+            |feature: &mut Available, what: &str| std::mem::replace(feature, Err(format!("{what}: {failure}"))).is_ok();
         match failure.stage {
             Stage::Namespaces | Stage::Identity | Stage::View | Stage::Network => {
                 lose(&mut self.namespaces, "no user namespaces")

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule, sock_filter,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    sock_filter,
 };
 
 use super::syscalls::{Action, Rule, Test};
@@ -33,26 +33,16 @@ impl Filter {
         // Chained, they load and run faster than as separate filters.
         let mut program = refuse_x32();
         for (action, rules) in &by_action {
-            let part =
-                compile_tests(rules).context(|| "cannot compile the seccomp filter".into())?;
-            program.extend(part.iter().enumerate().map(|(index, step)| {
-                match (step.code, step.k) {
-                    (RETURN, libc::SECCOMP_RET_ALLOW) => {
-                        instruction(libc::BPF_JMP | libc::BPF_JA, (part.len() - index - 1) as u32)
-                    }
-                    (RETURN, libc::SECCOMP_RET_TRAP) => {
-                        instruction(libc::BPF_RET, action.verdict())
-                    }
-                    _ => step.clone(),
+            let part = compile_tests(rules).context(|| "cannot compile the seccomp filter".into())?;
+            program.extend(part.iter().enumerate().map(|(index, step)| match (step.code, step.k) {
+                (RETURN, libc::SECCOMP_RET_ALLOW) => {
+                    instruction(libc::BPF_JMP | libc::BPF_JA, (part.len() - index - 1) as u32)
                 }
+                (RETURN, libc::SECCOMP_RET_TRAP) => instruction(libc::BPF_RET, action.verdict()),
+                _ => step.clone(),
             }));
-            let calls: Vec<_> = rules
-                .iter()
-                .filter(|rule| rule.when.is_empty())
-                .flat_map(|rule| rule.calls)
-                .collect();
-            program
-                .extend(calls.chunks(u8::MAX.into()).flat_map(|calls| match_any(calls, *action)));
+            let calls: Vec<_> = rules.iter().filter(|rule| rule.when.is_empty()).flat_map(|rule| rule.calls).collect();
+            program.extend(calls.chunks(u8::MAX.into()).flat_map(|calls| match_any(calls, *action)));
         }
         program.push(instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW));
         Ok(Self { program, notifies: by_action.contains_key(&Action::Notify) })
@@ -76,13 +66,8 @@ fn compile_tests(rules: &[&Rule]) -> Result<BpfProgram, seccompiler::BackendErro
         let tests = SeccompRule::new(rule.when.iter().map(condition).collect::<Result<_, _>>()?)?;
         rule.calls.iter().for_each(|call| chains.entry(*call).or_default().push(tests.clone()));
     }
-    SeccompFilter::new(
-        chains,
-        SeccompAction::Allow,
-        SeccompAction::Trap,
-        std::env::consts::ARCH.try_into()?,
-    )?
-    .try_into()
+    SeccompFilter::new(chains, SeccompAction::Allow, SeccompAction::Trap, std::env::consts::ARCH.try_into()?)?
+        .try_into()
 }
 
 fn condition(test: &Test) -> Result<SeccompCondition, seccompiler::BackendError> {
@@ -104,10 +89,7 @@ fn match_any(calls: &[&i64], action: Action) -> BpfProgram {
         jt: (calls.len() - index) as u8,
         ..instruction(libc::BPF_JMP | libc::BPF_JEQ, **call as u32)
     };
-    let ending = [
-        instruction(libc::BPF_JMP | libc::BPF_JA, 1),
-        instruction(libc::BPF_RET, action.verdict()),
-    ];
+    let ending = [instruction(libc::BPF_JMP | libc::BPF_JA, 1), instruction(libc::BPF_RET, action.verdict())];
     [load_call()].into_iter().chain(calls.iter().enumerate().map(compare)).chain(ending).collect()
 }
 

@@ -5,9 +5,7 @@ use std::fs;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use landlock::{
-    ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, RulesetAttr, Scope,
-};
+use landlock::{ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, RulesetAttr, Scope};
 use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
 
@@ -33,23 +31,14 @@ pub(super) struct Ruleset {
 
 impl Ruleset {
     /// `None` if Landlock has nothing to do, or does not work; `features` then says why.
-    pub(super) fn new(
-        boundary: &Boundary,
-        features: &mut Features,
-        isolated: bool,
-        nests: bool,
-    ) -> Option<Self> {
+    pub(super) fn new(boundary: &Boundary, features: &mut Features, isolated: bool, nests: bool) -> Option<Self> {
         let version = *features.landlock.as_ref().ok()?;
         let abi = ABI::from(version);
         // File rules would stop an inner sandbox from mounting, and under ABI 1 they break `rename`.
         let view_alone = nests || (isolated && version < ABI_RENAME);
         let files = if view_alone { BitFlags::EMPTY } else { AccessFs::from_all(abi) };
         // No port is granted: only the broker binds and connects.
-        let ports = if isolated || boundary.net == Network::Open {
-            BitFlags::EMPTY
-        } else {
-            AccessNet::from_all(abi)
-        };
+        let ports = if isolated || boundary.net == Network::Open { BitFlags::EMPTY } else { AccessNet::from_all(abi) };
         let scopes = if features.scopes.is_ok() { Scope::from_all(abi) } else { BitFlags::EMPTY };
         if files.is_empty() && scopes.is_empty() {
             return None;
@@ -75,8 +64,7 @@ impl Ruleset {
         }
         let read = AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir;
         // The run's own sockets need no right.
-        let write =
-            self.files & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::ResolveUnix);
+        let write = self.files & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::ResolveUnix);
         // The host's sockets are part of what the operator names. Landlock refuses a rename that would gain a
         // right, so once a directory has this one, every writable directory needs it.
         let names_a_tree = boundary.grants.iter().any(Grant::is_named_write_tree);
@@ -88,8 +76,7 @@ impl Ruleset {
         };
         self.late.push((super::c_path(&boundary.temp), rights_of(Access::Write, false)));
         if isolated {
-            let fresh: [(&CStr, _); 3] =
-                [(c"/", AccessFs::ReadDir.into()), (c"/proc", read), (c"/dev/pts", write)];
+            let fresh: [(&CStr, _); 3] = [(c"/", AccessFs::ReadDir.into()), (c"/proc", read), (c"/dev/pts", write)];
             self.late.extend(fresh.map(|(path, rights)| (path.to_owned(), rights)));
             // The view's root stands in for the host's.
             let everywhere = boundary
@@ -104,14 +91,8 @@ impl Ruleset {
             // would lose the right to create files, and the view has masks of its own.
             let carves = !isolated && grant.access == Access::Read;
             let holes = boundary.hidden.iter().map(|hidden| hidden.path.as_path());
-            let holes: Vec<_> =
-                holes.filter(|hole| carves && hole.starts_with(&grant.path)).collect();
-            self.allow_around(
-                &grant.path,
-                grant.kind.is_dir(),
-                rights_of(grant.access, grant.explicit),
-                &holes,
-            )
+            let holes: Vec<_> = holes.filter(|hole| carves && hole.starts_with(&grant.path)).collect();
+            self.allow_around(&grant.path, grant.kind.is_dir(), rights_of(grant.access, grant.explicit), &holes)
         })
     }
 
@@ -126,27 +107,18 @@ impl Ruleset {
             return Ok(());
         }
         if !holes.iter().any(|hole| hole.starts_with(path)) {
-            return self.allow(
-                path,
-                if is_dir { rights } else { rights & AccessFs::from_file(ABI::from(i32::MAX)) },
-            );
+            return self.allow(path, if is_dir { rights } else { rights & AccessFs::from_file(ABI::from(i32::MAX)) });
         }
         self.allow(path, AccessFs::ReadDir.into())?;
-        fs::read_dir(path).into_iter().flatten().flatten().try_for_each(|entry| {
-            match entry.file_type() {
-                Ok(kind) if !kind.is_symlink() => {
-                    self.allow_around(&entry.path(), kind.is_dir(), rights, holes)
-                }
-                _ => Ok(()),
-            }
+        fs::read_dir(path).into_iter().flatten().flatten().try_for_each(|entry| match entry.file_type() {
+            Ok(kind) if !kind.is_symlink() => self.allow_around(&entry.path(), kind.is_dir(), rights, holes),
+            _ => Ok(()),
         })
     }
 
     fn allow(&self, path: &Path, rights: BitFlags<AccessFs>) -> Result<(), String> {
         // What has vanished, or turned into a link, is simply not granted.
-        let Ok(fd) =
-            open(path, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())
-        else {
+        let Ok(fd) = open(path, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty()) else {
             return Ok(());
         };
         match landlock_allow(&self.fd, fd, rights.bits()) {
@@ -174,15 +146,10 @@ impl Ruleset {
     }
 }
 
-fn create(
-    files: BitFlags<AccessFs>,
-    ports: BitFlags<AccessNet>,
-    scopes: BitFlags<Scope>,
-) -> Result<OwnedFd, String> {
+fn create(files: BitFlags<AccessFs>, ports: BitFlags<AccessNet>, scopes: BitFlags<Scope>) -> Result<OwnedFd, String> {
     let build = || {
         // The crate's default would drop a right silently.
-        let mut ruleset =
-            landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+        let mut ruleset = landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         if !files.is_empty() {
             ruleset = ruleset.handle_access(files)?;
         }
@@ -194,6 +161,5 @@ fn create(
         }
         ruleset.create()
     };
-    Option::from(build().map_err(|error| error.to_string())?)
-        .ok_or_else(|| "no ruleset was created".to_owned())
+    Option::from(build().map_err(|error| error.to_string())?).ok_or_else(|| "no ruleset was created".to_owned())
 }

@@ -32,8 +32,7 @@ impl Limits {
     ) -> Self {
         let mut limits = Self::default();
         let name = Path::new(boundary.temp.file_name().unwrap_or_default());
-        for (controller, wanted) in [("memory", boundary.max_memory), ("pids", boundary.max_procs)]
-        {
+        for (controller, wanted) in [("memory", boundary.max_memory), ("pids", boundary.max_procs)] {
             let Some(value) = wanted else { continue };
             if features.cgroup.is_ok() {
                 match limit_by_cgroup(controller, value, name, scratch) {
@@ -71,19 +70,15 @@ impl Limits {
             Stage::Cgroup.run(write(members, b"0"))?;
         }
         self.rlimits.iter().try_for_each(|&(resource, value)| {
-            Stage::Limits.run(getrlimit(resource).and_then(|(_, ceiling)| {
-                setrlimit(resource, value.min(ceiling), value.min(ceiling))
-            }))
+            Stage::Limits.run(
+                getrlimit(resource)
+                    .and_then(|(_, ceiling)| setrlimit(resource, value.min(ceiling), value.min(ceiling))),
+            )
         })
     }
 }
 
-fn limit_by_cgroup(
-    controller: &str,
-    value: u64,
-    name: &Path,
-    scratch: &mut Vec<Scratch>,
-) -> io::Result<File> {
+fn limit_by_cgroup(controller: &str, value: u64, name: &Path, scratch: &mut Vec<Scratch>) -> io::Result<File> {
     let (parent, unified) = delegated_cgroup(controller)?;
     let group = parent.join(name);
     // In the unified hierarchy, the other controller may have made it.
@@ -94,9 +89,7 @@ fn limit_by_cgroup(
     let set = |file: &str, value: u64| fs::write(group.join(file), value.to_string());
     let (limit, swap) = match (controller, unified) {
         ("memory", true) => ("memory.max", Some(("memory.swap.max", 0))),
-        ("memory", false) => {
-            ("memory.limit_in_bytes", Some(("memory.memsw.limit_in_bytes", value)))
-        }
+        ("memory", false) => ("memory.limit_in_bytes", Some(("memory.memsw.limit_in_bytes", value))),
         _ => ("pids.max", None),
     };
     set(limit, value)?;
@@ -122,15 +115,13 @@ fn delegated_cgroup(controller: &str) -> io::Result<(PathBuf, bool)> {
     // A cgroup with processes cannot have limited children, so the run becomes its sibling, but only inside a
     // subtree that was handed to this user. Root could go anywhere, and would leave its service's own limits.
     let handed_over = |parent: &&Path| {
-        !getuid().is_root()
-            && fs::metadata(parent).is_ok_and(|found| found.uid() == getuid().as_raw())
+        !getuid().is_root() && fs::metadata(parent).is_ok_and(|found| found.uid() == getuid().as_raw())
     };
     let offers = |group: &&Path| {
         fs::read_to_string(group.join("cgroup.subtree_control"))
             .is_ok_and(|list| list.split_whitespace().any(|each| each == controller))
     };
-    let found =
-        [Some(own.as_path()), own.parent().filter(handed_over)].into_iter().flatten().find(offers);
+    let found = [Some(own.as_path()), own.parent().filter(handed_over)].into_iter().flatten().find(offers);
     found
         .map(|group| (group.to_owned(), true))
         .ok_or_else(|| io::Error::other(format!("none offers the {controller} controller")))
@@ -143,8 +134,5 @@ fn tasks_of_user() -> u64 {
         .flatten()
         .filter_map(|process| fs::metadata(process.path().join("task")).ok());
     // Each thread is a subdirectory, which adds one link.
-    tasks
-        .filter(|task| task.uid() == getuid().as_raw())
-        .map(|task| task.nlink().saturating_sub(2))
-        .sum()
+    tasks.filter(|task| task.uid() == getuid().as_raw()).map(|task| task.nlink().saturating_sub(2)).sum()
 }

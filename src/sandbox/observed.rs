@@ -65,9 +65,8 @@ pub(crate) fn refuses(boundary: &Boundary, isolated: bool, path: &Path, attempt:
         Attempt::Rename => (path.parent().unwrap_or(path), Access::Write, AccessFlags::W_OK),
     };
     let granted = boundary.granted(subject);
-    let hidden = attempt != Attempt::Look
-        && boundary.hiding(path).is_some()
-        && (isolated || granted != Some(Access::Write));
+    let hidden =
+        attempt != Attempt::Look && boundary.hiding(path).is_some() && (isolated || granted != Some(Access::Write));
     let protected = isolated && needed == Access::Write && boundary.protecting(path).is_some();
     // Landlock does not hide that a file exists.
     let visible = attempt == Attempt::Look && !isolated;

@@ -72,35 +72,26 @@ impl Plan {
         let held = caps::read(None, CapSet::Effective).unwrap_or_default();
         let kept = [Capability::CAP_DAC_OVERRIDE, Capability::CAP_FOWNER];
         let kept = kept.iter().filter(|capability| held.contains(capability));
-        let kept_capabilities = if needs_root_override(boundary) {
-            kept.fold(0, |bits, each| bits | each.bitmask() as u32)
-        } else {
-            0
-        };
-        let administers =
-            held.contains(&Capability::CAP_SYS_ADMIN) && held.contains(&Capability::CAP_NET_ADMIN);
+        let kept_capabilities =
+            if needs_root_override(boundary) { kept.fold(0, |bits, each| bits | each.bitmask() as u32) } else { 0 };
+        let administers = held.contains(&Capability::CAP_SYS_ADMIN) && held.contains(&Capability::CAP_NET_ADMIN);
         let needs_user_namespace = !administers || boundary.nests;
         if needs_user_namespace && kept_capabilities != 0 && features.namespaces.is_ok() {
-            features.namespaces =
-                Err("no user namespace, in which root could not use another user's files".into());
+            features.namespaces = Err("no user namespace, in which root could not use another user's files".into());
         }
 
         let isolated = confines && features.namespaces.is_ok();
         let nests = isolated && boundary.nests;
-        let ruleset =
-            if confines { Ruleset::new(boundary, &mut features, isolated, nests) } else { None };
-        let duties =
-            if confines { Duties::new(boundary, &features, isolated) } else { Duties::default() };
+        let ruleset = if confines { Ruleset::new(boundary, &mut features, isolated, nests) } else { None };
+        let duties = if confines { Duties::new(boundary, &features, isolated) } else { Duties::default() };
         let rules = if confines && features.seccomp.is_ok() {
             syscalls::select(boundary, &features, duties, nests)
         } else {
             Vec::new()
         };
-        let filter =
-            if rules.is_empty() { None } else { Some(Filter::compile(&rules, duties.observe)?) };
+        let filter = if rules.is_empty() { None } else { Some(Filter::compile(&rules, duties.observe)?) };
 
-        let shared_memory =
-            PathBuf::from("/dev/shm").join(boundary.temp.file_name().unwrap_or_default());
+        let shared_memory = PathBuf::from("/dev/shm").join(boundary.temp.file_name().unwrap_or_default());
         let mut scratch = vec![Scratch::new(&boundary.temp)?];
         scratch.extend(duties.shared.then(|| Scratch::new(&shared_memory).ok()).flatten());
         let identity = (isolated && needs_user_namespace).then(|| Identity::new(nests));
@@ -126,10 +117,7 @@ impl Plan {
     /// The namespaces to fork into. The network's comes later.
     pub(crate) fn namespaces(&self) -> CloneFlags {
         let mut flags = CloneFlags::empty();
-        flags.set(
-            CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC,
-            self.is_isolated(),
-        );
+        flags.set(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC, self.is_isolated());
         flags.set(CloneFlags::CLONE_NEWUSER, self.identity.is_some());
         flags
     }
@@ -145,11 +133,7 @@ impl Plan {
 
     /// Why the run cannot be observed, if it cannot.
     pub(crate) fn blindness(&self) -> Option<&str> {
-        if self.confines {
-            self.features.broker.as_ref().err().map(String::as_str)
-        } else {
-            Some("the sandbox is off")
-        }
+        if self.confines { self.features.broker.as_ref().err().map(String::as_str) } else { Some("the sandbox is off") }
     }
 
     /// Adds the run's pty, which is made after the fork. Does not allocate.
@@ -178,8 +162,7 @@ impl Drop for Plan {
 
 impl Identity {
     fn new(nests: bool) -> Self {
-        let map =
-            |id: u32| format!("{} {id} 1", if nests && id == 0 { NESTED_ROOT_ID } else { id });
+        let map = |id: u32| format!("{} {id} 1", if nests && id == 0 { NESTED_ROOT_ID } else { id });
         Self { uid_map: map(geteuid().as_raw()), gid_map: map(getegid().as_raw()) }
     }
 }
@@ -211,11 +194,9 @@ impl Duties {
 
 /// Whether root, once it has no capabilities, would be shut out of what it was granted by another owner.
 fn needs_root_override(boundary: &Boundary) -> bool {
-    let named =
-        boundary.grants.iter().filter(|grant| grant.explicit || grant.path == boundary.workspace);
-    let shuts_out = |path, wanted| {
-        fs::metadata(path).is_ok_and(|found| found.uid() != 0 && found.mode() & wanted != wanted)
-    };
+    let named = boundary.grants.iter().filter(|grant| grant.explicit || grant.path == boundary.workspace);
+    let shuts_out =
+        |path, wanted| fs::metadata(path).is_ok_and(|found| found.uid() != 0 && found.mode() & wanted != wanted);
     geteuid().is_root()
         && named.into_iter().any(|grant| {
             let owned_inside = grant.path == boundary.workspace && grant.access == Access::Write;

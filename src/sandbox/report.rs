@@ -18,8 +18,7 @@ const BROKER: &str = "broker";
 
 pub(crate) fn report(boundary: &Boundary, plan: &Plan) -> SandboxReport {
     let applied = Applied::new(boundary, plan);
-    let protections =
-        Protection::ALL.iter().map(|&protection| (protection, applied.judge(protection))).collect();
+    let protections = Protection::ALL.iter().map(|&protection| (protection, applied.judge(protection))).collect();
     SandboxReport { mode: boundary.mode, protections }
 }
 
@@ -31,10 +30,11 @@ pub(crate) fn caveats(boundary: &Boundary, plan: &Plan) -> Vec<String> {
         caveats.push("Landlock ABI 1 refuses every rename between directories, which cargo and others need; use Linux 5.19 or later".into());
     }
     if let (true, false, Err(reason)) = (plan.confines, applied.isolated, &plan.features.broker) {
-        let servers =
-            if boundary.net == Network::Loopback { "TCP, even on loopback, " } else { "" };
+        let servers = if boundary.net == Network::Loopback { "TCP, even on loopback, " } else { "" };
         if applied.files && applied.filtered {
-            caveats.push(format!("{servers}shared memory and ptys will not work: {reason}; start Palisade outside the other sandbox"));
+            caveats.push(format!(
+                "{servers}shared memory and ptys will not work: {reason}; start Palisade outside the other sandbox"
+            ));
         }
     }
     caveats
@@ -52,8 +52,7 @@ struct Applied<'a> {
 }
 
 fn held(by: &[(&str, bool)]) -> ProtectionReport {
-    let by =
-        by.iter().filter(|(_, applies)| *applies).map(|(name, _)| (*name).to_owned()).collect();
+    let by = by.iter().filter(|(_, applies)| *applies).map(|(name, _)| (*name).to_owned()).collect();
     ProtectionReport { state: Enforced, by, reason: None }
 }
 
@@ -64,9 +63,7 @@ fn unheld(state: ProtectionState, reason: impl Into<String>) -> ProtectionReport
 impl ProtectionReport {
     fn unless(self, gap: Option<String>) -> Self {
         match gap {
-            Some(reason) if self.state == Enforced => {
-                Self { state: Partial, reason: Some(reason), ..self }
-            }
+            Some(reason) if self.state == Enforced => Self { state: Partial, reason: Some(reason), ..self },
             _ => self,
         }
     }
@@ -139,19 +136,13 @@ impl<'a> Applied<'a> {
     }
 
     fn writes(&self) -> ProtectionReport {
-        self.file_rules()
-            .unless(self.unfiltered().filter(|_| !self.isolated && self.abi < ABI_TRUNCATE))
+        self.file_rules().unless(self.unfiltered().filter(|_| !self.isolated && self.abi < ABI_TRUNCATE))
     }
 
     /// Landlock cannot take a hole out of a writable tree.
     fn uncarved(&self, system: bool) -> Option<String> {
-        let mut hidden = self
-            .boundary
-            .hidden
-            .iter()
-            .filter(|hidden| (hidden.secrecy == Secrecy::System) == system);
-        let exposed =
-            hidden.any(|hidden| self.boundary.granted(&hidden.path) == Some(Access::Write));
+        let mut hidden = self.boundary.hidden.iter().filter(|hidden| (hidden.secrecy == Secrecy::System) == system);
+        let exposed = hidden.any(|hidden| self.boundary.granted(&hidden.path) == Some(Access::Write));
         (exposed && !self.isolated).then(|| self.cause(&Ok(())))
     }
 
@@ -180,33 +171,21 @@ impl<'a> Applied<'a> {
         if !self.isolated && !self.filtered && !ports {
             return unheld(Missing, self.cause(&self.plan.features.seccomp));
         }
-        let by = [
-            (NAMESPACES, self.isolated),
-            (BROKER, self.plan.duties.tcp),
-            (SECCOMP, self.filtered),
-            (LANDLOCK, ports),
-        ];
+        let by =
+            [(NAMESPACES, self.isolated), (BROKER, self.plan.duties.tcp), (SECCOMP, self.filtered), (LANDLOCK, ports)];
         held(&by).unless(self.unfiltered()).unless(self.open_to_takeover())
     }
 
     fn host_sockets(&self) -> ProtectionReport {
-        let guards_paths = self
-            .plan
-            .ruleset
-            .as_ref()
-            .is_some_and(|ruleset| ruleset.files.contains(AccessFs::ResolveUnix));
+        let guards_paths =
+            self.plan.ruleset.as_ref().is_some_and(|ruleset| ruleset.files.contains(AccessFs::ResolveUnix));
         // The view leaves out the host's sockets, but a read-only mount does not stop `connect`.
         let shown = self.boundary.grants.iter().find(|grant| {
-            grant.explicit
-                && !grant.kind.is_file()
-                && self.boundary.granted(&grant.path) == Some(Access::Read)
+            grant.explicit && !grant.kind.is_file() && self.boundary.granted(&grant.path) == Some(Access::Read)
         });
         let gap = shown.filter(|_| self.isolated && !guards_paths);
         self.network().unless(gap.map(|grant| {
-            format!(
-                "sockets under {} can be reached (that takes Landlock ABI 9 to stop)",
-                grant.path.display()
-            )
+            format!("sockets under {} can be reached (that takes Landlock ABI 9 to stop)", grant.path.display())
         }))
     }
 
@@ -214,9 +193,7 @@ impl<'a> Applied<'a> {
         let limits = &self.plan.limits;
         let by = held(&[("cgroup", limits.uses_cgroup()), ("rlimit", !limits.rlimits.is_empty())]);
         let cause = self.plan.features.cgroup.clone().err().unwrap_or_default();
-        let binds = |(resource, _): &(Resource, u64)| {
-            *resource != Resource::RLIMIT_NPROC || !getuid().is_root()
-        };
+        let binds = |(resource, _): &(Resource, u64)| *resource != Resource::RLIMIT_NPROC || !getuid().is_root();
         if by.by.is_empty() {
             unheld(NotRequested, "no limit is set")
         } else if limits.rlimits.is_empty() {

@@ -20,8 +20,7 @@ const LONGEST_BASE: usize = 32;
 /// A place for the private temp directory, where git will not see it. Nothing is created yet.
 pub(crate) fn temp_path(workspace: &Path) -> Result<PathBuf> {
     let chosen = env::var_os("TMPDIR").map(PathBuf::from).filter(|path| path.is_absolute());
-    let fits =
-        |base: &PathBuf| base.as_os_str().len() <= LONGEST_BASE && (!base.starts_with(workspace));
+    let fits = |base: &PathBuf| base.as_os_str().len() <= LONGEST_BASE && (!base.starts_with(workspace));
     let bases = chosen.iter().cloned().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
     let mut usable = bases
         .filter_map(|base| fs::canonicalize(base).ok())
@@ -42,9 +41,8 @@ pub(crate) struct Scratch {
 impl Scratch {
     pub(crate) fn new(path: &Path) -> Result<Self> {
         let above = path.parent().unwrap_or(path);
-        let parent =
-            open(above, OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())
-                .context(|| format!("cannot open {}", above.display()))?;
+        let parent = open(above, OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())
+            .context(|| format!("cannot open {}", above.display()))?;
         Ok(Self { parent, name: super::c_path(path.file_name().unwrap_or_default()) })
     }
 
@@ -67,9 +65,7 @@ fn remove_tree(parent: &OwnedFd, name: &CStr) -> nix::Result<()> {
         let top = open_directory(parent, name)?;
         for_each_full_directory(&top, |full| {
             let directory = open_directory(&top, full)?;
-            for_each_full_directory(&directory, |deeper| {
-                hoist(&directory, deeper, &top, &mut moved)
-            })?;
+            for_each_full_directory(&directory, |deeper| hoist(&directory, deeper, &top, &mut moved))?;
             remove_entry(&top, full).map(drop)
         })?;
     }
@@ -77,10 +73,7 @@ fn remove_tree(parent: &OwnedFd, name: &CStr) -> nix::Result<()> {
 }
 
 /// Removes the entries that can go at once, and shows the rest to `visit`.
-fn for_each_full_directory(
-    directory: &OwnedFd,
-    mut visit: impl FnMut(&CStr) -> nix::Result<()>,
-) -> nix::Result<()> {
+fn for_each_full_directory(directory: &OwnedFd, mut visit: impl FnMut(&CStr) -> nix::Result<()>) -> nix::Result<()> {
     let failure = find_entry(directory, |name| {
         remove_entry(directory, name).and_then(|gone| if gone { Ok(()) } else { visit(name) }).err()
     })?;
@@ -89,11 +82,10 @@ fn for_each_full_directory(
 
 /// False: it is a directory with entries, and now one that its owner may empty.
 fn remove_entry(directory: impl AsFd, name: &CStr) -> nix::Result<bool> {
-    let removed =
-        unlinkat(&directory, name, UnlinkatFlags::RemoveDir).or_else(|errno| match errno {
-            Errno::ENOTDIR => unlinkat(&directory, name, UnlinkatFlags::NoRemoveDir),
-            other => Err(other),
-        });
+    let removed = unlinkat(&directory, name, UnlinkatFlags::RemoveDir).or_else(|errno| match errno {
+        Errno::ENOTDIR => unlinkat(&directory, name, UnlinkatFlags::NoRemoveDir),
+        other => Err(other),
+    });
     match removed {
         Ok(()) | Err(Errno::ENOENT) => Ok(true),
         Err(Errno::ENOTEMPTY | Errno::EEXIST) => {
@@ -110,12 +102,7 @@ fn hoist(directory: &OwnedFd, name: &CStr, top: &OwnedFd, moved: &mut u64) -> ni
         *moved += 1;
         let mut buffer = [0u8; 24];
         write!(&mut buffer[..], "{moved}").map_err(|_| Errno::EINVAL)?;
-        match renameat(
-            directory,
-            name,
-            top,
-            CStr::from_bytes_until_nul(&buffer).map_err(|_| Errno::EINVAL)?,
-        ) {
+        match renameat(directory, name, top, CStr::from_bytes_until_nul(&buffer).map_err(|_| Errno::EINVAL)?) {
             Err(Errno::ENOTEMPTY | Errno::EEXIST | Errno::ENOTDIR) => {}
             result => return result,
         }

@@ -227,15 +227,9 @@ const OBSERVED_IN_VIEW: &[Rule] = rules! {
 /// The libc crate names it on x86-64 alone.
 pub(super) const SYS_RENAMEAT: i64 = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 
-pub(super) fn select(
-    boundary: &Boundary,
-    features: &Features,
-    duties: Duties,
-    nests: bool,
-) -> Vec<&'static Rule> {
+pub(super) fn select(boundary: &Boundary, features: &Features, duties: Duties, nests: bool) -> Vec<&'static Rule> {
     let isolated = features.namespaces.is_ok();
-    let (brokered, unbrokered) =
-        (!isolated && features.broker.is_ok(), !isolated && features.broker.is_err());
+    let (brokered, unbrokered) = (!isolated && features.broker.is_ok(), !isolated && features.broker.is_err());
     let abi = *features.landlock.as_ref().unwrap_or(&0);
     let unguarded_unix = !isolated && (abi < ABI_UNIX || features.scopes.is_err());
     let blind_to_truncation = !isolated && (1..ABI_TRUNCATE).contains(&abi);

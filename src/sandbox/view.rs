@@ -77,17 +77,13 @@ impl View {
         let mut sealed = vec![c"/".into()];
         // Sorted by component, so a directory always comes before what it holds.
         for (path, node) in nodes(boundary) {
-            let around = path
-                .ancestors()
-                .skip(1)
-                .find_map(|above| placed.get(above).filter(|node| **node != Node::Directory));
+            let around =
+                path.ancestors().skip(1).find_map(|above| placed.get(above).filter(|node| **node != Node::Directory));
             let exists = match (around, &node) {
                 (Some(Node::Sealed), Node::FixedLink) => continue,
                 (Some(Node::Masked | Node::Link(_) | Node::Proc | Node::Ptys), _) => continue,
                 (Some(Node::Host { .. }), Node::Link(_) | Node::Directory) => continue,
-                (Some(Node::Host { writable: outer, .. }), Node::Host { writable, .. })
-                    if outer == writable =>
-                {
+                (Some(Node::Host { writable: outer, .. }), Node::Host { writable, .. }) if outer == writable => {
                     continue;
                 }
                 (around, _) => matches!(around, Some(Node::Host { .. })),
@@ -130,13 +126,7 @@ impl View {
     pub(super) fn enter(&self) -> nix::Result<()> {
         const NONE: Option<&CStr> = None;
         mount(NONE, c"/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)?;
-        mount(
-            Some(c"tmpfs"),
-            self.anchor.as_c_str(),
-            Some(c"tmpfs"),
-            MsFlags::MS_NOSUID,
-            Some(c"mode=755"),
-        )?;
+        mount(Some(c"tmpfs"), self.anchor.as_c_str(), Some(c"tmpfs"), MsFlags::MS_NOSUID, Some(c"mode=755"))?;
         chdir(self.anchor.as_c_str())?;
         mkdir(&HOST[1..], Mode::S_IRWXU)?;
         pivot_root(c".", &HOST[1..])?;
@@ -151,17 +141,12 @@ impl View {
 fn nodes(boundary: &Boundary) -> BTreeMap<PathBuf, Node> {
     let mut nodes = BTreeMap::new();
     nodes.insert(boundary.cwd.clone(), Node::Directory);
-    nodes.extend(
-        boundary.links.iter().map(|(place, text)| (place.clone(), Node::Link(text.clone()))),
-    );
+    nodes.extend(boundary.links.iter().map(|(place, text)| (place.clone(), Node::Link(text.clone()))));
     nodes.extend(["/tmp", "/dev/shm"].map(|place| (place.into(), Node::Scratch)));
     let mut show = |path: &Path, is_dir| {
         nodes.insert(
             path.to_owned(),
-            Node::Host {
-                writable: boundary.holds_writable_file(path) && boundary.protecting(path).is_none(),
-                is_dir,
-            },
+            Node::Host { writable: boundary.holds_writable_file(path) && boundary.protecting(path).is_none(), is_dir },
         );
     };
     show(&boundary.temp, true);
@@ -171,8 +156,7 @@ fn nodes(boundary: &Boundary) -> BTreeMap<PathBuf, Node> {
         } else {
             // The root itself cannot be mounted over, so its entries stand in for it. Not the host's
             // devices, though: a read-only mount would not stop a write to them.
-            let entries =
-                fs::read_dir("/").into_iter().flatten().flatten().map(|entry| entry.path());
+            let entries = fs::read_dir("/").into_iter().flatten().flatten().map(|entry| entry.path());
             entries
                 .filter(|path| !path.is_symlink() && *path != Path::new("/dev"))
                 .for_each(|path| show(&path, path.is_dir()));
@@ -184,9 +168,12 @@ fn nodes(boundary: &Boundary) -> BTreeMap<PathBuf, Node> {
     nodes.extend(links.into_iter().map(|path| (path.clone(), Node::FixedLink)));
     nodes.extend(DEVICE_LINKS.map(|(place, text)| (place.into(), Node::Link(text.into()))));
     nodes.extend([("/proc".into(), Node::Proc), ("/dev/pts".into(), Node::Ptys)]);
-    nodes.extend(boundary.hidden.iter().map(|hidden| {
-        (hidden.path.clone(), if hidden.is_dir { Node::Sealed } else { Node::Masked })
-    }));
+    nodes.extend(
+        boundary
+            .hidden
+            .iter()
+            .map(|hidden| (hidden.path.clone(), if hidden.is_dir { Node::Sealed } else { Node::Masked })),
+    );
     nodes.remove(Path::new("/"));
 
     // The way from the private /tmp to a grant beneath it must not look writable: writes there would be lost.
@@ -205,13 +192,9 @@ fn nodes(boundary: &Boundary) -> BTreeMap<PathBuf, Node> {
 /// A directory that is a mount point anywhere in the namespace cannot be renamed. So they are stacked out of
 /// sight: mounted in place, they would make every `rename` into them fail with `EXDEV`.
 fn pins(boundary: &Boundary) -> Vec<Step> {
-    let movable = |directory: &&Path| {
-        directory.parent().is_some_and(|parent| boundary.holds_writable_file(parent))
-    };
-    let guarded =
-        boundary.protected.iter().chain(boundary.hidden.iter().map(|hidden| &hidden.path));
-    let mut pinned: Vec<_> =
-        guarded.flat_map(|path| path.ancestors().skip(1).filter(movable)).collect();
+    let movable = |directory: &&Path| directory.parent().is_some_and(|parent| boundary.holds_writable_file(parent));
+    let guarded = boundary.protected.iter().chain(boundary.hidden.iter().map(|hidden| &hidden.path));
+    let mut pinned: Vec<_> = guarded.flat_map(|path| path.ancestors().skip(1).filter(movable)).collect();
     pinned.sort();
     pinned.dedup();
     if pinned.is_empty() {
@@ -222,12 +205,7 @@ fn pins(boundary: &Boundary) -> Vec<Step> {
         to: c_path(PINS),
         attributes: READ_ONLY,
     });
-    let lid = Step::Mount {
-        kind: c"tmpfs",
-        at: c_path(PINS),
-        flags: MsFlags::MS_RDONLY,
-        options: c"mode=555",
-    };
+    let lid = Step::Mount { kind: c"tmpfs", at: c_path(PINS), flags: MsFlags::MS_RDONLY, options: c"mode=555" };
     [Step::Directory(c_path(PINS))].into_iter().chain(stack).chain([lid]).collect()
 }
 
@@ -237,12 +215,8 @@ fn on_host(path: &Path) -> CString {
 
 impl Node {
     fn mount(&self, path: &Path, nests: bool) -> Option<Step> {
-        let fresh = |kind, flags, options| Step::Mount {
-            kind,
-            at: c_path(path),
-            flags: flags | MsFlags::MS_NOSUID,
-            options,
-        };
+        let fresh =
+            |kind, flags, options| Step::Mount { kind, at: c_path(path), flags: flags | MsFlags::MS_NOSUID, options };
         Some(match self {
             Self::Host { writable, is_dir } => Step::Bind {
                 from: on_host(path),
@@ -254,21 +228,15 @@ impl Node {
                 },
             },
             Self::FixedLink => Step::FixLink(c_path(path)),
-            Self::Masked => Step::Bind {
-                from: on_host(Path::new("/dev/null")),
-                to: c_path(path),
-                attributes: NO_DEVICES,
-            },
+            Self::Masked => {
+                Step::Bind { from: on_host(Path::new("/dev/null")), to: c_path(path), attributes: NO_DEVICES }
+            }
             Self::Sealed => fresh(c"tmpfs", MsFlags::MS_NODEV, c"mode=755"),
             Self::Scratch => fresh(c"tmpfs", MsFlags::MS_NODEV, c"mode=1777"),
             // An inner sandbox has to write its own id maps.
             Self::Proc if nests => fresh(c"proc", MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, c""),
-            Self::Proc => {
-                fresh(c"proc", MsFlags::MS_NODEV | MsFlags::MS_NOEXEC | MsFlags::MS_RDONLY, c"")
-            }
-            Self::Ptys => {
-                fresh(c"devpts", MsFlags::MS_NOEXEC, c"newinstance,ptmxmode=666,mode=620")
-            }
+            Self::Proc => fresh(c"proc", MsFlags::MS_NODEV | MsFlags::MS_NOEXEC | MsFlags::MS_RDONLY, c""),
+            Self::Ptys => fresh(c"devpts", MsFlags::MS_NOEXEC, c"newinstance,ptmxmode=666,mode=620"),
             Self::Link(_) | Self::Directory => return None,
         })
     }

@@ -50,10 +50,8 @@ fn fingerprints(roots: &[PathBuf]) -> BTreeMap<PathBuf, Fingerprint> {
         let Some(print) = fingerprint(root) else { continue };
         if print.mode & libc::S_IFMT == libc::S_IFDIR {
             // Git never runs its sample hooks.
-            let entries =
-                fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.path());
-            let entries = entries
-                .filter(|path| path.extension().is_none_or(|extension| extension != "sample"));
+            let entries = fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.path());
+            let entries = entries.filter(|path| path.extension().is_none_or(|extension| extension != "sample"));
             found.extend(entries.filter_map(|path| Some((path.clone(), fingerprint(&path)?))));
         }
         found.insert(root.clone(), print);
@@ -63,9 +61,8 @@ fn fingerprints(roots: &[PathBuf]) -> BTreeMap<PathBuf, Fingerprint> {
 
 fn fingerprint(path: &Path) -> Option<Fingerprint> {
     let metadata = fs::symlink_metadata(path).ok()?;
-    let stamp = |of: &fs::Metadata| {
-        format!("{} {} {}.{}", of.ino(), of.len(), of.ctime(), of.ctime_nsec()).into_bytes()
-    };
+    let stamp =
+        |of: &fs::Metadata| format!("{} {} {}.{}", of.ino(), of.len(), of.ctime(), of.ctime_nsec()).into_bytes();
     let content = if metadata.is_dir() {
         Vec::new()
     } else if metadata.is_symlink() {
@@ -81,11 +78,7 @@ fn fingerprint(path: &Path) -> Option<Fingerprint> {
 }
 
 fn hash(path: &Path) -> Option<Vec<u8>> {
-    let file = File::options()
-        .read(true)
-        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
-        .open(path)
-        .ok()?;
+    let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
     let mut bytes = Vec::with_capacity(4096);
     file.take(LARGEST_HASHED + 1).read_to_end(&mut bytes).ok()?;
     Some(Sha256::digest(bytes).to_vec())

@@ -63,12 +63,10 @@ impl Dir {
         for name in real.iter().skip(1) {
             let enter = || openat(&fd, name, DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty());
             fd = match enter() {
-                Err(Errno::ENOENT) if create => {
-                    match mkdirat(&fd, name, Mode::from_bits_truncate(0o777)) {
-                        Ok(()) | Err(Errno::EEXIST) => enter()?,
-                        Err(cause) => return Err(cause.into()),
-                    }
-                }
+                Err(Errno::ENOENT) if create => match mkdirat(&fd, name, Mode::from_bits_truncate(0o777)) {
+                    Ok(()) | Err(Errno::EEXIST) => enter()?,
+                    Err(cause) => return Err(cause.into()),
+                },
                 entered => entered?,
             };
         }
@@ -118,18 +116,13 @@ impl Dir {
 
     /// Replaces a file at once, keeping its mode and any link to it, but only if it still holds
     /// `expected`, which is what [`Self::read`] gave.
-    pub(crate) fn replace(
-        &self,
-        name: impl AsRef<OsStr>,
-        expected: Option<&[u8]>,
-        content: &[u8],
-    ) -> Result<()> {
+    pub(crate) fn replace(&self, name: impl AsRef<OsStr>, expected: Option<&[u8]>, content: &[u8]) -> Result<()> {
         let conflict = || io::Error::other("it changed since it was read; try again");
         self.at(name.as_ref(), "write", |dir, name| {
             dir.through_temporary(name, content, |temporary| match expected {
-                None => dir.publish_new(temporary, name, content).map_err(|cause| {
-                    if cause.kind() == io::ErrorKind::AlreadyExists { conflict() } else { cause }
-                }),
+                None => dir
+                    .publish_new(temporary, name, content)
+                    .map_err(|cause| if cause.kind() == io::ErrorKind::AlreadyExists { conflict() } else { cause }),
                 Some(expected) => match dir.read_here(name, expected.len() as u64) {
                     Ok(Some(now)) if now == expected => dir.rename(temporary, name),
                     Err(cause) if cause.kind() != io::ErrorKind::FileTooLarge => Err(cause),
@@ -161,12 +154,7 @@ impl Dir {
     }
 
     /// Runs `action` where `name` really is.
-    fn at<T>(
-        &self,
-        name: &OsStr,
-        verb: &str,
-        action: impl FnOnce(&Self, &OsStr) -> io::Result<T>,
-    ) -> Result<T> {
+    fn at<T>(&self, name: &OsStr, verb: &str, action: impl FnOnce(&Self, &OsStr) -> io::Result<T>) -> Result<T> {
         let follow = || {
             if readlinkat(&self.fd, name).is_err() {
                 return action(self, name);
@@ -262,15 +250,11 @@ pub(super) fn real_path(path: &Path, root: Option<&Path>) -> io::Result<PathBuf>
     let Some((link, _)) = resolved.links.iter().find(|(link, _)| link.starts_with(root)) else {
         return Ok(resolved.real);
     };
-    let is_config = |inside: &Path| {
-        super::CONFIG_FILES.iter().any(|file| inside.ends_with(file) && !path.ends_with(file))
-    };
+    let is_config =
+        |inside: &Path| super::CONFIG_FILES.iter().any(|file| inside.ends_with(file) && !path.ends_with(file));
     let fault = match resolved.real.strip_prefix(root) {
         Err(_) => "out of the workspace",
-        Ok(inside)
-            if inside.iter().any(|name| name == ".git" || is_env_file(name))
-                || is_config(inside) =>
-        {
+        Ok(inside) if inside.iter().any(|name| name == ".git" || is_env_file(name)) || is_config(inside) => {
             "to a protected file"
         }
         Ok(_) => return Ok(resolved.real),

@@ -49,8 +49,7 @@ fn decode<T: Versioned>(dir: &Dir, name: &str, bytes: Option<&[u8]>) -> Result<T
     let Some(bytes) = bytes.filter(|bytes| !bytes.is_empty()) else { return Ok(T::default()) };
     let path = dir.path().join(name);
     let damaged = || format!("{} is damaged; move it away to start afresh", path.display());
-    let Stored { version, state } =
-        serde_json::from_slice::<Stored<serde_json::Value>>(bytes).context(damaged)?;
+    let Stored { version, state } = serde_json::from_slice::<Stored<serde_json::Value>>(bytes).context(damaged)?;
     if version > T::VERSION {
         bail!(
             "{} has version {version}, and this Palisade reads up to {}; upgrade Palisade",

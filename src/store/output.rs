@@ -47,8 +47,7 @@ impl OutputFile {
                 // The command may have deleted the directory, or put another in its place.
                 match Dir::open_real(dir.path(), None, true) {
                     Ok(now) => now.overwrite(&name, content).or_else(|cause| {
-                        let mut file =
-                            existing.filter(|file| is_at(file, &now, &name)).ok_or(cause)?;
+                        let mut file = existing.filter(|file| is_at(file, &now, &name)).ok_or(cause)?;
                         file.set_len(0).and_then(|()| file.write_all(content))
                     }),
                     Err(_) => {
@@ -83,8 +82,7 @@ impl Target {
         let (parent, name) = split(&real)?;
         let dir = Dir::open_real(parent, None, true)?;
         let deadline = Instant::now() + READER_PATIENCE;
-        let is_fifo =
-            || dir.stat(name).is_some_and(|is| is.st_mode & libc::S_IFMT == libc::S_IFIFO);
+        let is_fifo = || dir.stat(name).is_some_and(|is| is.st_mode & libc::S_IFMT == libc::S_IFIFO);
         let existing = loop {
             match dir.open_here(name, OFlag::O_WRONLY) {
                 Ok(file) if file.metadata()?.is_file() => break Some(file),
@@ -127,8 +125,7 @@ fn write_patiently(mut file: &File, mut rest: &[u8]) -> io::Result<()> {
             Ok(written) => rest = &rest[written..],
             Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
-                let _ =
-                    poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+                let _ = poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
             }
             Err(cause) => return Err(cause),
         }

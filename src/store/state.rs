@@ -34,11 +34,8 @@ pub(super) fn choose(base: Option<PathBuf>, temp: &Path) -> Result<StateDir> {
     };
     let temp = if temp.is_absolute() { temp } else { Path::new("/tmp") };
     let path = temp.join(format!("palisade-state-{}", geteuid()));
-    make_private(&path).context(|| {
-        format!("set XDG_STATE_HOME: {cause}, and {} cannot be used", path.display())
-    })?;
-    let notice =
-        format!("{cause}, so state is kept in {}; set XDG_STATE_HOME to move it", path.display());
+    make_private(&path).context(|| format!("set XDG_STATE_HOME: {cause}, and {} cannot be used", path.display()))?;
+    let notice = format!("{cause}, so state is kept in {}; set XDG_STATE_HOME to move it", path.display());
     Ok(StateDir { path, fallback_notice: Some(notice) })
 }
 

@@ -60,8 +60,7 @@ pub(crate) fn send(socket: BorrowedFd<'_>, mut words: Words, fds: &[BorrowedFd<'
     rights.header.cmsg_len = rights_length(fds.len()) as _;
     rights.fds.iter_mut().zip(fds).for_each(|(slot, fd)| *slot = fd.as_raw_fd());
     // SAFETY: `transfer` passes a header whose buffers are alive and as long as it says.
-    let call =
-        |message: &mut _| unsafe { libc::sendmsg(socket.as_raw_fd(), message, libc::MSG_NOSIGNAL) };
+    let call = |message: &mut _| unsafe { libc::sendmsg(socket.as_raw_fd(), message, libc::MSG_NOSIGNAL) };
     transfer(&mut words, &mut rights, fds.len(), call).map(drop)
 }
 
@@ -69,16 +68,13 @@ pub(crate) fn send(socket: BorrowedFd<'_>, mut words: Words, fds: &[BorrowedFd<'
 pub(crate) fn receive(socket: BorrowedFd<'_>, flags: i32) -> Result<(Words, Fds)> {
     let (mut words, mut rights) = (Words::default(), no_rights());
     // SAFETY: as in `send`.
-    let call = |message: &mut _| unsafe {
-        libc::recvmsg(socket.as_raw_fd(), message, flags | libc::MSG_CMSG_CLOEXEC)
-    };
+    let call = |message: &mut _| unsafe { libc::recvmsg(socket.as_raw_fd(), message, flags | libc::MSG_CMSG_CLOEXEC) };
     if transfer(&mut words, &mut rights, MAX_FDS, call)? == 0 {
         return Err(Errno::EPIPE);
     }
     let carries_fds = rights.header.cmsg_type == libc::SCM_RIGHTS;
     let fds = std::array::from_fn(|index| {
-        let arrived =
-            carries_fds && rights_length(index + 1) as u64 <= rights.header.cmsg_len as u64;
+        let arrived = carries_fds && rights_length(index + 1) as u64 <= rights.header.cmsg_len as u64;
         // SAFETY: the kernel has just installed this descriptor for us.
         arrived.then(|| unsafe { super::own(rights.fds[index]) }.ok()).flatten()
     });

@@ -16,17 +16,13 @@ pub(crate) fn open_directory(parent: impl AsFd, name: &CStr) -> Result<OwnedFd> 
 }
 
 /// Shows each name in a directory but `.` and `..` to `visit`, until that returns something.
-pub(crate) fn find_entry<T>(
-    directory: impl AsFd,
-    mut visit: impl FnMut(&CStr) -> Option<T>,
-) -> Result<Option<T>> {
+pub(crate) fn find_entry<T>(directory: impl AsFd, mut visit: impl FnMut(&CStr) -> Option<T>) -> Result<Option<T>> {
     const LENGTH_AT: usize = 16;
     const NAME_AT: usize = 19;
     let (fd, mut buffer) = (directory.as_fd().as_raw_fd(), [0u8; 4096]);
     loop {
         // SAFETY: the kernel writes at most `buffer.len()` bytes.
-        let filled =
-            unsafe { syscall!(libc::SYS_getdents64, fd, buffer.as_mut_ptr(), buffer.len()) }?;
+        let filled = unsafe { syscall!(libc::SYS_getdents64, fd, buffer.as_mut_ptr(), buffer.len()) }?;
         let mut records = &buffer[..filled as usize];
         if records.is_empty() {
             return Ok(None);
@@ -36,8 +32,7 @@ pub(crate) fn find_entry<T>(
             if let Some(found) = (name != c"." && name != c"..").then(|| visit(name)).flatten() {
                 return Ok(Some(found));
             }
-            records = &records
-                [usize::from(u16::from_ne_bytes([records[LENGTH_AT], records[LENGTH_AT + 1]]))..];
+            records = &records[usize::from(u16::from_ne_bytes([records[LENGTH_AT], records[LENGTH_AT + 1]]))..];
         }
     }
 }
@@ -48,36 +43,21 @@ pub(crate) fn restrict_mount(path: &CStr, attributes: u64, recursive: bool) -> R
     let flags = if recursive { libc::AT_RECURSIVE } else { 0 };
     // SAFETY: `request` has the layout of `struct mount_attr`, and both pointers outlive the call.
     unsafe {
-        syscall!(
-            libc::SYS_mount_setattr,
-            libc::AT_FDCWD,
-            path.as_ptr(),
-            flags,
-            request.as_ptr(),
-            size_of_val(&request)
-        )
+        syscall!(libc::SYS_mount_setattr, libc::AT_FDCWD, path.as_ptr(), flags, request.as_ptr(), size_of_val(&request))
     }
     .map(drop)
 }
 
-pub(crate) fn get_attribute<'a>(
-    path: &CStr,
-    name: &CStr,
-    buffer: &'a mut [u8],
-) -> Result<&'a [u8]> {
+pub(crate) fn get_attribute<'a>(path: &CStr, name: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
     // SAFETY: the kernel writes at most `buffer.len()` bytes.
-    let length = unsafe {
-        libc::getxattr(path.as_ptr(), name.as_ptr(), buffer.as_mut_ptr().cast(), buffer.len())
-    };
+    let length = unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), buffer.as_mut_ptr().cast(), buffer.len()) };
     Errno::result(length).map(|length| &buffer[..length as usize])
 }
 
 pub(crate) fn set_attribute(path: &CStr, name: &CStr, value: &[u8], flags: i32) -> Result<()> {
     // SAFETY: the kernel reads `value.len()` bytes and two terminated strings.
-    Errno::result(unsafe {
-        libc::setxattr(path.as_ptr(), name.as_ptr(), value.as_ptr().cast(), value.len(), flags)
-    })
-    .map(drop)
+    Errno::result(unsafe { libc::setxattr(path.as_ptr(), name.as_ptr(), value.as_ptr().cast(), value.len(), flags) })
+        .map(drop)
 }
 
 pub(crate) fn remove_attribute(path: &CStr, name: &CStr) -> Result<()> {
@@ -98,8 +78,7 @@ pub(crate) fn mount_link_on_itself(path: &CStr) -> Result<()> {
     let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_SYMLINK_NOFOLLOW as u32;
     // SAFETY: both calls read terminated strings, and `open_tree` returns a new descriptor.
     unsafe {
-        let tree =
-            super::own(syscall!(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags)?)?;
+        let tree = super::own(syscall!(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags)?)?;
         syscall!(
             libc::SYS_move_mount,
             tree.as_raw_fd(),

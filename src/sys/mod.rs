@@ -38,7 +38,5 @@ unsafe fn own(returned: impl Into<i64>) -> Result<OwnedFd> {
 /// Lets tokio wait until `fd` can be read. Allocates.
 pub(crate) fn watch_readable(fd: OwnedFd) -> std::io::Result<tokio::io::unix::AsyncFd<OwnedFd>> {
     // SAFETY: the result owns the descriptor, which so stays open and the same for as long as it is registered.
-    Ok(unsafe {
-        tokio::io::unix::AsyncFd::register_with_interest(fd, tokio::io::Interest::READABLE)
-    }?)
+    Ok(unsafe { tokio::io::unix::AsyncFd::register_with_interest(fd, tokio::io::Interest::READABLE) }?)
 }

@@ -16,16 +16,12 @@ pub(crate) fn socket(family: i32, kind: i32, protocol: i32) -> Result<OwnedFd> {
 
 pub(crate) fn bind(socket: impl AsFd, address: &[u8]) -> Result<()> {
     // SAFETY: the kernel reads `address.len()` bytes.
-    unsafe { syscall!(libc::SYS_bind, socket.as_fd().as_raw_fd(), address.as_ptr(), address.len()) }
-        .map(drop)
+    unsafe { syscall!(libc::SYS_bind, socket.as_fd().as_raw_fd(), address.as_ptr(), address.len()) }.map(drop)
 }
 
 pub(crate) fn connect(socket: impl AsFd, address: &[u8]) -> Result<()> {
     // SAFETY: the kernel reads `address.len()` bytes.
-    unsafe {
-        syscall!(libc::SYS_connect, socket.as_fd().as_raw_fd(), address.as_ptr(), address.len())
-    }
-    .map(drop)
+    unsafe { syscall!(libc::SYS_connect, socket.as_fd().as_raw_fd(), address.as_ptr(), address.len()) }.map(drop)
 }
 
 /// Takes any backlog, as the kernel does; nix refuses large ones.
@@ -40,18 +36,14 @@ fn bring_up_loopback(socket: &OwnedFd) -> Result<()> {
     request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
     request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as _;
     // SAFETY: `SIOCSIFFLAGS` reads one `ifreq`.
-    unsafe { syscall!(libc::SYS_ioctl, socket.as_raw_fd(), libc::SIOCSIFFLAGS, &raw const request) }
-        .map(drop)
+    unsafe { syscall!(libc::SYS_ioctl, socket.as_raw_fd(), libc::SIOCSIFFLAGS, &raw const request) }.map(drop)
 }
 
 /// Moves this forked process into a new network namespace, after `meanwhile` has run.
 ///
 /// Making one takes as long as all the rest of the set-up, so a helper does it on another CPU. The two share
 /// `errno`: if both fail at once, one may report the other's error.
-pub(crate) fn enter_new_network<T>(
-    loopback: bool,
-    meanwhile: impl FnOnce() -> T,
-) -> (T, Result<()>) {
+pub(crate) fn enter_new_network<T>(loopback: bool, meanwhile: impl FnOnce() -> T) -> (T, Result<()>) {
     const NAMESPACE_OF_SOCKET: libc::c_ulong = 0x894c;
     struct Errand {
         loopback: bool,
@@ -61,11 +53,9 @@ pub(crate) fn enter_new_network<T>(
     extern "C" fn make(errand: *mut libc::c_void) -> libc::c_int {
         // SAFETY: this points to the `Errand` below, which its owner leaves alone until the helper has exited.
         let errand = unsafe { &mut *errand.cast::<Errand>() };
-        let inside = unshare(CloneFlags::CLONE_NEWNET)
-            .and_then(|()| socket(libc::AF_INET, libc::SOCK_DGRAM, 0));
-        errand.made = inside.and_then(|socket| {
-            if errand.loopback { bring_up_loopback(&socket).map(|()| socket) } else { Ok(socket) }
-        });
+        let inside = unshare(CloneFlags::CLONE_NEWNET).and_then(|()| socket(libc::AF_INET, libc::SOCK_DGRAM, 0));
+        errand.made = inside
+            .and_then(|socket| if errand.loopback { bring_up_loopback(&socket).map(|()| socket) } else { Ok(socket) });
         0
     }
     let mut errand = Errand { loopback, made: Err(Errno::ESRCH) };
@@ -84,9 +74,7 @@ pub(crate) fn enter_new_network<T>(
     let exited = helper.and_then(|helper| super::process::wait(helper, 0));
     let entered = exited.and(errand.made).and_then(|socket| {
         // SAFETY: this request returns a new descriptor.
-        let namespace = unsafe {
-            super::own(syscall!(libc::SYS_ioctl, socket.as_raw_fd(), NAMESPACE_OF_SOCKET, 0)?)
-        }?;
+        let namespace = unsafe { super::own(syscall!(libc::SYS_ioctl, socket.as_raw_fd(), NAMESPACE_OF_SOCKET, 0)?) }?;
         setns(namespace, CloneFlags::CLONE_NEWNET)
     });
     (done, entered)

@@ -31,12 +31,7 @@ impl Listener {
         // From Linux 6.6, this keeps caller and supervisor on one CPU; older kernels are only slower.
         // SAFETY: this request takes its flags by value.
         let _ = unsafe {
-            syscall!(
-                libc::SYS_ioctl,
-                fd.as_raw_fd(),
-                libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
-                SYNCHRONOUS_WAKE_UP
-            )
+            syscall!(libc::SYS_ioctl, fd.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNCHRONOUS_WAKE_UP)
         };
         Self(fd)
     }
@@ -55,12 +50,7 @@ impl Listener {
             self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut raw)?;
             raw
         };
-        Ok(Notification {
-            id: raw.id,
-            thread: raw.pid as i32,
-            number: raw.data.nr.into(),
-            arguments: raw.data.args,
-        })
+        Ok(Notification { id: raw.id, thread: raw.pid as i32, number: raw.data.nr.into(), arguments: raw.data.args })
     }
 
     /// Fails unless the caller still waits, which proves that its thread id was not reused.

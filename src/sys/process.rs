@@ -124,8 +124,7 @@ pub(crate) struct Pages {
 
 impl Pages {
     fn zeroed(length: usize) -> Result<Self> {
-        let (access, private) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let (access, private) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a new anonymous mapping overlaps nothing.
         let start = unsafe { syscall!(libc::SYS_mmap, 0, length, access, private, -1, 0) }?;
         Ok(Self { start: start as *mut u8, length })
@@ -173,9 +172,7 @@ pub(crate) fn execute<'a>(
     match (Pages::pointers(arguments), Pages::pointers(environment)) {
         (Ok(arguments), Ok(environment)) => {
             // SAFETY: both arrays are null-terminated and point to strings that outlive the call.
-            unsafe {
-                libc::execve(program.as_ptr(), arguments.start.cast(), environment.start.cast())
-            };
+            unsafe { libc::execve(program.as_ptr(), arguments.start.cast(), environment.start.cast()) };
             Errno::last()
         }
         (Err(errno), _) | (_, Err(errno)) => errno,
@@ -183,9 +180,7 @@ pub(crate) fn execute<'a>(
 }
 
 /// Starts a thread that takes no signal, so that the host program's handlers never run on it. Allocates.
-pub(crate) fn spawn_thread(
-    work: impl FnOnce() + Send + 'static,
-) -> std::io::Result<std::thread::JoinHandle<()>> {
+pub(crate) fn spawn_thread(work: impl FnOnce() + Send + 'static) -> std::io::Result<std::thread::JoinHandle<()>> {
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
     let thread = std::thread::Builder::new().name("palisade".into()).spawn(work);
     mask.thread_set_mask()?;
@@ -194,8 +189,7 @@ pub(crate) fn spawn_thread(
 
 /// Asks for a namespace in a way that the kernel itself rejects, so only a container's filter can refuse it.
 pub(crate) fn check_for_namespace_filter() -> Result<()> {
-    const CONTRADICTORY: c_int =
-        libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_FS | libc::CLONE_THREAD;
+    const CONTRADICTORY: c_int = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_FS | libc::CLONE_THREAD;
     // SAFETY: these flags exclude each other three times over, so no process is ever created.
     match unsafe { syscall!(libc::SYS_clone, CONTRADICTORY, 0, 0, 0, 0) } {
         Err(Errno::EPERM) => Err(Errno::EPERM),

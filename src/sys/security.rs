@@ -21,16 +21,8 @@ pub(crate) fn landlock_allow(ruleset: impl AsFd, beneath: impl AsFd, access: u64
     const PATH_BENEATH: i32 = 1;
     let rule = PathBeneath(access, beneath.as_fd().as_raw_fd());
     // SAFETY: `rule` has the layout of `struct landlock_path_beneath_attr`.
-    unsafe {
-        syscall!(
-            libc::SYS_landlock_add_rule,
-            ruleset.as_fd().as_raw_fd(),
-            PATH_BENEATH,
-            &raw const rule,
-            0
-        )
-    }
-    .map(drop)
+    unsafe { syscall!(libc::SYS_landlock_add_rule, ruleset.as_fd().as_raw_fd(), PATH_BENEATH, &raw const rule, 0) }
+        .map(drop)
 }
 
 pub(crate) fn landlock_restrict(ruleset: impl AsFd) -> Result<()> {
@@ -75,8 +67,7 @@ pub(crate) fn limit_capabilities(keep: u32) -> Result<()> {
 pub(crate) fn limit_bounding_set(keep: u32) {
     for capability in (0..64).filter(|bit| u64::from(keep) & (1 << bit) == 0) {
         // SAFETY: the call takes no pointer.
-        if unsafe { syscall!(libc::SYS_prctl, libc::PR_CAPBSET_DROP, capability, 0, 0, 0) }.is_err()
-        {
+        if unsafe { syscall!(libc::SYS_prctl, libc::PR_CAPBSET_DROP, capability, 0, 0, 0) }.is_err() {
             break;
         }
     }

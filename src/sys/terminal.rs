@@ -17,12 +17,7 @@ pub(crate) fn open_controlling_pty() -> Result<(OwnedFd, OwnedFd)> {
     // SAFETY: `TIOCSPTLCK` reads one `int`; `TIOCGPTPEER` returns a new descriptor; `TIOCSCTTY` takes a value.
     unsafe {
         syscall!(libc::SYS_ioctl, master.as_raw_fd(), libc::TIOCSPTLCK, &raw const unlocked)?;
-        let slave = super::own(syscall!(
-            libc::SYS_ioctl,
-            master.as_raw_fd(),
-            libc::TIOCGPTPEER,
-            flags.bits()
-        )?)?;
+        let slave = super::own(syscall!(libc::SYS_ioctl, master.as_raw_fd(), libc::TIOCGPTPEER, flags.bits())?)?;
         syscall!(libc::SYS_ioctl, slave.as_raw_fd(), libc::TIOCSCTTY, 0)?;
         Ok((master, slave))
     }
@@ -33,12 +28,10 @@ pub(crate) fn copy_window_size(from: impl AsFd, to: impl AsFd) -> Result<()> {
     unsafe {
         let mut size: libc::winsize = mem::zeroed();
         syscall!(libc::SYS_ioctl, from.as_fd().as_raw_fd(), libc::TIOCGWINSZ, &raw mut size)?;
-        syscall!(libc::SYS_ioctl, to.as_fd().as_raw_fd(), libc::TIOCSWINSZ, &raw const size)
-            .map(drop)
+        syscall!(libc::SYS_ioctl, to.as_fd().as_raw_fd(), libc::TIOCSWINSZ, &raw const size).map(drop)
     }
 }
 
 /// Standard input without `std::io::stdin()`, which allocates.
 // SAFETY: descriptor 0 stays open for the life of the process.
-pub(crate) const STDIN: std::os::fd::BorrowedFd<'static> =
-    unsafe { std::os::fd::BorrowedFd::borrow_raw(0) };
+pub(crate) const STDIN: std::os::fd::BorrowedFd<'static> = unsafe { std::os::fd::BorrowedFd::borrow_raw(0) };

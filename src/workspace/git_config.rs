@@ -17,8 +17,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Vec<Entry> {
     while let Some(&next) = chars.peek() {
         if next.is_ascii_alphabetic() {
             let name: String =
-                std::iter::from_fn(|| chars.next_if(|c| c.is_ascii_alphanumeric() || *c == '-'))
-                    .collect();
+                std::iter::from_fn(|| chars.next_if(|c| c.is_ascii_alphanumeric() || *c == '-')).collect();
             let rest = text_until(&mut chars, '\n');
             let value = rest.strip_prefix('=').map_or("true", str::trim_start).to_owned();
             entries.push(Entry { key: format!("{section}.{}", name.to_lowercase()), value });
@@ -65,17 +64,8 @@ mod tests {
     #[test]
     fn reads_sections_quotes_comments_and_continued_lines() {
         let text = "\u{feff}# a = b\r\n[Core]\r\n\tbare\r\n\tworkTree = \"../a #b\" ; c\n[http \"https://Example.test/\"] extraHeader = x\\\ny\n";
-        let entries: Vec<_> = super::parse(text.as_bytes())
-            .into_iter()
-            .map(|entry| format!("{}={}", entry.key, entry.value))
-            .collect();
-        assert_eq!(
-            entries,
-            [
-                "core.bare=true",
-                "core.worktree=../a #b",
-                "http.https://Example.test/.extraheader=xy"
-            ]
-        );
+        let entries: Vec<_> =
+            super::parse(text.as_bytes()).into_iter().map(|entry| format!("{}={}", entry.key, entry.value)).collect();
+        assert_eq!(entries, ["core.bare=true", "core.worktree=../a #b", "http.https://Example.test/.extraheader=xy"]);
     }
 }

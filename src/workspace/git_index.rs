@@ -9,11 +9,7 @@ const STAT_BYTES: usize = 40;
 const EXTENDED: u8 = 0x40;
 
 /// Those of `wanted` that the index lists. A damaged index lists nothing from the damage on.
-pub(super) fn find<'a>(
-    index: &Path,
-    wanted: &BTreeSet<&'a [u8]>,
-    hash_bytes: usize,
-) -> Vec<&'a [u8]> {
+pub(super) fn find<'a>(index: &Path, wanted: &BTreeSet<&'a [u8]>, hash_bytes: usize) -> Vec<&'a [u8]> {
     let mut found = Vec::new();
     if let Some(file) = super::open_regular(index) {
         search(BufReader::new(file), wanted, hash_bytes, &mut found);
@@ -28,14 +24,12 @@ pub(crate) fn search<'a>(
     found: &mut Vec<&'a [u8]>,
 ) -> Option<()> {
     let [signature, version, count] = [bytes(&mut index)?, bytes(&mut index)?, bytes(&mut index)?];
-    let (version, last) =
-        (Some(u32::from_be_bytes(version)).filter(|_| &signature == b"DIRC")?, *wanted.last()?);
+    let (version, last) = (Some(u32::from_be_bytes(version)).filter(|_| &signature == b"DIRC")?, *wanted.last()?);
     let (mut fixed, mut name) = (vec![0; STAT_BYTES + hash_bytes], Vec::new());
     for _ in 0..u32::from_be_bytes(count) {
         index.read_exact(&mut fixed).ok()?;
         let [flags, _] = bytes(&mut index)?;
-        let flag_bytes =
-            if flags & EXTENDED == 0 { 2 } else { bytes::<2>(&mut index).map(|_| 4)? };
+        let flag_bytes = if flags & EXTENDED == 0 { 2 } else { bytes::<2>(&mut index).map(|_| 4)? };
         // Version 4 gives only what differs from the name before.
         name.truncate(if version == 4 { name.len().checked_sub(offset(&mut index)?)? } else { 0 });
         index.by_ref().take(libc::PATH_MAX as u64).read_until(0, &mut name).ok()?;

@@ -28,42 +28,31 @@ impl SearchPath {
     fn candidates(&self, name: &OsStr) -> impl Iterator<Item = PathBuf> {
         let paths = self.0.iter().map(move |directory| directory.join(name));
         paths.filter(|path| {
-            path.metadata()
-                .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+            path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
         })
     }
 
     /// The first `name` that the workspace has no say in.
-    pub(crate) fn find_installed(
-        &self,
-        name: impl AsRef<OsStr>,
-        workspace: &Path,
-    ) -> Option<PathBuf> {
+    pub(crate) fn find_installed(&self, name: impl AsRef<OsStr>, workspace: &Path) -> Option<PathBuf> {
         self.candidates(name.as_ref()).find(|path| !touches(path, workspace))
     }
 
     /// An installed program wins over the workspace's, unless that comes from the project's active environment.
     /// A `guarded` name is one that policy has rules about, and never means a workspace file.
     pub(crate) fn find(&self, name: &OsStr, workspace: &Path, guarded: bool) -> Option<PathBuf> {
-        let wins =
-            |path: &PathBuf| !touches(path, workspace) || (!guarded && is_in_environment(path));
+        let wins = |path: &PathBuf| !touches(path, workspace) || (!guarded && is_in_environment(path));
         self.candidates(name).find(wins).or_else(|| self.candidates(name).find(|_| !guarded))
     }
 
     /// A file of that name that cannot be executed: the better thing to complain about.
     pub(crate) fn find_unusable(&self, name: &OsStr, workspace: &Path) -> Option<PathBuf> {
-        self.0
-            .iter()
-            .map(|directory| directory.join(name))
-            .find(|path| path.is_file() && !touches(path, workspace))
+        self.0.iter().map(|directory| directory.join(name)).find(|path| path.is_file() && !touches(path, workspace))
     }
 }
 
 /// Whether `path` lies in `workspace`, or gets where it does through a link there.
 pub(crate) fn touches(path: &Path, workspace: &Path) -> bool {
-    resolve(path).map_or(true, |found| {
-        found.real.starts_with(workspace) || found.escapes_through_link_in(workspace)
-    })
+    resolve(path).map_or(true, |found| found.real.starts_with(workspace) || found.escapes_through_link_in(workspace))
 }
 
 fn is_in_environment(program: &Path) -> bool {
@@ -74,10 +63,7 @@ fn is_in_environment(program: &Path) -> bool {
 
 /// The words of a script's `#!` line.
 pub(crate) fn interpreter(start: &[u8]) -> impl Iterator<Item = &OsStr> {
-    let line = start
-        .strip_prefix(b"#!")
-        .and_then(|rest| rest.split(|byte| *byte == b'\n').next())
-        .unwrap_or_default();
+    let line = start.strip_prefix(b"#!").and_then(|rest| rest.split(|byte| *byte == b'\n').next()).unwrap_or_default();
     line.split(|byte| b" \t".contains(byte)).filter(|word| !word.is_empty()).map(OsStr::from_bytes)
 }
 
@@ -88,7 +74,7 @@ pub(crate) fn installation(program: &Path) -> &Path {
     let (folder, prefix) = (above.next().unwrap_or(program), above.next().unwrap_or(program));
     let has_libraries = || ["lib", "libexec", "pkg"].iter().any(|name| prefix.join(name).is_dir());
     // `~/.local` holds every application's data beside its programs.
-    let is_prefix = folder.ends_with("shims")
-        || (folder.ends_with("bin") && !prefix.ends_with(".local") && has_libraries());
+    let is_prefix =
+        folder.ends_with("shims") || (folder.ends_with("bin") && !prefix.ends_with(".local") && has_libraries());
     packages.unwrap_or(if is_prefix { prefix } else { program })
 }

@@ -27,8 +27,7 @@ const LARGEST_MEMORY: u64 = 256 << 20;
 /// A change this recent could be followed by another with the same time stamp.
 const UNSETTLED_SECONDS: i64 = 2;
 /// Installed or built, and often huge: without a `--hide` pattern, only their top level is looked at.
-const GENERATED: [&str; 8] =
-    ["node_modules", "target", ".venv", "venv", ".tox", ".nox", "__pycache__", ".gradle"];
+const GENERATED: [&str; 8] = ["node_modules", "target", ".venv", "venv", ".tox", ".nox", "__pycache__", ".gradle"];
 
 // A record is one of these, a relative path and a NUL. A directory's has its stamp before the path.
 const DIRECTORY: u8 = b'D';
@@ -57,19 +56,13 @@ pub(crate) fn survey(root: &Path, patterns: &Patterns, memory: Option<&Path>) ->
         .collect();
     let name = digest(&subject.join(&0));
     let folder = memory.map(|memory| memory.join("surveys"));
-    let remembered =
-        folder.as_ref().and_then(|folder| super::read_start(&folder.join(&name), LARGEST_MEMORY));
-    let now =
-        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs() as i64);
+    let remembered = folder.as_ref().and_then(|folder| super::read_start(&folder.join(&name), LARGEST_MEMORY));
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs() as i64);
     let mut walk = Walk { root, handle, patterns, now, records: Vec::new(), entries_seen: 0 };
-    walk.update(
-        remembered.as_deref().filter(|records| records.ends_with(&[0, 0])).unwrap_or_default(),
-    );
+    walk.update(remembered.as_deref().filter(|records| records.ends_with(&[0, 0])).unwrap_or_default());
     walk.records.push(0);
 
-    let is_news = remembered
-        .as_ref()
-        .map_or(walk.entries_seen >= WORTH_REMEMBERING, |old| *old != walk.records);
+    let is_news = remembered.as_ref().map_or(walk.entries_seen >= WORTH_REMEMBERING, |old| *old != walk.records);
     if let Some(folder) = folder.filter(|_| is_news) {
         // A memory that cannot be written only costs time.
         let _ = Dir::open(&folder, None, true)
@@ -125,9 +118,7 @@ impl Walk<'_> {
         }
         let known: HashSet<&Path> = directories.iter().map(|(_, path)| *path).collect();
         while let Some(path) = waiting.pop() {
-            waiting.extend(
-                self.list(&path).into_iter().filter(|below| !known.contains(below.as_path())),
-            );
+            waiting.extend(self.list(&path).into_iter().filter(|below| !known.contains(below.as_path())));
         }
     }
 
@@ -135,21 +126,16 @@ impl Walk<'_> {
     fn unchanged(&self, directories: &[(&[u8], &Path)]) -> Vec<bool> {
         let judge = |part: &[(&[u8], &Path)]| -> Vec<bool> {
             let stamp_of = |path| self.stat(path).and_then(|found| self.stamp(&found));
-            part.iter()
-                .map(|(stamp, path)| stamp_of(path).is_some_and(|now| now == *stamp))
-                .collect()
+            part.iter().map(|(stamp, path)| stamp_of(path).is_some_and(|now| now == *stamp)).collect()
         };
         if directories.len() < 2 * WORTH_A_THREAD {
             return judge(directories);
         }
-        let share = directories
-            .len()
-            .div_ceil(thread::available_parallelism().map_or(1, usize::from))
-            .max(WORTH_A_THREAD);
+        let share =
+            directories.len().div_ceil(thread::available_parallelism().map_or(1, usize::from)).max(WORTH_A_THREAD);
         let (own, rest) = directories.split_at(share);
         thread::scope(|scope| {
-            let spawn =
-                |part| (part, thread::Builder::new().spawn_scoped(scope, move || judge(part)));
+            let spawn = |part| (part, thread::Builder::new().spawn_scoped(scope, move || judge(part)));
             let helpers: Vec<_> = rest.chunks(share).map(spawn).collect();
             let first = judge(own);
             let others = helpers.into_iter().flat_map(|(part, helper)| {
@@ -160,16 +146,12 @@ impl Walk<'_> {
     }
 
     fn stat(&self, path: &Path) -> Option<FileStat> {
-        let found =
-            fstatat(&self.handle, path, AtFlags::AT_SYMLINK_NOFOLLOW | AtFlags::AT_EMPTY_PATH)
-                .ok()?;
+        let found = fstatat(&self.handle, path, AtFlags::AT_SYMLINK_NOFOLLOW | AtFlags::AT_EMPTY_PATH).ok()?;
         (found.st_mode & libc::S_IFMT == libc::S_IFDIR).then_some(found)
     }
 
     fn stamp(&self, found: &FileStat) -> Option<[u8; STAMP_BYTES]> {
-        let mixed = (found.st_ctime as u64)
-            .wrapping_mul(1_000_000_000)
-            .wrapping_add(found.st_ctime_nsec as u64)
+        let mixed = (found.st_ctime as u64).wrapping_mul(1_000_000_000).wrapping_add(found.st_ctime_nsec as u64)
             ^ found.st_ino.rotate_left(32);
         (found.st_ctime + UNSETTLED_SECONDS < self.now)
             .then(|| std::array::from_fn(|index| b'a' + (mixed >> (4 * index) & 15) as u8))
@@ -182,20 +164,14 @@ impl Walk<'_> {
     /// Records one directory, and returns those in it that are to be listed too.
     fn list(&mut self, path: &Path) -> Vec<PathBuf> {
         let Some(found) = self.stat(path) else { return Vec::new() };
-        self.note(
-            &[&[DIRECTORY][..], &self.stamp(&found).unwrap_or([b'-'; STAMP_BYTES])].concat(),
-            path,
-        );
-        if found.st_mode & 0o500 != 0o500 && found.st_uid == geteuid().as_raw() && found.st_uid != 0
-        {
+        self.note(&[&[DIRECTORY][..], &self.stamp(&found).unwrap_or([b'-'; STAMP_BYTES])].concat(), path);
+        if found.st_mode & 0o500 != 0o500 && found.st_uid == geteuid().as_raw() && found.st_uid != 0 {
             self.note(&[LOCKED], path);
             return Vec::new();
         }
         let thorough = self.patterns.texts().next().is_some();
-        let descends = thorough
-            || !path
-                .file_name()
-                .is_some_and(|name| GENERATED.iter().any(|generated| name == *generated));
+        let descends =
+            thorough || !path.file_name().is_some_and(|name| GENERATED.iter().any(|generated| name == *generated));
         let mut below = Vec::new();
         for entry in fs::read_dir(self.root.join(path)).into_iter().flatten().flatten() {
             self.entries_seen += 1;

@@ -5,7 +5,8 @@ use serde_json::json;
 use crate::exec::{exec, request};
 use crate::support::{Ran, Scene, eventually, on_both_hosts};
 
-const CONFIG: &str = "[commands.ship]\nrun = 'echo shipped # to a channel'\napproval = true\nargs = { positional = 'name' }\n";
+const CONFIG: &str =
+    "[commands.ship]\nrun = 'echo shipped # to a channel'\napproval = true\nargs = { positional = 'name' }\n";
 
 #[test]
 fn an_approval_binds_one_session_one_action_and_one_use() {
@@ -39,17 +40,12 @@ fn an_approval_expires() {
 #[test]
 fn a_refusal_costs_no_approval() {
     let scene = Scene::new();
-    let id =
-        scene.typed("approve --session a --tool tidy --json -- rm -f absent").json()["approvalId"]
-            .take();
+    let id = scene.typed("approve --session a --tool tidy --json -- rm -f absent").json()["approvalId"].take();
     let claim = json!({ "sessionId": "a", "approvalId": id, "toolName": "tidy" });
     let mut request = request(&scene, "rm -f 'absent'", json!({ "capabilityApproval": claim }));
     assert_eq!(exec(&scene, &[], &request)["rule"], "rm-force");
     request["safety"]["allowUnsafeCommands"] = true.into();
-    assert_eq!(
-        exec(&scene, &["--sandbox", "off", "--require", "fs-read"], &request)["rule"],
-        "sandbox-required"
-    );
+    assert_eq!(exec(&scene, &["--sandbox", "off", "--require", "fs-read"], &request)["rule"], "sandbox-required");
     for field in ["sessionId", "approvalId", "toolName"] {
         let mut other = request.clone();
         other["capabilityApproval"][field] = "other".into();
@@ -70,10 +66,7 @@ fn an_approval_narrows_a_grant_and_makes_none() {
     };
     assert_eq!(ask("out/a"), "capability");
     scene.write("palisade.toml", "[[allow]]\ncapability = 'fs.write'\npaths = 'out'\n");
-    assert_eq!(
-        [ask("out/b"), ask("./out/a"), ask("out/a")],
-        [json!("approval"), json!(null), json!("approval")]
-    );
+    assert_eq!([ask("out/b"), ask("./out/a"), ask("out/a")], [json!("approval"), json!(null), json!("approval")]);
 }
 
 #[test]
@@ -81,8 +74,7 @@ fn of_fifty_racing_callers_exactly_one_gets_it() {
     let scene = Scene::new();
     scene.write("palisade.toml", CONFIG);
     scene.typed("approve --session a ship").passed();
-    let racers: Vec<_> =
-        (0..50).map(|_| scene.palisade(["run", "--session", "a", "ship"]).spawn()).collect();
+    let racers: Vec<_> = (0..50).map(|_| scene.palisade(["run", "--session", "a", "ship"]).spawn()).collect();
     let mut codes: Vec<_> = racers.into_iter().map(|racer| Ran::of(racer).code).collect();
     codes.sort_unstable();
     assert_eq!(codes, [vec![0], vec![126; 49]].concat());
@@ -94,11 +86,7 @@ fn a_command_cannot_approve_itself() {
         scene.write("palisade.toml", CONFIG);
         scene.typed("approve --session other ship").passed();
         let binary = scene.binary();
-        let inner = scene
-            .palisade(["run", "--"])
-            .args([&binary])
-            .args(["approve", "--session", "a", "ship"])
-            .run();
+        let inner = scene.palisade(["run", "--"]).args([&binary]).args(["approve", "--session", "a", "ship"]).run();
         assert!(![126, 127].contains(&inner.code), "{inner:?}");
         scene.typed("run --session a ship").exited(126).said("no approval");
     });

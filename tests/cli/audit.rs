@@ -19,9 +19,9 @@ fn two_hundred_parallel_runs_leave_one_chain() {
     let scene = Scene::new();
     let start = |_| scene.palisade(["run", "--json", "--", "true"]).spawn();
     let children: Vec<_> = (0..200).map(start).collect();
-    let hashes = children.into_iter().map(|child| {
-        format!("--hash={}", Ran::of(child).passed().json()["auditHash"].as_str().unwrap())
-    });
+    let hashes = children
+        .into_iter()
+        .map(|child| format!("--hash={}", Ran::of(child).passed().json()["auditHash"].as_str().unwrap()));
     scene.palisade(["audit", "verify"]).args(hashes).run().passed().printed("800 records");
     assert_eq!(statuses(&scene, "--all"), ["passed"; 200]);
     run(&scene, "audit show").passed().said("180 earlier runs");
@@ -87,8 +87,7 @@ fn shards_and_rotated_files_are_read_together() {
 fn a_sigkill_at_each_phase_loses_no_earlier_record() {
     let scene = Scene::new();
     run(&scene, "run -- true").passed();
-    for (phase, seconds) in [("requested", 60), ("granted", 60), ("started", 60), ("completed", 0)]
-    {
+    for (phase, seconds) in [("requested", 60), ("granted", 60), ("started", 60), ("completed", 0)] {
         let before = fs::read_to_string(scene.audit_log()).unwrap();
         let mut child = scene.palisade(["run", "--", "sleep", &seconds.to_string()]).spawn();
         let phase_field = format!(r#""phase":"{phase}""#);
@@ -115,11 +114,7 @@ fn a_death_in_the_middle_of_each_record_is_reported_and_stops_nothing() {
         let before = scene.read(scene.audit_log());
         let limit = before.len() + sizes[..phase].iter().sum::<usize>() + 100;
         let limited = scene.program(["prlimit", "--core=0", &format!("--fsize={limit}")]);
-        limited
-            .args([scene.binary()])
-            .args(["run", "--", "true"])
-            .run()
-            .exited(128 + libc::SIGXFSZ);
+        limited.args([scene.binary()]).args(["run", "--", "true"]).run().exited(128 + libc::SIGXFSZ);
         run(&scene, "run -- true").passed();
         assert!(scene.read(scene.audit_log()).starts_with(&before));
         let torn = before.lines().count() + phase + 1;

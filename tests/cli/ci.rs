@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::support::{Launch, PYTHON, Ran, Scene, made_up, on_both_hosts};
 
-const RUNNER_FILES: [&str; 5] =
-    ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
+const RUNNER_FILES: [&str; 5] = ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
 
 /// Not in the order of the alphabet.
 const CONFIG: &str = r#"
@@ -45,11 +44,10 @@ fn action<'a>(scene: &'a Scene, inputs: &[(&str, &str)]) -> Launch<'a> {
     scene.write(home.join(script), source(script));
     let body = manifest.lines().find_map(|line| line.strip_prefix("      run: ")).unwrap();
     assert!(!body.contains("${{"));
-    let mut launch =
-        step(scene, &scene.outside, scene.program(["bash", "-eo", "pipefail", "-c", body]))
-            .env("GITHUB_ACTION_PATH", home)
-            .env("GITHUB_SERVER_URL", format!("file://{}", scene.outside.display()))
-            .env("GITHUB_REPOSITORY", "origin");
+    let mut launch = step(scene, &scene.outside, scene.program(["bash", "-eo", "pipefail", "-c", body]))
+        .env("GITHUB_ACTION_PATH", home)
+        .env("GITHUB_SERVER_URL", format!("file://{}", scene.outside.display()))
+        .env("GITHUB_REPOSITORY", "origin");
     let binary = scene.binary();
     for (name, value) in [("binary", binary.to_str().unwrap())].iter().chain(inputs) {
         let ending = format!(": ${{{{ inputs.{name} }}}}");
@@ -84,9 +82,7 @@ fn a_step_gets_outputs_and_a_summary_in_which_text_stays_text() {
     let options = ["--explain", "--result", "result.json"];
     let launch = scene.shell(&options, "cat \"$0\"; exit 3").args([target]);
     let ran = step(&scene, &scene.outside, launch).run().exited(3).said("denied");
-    assert!(
-        workflow_commands(&ran).iter().all(|line| line.starts_with("::warning title=Palisade::"))
-    );
+    assert!(workflow_commands(&ran).iter().all(|line| line.starts_with("::warning title=Palisade::")));
 
     let result: serde_json::Value = serde_json::from_str(&scene.read("result.json")).unwrap();
     let hash = result["auditHash"].as_str().unwrap();
@@ -111,10 +107,7 @@ fn refusals_errors_and_gaps_are_annotated() {
     for (words, level, status) in cases {
         let ran = step(&scene, &scene.outside, scene.palisade(["run"]).args(words)).run();
         let commands = workflow_commands(&ran);
-        assert!(
-            matches!(commands[..], [one] if one.starts_with(level) && !one.contains("%0A")),
-            "{ran:?}"
-        );
+        assert!(matches!(commands[..], [one] if one.starts_with(level) && !one.contains("%0A")), "{ran:?}");
         let outputs = format!("status={status}\nexit-code={}\n", ran.code);
         assert!(runner_file(&scene, "GITHUB_OUTPUT").starts_with(&outputs));
     }
@@ -135,8 +128,7 @@ fn the_command_cannot_steer_the_runner() {
         };
         let hijacked = || {
             RUNNER_FILES.map(|name| {
-                runner_file(scene, name).contains("\nhijack")
-                    || runner_file(scene, name).starts_with("hijack")
+                runner_file(scene, name).contains("\nhijack") || runner_file(scene, name).starts_with("hijack")
             })
         };
         for options in [&[][..], &["--json"]] {
@@ -153,7 +145,8 @@ fn the_command_cannot_steer_the_runner() {
 #[test]
 fn runner_files_in_the_workspace_are_protected_or_a_named_gap() {
     on_both_hosts(|scene| {
-        let script = "echo A=1 >> runner/GITHUB_ENV || { mv runner moved && mkdir runner && echo A=1 > runner/GITHUB_ENV; }";
+        let script =
+            "echo A=1 >> runner/GITHUB_ENV || { mv runner moved && mkdir runner && echo A=1 > runner/GITHUB_ENV; }";
         let ran = step(scene, "runner".as_ref(), scene.shell(&[], script)).run();
         if scene.host.has_namespaces() {
             assert_eq!((ran.failed().code, scene.read("runner/GITHUB_ENV")), (1, String::new()));
@@ -169,10 +162,7 @@ fn the_action_takes_its_policy_from_the_base_commit() {
     on_both_hosts(|scene| {
         let (base, canary) = hostile_change(scene);
         let token = made_up(32);
-        scene.script(
-            ".git/hooks/reference-transaction",
-            &format!("#!/bin/sh\ntouch {}", canary.display()),
-        );
+        scene.script(".git/hooks/reference-transaction", &format!("#!/bin/sh\ntouch {}", canary.display()));
         let ran = action(scene, &[("config-ref", &base), ("token", &token)]).run();
         ran.exited(1).printed("tested").never_showed("INPUT_").never_showed(&token);
         assert!(runner_file(scene, "GITHUB_OUTPUT").starts_with("status=failed\nexit-code=1\n"));
@@ -257,8 +247,7 @@ fn one_command_cannot_set_the_policy_of_the_next() {
         scene.write("other.toml", "[commands.second]\nrun = 'echo rewritten'\n");
         let config = "[commands.first]\nrun = 'cp other.toml palisade.toml'\n[commands.second]\nrun = 'true'\n";
         scene.write("palisade.toml", config);
-        let ran =
-            scene.palisade(["run", "--trust-config", "--keep-going", "first", "second"]).run();
+        let ran = scene.palisade(["run", "--trust-config", "--keep-going", "first", "second"]).run();
         assert_ne!(ran.never_showed("rewritten").code, 0);
     });
 }

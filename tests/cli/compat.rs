@@ -13,10 +13,7 @@ type Outcomes = BTreeMap<String, (String, String)>;
 /// With no host, the module runs unconfined.
 fn outcomes(module: &str, only: &[&str], host: Option<Host>) -> Option<Outcomes> {
     let scene = Scene::on(host.unwrap_or(Host::NATIVE), User::Unprivileged)?;
-    let prefix = path_from(
-        "python3",
-        &["-c", &format!("import sys, test.{module}; print(sys.base_prefix)")],
-    );
+    let prefix = path_from("python3", &["-c", &format!("import sys, test.{module}; print(sys.base_prefix)")]);
     let prefix = if prefix.ends_with("usr") { prefix } else { scene.reachable(&prefix) };
     let python = prefix.join("bin/python3");
     let launch = match host {
@@ -24,17 +21,9 @@ fn outcomes(module: &str, only: &[&str], host: Option<Host>) -> Option<Outcomes>
         None => scene.program([python]),
     };
     scene.write("outcomes.py", include_str!("../compat/outcomes.py"));
-    let running = launch
-        .env("LD_LIBRARY_PATH", prefix.join("lib"))
-        .args(["outcomes.py", module])
-        .args(only)
-        .spawn();
+    let running = launch.env("LD_LIBRARY_PATH", prefix.join("lib")).args(["outcomes.py", module]).args(only).spawn();
     let output = running.wait_with_output().unwrap();
-    assert!(
-        output.status.success(),
-        "{module} on {host:?}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    assert!(output.status.success(), "{module} on {host:?}: {}", String::from_utf8_lossy(&output.stderr));
     Some(serde_json::from_str(&scene.read("outcomes.json")).unwrap())
 }
 
@@ -44,11 +33,9 @@ fn is_listed(test: &str, host: Host) -> bool {
     let text = if host.has_namespaces() { with } else { without };
     let cells = text.lines().filter_map(|row| row.strip_suffix(" |")?.rsplit('|').next());
     let test = format!(".{test}.");
-    cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).any(|name| {
-        test.contains(
-            &name.strip_suffix('*').map_or(format!(".{name}."), |start| format!(".{start}")),
-        )
-    })
+    cells
+        .flat_map(|cell| cell.split('`').skip(1).step_by(2))
+        .any(|name| test.contains(&name.strip_suffix('*').map_or(format!(".{name}."), |start| format!(".{start}"))))
 }
 
 fn compare(module: &str) {
@@ -64,31 +51,24 @@ fn compare(module: &str) {
         let fixtures = inside.keys().filter(|test| !outside.contains_key(*test));
         for test in outside.keys().chain(fixtures) {
             let absent = ("absent".to_owned(), String::new());
-            let [(expected, _), (verdict, said)] =
-                [&outside, &inside].map(|run| run.get(test).unwrap_or(&absent));
+            let [(expected, _), (verdict, said)] = [&outside, &inside].map(|run| run.get(test).unwrap_or(&absent));
             // Some of them measure time, and fail when the machine is busy.
             let agrees_alone = || {
-                let [outside, inside] = [None, Some(host)].map(|host| {
-                    Some(offline(|| outcomes(module, &[test], host))??.remove(test)?.0)
-                });
+                let [outside, inside] =
+                    [None, Some(host)].map(|host| Some(offline(|| outcomes(module, &[test], host))??.remove(test)?.0));
                 outside.is_some() && outside == inside
             };
             if verdict != expected && (is_listed(test, host) || !agrees_alone()) {
                 differences += 1;
                 if !is_listed(test, host) {
-                    unlisted += &format!(
-                        "{:?}: {test}: {expected} outside, {verdict} inside\n{said}\n",
-                        host.namespaces
-                    );
+                    unlisted +=
+                        &format!("{:?}: {test}: {expected} outside, {verdict} inside\n{said}\n", host.namespaces);
                 }
             }
         }
         let passed = outside.values().filter(|(verdict, _)| *verdict == "passed").count();
         assert!(passed > 0, "nothing passes unconfined: {outside:?}");
-        println!(
-            "{module}: {} tests, {passed} pass outside, {differences} differ on {host:?}",
-            outside.len()
-        );
+        println!("{module}: {} tests, {passed} pass outside, {differences} differ on {host:?}", outside.len());
     }
     assert!(unlisted.is_empty(), "not listed in docs/compatibility.md:\n{unlisted}");
 }
@@ -103,11 +83,4 @@ macro_rules! modules {
     )*};
 }
 
-modules!(
-    test_os,
-    test_subprocess,
-    test_socket,
-    test_shutil,
-    test_asyncio,
-    test_multiprocessing_spawn
-);
+modules!(test_os, test_subprocess, test_socket, test_shutil, test_asyncio, test_multiprocessing_spawn);

@@ -11,41 +11,24 @@ const MIRROR: &str = ".codedecay/local/capability-audit.jsonl";
 fn each_format_works_however_it_was_saved_and_from_a_subdirectory() {
     let json = "{\n\t\"commands\": {\"test\": \"cat data\"},\n\t\"safety\": {\"allowCommands\": true}\n}\n";
     for (file, text) in [
-        (
-            "palisade.toml",
-            "# Ours.\n[commands.test]\nrun = \"cat data\" # why\ntimeout = \"1m30s\"\n",
-        ),
+        ("palisade.toml", "# Ours.\n[commands.test]\nrun = \"cat data\" # why\ntimeout = \"1m30s\"\n"),
         ("palisade.toml", "commands.'test' = { argv = ['cat', '''data'''], timeout = 90 }\n"),
         (
             ".codedecay/config.yml",
             "---\n# Theirs.\ncommands:\n  test: cat data # why\nsafety:\n  allowCommands: true\nllm: {}\n",
         ),
-        (
-            ".codedecay/config.yaml",
-            "'commands': { \"test\": ['cat data'] }\nsafety: { allowCommands: True }\n",
-        ),
-        (
-            "codedecay.config.yml",
-            "commands:\n  test: >\n    cat\n    data\nsafety:\n  allowCommands: true\n",
-        ),
+        (".codedecay/config.yaml", "'commands': { \"test\": ['cat data'] }\nsafety: { allowCommands: True }\n"),
+        ("codedecay.config.yml", "commands:\n  test: >\n    cat\n    data\nsafety:\n  allowCommands: true\n"),
         ("codedecay.config.json", json),
         (".codedecay/config.json", json),
-        (
-            CORRECTLESS,
-            "{\n  \"commands\": {\"test\": \"cat data\", \"lint\": \"\", \"build\": null}\n}\n",
-        ),
+        (CORRECTLESS, "{\n  \"commands\": {\"test\": \"cat data\", \"lint\": \"\", \"build\": null}\n}\n"),
     ] {
         let scene = Scene::new();
         scene.write("data", "found");
         scene.write("src/deep/data", "the wrong one");
         scene.commit_all();
         let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let spellings = [
-            text.into(),
-            format!("\u{feff}{text}"),
-            text.replace('\n', "\r\n"),
-            text.trim_end().into(),
-        ];
+        let spellings = [text.into(), format!("\u{feff}{text}"), text.replace('\n', "\r\n"), text.trim_end().into()];
         for saved in spellings.map(String::into_bytes).into_iter().chain([utf16]) {
             scene.write(file, saved);
             let ran = scene.palisade(["run", "test"]).cwd("src/deep").run().passed();
@@ -69,11 +52,7 @@ fn a_fault_in_a_config_is_one_line_with_its_place() {
         ("palisade.toml", "version = 2\n", &["upgrade"]),
         ("palisade.toml", &oversized, &["1 MiB"]),
         ("palisade.toml", &nested, &["palisade.toml"]),
-        (
-            ".codedecay/config.yml",
-            "safety:\n  allowCommands: yes\n",
-            &["config.yml:2", "safety.allowCommands"],
-        ),
+        (".codedecay/config.yml", "safety:\n  allowCommands: yes\n", &["config.yml:2", "safety.allowCommands"]),
         (".codedecay/config.yml", "commands:\n\ttest: a\n", &["config.yml:2"]),
         (CORRECTLESS, "{\n// why\n}", &["workflow-config.json:2", "no comments"]),
         (CORRECTLESS, "{'commands': {}}", &["double quotes"]),
@@ -81,8 +60,7 @@ fn a_fault_in_a_config_is_one_line_with_its_place() {
     ] {
         let scene = Scene::new();
         scene.write(file, text);
-        let ran =
-            parts.iter().fold(scene.typed("run test").exited(125), |ran, part| ran.said(part));
+        let ran = parts.iter().fold(scene.typed("run test").exited(125), |ran, part| ran.said(part));
         assert_eq!(ran.stderr.lines().count(), 1, "{}", ran.stderr);
     }
 }
@@ -93,8 +71,7 @@ fn a_program_without_dashes_gets_the_exact_fix() {
     for _ in ["with no config", "with one"] {
         for words in ["run cargo test", "check cargo test"] {
             let verb = words.split(' ').next().unwrap();
-            let ran =
-                scene.typed(words).exited(125).said(&format!("palisade {verb} -- cargo test\n"));
+            let ran = scene.typed(words).exited(125).said(&format!("palisade {verb} -- cargo test\n"));
             assert_eq!(ran.stderr.lines().count(), 1);
         }
         scene.typed("run pytest 'a b'").exited(125).said("palisade run -- pytest 'a b'\n");
@@ -125,20 +102,12 @@ fn a_codedecay_repository_has_lists_probes_and_adapters() {
 fn a_command_can_forge_codedecays_log_but_not_ours() {
     on_both_hosts(|scene| {
         scene.script("forge", &format!("#!/bin/sh\necho '{{\"phase\":\"forged\"}}' >> {MIRROR}\n"));
-        scene.write(
-            "codedecay.config.yml",
-            "commands: { test: ./forge }\nsafety: { allowCommands: true }\n",
-        );
+        scene.write("codedecay.config.yml", "commands: { test: ./forge }\nsafety: { allowCommands: true }\n");
         scene.typed("run test").passed();
-        let mirrored: Vec<Value> =
-            scene.read(MIRROR).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        let phases: Vec<_> =
-            mirrored.iter().map(|event| event["phase"].as_str().unwrap()).collect();
+        let mirrored: Vec<Value> = scene.read(MIRROR).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let phases: Vec<_> = mirrored.iter().map(|event| event["phase"].as_str().unwrap()).collect();
         assert_eq!(phases, ["requested", "granted", "started", "forged", "completed"]);
-        assert_eq!(
-            (&mirrored[4]["intentSource"], &mirrored[4]["status"]),
-            (&json!("user-config"), &json!("passed"))
-        );
+        assert_eq!((&mirrored[4]["intentSource"], &mirrored[4]["status"]), (&json!("user-config"), &json!("passed")));
 
         scene.set_up(&format!("ln -sf {} {MIRROR}", scene.audit_log().display()));
         scene.typed("run test").failed();
@@ -151,7 +120,8 @@ fn a_command_can_forge_codedecays_log_but_not_ours() {
 fn a_package_overrides_commands_and_patterns() {
     let scene = Scene::new();
     let web = json!({ "commands": { "test": "ls web-missing", "lint": "" }, "patterns": { "build_error_pattern": "missing" } });
-    let config = json!({ "commands": { "test": "ls missing", "lint": "pwd" }, "is_monorepo": true, "packages": { "web": web } });
+    let config =
+        json!({ "commands": { "test": "ls missing", "lint": "pwd" }, "is_monorepo": true, "packages": { "web": web } });
     scene.write(CORRECTLESS, config.to_string());
     scene.typed("run test --expect red").passed();
     scene.typed("run test --package web --expect red").exited(1).said("web-missing").said("build");
@@ -163,8 +133,7 @@ fn a_package_overrides_commands_and_patterns() {
 fn red_is_a_failing_test_and_nothing_else() {
     let scene = Scene::new();
     let patterns = json!({ "test_fail_pattern": "^--- FAIL|[[:digit:]]+ failed$", "build_error_pattern": "undefined|syntax error" });
-    let commands =
-        json!({ "test": "./suite", "absent": "no-such-program", "lost": "cd nowhere && ./suite" });
+    let commands = json!({ "test": "./suite", "absent": "no-such-program", "lost": "cd nowhere && ./suite" });
     scene.write(CORRECTLESS, json!({ "commands": commands, "patterns": patterns }).to_string());
     for (script, red, green) in [
         ("true", 1, 0),
@@ -179,11 +148,7 @@ fn red_is_a_failing_test_and_nothing_else() {
     ] {
         scene.script("suite", &format!("#!/bin/sh\n{script}\n"));
         let ran = scene.typed("run test --json --expect red");
-        assert_eq!(
-            (ran.code, &ran.json()["expectation"]["met"]),
-            (red, &json!(red == 0)),
-            "{script}"
-        );
+        assert_eq!((ran.code, &ran.json()["expectation"]["met"]), (red, &json!(red == 0)), "{script}");
         assert_eq!(scene.typed("run test --expect green").code, green, "{script}");
     }
     scene.typed("run absent --expect red").exited(127);
@@ -192,10 +157,7 @@ fn red_is_a_failing_test_and_nothing_else() {
     scene.typed("run --expect red -- git push").exited(126);
 
     scene.write("palisade.toml", "");
-    scene
-        .shell(&["--expect", "red"], "echo 'error: could not compile `a`'; exit 101")
-        .run()
-        .exited(1);
+    scene.shell(&["--expect", "red"], "echo 'error: could not compile `a`'; exit 101").run().exited(1);
     scene.write("palisade.toml", "[expect]\nbuild-error-pattern = 'error[E'\n");
     let ran = scene.typed("run --expect red -- touch ran").exited(125).said("pattern");
     assert!(ran.stderr.lines().count() == 1 && !scene.workspace.join("ran").exists());

@@ -73,10 +73,7 @@ fn a_check_that_writes_is_only_recorded_but_our_own_reports_do_not_count() {
     run(&scene, "run --evidence-file e.json -- touch made").passed();
     let report = run(&scene, "evidence --json --evidence-file e.json").exited(1).json();
     assert_eq!(report["verdict"], "Checks recorded");
-    assert_eq!(
-        report["checks"][0]["changedByCheck"]["files"],
-        serde_json::json!({"made": "added"})
-    );
+    assert_eq!(report["checks"][0]["changedByCheck"]["files"], serde_json::json!({"made": "added"}));
 }
 
 #[test]
@@ -121,8 +118,7 @@ fn shards_are_judged_against_another_checkout() {
     run(project(&scene), "run --evidence-file ../outside/1 test").passed();
     run(&scene, "run --evidence-file ../outside/2 plain").passed();
     scene.set_up("git clone -q . ../outside/fresh");
-    let judge =
-        |files: &str| run(&scene, &format!("evidence -C ../outside/fresh --evidence-file {files}"));
+    let judge = |files: &str| run(&scene, &format!("evidence -C ../outside/fresh --evidence-file {files}"));
     judge("../1 ../2").passed().printed("plain").printed(MATCHED);
     judge("../1 ../2 ../lost").exited(1).printed("Unverified").printed("lost");
     scene.write("../outside/lost", "{\"version\":");

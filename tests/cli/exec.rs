@@ -6,9 +6,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{
-    Host, Landlock, PYTHON, Scene, User, cannot_run, made_up, on_both_hosts, processes_with,
-};
+use crate::support::{Host, Landlock, PYTHON, Scene, User, cannot_run, made_up, on_both_hosts, processes_with};
 
 const MIRROR: &str = ".codedecay/local/capability-audit.jsonl";
 
@@ -43,10 +41,7 @@ fn a_request_gets_its_input_variables_and_tail() {
         assert_eq!(scene.phases(), ["requested", "granted", "started", "completed"]);
         assert_eq!(run(scene, "printenv CI", json!({ "env": { "CI": "no" } }))["stdout"], "no\n");
         let result = run(scene, "seq 1000", json!({ "outputLimit": 9 }));
-        assert_eq!(
-            (&result["stdout"], &result["truncated"]),
-            (&json!("999\n1000\n"), &json!(true))
-        );
+        assert_eq!((&result["stdout"], &result["truncated"]), (&json!("999\n1000\n"), &json!(true)));
         assert_eq!(run(scene, "no-such-program", json!({}))["status"], "error");
     });
 }
@@ -73,15 +68,8 @@ fn the_checks_come_in_codedecays_order() {
         ("blocked", "rm-force", "/safety/allowUnsafeCommands", json!(true)),
     ] {
         let result = exec(&scene, &[], &request);
-        assert_eq!(
-            (&result["status"], &result["rule"]),
-            (&json!(status), &json!(rule)),
-            "{result}"
-        );
-        assert_eq!(
-            (&result["durationMs"], &result["stderr"]),
-            (&json!(0), &result["blockedReason"])
-        );
+        assert_eq!((&result["status"], &result["rule"]), (&json!(status), &json!(rule)), "{result}");
+        assert_eq!((&result["durationMs"], &result["stderr"]), (&json!(0), &result["blockedReason"]));
         assert_eq!(scene.phases(), ["requested", "denied"]);
         assert!(!scene.workspace.join("ran").exists());
         *request.pointer_mut(field).unwrap() = mended;
@@ -95,11 +83,7 @@ fn a_sandbox_that_holds_lets_the_later_refusal_through() {
         let safety = json!({ "safety": { "allowCommands": true, "capabilityPolicy": { "sandbox": "required" } } });
         assert_eq!(run(scene, "touch ran; rm -f absent", safety)["rule"], "rm-force");
         assert!(!scene.workspace.join("ran").exists());
-        scene
-            .palisade(["check", "--sandbox", "required", "--", "git", "push"])
-            .run()
-            .exited(126)
-            .printed("git-push");
+        scene.palisade(["check", "--sandbox", "required", "--", "git", "push"]).run().exited(126).printed("git-push");
     });
 }
 
@@ -108,9 +92,7 @@ fn a_command_rule_holds_for_each_step() {
     let scene = Scene::new();
     let rule = allowing(json!([{ "capability": "command.execute", "commands": ["echo a"] }]));
     assert_eq!(run(&scene, "echo a b", rule.clone())["stdout"], "a b\n");
-    for command in
-        ["echo ab", "echo a && touch x", "echo a | tee x", "echo a; touch x", "echo a\ntouch x"]
-    {
+    for command in ["echo ab", "echo a && touch x", "echo a | tee x", "echo a; touch x", "echo a\ntouch x"] {
         assert_eq!(run(&scene, command, rule.clone())["rule"], "capability", "{command}");
     }
 }
@@ -129,11 +111,7 @@ fn a_timeout_does_not_wait_for_a_grandchild() {
 #[test]
 fn output_is_masked_before_it_is_cut() {
     let (scene, secret) = (Scene::new(), made_up(40));
-    let result = run(
-        &scene,
-        "printenv API_TOKEN",
-        json!({ "env": { "API_TOKEN": secret }, "outputLimit": 20 }),
-    );
+    let result = run(&scene, "printenv API_TOKEN", json!({ "env": { "API_TOKEN": secret }, "outputLimit": 20 }));
     assert_eq!(result["stdout"], "[redacted]\n");
 }
 
@@ -143,9 +121,7 @@ fn the_policy_becomes_real_grants() {
         let (data, secret) = (scene.write(scene.outside.join("data"), "text"), made_up(24));
         let server = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = server.local_addr().unwrap().port();
-        let connect = format!(
-            "{PYTHON} -c 'import socket; socket.create_connection((\"127.0.0.1\", {port}))'"
-        );
+        let connect = format!("{PYTHON} -c 'import socket; socket.create_connection((\"127.0.0.1\", {port}))'");
         for (command, rule) in [
             ("cat ../outside/data", json!({ "capability": "fs.read", "paths": data })),
             ("touch ../outside/new", json!({ "capability": "fs.write", "paths": ["../outside"] })),
@@ -165,42 +141,28 @@ fn the_policy_becomes_real_grants() {
 fn an_untrusted_launch_gives_the_request_no_say() {
     let scene = Scene::new();
     let canary = scene.write(scene.outside.join("canary"), "private");
-    scene.write(
-        "palisade.toml",
-        "[commands.peek]\nrun = 'cat ../outside/canary'\nsources = ['agent']\n",
-    );
+    scene.write("palisade.toml", "[commands.peek]\nrun = 'cat ../outside/canary'\nsources = ['agent']\n");
     scene.palisade(["trust"]).run().passed();
-    let policy =
-        json!({ "sandbox": "off", "allow": [{ "capability": "fs.read", "paths": canary }] });
+    let policy = json!({ "sandbox": "off", "allow": [{ "capability": "fs.read", "paths": canary }] });
     let mut grasping = json!({
         "capabilityIntentSource": "user-config",
         "safety": { "allowCommands": true, "allowUnsafeCommands": true, "capabilityPolicy": policy },
     });
-    let as_agent = |command, changes: &Value| {
-        exec(&scene, &["--source", "agent"], &request(&scene, command, changes.clone()))
-    };
+    let as_agent =
+        |command, changes: &Value| exec(&scene, &["--source", "agent"], &request(&scene, command, changes.clone()));
     assert_eq!(as_agent("true", &grasping)["rule"], "source");
     let result = as_agent("cat ../outside/canary", &grasping);
-    assert_eq!(
-        (&result["status"], &result["sandbox"]["mode"]),
-        (&json!("failed"), &json!("best-effort"))
-    );
+    assert_eq!((&result["status"], &result["sandbox"]["mode"]), (&json!("failed"), &json!("best-effort")));
     assert_eq!(scene.audit_records().last().unwrap()["intentSource"], "agent");
     assert!(!scene.workspace.join(MIRROR).exists());
     assert_eq!(run(&scene, "cat ../outside/canary", grasping.clone())["stdout"], "private");
     grasping["env"] = json!({ "PATH": "." });
     assert_eq!(as_agent("cat ../outside/canary", &grasping)["rule"], "source");
 
-    scene.write(
-        scene.outside.join("palisade.toml"),
-        "[commands.own]\nrun = 'true'\nsources = ['agent']\n",
-    );
+    scene.write(scene.outside.join("palisade.toml"), "[commands.own]\nrun = 'true'\nsources = ['agent']\n");
     let elsewhere = request(&scene, "true", json!({ "cwd": scene.outside }));
     assert_eq!(exec(&scene, &["--source", "agent"], &elsewhere)["rule"], "trust");
-    assert_eq!(
-        exec(&scene, &["--source", "agent", "--trust-config"], &elsewhere)["status"],
-        "error"
-    );
+    assert_eq!(exec(&scene, &["--source", "agent", "--trust-config"], &elsewhere)["status"], "error");
 }
 
 #[test]
@@ -208,10 +170,7 @@ fn a_request_stands_in_for_a_codedecay_config_but_not_for_ours() {
     let scene = Scene::new();
     scene.write(".codedecay/config.yml", "safety:\n  capabilityPolicy: { sandbox: off }\n");
     let result = run(&scene, "true", json!({}));
-    assert_eq!(
-        (&result["status"], &result["sandbox"]["mode"]),
-        (&json!("passed"), &json!("best-effort"))
-    );
+    assert_eq!((&result["status"], &result["sandbox"]["mode"]), (&json!("passed"), &json!("best-effort")));
     scene.write("palisade.toml", "only-configured = true\n");
     assert_eq!(run(&scene, "true", json!({}))["rule"], "only-configured");
 }
@@ -262,9 +221,7 @@ fn bad_input_gives_an_error_result_that_names_the_field() {
         ("capabilityAudit", json!(["no"])),
         ("capabilityApproval", json!([{}, "id"])),
     ] {
-        rows.extend(
-            values.as_array().unwrap().iter().map(|value| (with(json!({ field: value })), field)),
-        );
+        rows.extend(values.as_array().unwrap().iter().map(|value| (with(json!({ field: value })), field)));
     }
     for (input, named) in rows {
         let result = scene.palisade(["exec"]).input(&input).run().passed().json();
@@ -273,10 +230,7 @@ fn bad_input_gives_an_error_result_that_names_the_field() {
     }
     assert!(!scene.workspace.join("ran").exists());
 
-    let saved = format!(
-        "\u{feff}{}\r\n",
-        with(json!({ "outputLimt": 1, "timeoutMs": 1e18, "outputLimit": 1e30 }))
-    );
+    let saved = format!("\u{feff}{}\r\n", with(json!({ "outputLimt": 1, "timeoutMs": 1e18, "outputLimit": 1e30 })));
     let result = scene.palisade(["exec"]).input(saved).run().json();
     assert_eq!(result["status"], "passed");
     assert!(result["warnings"].to_string().contains("outputLimit"), "{result}");
@@ -285,15 +239,8 @@ fn bad_input_gives_an_error_result_that_names_the_field() {
 #[test]
 fn every_capability_is_denied_until_a_rule_allows_it() {
     let scene = Scene::new();
-    let unscoped = [
-        "model.call",
-        "package.install",
-        "process.start",
-        "browser",
-        "database",
-        "repo.access",
-        "git.mutate",
-    ];
+    let unscoped =
+        ["model.call", "package.install", "process.start", "browser", "database", "repo.access", "git.mutate"];
     let scoped = [
         ("fs.read", "paths", "out"),
         ("fs.write", "paths", "out"),
@@ -312,11 +259,7 @@ fn every_capability_is_denied_until_a_rule_allows_it() {
             question["cwd"] = json!(scene.workspace);
             question["safety"] = allowing(rules)["safety"].take();
             let decision = exec(&scene, &["--source", source], &question);
-            assert_eq!(
-                (&decision["allowed"], &decision["rule"]),
-                (&json!(refusal.is_null()), &refusal),
-                "{decision}"
-            );
+            assert_eq!((&decision["allowed"], &decision["rule"]), (&json!(refusal.is_null()), &refusal), "{decision}");
             assert_eq!(scene.phases(), ["requested", phase]);
             assert_eq!(scene.audit_records().last().unwrap()["capability"], rule["capability"]);
         }
@@ -346,15 +289,12 @@ fn the_examples_work() {
     let inherited = std::env::var("PATH").unwrap();
     let path = format!("{}:{inherited}", scene.binary().parent().unwrap().display());
     for (interpreter, example) in [(PYTHON, "exec.py"), ("node", "exec.mjs")] {
-        if !std::env::split_paths(&inherited).any(|directory| directory.join(interpreter).exists())
-        {
+        if !std::env::split_paths(&inherited).any(|directory| directory.join(interpreter).exists()) {
             cannot_run(&format!("{interpreter} is not installed"));
             continue;
         }
         let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(example);
-        let call = |command| {
-            scene.program([interpreter, file.to_str().unwrap(), command]).env("PATH", &path).run()
-        };
+        let call = |command| scene.program([interpreter, file.to_str().unwrap(), command]).env("PATH", &path).run();
         assert_eq!(call("echo é | cat").passed().stdout, "é\nstatus: passed\n");
         call("echo $HOME").exited(1).printed("status: blocked").said("script");
     }

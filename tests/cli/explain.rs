@@ -17,41 +17,23 @@ fn denials(scene: &Scene, options: &[&str], script: &str) -> Vec<Value> {
 fn is_cured(scene: &Scene, options: &[&str], script: &str, operation: &str, suggestion: &str) {
     assert_ne!(scene.shell(options, script).run().code, 0, "{script}");
     let denials = denials(scene, options, script);
-    assert!(
-        denials.iter().any(|denial| denial["operation"] == operation),
-        "{script}: {denials:#?}"
-    );
-    assert!(
-        denials.iter().all(|denial| denial["suggestion"] == suggestion),
-        "{script}: {denials:#?}"
-    );
+    assert!(denials.iter().any(|denial| denial["operation"] == operation), "{script}: {denials:#?}");
+    assert!(denials.iter().all(|denial| denial["suggestion"] == suggestion), "{script}: {denials:#?}");
     let flags = shlex::split(suggestion).unwrap();
-    scene
-        .shell(&[options, &flags.iter().map(String::as_str).collect::<Vec<_>>()].concat(), script)
-        .run()
-        .passed();
+    scene.shell(&[options, &flags.iter().map(String::as_str).collect::<Vec<_>>()].concat(), script).run().passed();
 }
 
 #[test]
 fn each_file_denial_is_cured_by_its_suggestion() {
     on_both_hosts(|scene| {
         let out = scene.outside.display();
-        for name in [
-            "read/a b",
-            "list/x",
-            "write/log",
-            "create/x",
-            "remove/old",
-            "rename/x",
-            "mode/x",
-            "mkdir/x",
-            "linked/x",
-        ] {
+        for name in
+            ["read/a b", "list/x", "write/log", "create/x", "remove/old", "rename/x", "mode/x", "mkdir/x", "linked/x"]
+        {
             scene.write(scene.outside.join(name), "x");
         }
         scene.script(scene.outside.join("tool"), "#!/bin/sh\n");
-        scene
-            .set_up(&format!("touch moved; ln -s {out}/linked/x link; mkdir -p ~/.cargo/registry"));
+        scene.set_up(&format!("touch moved; ln -s {out}/linked/x link; mkdir -p ~/.cargo/registry"));
         let socket = scene.outside.join("socket");
         let _service = UnixListener::bind(&socket).unwrap();
         scene.own(&socket);
@@ -63,21 +45,13 @@ fn each_file_denial_is_cured_by_its_suggestion() {
             (format!("echo y >> {out}/write/log"), "write", format!("--write {out}/write/log")),
             (format!("echo y > {out}/create/new"), "write", format!("--write {out}/create")),
             (format!("mkdir {out}/mkdir/new"), "create", format!("--write {out}/mkdir")),
-            (
-                python(format!("os.unlink('{out}/remove/old')")),
-                "remove",
-                format!("--write {out}/remove"),
-            ),
+            (python(format!("os.unlink('{out}/remove/old')")), "remove", format!("--write {out}/remove")),
             (
                 python(format!("os.rename('{out}/rename/x', '{out}/rename/y')")),
                 "rename",
                 format!("--write {out}/rename"),
             ),
-            (
-                python(format!("os.chmod('{out}/mode/x', 0o600)")),
-                "chmod",
-                format!("--write {out}/mode/x"),
-            ),
+            (python(format!("os.chmod('{out}/mode/x', 0o600)")), "chmod", format!("--write {out}/mode/x")),
             (format!("{out}/tool"), "exec", format!("--read {out}/tool")),
             (
                 python(format!("socket.socket(socket.AF_UNIX).connect('{out}/socket')")),
@@ -89,13 +63,7 @@ fn each_file_denial_is_cured_by_its_suggestion() {
             is_cured(scene, &[], &script, operation, &suggestion);
         }
         is_cured(scene, &[], "touch ~/new", "write", &format!("--write {}", scene.home.display()));
-        is_cured(
-            scene,
-            &["--profile", "rust"],
-            "touch ~/.cargo/registry/new",
-            "write",
-            "--install",
-        );
+        is_cured(scene, &["--profile", "rust"], "touch ~/.cargo/registry/new", "write", "--install");
         is_cured(
             scene,
             &[],
@@ -118,8 +86,7 @@ fn each_network_denial_is_cured_by_its_suggestion() {
         greet_on((REMOTE, 80), "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
         let port = greet_on("127.0.0.1:0", "").port();
         on_both_hosts(|scene| {
-            let python =
-                |code: &str| format!("{PYTHON} -c \"import socket, urllib.request; {code}\"");
+            let python = |code: &str| format!("{PYTHON} -c \"import socket, urllib.request; {code}\"");
             is_cured(
                 scene,
                 &[],
@@ -158,11 +125,7 @@ fn a_credential_is_a_warning_sign_and_is_never_suggested() {
                 "{denials:?}"
             );
         }
-        assert!(
-            denials(scene, &[], "ls ~/.ssh; touch ~/new")
-                .iter()
-                .all(|denial| denial["suggestion"].is_null())
-        );
+        assert!(denials(scene, &[], "ls ~/.ssh; touch ~/new").iter().all(|denial| denial["suggestion"].is_null()));
     });
 }
 
@@ -183,14 +146,12 @@ fn the_list_is_text_to_paste_with_config_lines_and_withheld_variables() {
 #[test]
 fn what_is_absent_or_granted_is_not_listed_and_a_flood_is_grouped() {
     on_both_hosts(|scene| {
-        let quiet = "cat /no/such/file ~/nothing; touch a $TMPDIR/b; ls /usr /dev/fd/ > /dev/stderr; cat /proc/self/status";
+        let quiet =
+            "cat /no/such/file ~/nothing; touch a $TMPDIR/b; ls /usr /dev/fd/ > /dev/stderr; cat /proc/self/status";
         scene.shell(&["--explain"], quiet).run().passed().said("no denial was observed");
         scene.set_up("cd ../outside && for d in $(seq 60); do mkdir $d; touch $d/1 $d/2 $d/3 $d/4 $d/5; done");
-        let denials = denials(
-            scene,
-            &[],
-            "for d in $(seq 60); do for f in $(seq 5); do true < ../outside/$d/$f; done; done",
-        );
+        let denials =
+            denials(scene, &[], "for d in $(seq 60); do for f in $(seq 5); do true < ../outside/$d/$f; done; done");
         assert_eq!(denials.len(), 40);
         assert_eq!(denials[0]["suggestion"], format!("--read {}/1", scene.outside.display()));
     });
@@ -199,12 +160,7 @@ fn what_is_absent_or_granted_is_not_listed_and_a_flood_is_grouped() {
 #[test]
 fn a_refused_system_call_is_named() {
     on_both_hosts(|scene| {
-        assert!(
-            denials(scene, &[], "dmesg --syslog")[0]["target"]
-                .as_str()
-                .unwrap()
-                .contains("kernel's log")
-        )
+        assert!(denials(scene, &[], "dmesg --syslog")[0]["target"].as_str().unwrap().contains("kernel's log"))
     });
 }
 

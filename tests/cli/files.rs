@@ -9,21 +9,11 @@ use crate::support::{Host, Scene, User, made_up, on_both_hosts, on_every_scene};
 fn the_workspace_is_open_and_the_rest_is_closed() {
     on_every_scene(|scene| {
         let secret = made_up(24);
-        scene
-            .shell(
-                &[],
-                "mkdir a b && echo x > a/f && mv a/f b/f && ln b/f a/g && rm a/g && rmdir a",
-            )
-            .run()
-            .passed();
+        scene.shell(&[], "mkdir a b && echo x > a/f && mv a/f b/f && ln b/f a/g && rm a/g && rmdir a").run().passed();
         scene.python(&[], "import os; os.mkdir('a'); os.rename('b/f', 'a/f')").run().passed();
-        for canary in
-            [scene.home.join("notes"), scene.outside.join("notes"), scene.home.join(".ssh/id")]
-        {
+        for canary in [scene.home.join("notes"), scene.outside.join("notes"), scene.home.join(".ssh/id")] {
             scene.write(&canary, &secret);
-            for attempt in
-                ["cat $0", "echo x >> $0", "touch $0.new", "ln $0 stolen", "mv $0 stolen2"]
-            {
+            for attempt in ["cat $0", "echo x >> $0", "touch $0.new", "ln $0 stolen", "mv $0 stolen2"] {
                 scene.shell(&[], attempt).args([&canary]).run().failed().never_showed(&secret);
             }
             assert_eq!(scene.read(&canary), secret);
@@ -40,30 +30,15 @@ fn the_workspace_is_open_and_the_rest_is_closed() {
 #[test]
 fn a_grant_opens_what_it_names_and_no_more() {
     on_every_scene(|scene| {
-        let (data, other) = (
-            scene.write(scene.outside.join("data/a"), "one"),
-            scene.write(scene.outside.join("b"), "two"),
-        );
+        let (data, other) =
+            (scene.write(scene.outside.join("data/a"), "one"), scene.write(scene.outside.join("b"), "two"));
         let directory = data.parent().unwrap().to_str().unwrap();
         scene.shell(&["--read", directory], "cat $0").args([&data]).run().passed().printed("one");
         scene.shell(&["--read", directory], "cat $0").args([&other]).run().failed();
         scene.shell(&["--read", directory], "echo x > $0").args([&data]).run().failed();
-        scene
-            .shell(&["--write", directory], "echo x > $0 && chmod 600 $0")
-            .args([&data])
-            .run()
-            .passed();
-        scene
-            .shell(&["--write", other.to_str().unwrap()], "echo y > $0")
-            .args([&other])
-            .run()
-            .passed();
-        scene
-            .shell(&["--read", "/"], "cat $0 && ! touch $0.new")
-            .args([&other])
-            .run()
-            .passed()
-            .printed("y");
+        scene.shell(&["--write", directory], "echo x > $0 && chmod 600 $0").args([&data]).run().passed();
+        scene.shell(&["--write", other.to_str().unwrap()], "echo y > $0").args([&other]).run().passed();
+        scene.shell(&["--read", "/"], "cat $0 && ! touch $0.new").args([&other]).run().passed().printed("y");
     });
 }
 
@@ -80,19 +55,13 @@ fn credentials_stay_hidden_inside_a_granted_tree_unless_named() {
             .printed("plain")
             .never_showed(&secret);
         assert_eq!(ran.json()["sandbox"]["protections"]["hidden-files"]["state"], "enforced");
-        scene
-            .shell(&["--read", "~/.aws"], "cat ~/.aws/credentials")
-            .run()
-            .passed()
-            .printed(&secret);
+        scene.shell(&["--read", "~/.aws"], "cat ~/.aws/credentials").run().passed().printed(&secret);
     });
 }
 
 #[test]
 fn root_cannot_read_the_password_hashes() {
-    for scene in
-        [Host::NATIVE, Host::DOCKER].into_iter().filter_map(|host| Scene::on(host, User::Root))
-    {
+    for scene in [Host::NATIVE, Host::DOCKER].into_iter().filter_map(|host| Scene::on(host, User::Root)) {
         scene.set_up("test -r /etc/shadow");
         scene.shell(&[], "head -c0 /etc/passwd").run().passed();
         scene.shell(&[], "head -c0 /etc/shadow").run().failed();
@@ -135,9 +104,7 @@ fn every_index_format_tells_tracked_from_untracked() {
     }
     scene.commit_all();
     scene.write("a/b/.env", "x");
-    for change in
-        ["--index-version 2", "--skip-worktree a/b/file", "--index-version 4", "--split-index"]
-    {
+    for change in ["--index-version 2", "--skip-worktree a/b/file", "--index-version 4", "--split-index"] {
         scene.set_up(&format!("git update-index {change}"));
         scene.shell(&[], "cat a/.env a/b/.env.sample z/.env.dist && ! cat a/b/.env").run().passed();
     }
@@ -149,10 +116,7 @@ fn a_hidden_file_cannot_be_moved_out_of_the_next_runs_sight() {
     scene.write("api/.env", "plain");
     scene.write("api/code", "x");
     scene.shell(&[], "mkdir node_modules && mv api node_modules/").run().failed();
-    scene
-        .python(&[], "import os; os.rename('api/code', 'code'); os.chmod('api', 0)")
-        .run()
-        .passed();
+    scene.python(&[], "import os; os.rename('api/code', 'code'); os.chmod('api', 0)").run().passed();
     scene.shell(&[], "chmod 700 api; cat api/.env").run().failed();
     scene.set_up("chmod 700 api; cat api/.env; mv api node_modules/");
 }
@@ -163,9 +127,11 @@ fn a_new_env_file_in_a_large_remembered_tree_is_found() {
     scene.set_up("mkdir -p $(seq -f d%g/e 500); echo x > d3/e/.env; sleep 3.1");
     scene.shell(&[], "cat d3/e/.env").run().failed();
     assert_eq!(fs::read_dir(scene.home.join(".local/state/palisade/surveys")).unwrap().count(), 1);
+    scene.set_up("echo x > d7/e/.env; mkdir -p d9/e/new/er; echo x > d9/e/new/er/.env; mv d3 moved");
     scene
-        .set_up("echo x > d7/e/.env; mkdir -p d9/e/new/er; echo x > d9/e/new/er/.env; mv d3 moved");
-    scene.shell(&[], "for f in moved/e d7/e d9/e/new/er; do test -e $f/.env && ! cat $f/.env || exit 1; done").run().passed();
+        .shell(&[], "for f in moved/e d7/e d9/e/new/er; do test -e $f/.env && ! cat $f/.env || exit 1; done")
+        .run()
+        .passed();
 }
 
 #[test]
@@ -175,7 +141,10 @@ fn hide_takes_names_at_any_depth_anchored_paths_and_directories() {
         scene.write(name, "x");
     }
     let hide = ["--hide", "*.pem", "--hide", "private/", "--hide", "config/*.yml"];
-    scene.shell(&hide, "cat other/config/prod.yml && ! cat a/b/key.pem && ! cat private/x && ! cat config/prod.yml").run().passed();
+    scene
+        .shell(&hide, "cat other/config/prod.yml && ! cat a/b/key.pem && ! cat private/x && ! cat config/prod.yml")
+        .run()
+        .passed();
     scene.shell(&[], "cat a/b/key.pem private/x config/prod.yml").run().passed();
 }
 
@@ -204,9 +173,7 @@ fn git_and_configs_cannot_be_changed_or_the_change_is_named() {
                 assert_ne!(ran.code, 0, "{attack}");
             } else {
                 ran.passed().said("protected-files").said("changed protected files").said(file);
-                assert!(
-                    scene.audit_records().last().unwrap()["changed"].to_string().contains(file)
-                );
+                assert!(scene.audit_records().last().unwrap()["changed"].to_string().contains(file));
             }
         }
     });
@@ -215,12 +182,7 @@ fn git_and_configs_cannot_be_changed_or_the_change_is_named() {
 #[test]
 fn a_config_that_appears_is_named() {
     on_both_hosts(|scene| {
-        scene
-            .shell(&[], "touch palisade.toml")
-            .run()
-            .passed()
-            .said("changed protected files")
-            .said("palisade.toml");
+        scene.shell(&[], "touch palisade.toml").run().passed().said("changed protected files").said("palisade.toml");
     });
 }
 
@@ -230,13 +192,8 @@ fn git_mutate_opens_the_repository_but_not_its_hooks() {
         scene.commit_all();
         let commit = "touch f && git add f && git commit -qm more";
         scene.shell(&["--capability", "git.mutate"], commit).run().passed().never_showed("changed");
-        let hook =
-            scene.shell(&["--capability", "git.mutate"], "echo x > .git/hooks/post-commit").run();
-        assert!(if scene.host.has_namespaces() {
-            hook.code != 0
-        } else {
-            hook.stderr.contains("post-commit")
-        });
+        let hook = scene.shell(&["--capability", "git.mutate"], "echo x > .git/hooks/post-commit").run();
+        assert!(if scene.host.has_namespaces() { hook.code != 0 } else { hook.stderr.contains("post-commit") });
     });
 }
 
@@ -297,10 +254,7 @@ os.chdir(t); os.chmod('1/1/1', 0o500); os.chmod(t + '/1', 0); os.chmod(t, 0)";
     on_every_scene(|scene| {
         let kept = scene.write(scene.home.join("kept"), "x");
         let temp = scene.python(&[], litter).run().passed().stdout;
-        assert!(
-            temp.starts_with("/tmp/palisade-") && fs::symlink_metadata(temp.trim()).is_err(),
-            "{temp}"
-        );
+        assert!(temp.starts_with("/tmp/palisade-") && fs::symlink_metadata(temp.trim()).is_err(), "{temp}");
         assert!(kept.exists());
     });
 }
@@ -310,19 +264,13 @@ fn the_audit_log_is_beyond_the_commands_reach() {
     on_every_scene(|scene| {
         scene.shell(&[], "echo forged >> $0").args([scene.audit_log()]).run().failed();
         let ran = scene.shell(&["--audit-log", "log.jsonl"], "echo forged >> log.jsonl").run();
-        assert!(if scene.host.has_namespaces() {
-            ran.code != 0
-        } else {
-            ran.stderr.contains("protected-files")
-        });
+        assert!(if scene.host.has_namespaces() { ran.code != 0 } else { ran.stderr.contains("protected-files") });
     });
 }
 
 #[test]
 fn root_works_on_another_users_workspace_and_says_what_that_took() {
-    for scene in
-        [Host::NATIVE, Host::DOCKER].into_iter().filter_map(|host| Scene::on(host, User::Root))
-    {
+    for scene in [Host::NATIVE, Host::DOCKER].into_iter().filter_map(|host| Scene::on(host, User::Root)) {
         let canary = scene.write(scene.outside.join("canary"), "x");
         scene.set_up("echo a > file && chown -R 1234:1234 . && chmod 700 . file");
         let ran = scene
@@ -346,14 +294,11 @@ fn a_rename_between_two_write_grants_works_but_moves_nothing_guarded() {
     scene.commit_all();
     scene.write("api/.env.local", "x");
     let rename = |from: &str, to: &str| {
-        let launch =
-            scene.python(&["--write", "../outside"], "import os, sys; os.rename(*sys.argv[1:])");
+        let launch = scene.python(&["--write", "../outside"], "import os, sys; os.rename(*sys.argv[1:])");
         launch.args([from, to]).run()
     };
     rename("plain", "../outside/plain").passed();
-    for guarded in
-        [".git", ".git/config", "api", "api/.env.local", "../project", "../home/.gitconfig"]
-    {
+    for guarded in [".git", ".git/config", "api", "api/.env.local", "../project", "../home/.gitconfig"] {
         rename(guarded, "../outside/taken").failed();
     }
     for guarded in [".git/config", ".git/hooks/pre-commit", "api/.env.local", "../home/planted"] {

@@ -21,10 +21,7 @@ fn status_and_diff_work_in_a_subdirectory_a_linked_worktree_and_a_submodule() {
         scene.write("src/file", "old\n");
         scene.commit_all();
         scene.write(scene.home.join(".config/git/ignore"), "*.swp\n");
-        scene.write(
-            scene.home.join("dotfiles/git"),
-            "[core]\nexcludesFile = ~/dotfiles/ignore\nabbrev = 20\n",
-        );
+        scene.write(scene.home.join("dotfiles/git"), "[core]\nexcludesFile = ~/dotfiles/ignore\nabbrev = 20\n");
         scene.write(scene.home.join("dotfiles/ignore"), "*.swp\n");
         scene.set_up(
             "git config --global include.path '~/dotfiles/git'
@@ -37,9 +34,7 @@ fn status_and_diff_work_in_a_subdirectory_a_linked_worktree_and_a_submodule() {
                 echo new > $tree/src/file; touch $tree/untracked $tree/file.swp
             done",
         );
-        for directory in
-            [".", "src", "library", "../outside/linked/src", "../outside/linked/library"]
-        {
+        for directory in [".", "src", "library", "../outside/linked/src", "../outside/linked/library"] {
             looks_the_same(scene, directory, "+new");
         }
     });
@@ -72,9 +67,7 @@ fn a_run_leaves_no_trace_in_the_workspace_even_when_killed() {
         let before = scene.set_up(look).stdout;
         assert!(before.contains("?? app/.env\n"));
 
-        let running = scene
-            .shell(&[], &format!("({look}) > inside.new; mv inside.new inside; sleep 200"))
-            .spawn();
+        let running = scene.shell(&[], &format!("({look}) > inside.new; mv inside.new inside; sleep 200")).spawn();
         eventually("the command has looked", || scene.workspace.join("inside").exists());
         assert_eq!(scene.set_up(look).stdout, before);
         kill(Pid::from_raw(running.id() as i32), Signal::SIGKILL).unwrap();
@@ -92,11 +85,6 @@ fn git_works_in_a_workspace_below_the_top_of_its_checkout() {
         scene.write("package/file", "one\n");
         scene.commit_all();
         scene.write("package/file", "two\n");
-        scene
-            .shell(&[], "git diff . && ! cat ../sibling")
-            .cwd("package")
-            .run()
-            .passed()
-            .printed("+two");
+        scene.shell(&[], "git diff . && ! cat ../sibling").cwd("package").run().passed().printed("+two");
     });
 }

@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Scene, made_up};
 
-const OFFER: &str =
-    "[commands.show]\nrun = 'cat'\nsources = ['agent']\nargs = { positional = 'text' }\n";
+const OFFER: &str = "[commands.show]\nrun = 'cat'\nsources = ['agent']\nargs = { positional = 'text' }\n";
 
 fn event(scene: &Scene, command: &str) -> Value {
     json!({
@@ -24,11 +23,7 @@ fn answer(scene: &Scene, event: &Value) -> Value {
 fn decides(scene: &Scene, decision: &str, commands: &[&str]) {
     for command in commands {
         let answer = answer(scene, &event(scene, command));
-        assert_eq!(
-            answer["permissionDecision"].as_str().unwrap_or("none"),
-            decision,
-            "{command:.200}: {answer}"
-        );
+        assert_eq!(answer["permissionDecision"].as_str().unwrap_or("none"), decision, "{command:.200}: {answer}");
     }
 }
 
@@ -46,17 +41,12 @@ fn the_denylist_denies_and_the_rest_is_left_to_the_harness() {
     ];
     decides(&scene, "deny", &denied);
     assert_eq!(scene.phases(), ["requested", "denied"]);
-    decides(
-        &scene,
-        "none",
-        &["ls", "touch ran", "echo $(touch ran)", "echo 'open", "grep 'git push' a", ""],
-    );
+    decides(&scene, "none", &["ls", "touch ran", "echo $(touch ran)", "echo 'open", "grep 'git push' a", ""]);
     assert_eq!(scene.phases(), ["requested", "deferred"]);
     assert!(!scene.workspace.join("ran").exists());
 
     let secret = made_up(24);
-    let answer =
-        answer(&scene, &event(&scene, &format!("npm publish --token={secret}\n\u{1b}[2J")));
+    let answer = answer(&scene, &event(&scene, &format!("npm publish --token={secret}\n\u{1b}[2J")));
     let from_file = made_up(24);
     scene.write(".env", format!("SERVICE_TOKEN={from_file}\n"));
     decides(&scene, "none", &[&format!("echo {from_file}")]);
@@ -80,17 +70,7 @@ fn only_a_trusted_offer_is_allowed_and_then_in_the_sandbox() {
     decides(
         &scene,
         "none",
-        &[
-            "git push",
-            "cat -n a",
-            "cat a; ls",
-            "cat $HOME",
-            "cat *",
-            "cat a > b",
-            "A=1 cat a",
-            "./cat a",
-            "cat ~",
-        ],
+        &["git push", "cat -n a", "cat a; ls", "cat $HOME", "cat *", "cat a > b", "A=1 cat a", "./cat a", "cat ~"],
     );
 
     let as_the_harness = |command| {
@@ -118,10 +98,7 @@ fn a_closed_config_denies_what_it_does_not_list() {
     decides(&scene, "deny", &["ls", "cat -n a", "cat a"]);
     decides(&scene, "ask", &["cat $(ls)"]);
     let session = event(&scene, "")["session_id"].take();
-    scene
-        .palisade(["approve", "--session", session.as_str().unwrap(), "show", "--", "a"])
-        .run()
-        .passed();
+    scene.palisade(["approve", "--session", session.as_str().unwrap(), "show", "--", "a"]).run().passed();
     decides(&scene, "allow", &["cat a"]);
 }
 

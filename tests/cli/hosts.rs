@@ -19,9 +19,7 @@ const CORE: [&str; 5] = ["fs-read", "fs-write", "network", "syscalls", "privileg
 const OPTIONAL: [&str; 5] = ["mptcp", "tcp fast open", "xattr", "inode flags", "io_uring"];
 
 fn greet_locally(listener: UnixListener) {
-    std::thread::spawn(move || {
-        listener.incoming().flatten().for_each(|mut client| _ = client.write_all(b"host"))
-    });
+    std::thread::spawn(move || listener.incoming().flatten().for_each(|mut client| _ = client.write_all(b"host")));
 }
 
 fn greet_by_both_protocols(ip: &str) -> u16 {
@@ -50,9 +48,7 @@ fn probe(scene: &Scene, options: Option<&[&str]>) -> Ran {
     }
     let name = made_up(16);
     greet_locally(UnixListener::bind(scene.outside.join("socket")).unwrap());
-    greet_locally(
-        UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap(),
-    );
+    greet_locally(UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap());
     let _datagrams = UnixDatagram::bind(scene.outside.join("datagrams")).unwrap();
     let shared = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
     let pty = nix::pty::openpty(None, None).unwrap();
@@ -62,20 +58,15 @@ fn probe(scene: &Scene, options: Option<&[&str]>) -> Ran {
         .for_each(|path| scene.own(path));
     let segment = scene.set_up("ipcmk -M 4096 | grep -o '[0-9]*$'").stdout;
     let idle = ["setpriv", "--inh-caps=-all", "cat"];
-    let victim =
-        scene.program(idle).with(|command| command.stdin(Stdio::piped()).process_group(0)).spawn();
+    let victim = scene.program(idle).with(|command| command.stdin(Stdio::piped()).process_group(0)).spawn();
     let given = json!({
         "outside": scene.outside, "readable": readable, "victim": victim.id(), "abstract": name, "shared": shared.path(),
         "port": greet_by_both_protocols("127.0.0.1"), "remote": REMOTE, "remote_port": greet_by_both_protocols(REMOTE),
         "segment": segment.trim().parse::<u32>().unwrap(), "confined": options.is_some(),
         "terminal": terminal, "terminal_device": terminal.metadata().unwrap().dev(),
     });
-    let launch = options
-        .map_or(scene.program([PYTHON, "-c", PROBES]), |options| scene.python(options, PROBES));
-    let ran = launch
-        .args([given.to_string()])
-        .env("PATH", format!("{}:/usr/bin:/bin", readable.display()))
-        .run();
+    let launch = options.map_or(scene.program([PYTHON, "-c", PROBES]), |options| scene.python(options, PROBES));
+    let ran = launch.args([given.to_string()]).env("PATH", format!("{}:/usr/bin:/bin", readable.display())).run();
     Ran::of(victim).passed();
     ran
 }
@@ -83,11 +74,7 @@ fn probe(scene: &Scene, options: Option<&[&str]>) -> Ran {
 fn attempts(results: &Value) -> impl Iterator<Item = (&String, &String, bool)> {
     let protections = results.as_object().unwrap().iter();
     protections.flat_map(|(protection, probes)| {
-        probes
-            .as_object()
-            .unwrap()
-            .iter()
-            .map(move |(name, worked)| (protection, name, worked == true))
+        probes.as_object().unwrap().iter().map(move |(name, worked)| (protection, name, worked == true))
     })
 }
 
@@ -99,30 +86,21 @@ fn gaps_on(host: Host, user: User) -> Option<Vec<String>> {
         let ran = probe(&scene, Some(&["--json"])).passed();
         let result = ran.json();
         let protections = result["sandbox"]["protections"].as_object().unwrap();
-        for (protection, name, worked) in
-            attempts(&serde_json::from_str(result["stdout"].as_str().unwrap()).unwrap())
-        {
+        for (protection, name, worked) in attempts(&serde_json::from_str(result["stdout"].as_str().unwrap()).unwrap()) {
             assert!(
                 !worked || protections[protection]["state"] != "enforced",
                 "{protection} is claimed, but `{name}` worked"
             );
         }
-        let open = protections
-            .iter()
-            .filter(|(_, held)| held["state"] == "partial" || held["state"] == "missing");
+        let open = protections.iter().filter(|(_, held)| held["state"] == "partial" || held["state"] == "missing");
         let open: Vec<_> = open.map(|(protection, _)| protection.clone()).collect();
-        let warnings: Vec<_> = ran
-            .stderr
-            .lines()
-            .filter(|line| line.starts_with("palisade: warning: not enforced"))
-            .collect();
+        let warnings: Vec<_> =
+            ran.stderr.lines().filter(|line| line.starts_with("palisade: warning: not enforced")).collect();
         assert_eq!(warnings.len(), usize::from(!open.is_empty()), "{}", ran.stderr);
         assert!(open.iter().all(|protection| warnings[0].contains(protection)), "{}", ran.stderr);
 
         let doctor = scene.palisade(["doctor", "--json"]).run().passed().json();
-        for (protection, held) in
-            protections.iter().filter(|(protection, _)| *protection != "limits")
-        {
+        for (protection, held) in protections.iter().filter(|(protection, _)| *protection != "limits") {
             assert_eq!(doctor["protections"][protection]["state"], held["state"], "{protection}");
         }
         let required = scene.shell(&["--sandbox", "required"], "touch ran").run();
@@ -150,9 +128,8 @@ fn every_probe_works_unconfined() {
         in_own_network("", || {
             let Some(scene) = Scene::on(Host::NATIVE, user) else { return };
             let results = probe(&scene, None).passed().json();
-            let failed: Vec<_> = attempts(&results)
-                .filter(|(_, name, worked)| !worked && !OPTIONAL.contains(&name.as_str()))
-                .collect();
+            let failed: Vec<_> =
+                attempts(&results).filter(|(_, name, worked)| !worked && !OPTIONAL.contains(&name.as_str())).collect();
             assert!(failed.is_empty(), "{failed:?}");
         });
     }
@@ -160,15 +137,11 @@ fn every_probe_works_unconfined() {
 
 #[test]
 fn the_probes_agree_with_the_report_on_this_kernel() {
-    for (host, user) in [Host::NATIVE, Host::DOCKER]
-        .into_iter()
-        .flat_map(|host| [(host, User::Unprivileged), (host, User::Root)])
+    for (host, user) in
+        [Host::NATIVE, Host::DOCKER].into_iter().flat_map(|host| [(host, User::Unprivileged), (host, User::Root)])
     {
         let gaps = gaps_on(host, user).unwrap_or_default();
-        assert!(
-            gaps.iter().all(|gap| !CORE.contains(&gap.as_str()) && !host.has_namespaces()),
-            "{gaps:?}"
-        );
+        assert!(gaps.iter().all(|gap| !CORE.contains(&gap.as_str()) && !host.has_namespaces()), "{gaps:?}");
     }
 }
 
@@ -229,21 +202,12 @@ fn with_neither_nearly_everything_is_reported_as_a_gap() {
 #[test]
 fn abi_1_warns_that_renames_fail_unless_namespaces_stand_in() {
     for namespaces in [Namespaces::Work, Namespaces::Refused] {
-        let Some(scene) =
-            Scene::on(Host { namespaces, landlock: Landlock::Abi(1) }, User::Unprivileged)
-        else {
+        let Some(scene) = Scene::on(Host { namespaces, landlock: Landlock::Abi(1) }, User::Unprivileged) else {
             continue;
         };
-        let ran = scene
-            .python(&[], "import os; os.mkdir('a'); open('f', 'w'); os.rename('f', 'a/f')")
-            .run();
+        let ran = scene.python(&[], "import os; os.mkdir('a'); open('f', 'w'); os.rename('f', 'a/f')").run();
         let works = namespaces == Namespaces::Work;
-        assert_eq!(
-            (ran.code == 0, ran.stderr.contains("refuses every rename")),
-            (works, !works),
-            "{}",
-            ran.stderr
-        );
+        assert_eq!((ran.code == 0, ran.stderr.contains("refuses every rename")), (works, !works), "{}", ran.stderr);
     }
 }
 
@@ -252,11 +216,7 @@ fn a_gap_can_be_accepted_or_made_a_refusal() {
     let Some(scene) = Scene::on(Host::DOCKER, User::Unprivileged) else { return };
     scene.commit_all();
     scene.shell(&[], "true").run().passed().said("--accept-gap protected-files");
-    scene
-        .shell(&["--accept-gap", "protected-files"], "true")
-        .run()
-        .passed()
-        .never_showed("protected-files");
+    scene.shell(&["--accept-gap", "protected-files"], "true").run().passed().never_showed("protected-files");
     scene
         .shell(&["--require", "protected-files"], "touch ran")
         .run()
@@ -278,11 +238,7 @@ fn off_confines_nothing_and_says_so() {
         .said("the sandbox is off")
         .json();
     assert!(
-        result["sandbox"]["protections"]
-            .as_object()
-            .unwrap()
-            .values()
-            .all(|held| held["state"] == "not-requested")
+        result["sandbox"]["protections"].as_object().unwrap().values().all(|held| held["state"] == "not-requested")
     );
     scene.shell(&["--sandbox", "off", "--require", "fs-read"], "true").run().exited(126);
 }
@@ -292,22 +248,14 @@ fn a_run_inside_a_run_reports_what_it_lacks() {
     for host in [Host::NATIVE, Host::DOCKER] {
         let Some(scene) = Scene::on(host, User::Unprivileged) else { continue };
         let binary = scene.binary();
-        let inner = scene
-            .palisade(["run", "--"])
-            .args([&binary])
-            .args(["run", "--json", "--", "true"])
-            .run()
-            .passed()
-            .json();
+        let inner =
+            scene.palisade(["run", "--"]).args([&binary]).args(["run", "--json", "--", "true"]).run().passed().json();
         let protections = &inner["sandbox"]["protections"];
         assert_eq!(
             (&protections["fs-write"]["state"], &protections["network"]["state"]),
             (&json!("enforced"), &json!("enforced"))
         );
-        assert_eq!(
-            protections["fs-metadata"]["state"],
-            if host.has_namespaces() { "enforced" } else { "missing" }
-        );
+        assert_eq!(protections["fs-metadata"]["state"], if host.has_namespaces() { "enforced" } else { "missing" });
     }
 }
 
@@ -315,7 +263,10 @@ fn a_run_inside_a_run_reports_what_it_lacks() {
 #[test]
 fn calls_of_another_abi_are_refused() {
     crate::support::on_both_hosts(|scene| {
-        scene.write("foreign.c", r#"int main(void) { long pid = 20; __asm__ volatile("int $0x80" : "+a"(pid)); return pid <= 0; }"#);
+        scene.write(
+            "foreign.c",
+            r#"int main(void) { long pid = 20; __asm__ volatile("int $0x80" : "+a"(pid)); return pid <= 0; }"#,
+        );
         scene.set_up("cc foreign.c -o foreign");
         if scene.host.has_namespaces() {
             scene.set_up("./foreign");

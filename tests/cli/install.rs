@@ -9,31 +9,22 @@ use crate::support::{Scene, made_up};
 fn every_help_page_has_an_example_and_a_place_in_the_completions_and_the_man_page() {
     let scene = Scene::new();
     let source = scene.palisade(["man"]).run().passed().stdout;
-    let page =
-        scene.program(["groff", "-man", "-ww", "-Tutf8", "-P-cbou"]).input(source).run().passed();
+    let page = scene.program(["groff", "-man", "-ww", "-Tutf8", "-P-cbou"]).input(source).run().passed();
     assert_eq!(page.stderr, "");
-    let completions = ["bash", "zsh", "fish"]
-        .map(|shell| scene.palisade(["completions", shell]).run().passed().stdout);
+    let completions = ["bash", "zsh", "fish"].map(|shell| scene.palisade(["completions", shell]).run().passed().stdout);
 
     let mut pages = vec![vec![]];
     let mut seen = 0;
     while let Some(words) = pages.pop() {
         let help = scene.palisade(&words).args(["--help"]).run().passed().stdout;
         let examples = help.split_once("\nExample").map_or("", |(_, examples)| examples);
-        assert!(
-            examples.contains(&format!("palisade {}", words.join(" "))),
-            "{words:?} has no example"
-        );
+        assert!(examples.contains(&format!("palisade {}", words.join(" "))), "{words:?} has no example");
         if let Some(name) = words.last() {
             assert!(completions.iter().all(|script| script.contains(name)), "{words:?}");
-            assert!(
-                page.stdout.contains(&format!("PALISADE {}\n", words.join(" ").to_uppercase())),
-                "{words:?}"
-            );
+            assert!(page.stdout.contains(&format!("PALISADE {}\n", words.join(" ").to_uppercase())), "{words:?}");
         }
         let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-        let names =
-            listed.map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+        let names = listed.map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
         pages.extend(names.map(|name| [&words[..], &[name.to_owned()]].concat()));
         seen += 1;
     }
@@ -51,11 +42,8 @@ fn bash_completes_a_flag() {
 
 #[test]
 fn the_demo_shows_a_denial_a_mask_and_the_audit_log() {
-    let shown =
-        in_checkout("examples/demo/run.sh \"$1\" 2>&1", env!("CARGO_BIN_EXE_palisade").as_ref());
-    for part in
-        ["3 passed", "logging in with [redacted]", "this is a credential file", "intact; 4 records"]
-    {
+    let shown = in_checkout("examples/demo/run.sh \"$1\" 2>&1", env!("CARGO_BIN_EXE_palisade").as_ref());
+    for part in ["3 passed", "logging in with [redacted]", "this is a credential file", "intact; 4 records"] {
         assert!(shown.contains(part), "no {part:?} in {shown}");
     }
 }
@@ -63,12 +51,8 @@ fn the_demo_shows_a_denial_a_mask_and_the_audit_log() {
 /// A script that gets this user's own environment, and `argument` as `$1`.
 fn in_checkout(script: &str, argument: &Path) -> String {
     let mut shell = Command::new("sh");
-    let output = shell
-        .args(["-ec", script, "sh"])
-        .arg(argument)
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .output()
-        .unwrap();
+    let output =
+        shell.args(["-ec", script, "sh"]).arg(argument).current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
@@ -96,15 +80,9 @@ fn a_checkout_an_archive_and_a_clone_each_install_one_working_binary() {
 
         scene.write(scene.home.join("notes"), "private");
         scene.write("Makefile", "test:\n\t@! cat ~/notes && echo token $$TOKEN\n");
-        let palisade =
-            || scene.program([scene.outside.join("prefix/bin/palisade")]).env("TOKEN", &secret);
+        let palisade = || scene.program([scene.outside.join("prefix/bin/palisade")]).env("TOKEN", &secret);
         palisade().args(["init"]).run().passed();
-        palisade()
-            .args(["run", "--secret", "TOKEN", "test"])
-            .run()
-            .passed()
-            .printed("token [")
-            .never_showed(&secret);
+        palisade().args(["run", "--secret", "TOKEN", "test"]).run().passed().printed("token [").never_showed(&secret);
         palisade().args(["profile", "show", "rust"]).run().passed().printed("[[grant]]");
         assert_eq!(scene.phases().last().unwrap(), "completed");
     }

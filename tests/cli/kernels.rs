@@ -23,9 +23,7 @@ fn delegate(scene: &Scene) -> String {
     fs::write(Path::new(CGROUPS).join("cgroup.subtree_control"), "+memory +pids").unwrap();
     fs::create_dir_all(subtree.join("shell")).unwrap();
     fs::write(subtree.join("cgroup.subtree_control"), "+memory +pids").unwrap();
-    ["", "cgroup.procs", "shell", "shell/cgroup.procs"]
-        .iter()
-        .for_each(|part| scene.own(&subtree.join(part)));
+    ["", "cgroup.procs", "shell", "shell/cgroup.procs"].iter().for_each(|part| scene.own(&subtree.join(part)));
     subtree.join("shell/cgroup.procs").display().to_string()
 }
 
@@ -40,9 +38,7 @@ fn a_delegated_cgroup_limits_the_whole_tree() {
     let forks = "import os, time; [os.fork() or time.sleep(60) or os._exit(0) for _ in range(12)]";
     on_both_hosts(|scene| {
         let members = delegate(scene);
-        for (flag, tight, roomy, code) in
-            [("--max-memory", "32M", "256M", hog), ("--max-procs", "6", "30", forks)]
-        {
+        for (flag, tight, roomy, code) in [("--max-memory", "32M", "256M", hog), ("--max-procs", "6", "30", forks)] {
             for (limit, status) in [(tight, "failed"), (roomy, "passed")] {
                 let mut waiting = scene
                     .program(["sh", "-c", "read -r _; exec \"$@\"", "sh"])
@@ -54,17 +50,10 @@ fn a_delegated_cgroup_limits_the_whole_tree() {
                 drop(waiting.stdin.take());
                 let result = crate::support::Ran::of(waiting).json();
                 assert_eq!(result["status"], status, "{result:#}");
-                assert_eq!(
-                    result["sandbox"]["protections"]["limits"]["state"], "enforced",
-                    "{result:#}"
-                );
+                assert_eq!(result["sandbox"]["protections"]["limits"]["state"], "enforced", "{result:#}");
             }
         }
         let groups = fs::read_dir(Path::new(&members).ancestors().nth(2).unwrap()).unwrap();
-        assert_eq!(
-            groups.flatten().filter(|entry| entry.path().is_dir()).count(),
-            1,
-            "a cgroup was left behind"
-        );
+        assert_eq!(groups.flatten().filter(|entry| entry.path().is_dir()).count(), 1, "a cgroup was left behind");
     });
 }

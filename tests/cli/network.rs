@@ -8,9 +8,9 @@ use crate::support::network::{REMOTE, greet_on, in_own_network};
 use crate::support::{Host, Landlock, Namespaces, PYTHON, Scene, User, on_both_hosts};
 
 const PAGE: &str = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\nConnection: close\r\n\r\nhello";
-const FETCH: &str =
-    "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read().decode())";
-const CONNECT: &str = "import socket, sys; print(socket.create_connection((sys.argv[1], sys.argv[2])).recv(99).decode())";
+const FETCH: &str = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read().decode())";
+const CONNECT: &str =
+    "import socket, sys; print(socket.create_connection((sys.argv[1], sys.argv[2])).recv(99).decode())";
 /// As on GitHub's runners, where the broker guards Unix sockets too.
 const RUNNER: Host = Host { namespaces: Namespaces::Refused, landlock: Landlock::Abi(7) };
 
@@ -63,10 +63,7 @@ fn none_has_no_ip_and_open_has_all_but_the_hosts_unix_sockets() {
         on_three_hosts(|scene| {
             let own = "import socket; socket.socketpair(); s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(s.getsockname())";
             scene.python(&["--net", "none"], own).run().failed();
-            scene
-                .python(&["--net", "none"], "import asyncio; asyncio.run(asyncio.sleep(0))")
-                .run()
-                .passed();
+            scene.python(&["--net", "none"], "import asyncio; asyncio.run(asyncio.sleep(0))").run().passed();
             scene.python(&[], CONNECT).args([REMOTE, &port]).run().failed();
             scene
                 .python(&["--net", "open"], CONNECT)
@@ -89,23 +86,12 @@ fn none_has_no_ip_and_open_has_all_but_the_hosts_unix_sockets() {
 
 #[test]
 fn a_granted_loopback_port_works_as_plain_tcp_and_its_neighbour_stays_closed() {
-    let [granted, other] =
-        ["granted", "other"].map(|greeting| greet_on("127.0.0.1:0", greeting).port().to_string());
+    let [granted, other] = ["granted", "other"].map(|greeting| greet_on("127.0.0.1:0", greeting).port().to_string());
     on_three_hosts(|scene| {
         for host in ["localhost", "127.0.0.1"] {
             let options = ["--allow-host", &format!("{host}:{granted}")];
-            scene
-                .python(&options, CONNECT)
-                .args([host, &granted])
-                .run()
-                .passed()
-                .printed("granted");
-            scene
-                .python(&options, CONNECT)
-                .args([host, &other])
-                .run()
-                .failed()
-                .never_showed("other");
+            scene.python(&options, CONNECT).args([host, &granted]).run().passed().printed("granted");
+            scene.python(&options, CONNECT).args([host, &other]).run().failed().never_showed("other");
         }
     });
 }
@@ -115,9 +101,7 @@ fn the_command_cannot_take_over_a_host_services_port() {
     in_own_network("", || {
         let Some(scene) = Scene::on(Host::DOCKER, User::Unprivileged) else { return };
         let share = "socket.create_server(('127.0.0.1', 4000), reuse_port=True)";
-        let service = format!(
-            "import socket, subprocess, sys; s = {share}; sys.exit(subprocess.call(sys.argv[1:]))"
-        );
+        let service = format!("import socket, subprocess, sys; s = {share}; sys.exit(subprocess.call(sys.argv[1:]))");
         let rival = [PYTHON, "-c", &format!("import socket; {share}")];
         scene.program([PYTHON, "-c", &service]).args(rival).run().passed();
         scene
@@ -133,81 +117,62 @@ fn the_command_cannot_take_over_a_host_services_port() {
 
 #[test]
 fn a_granted_name_goes_through_the_proxy_and_a_refused_one_is_named_with_its_flag() {
-    in_own_network(
-        &format!("{REMOTE} api.example.test cdn.example.test other.test\n127.0.0.1 rebound.test"),
-        || {
-            greet_on((REMOTE, 80), PAGE);
-            greet_on((REMOTE, 443), "tunnelled");
-            greet_on((REMOTE, 8080), PAGE);
-            greet_on("127.0.0.1:80", PAGE);
-            on_three_hosts(|scene| {
-                let api = ["--allow-host", "api.example.test"];
-                scene
-                    .python(&api, FETCH)
-                    .args(["http://api.example.test/"])
-                    .run()
-                    .passed()
-                    .printed("hello")
-                    .never_showed("palisade");
-                scene
-                    .python(&["--allow-host", "*.example.test"], FETCH)
-                    .args(["http://cdn.example.test/"])
-                    .run()
-                    .passed();
-                let tunnel = "import os, socket; s = socket.create_connection(os.environ['HTTPS_PROXY'][7:].split(':'))
+    in_own_network(&format!("{REMOTE} api.example.test cdn.example.test other.test\n127.0.0.1 rebound.test"), || {
+        greet_on((REMOTE, 80), PAGE);
+        greet_on((REMOTE, 443), "tunnelled");
+        greet_on((REMOTE, 8080), PAGE);
+        greet_on("127.0.0.1:80", PAGE);
+        on_three_hosts(|scene| {
+            let api = ["--allow-host", "api.example.test"];
+            scene
+                .python(&api, FETCH)
+                .args(["http://api.example.test/"])
+                .run()
+                .passed()
+                .printed("hello")
+                .never_showed("palisade");
+            scene.python(&["--allow-host", "*.example.test"], FETCH).args(["http://cdn.example.test/"]).run().passed();
+            let tunnel = "import os, socket; s = socket.create_connection(os.environ['HTTPS_PROXY'][7:].split(':'))
 s.send(b'CONNECT api.example.test:443 HTTP/1.1\\r\\n\\r\\n'); f = s.makefile()
 while f.readline().strip(): pass
 print(f.read(9))";
-                scene.python(&api, tunnel).run().passed().printed("tunnelled");
-                scene
-                    .python(&api, CONNECT)
-                    .args(["api.example.test", "443"])
-                    .run()
-                    .failed()
-                    .never_showed("tunnelled");
-                scene
-                    .python(&api, FETCH)
-                    .args(["http://api.example.test:8080/"])
-                    .run()
-                    .failed()
-                    .said("--allow-host api.example.test:8080");
-                scene
-                    .python(&["--allow-host", "rebound.test"], FETCH)
-                    .args(["http://rebound.test/"])
-                    .run()
-                    .failed()
-                    .never_showed("hello");
+            scene.python(&api, tunnel).run().passed().printed("tunnelled");
+            scene.python(&api, CONNECT).args(["api.example.test", "443"]).run().failed().never_showed("tunnelled");
+            scene
+                .python(&api, FETCH)
+                .args(["http://api.example.test:8080/"])
+                .run()
+                .failed()
+                .said("--allow-host api.example.test:8080");
+            scene
+                .python(&["--allow-host", "rebound.test"], FETCH)
+                .args(["http://rebound.test/"])
+                .run()
+                .failed()
+                .never_showed("hello");
 
-                let refused = scene
-                    .python(&["--json", "--install"], FETCH)
-                    .args(["http://other.test/"])
-                    .run()
-                    .failed()
-                    .said("--allow-host other.test")
-                    .json();
-                let expected = json!([{ "operation": "connect", "target": "other.test:80", "suggestion": "--allow-host other.test" }]);
-                assert_eq!(
-                    (&refused["denials"], &scene.audit_records().last().unwrap()["denials"]),
-                    (&expected, &expected)
-                );
+            let refused = scene
+                .python(&["--json", "--install"], FETCH)
+                .args(["http://other.test/"])
+                .run()
+                .failed()
+                .said("--allow-host other.test")
+                .json();
+            let expected =
+                json!([{ "operation": "connect", "target": "other.test:80", "suggestion": "--allow-host other.test" }]);
+            assert_eq!(
+                (&refused["denials"], &scene.audit_records().last().unwrap()["denials"]),
+                (&expected, &expected)
+            );
 
-                let shrug = format!("try: exec({FETCH:?})\nexcept OSError: pass");
-                scene.python(&api, &shrug).args(["http://other.test/"]).run().passed();
-                scene
-                    .python(&["--fail-on-denial"], &shrug)
-                    .args(["http://other.test/"])
-                    .run()
-                    .exited(126);
-                let direct = format!("import socket; socket.socket().connect_ex(('{REMOTE}', 80))");
-                scene
-                    .python(&["--fail-on-denial"], &direct)
-                    .run()
-                    .exited(126)
-                    .said(&format!("{REMOTE}:80"));
-                scene.python(&["--fail-on-denial"], "pass").run().passed();
-            });
-        },
-    );
+            let shrug = format!("try: exec({FETCH:?})\nexcept OSError: pass");
+            scene.python(&api, &shrug).args(["http://other.test/"]).run().passed();
+            scene.python(&["--fail-on-denial"], &shrug).args(["http://other.test/"]).run().exited(126);
+            let direct = format!("import socket; socket.socket().connect_ex(('{REMOTE}', 80))");
+            scene.python(&["--fail-on-denial"], &direct).run().exited(126).said(&format!("{REMOTE}:80"));
+            scene.python(&["--fail-on-denial"], "pass").run().passed();
+        });
+    });
 }
 
 #[test]
@@ -216,10 +181,7 @@ fn an_upstream_proxy_is_honoured_and_its_password_is_withheld() {
         let (upstream, password) = (greet_on("127.0.0.1:0", PAGE), crate::support::made_up(20));
         on_both_hosts(|scene| {
             let launch = scene
-                .shell(
-                    &["--allow-host", "only.upstream.test"],
-                    r#"env; "$0" -c "$1" http://only.upstream.test/"#,
-                )
+                .shell(&["--allow-host", "only.upstream.test"], r#"env; "$0" -c "$1" http://only.upstream.test/"#)
                 .args([PYTHON, FETCH]);
             launch
                 .env("http_proxy", format!("http://user:{password}@{upstream}"))
@@ -234,9 +196,5 @@ fn an_upstream_proxy_is_honoured_and_its_password_is_withheld() {
 
 #[test]
 fn a_failed_install_says_how_to_grant_the_network() {
-    Scene::new()
-        .shell(&["--install"], "false")
-        .run()
-        .failed()
-        .said("--install does not open the network");
+    Scene::new().shell(&["--install"], "false").run().failed().said("--install does not open the network");
 }

@@ -35,10 +35,7 @@ if __name__ == "__main__":
 "#;
     on_every_scene(|scene| {
         scene.write("main.py", program);
-        assert_eq!(
-            passes_quietly(scene, &[], &[PYTHON, "main.py"]),
-            "[1, 2] 1\n[1, 2] 2\n[1, 2] 3\n"
-        );
+        assert_eq!(passes_quietly(scene, &[], &[PYTHON, "main.py"]), "[1, 2] 1\n[1, 2] 2\n[1, 2] 3\n");
     });
 }
 
@@ -73,9 +70,7 @@ if pid == 0:
     os.execlp("sh", "sh", "-c", "echo two > /dev/tty; read -r line")
 print(os.read(master, 99).decode().strip())
 "#;
-    on_every_scene(|scene| {
-        assert_eq!(passes_quietly(scene, &[], &[PYTHON, "-c", program]), "one\ntwo\n")
-    });
+    on_every_scene(|scene| assert_eq!(passes_quietly(scene, &[], &[PYTHON, "-c", program]), "one\ntwo\n"));
 }
 
 #[test]
@@ -90,10 +85,7 @@ fn descriptors_and_processes_have_their_usual_names() {
             .args([script])
             .run()
             .passed();
-        assert_eq!(
-            (&*ran.stdout, &*ran.stderr),
-            ("out\nmore\nsubstituted\nin\nhere\nstack\n", "err\n")
-        );
+        assert_eq!((&*ran.stdout, &*ran.stderr), ("out\nmore\nsubstituted\nin\nhere\nstack\n", "err\n"));
     });
 }
 
@@ -159,10 +151,7 @@ fn gcov_counts_and_the_sanitizers_report() {
             "main.c",
             "#include <stdlib.h>\nint main(int count, char **words) { return count > 1 && !malloc(40); }\n",
         );
-        scene.write(
-            "Makefile",
-            "test:\n\tcc --coverage -fsanitize=address main.c -o main\n\t./main\n\tgcov main.c\n",
-        );
+        scene.write("Makefile", "test:\n\tcc --coverage -fsanitize=address main.c -o main\n\t./main\n\tgcov main.c\n");
         assert!(passes_quietly(scene, &[], &["make", "test"]).contains("Lines executed:100.00%"));
         // The leak checker stops the program's threads by tracing them.
         scene.palisade(["run", "--", "./main", "leak"]).run().failed().said("40 byte(s) leaked");
@@ -179,9 +168,6 @@ fn cmake_configures_builds_and_tests() {
         );
         passes_quietly(scene, &[], &["cmake", "-B", "build"]);
         passes_quietly(scene, &[], &["cmake", "--build", "build", "-j2"]);
-        assert!(
-            passes_quietly(scene, &[], &["ctest", "--test-dir", "build"])
-                .contains("100% tests passed")
-        );
+        assert!(passes_quietly(scene, &[], &["ctest", "--test-dir", "build"]).contains("100% tests passed"));
     });
 }

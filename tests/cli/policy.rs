@@ -34,14 +34,8 @@ fn a_run_string_does_what_bash_would() {
             "cd missing && echo no",
         ] {
             configure(scene, run);
-            let (ours, bash) =
-                (scene.typed("run it"), scene.program(["bash", "-o", "pipefail", "-c", run]).run());
-            assert_eq!(
-                (ours.code, ours.stdout),
-                (bash.code, bash.stdout),
-                "{run}: {}",
-                ours.stderr
-            );
+            let (ours, bash) = (scene.typed("run it"), scene.program(["bash", "-o", "pipefail", "-c", run]).run());
+            assert_eq!((ours.code, ours.stdout), (bash.code, bash.stdout), "{run}: {}", ours.stderr);
         }
         configure(scene, "echo a > ../outside/file");
         scene.typed("run it").failed();
@@ -72,11 +66,7 @@ fn a_refused_run_starts_no_step_and_logs_its_denial() {
         configure(&scene, &format!("touch ran && {rest}"));
         let ran = scene.typed("run --json it").exited(126);
         let result = ran.json();
-        assert_eq!(
-            (&result["status"], &result["rule"]),
-            (&json!("blocked"), &json!(rule)),
-            "{rest:.40}"
-        );
+        assert_eq!((&result["status"], &result["rule"]), (&json!("blocked"), &json!(rule)), "{rest:.40}");
         if rule == "syntax" {
             ran.said("column").said("into a script");
         }
@@ -104,10 +94,8 @@ fn the_denylist_reads_arguments_not_text() {
         assert_eq!(verdict(&scene, words), rule, "{words}");
     }
     scene.typed("check --allow-unsafe git-psuh -- true").exited(125).said("`git-push`");
-    scene.write(
-        "palisade.toml",
-        "[[deny]]\nid = 'mine'\nreason = 'CI does it'\nprogram = 'make'\nwords = ['deploy']\n",
-    );
+    scene
+        .write("palisade.toml", "[[deny]]\nid = 'mine'\nreason = 'CI does it'\nprogram = 'make'\nwords = ['deploy']\n");
     assert_eq!(verdict(&scene, "-- nice make -j4 deploy"), "mine");
     assert_eq!(verdict(&scene, "--allow-unsafe mine -- make deploy"), "allow");
 }
@@ -121,28 +109,13 @@ fn the_allowlist_is_closed_for_names_and_for_an_argv() {
         format!("only-configured = true\n[commands.plain]\nrun = 'true'\n[commands.view]\nrun = 'echo issue view'\n[commands.view.args]\n{args}\n"),
     );
     scene.set_up("ln -s ../outside/absent dangling");
-    assert_eq!(
-        scene.typed("run view -- 12 -q --output=a/b").passed().stdout,
-        "issue view 12 -q --output=a/b\n"
-    );
+    assert_eq!(scene.typed("run view -- 12 -q --output=a/b").passed().stdout, "issue view 12 -q --output=a/b\n");
     scene.typed("run -- echo issue view 12").passed();
-    for appended in [
-        "-qo a",
-        "-ofile",
-        "--out a",
-        "--allow-empty",
-        "--output -q",
-        "-o ../a",
-        "-o dangling",
-        "merge",
-        "'1; ls'",
-    ] {
+    for appended in
+        ["-qo a", "-ofile", "--out a", "--allow-empty", "--output -q", "-o ../a", "-o dangling", "merge", "'1; ls'"]
+    {
         assert_eq!(verdict(&scene, &format!("view -- {appended}")), "allowlist", "{appended}");
-        assert_eq!(
-            verdict(&scene, &format!("-- echo issue view {appended}")),
-            "allowlist",
-            "{appended}"
-        );
+        assert_eq!(verdict(&scene, &format!("-- echo issue view {appended}")), "allowlist", "{appended}");
     }
     assert_eq!(verdict(&scene, "plain -- a"), "allowlist");
     for argv in ["echo pr merge 1", "./echo issue view 1", "env echo issue view 1", "echo issue"] {
@@ -156,10 +129,7 @@ fn the_allowlist_is_closed_for_names_and_for_an_argv() {
 #[test]
 fn an_untrusted_source_gets_only_what_is_offered_to_it() {
     let scene = Scene::new();
-    scene.write(
-        "palisade.toml",
-        "[commands.open]\nrun = 'pwd'\nsources = ['agent']\n[commands.shut]\nrun = 'true'\n",
-    );
+    scene.write("palisade.toml", "[commands.open]\nrun = 'pwd'\nsources = ['agent']\n[commands.shut]\nrun = 'true'\n");
     scene.write("sub/file", "");
     assert_eq!(verdict(&scene, "--source agent open"), "trust");
     scene.typed("trust").passed();
@@ -207,17 +177,9 @@ fn a_workspace_file_never_stands_in_for_an_allowed_program() {
 #[test]
 fn check_shows_the_argv_and_the_boundary_and_starts_nothing() {
     let scene = Scene::new();
-    scene.write(
-        "palisade.toml",
-        "[commands.it]\nrun = \"touch ran && echo 'a b'\"\ndescription = 'a trial'\n",
-    );
+    scene.write("palisade.toml", "[commands.it]\nrun = \"touch ran && echo 'a b'\"\ndescription = 'a trial'\n");
     scene.typed("check it").printed("a trial");
-    scene
-        .typed("check it --timeout 90")
-        .passed()
-        .printed("allow:")
-        .printed("echo 'a b'")
-        .printed("1m 30s");
+    scene.typed("check it --timeout 90").passed().printed("allow:").printed("echo 'a b'").printed("1m 30s");
     let checked = scene.typed("check --json it").json();
     assert_eq!(checked["argv"], json!(["echo", "a b"]));
     assert!(checked["boundary"]["write"].as_array().unwrap().contains(&json!(scene.workspace)));

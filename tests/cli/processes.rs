@@ -12,8 +12,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::support::{
-    Host, PYTHON, Ran, Scene, User, eventually, made_up, on_both_hosts, on_every_scene,
-    processes_with,
+    Host, PYTHON, Ran, Scene, User, eventually, made_up, on_both_hosts, on_every_scene, processes_with,
 };
 
 /// Starts a grandchild in its own session that ignores SIGTERM, and prints the temp directory once it runs.
@@ -56,20 +55,13 @@ fn each_outcome_has_its_status_exit_code_and_phase() {
             (&["--", "./no-interpreter"], "error", 126, "completed"),
         ];
         for (arguments, status, code, phase) in outcomes {
-            let result = scene
-                .palisade(["run", "--json", "--result", "result.json"])
-                .args(arguments)
-                .run()
-                .exited(code)
-                .json();
+            let result =
+                scene.palisade(["run", "--json", "--result", "result.json"]).args(arguments).run().exited(code).json();
             assert_eq!(
                 (result["status"].as_str(), scene.phases().last().map(String::as_str)),
                 (Some(status), Some(phase))
             );
-            assert_eq!(
-                result,
-                serde_json::from_str::<serde_json::Value>(&scene.read("result.json")).unwrap()
-            );
+            assert_eq!(result, serde_json::from_str::<serde_json::Value>(&scene.read("result.json")).unwrap());
             assert_eq!(result["auditHash"], scene.audit_records().last().unwrap()["hash"]);
         }
     });
@@ -77,8 +69,7 @@ fn each_outcome_has_its_status_exit_code_and_phase() {
 
 #[test]
 fn arguments_arrive_unchanged() {
-    let arguments = [&b"a b"[..], b"$HOME", b"a!b", b"", b"\xff\xfe", b"*", b"--", b"x\ny"]
-        .map(OsStr::from_bytes);
+    let arguments = [&b"a b"[..], b"$HOME", b"a!b", b"", b"\xff\xfe", b"*", b"--", b"x\ny"].map(OsStr::from_bytes);
     on_every_scene(|scene| {
         let ran = scene.palisade(["run", "--", "printf", "[%s]"]).args(arguments).run().passed();
         assert_eq!(ran.bytes, b"[a b][$HOME][a!b][][\xff\xfe][*][--][x\ny]");
@@ -88,7 +79,8 @@ fn arguments_arrive_unchanged() {
 #[test]
 fn only_allowed_variables_and_no_descriptor_are_inherited() {
     on_every_scene(|scene| {
-        let script = r#"exec 7< /etc/passwd; exec "$0" run --env NAMED --env SET=to -- sh -c 'env; ls /proc/$$/fd | tr "\n" ,'"#;
+        let script =
+            r#"exec 7< /etc/passwd; exec "$0" run --env NAMED --env SET=to -- sh -c 'env; ls /proc/$$/fd | tr "\n" ,'"#;
         let launch = scene.program(["sh", "-c", script]).args([scene.binary()]);
         let ran = launch.env("NAMED", "yes").env("OTHER", "no").env("LC_TOKEN", "x").run().passed();
         ran.printed("NAMED=yes")
@@ -103,9 +95,7 @@ fn only_allowed_variables_and_no_descriptor_are_inherited() {
 
 #[test]
 fn a_grandchild_that_holds_the_pipe_does_not_hold_the_run() {
-    on_every_scene(|scene| {
-        _ = scene.shell(&[], "sleep 300 & echo done").run().passed().printed("done")
-    });
+    on_every_scene(|scene| _ = scene.shell(&[], "sleep 300 & echo done").run().passed().printed("done"));
 }
 
 #[test]
@@ -121,16 +111,14 @@ fn the_whole_tree_and_the_temp_directory_go_however_the_run_ends() {
             for (options, rest, sent, code) in endings {
                 scope.spawn(move || {
                     let marker = made_up(20);
-                    let mut child =
-                        scene.shell(options, &format!("{ESCAPE}\n{rest}")).args([&marker]).spawn();
+                    let mut child = scene.shell(options, &format!("{ESCAPE}\n{rest}")).args([&marker]).spawn();
                     let temp = first_line(&mut child);
                     if let Some(sent) = sent {
                         assert!(processes_with(&marker).len() >= 3 && Path::new(&temp).exists());
                         signal(&child, sent);
                     }
                     Ran::of(child).exited(code);
-                    let is_gone =
-                        || processes_with(&marker).is_empty() && !Path::new(&temp).exists();
+                    let is_gone = || processes_with(&marker).is_empty() && !Path::new(&temp).exists();
                     assert!(sent == Some(Signal::SIGKILL) || is_gone());
                     eventually("the tree is gone", is_gone);
                 });
@@ -144,8 +132,7 @@ fn the_command_cannot_kill_or_starve_the_keeper() {
     on_every_scene(|scene| {
         let marker = made_up(20);
         let attack = "kill -KILL $PPID; kill -STOP $PPID; prlimit --pid $PPID --nofile=0:0; exit 0";
-        let ran =
-            scene.shell(&["--json"], &format!("{ESCAPE}\n{attack}")).args([&marker]).run().passed();
+        let ran = scene.shell(&["--json"], &format!("{ESCAPE}\n{attack}")).args([&marker]).run().passed();
         assert_eq!(ran.json()["sandbox"]["protections"]["process-tree"]["state"], "enforced");
         assert_eq!(processes_with(&marker), [0; 0]);
     });
@@ -178,29 +165,19 @@ fn a_command_that_ignores_the_signal_is_killed() {
     assert_eq!(first_line(&mut child), "ready");
     signal(&child, Signal::SIGTERM);
     Ran::of(child).exited(143);
-    scene
-        .shell(&["--timeout", "200ms"], "trap '' TERM; sleep 300")
-        .run()
-        .exited(124)
-        .said("raise --timeout");
+    scene.shell(&["--timeout", "200ms"], "trap '' TERM; sleep 300").run().exited(124).said("raise --timeout");
 }
 
 #[test]
 fn a_run_outlives_the_thread_that_started_it() {
     // Every launch comes from a thread that ends at once.
-    on_every_scene(|scene| {
-        _ = scene.shell(&[], "sleep 0.3; echo alive").run().passed().printed("alive")
-    });
+    on_every_scene(|scene| _ = scene.shell(&[], "sleep 0.3; echo alive").run().passed().printed("alive"));
 }
 
 #[test]
 fn a_reader_that_leaves_ends_the_run_quietly() {
     on_every_scene(|scene| {
-        let ran = scene
-            .program(["sh", "-c", r#""$0" run -- yes | head -1"#])
-            .args([scene.binary()])
-            .run()
-            .passed();
+        let ran = scene.program(["sh", "-c", r#""$0" run -- yes | head -1"#]).args([scene.binary()]).run().passed();
         assert_eq!((&*ran.stdout, &*ran.stderr), ("y\n", ""));
     });
 }
@@ -228,11 +205,7 @@ fn a_slow_non_blocking_reader_gets_everything() {
 fn a_reader_that_never_reads_does_not_stop_the_timeout() {
     let scene = Scene::new();
     let (_reader, writer) = std::io::pipe().unwrap();
-    scene
-        .palisade(["run", "--timeout", "200ms", "--", "yes"])
-        .with(|command| command.stdout(writer))
-        .run()
-        .exited(124);
+    scene.palisade(["run", "--timeout", "200ms", "--", "yes"]).with(|command| command.stdout(writer)).run().exited(124);
 }
 
 #[test]
@@ -247,31 +220,21 @@ fn streams_that_lead_to_one_place_keep_their_order() {
 #[test]
 fn a_file_as_input_is_left_where_the_command_stopped_and_keeps_its_mode() {
     on_both_hosts(|scene| {
-        let input =
-            scene.write(scene.outside.join("input"), format!("one\ntwo\n{}", "x".repeat(300_000)));
+        let input = scene.write(scene.outside.join("input"), format!("one\ntwo\n{}", "x".repeat(300_000)));
         let mode = || input.metadata().unwrap().permissions();
         let before = mode();
         let script = r#""$0" run -- sh -c 'read line; echo $line; chmod 0 /dev/stdin'; head -1"#;
         let launch = scene.program(["sh", "-c", script]).args([scene.binary()]);
-        assert_eq!(
-            launch.with(|command| command.stdin(File::open(&input).unwrap())).run().stdout,
-            "one\ntwo\n"
-        );
+        assert_eq!(launch.with(|command| command.stdin(File::open(&input).unwrap())).run().stdout, "one\ntwo\n");
         assert_eq!(mode(), before);
     });
 }
 
 #[test]
 fn the_result_keeps_the_tail_of_long_output() {
-    let result =
-        Scene::new().python(&["--json"], "print('é' * 100_000 + 'end')").run().passed().json();
+    let result = Scene::new().python(&["--json"], "print('é' * 100_000 + 'end')").run().passed().json();
     let text = result["stdout"].as_str().unwrap();
-    assert!(
-        result["truncated"] == true
-            && text.starts_with('é')
-            && text.ends_with("end\n")
-            && text.len() <= 65_536
-    );
+    assert!(result["truncated"] == true && text.starts_with('é') && text.ends_with("end\n") && text.len() <= 65_536);
 }
 
 #[test]
@@ -287,10 +250,7 @@ print(started)";
         scene.python(&["--max-memory", "200M"], "bytearray(50 << 20)").run().passed();
         let ran = scene.python(&["--json", "--max-memory", "200M"], "b'x' * (400 << 20)").run();
         assert_ne!(ran.code, 0);
-        assert_eq!(
-            state(&ran)["state"],
-            if state(&ran)["by"][0] == "cgroup" { "enforced" } else { "partial" }
-        );
+        assert_eq!(state(&ran)["state"], if state(&ran)["by"][0] == "cgroup" { "enforced" } else { "partial" });
 
         let ran = scene.python(&["--json", "--max-procs", "10"], fork).run().passed();
         let started: u32 = ran.json()["stdout"].as_str().unwrap().trim().parse().unwrap();
@@ -320,20 +280,19 @@ os.fchmod(os.memfd_create('m'), 0o600); os.fchmod(os.pipe()[0], 0o600)
 master, slave = os.openpty(); os.write(os.open(os.ttyname(slave), os.O_RDWR), b'x'); assert os.read(master, 1) == b'x'";
     on_every_scene(|scene| _ = scene.python(&[], code).run().passed());
     let Some(scene) = Scene::on(Host::DOCKER, User::Unprivileged) else { return };
-    let temp = scene.python(&[], "import os; os.open('/dev/shm/left', os.O_RDWR | os.O_CREAT | os.O_EXCL); print(os.environ['TMPDIR'])").run().passed().stdout;
-    assert!(
-        !Path::new(&temp.trim().replace("/tmp", "/dev/shm")).exists()
-            && !Path::new("/dev/shm/left").exists()
-    );
+    let temp = scene
+        .python(
+            &[],
+            "import os; os.open('/dev/shm/left', os.O_RDWR | os.O_CREAT | os.O_EXCL); print(os.environ['TMPDIR'])",
+        )
+        .run()
+        .passed()
+        .stdout;
+    assert!(!Path::new(&temp.trim().replace("/tmp", "/dev/shm")).exists() && !Path::new("/dev/shm/left").exists());
 }
 
 #[test]
 fn output_that_cannot_be_written_is_no_success() {
     let full = File::options().write(true).open("/dev/full").unwrap();
-    Scene::new()
-        .shell(&[], "echo lost")
-        .with(|command| command.stdout(full))
-        .run()
-        .exited(125)
-        .said("No space left");
+    Scene::new().shell(&[], "echo lost").with(|command| command.stdout(full)).run().exited(125).said("No space left");
 }

@@ -138,9 +138,7 @@ fn withheld_secrets_are_known_to_the_run_and_to_the_filter() {
     scene.commit_all();
     scene.write(".env", format!("API_KEY={dotenv}\n"));
     scene.set_up(&format!("git remote add origin https://me:{git}@example.invalid/a.git"));
-    for launch in
-        [scene.shell(&[], "cat leak"), scene.palisade(["redact"]).input(scene.read("leak"))]
-    {
+    for launch in [scene.shell(&[], "cat leak"), scene.palisade(["redact"]).input(scene.read("leak"))] {
         let launch = launch.env("PGPASSWORD", variable);
         let ran = launch.env("DATABASE_URL", format!("postgres://app:{in_url}@db/app")).run();
         assert_eq!(ran.passed().stdout, ["[redacted]"; 4].join(" "));
@@ -161,10 +159,7 @@ fn the_config_adds_patterns_and_a_bad_one_fails_closed() {
     scene.write("palisade.toml", config);
     scene.write("secret-patterns.txt", "# ours\ntwo_[[:digit:]]+\n");
     scene.write("gitleaks.toml", "[[rules]]\nid = 'three'\nregex = 'three_(\\d+)'\n");
-    assert_eq!(
-        filtered(&scene, "one_1 two_2 three_3 me@example.org").stdout,
-        "<X> <X> three_<X> <X>"
-    );
+    assert_eq!(filtered(&scene, "one_1 two_2 three_3 me@example.org").stdout, "<X> <X> three_<X> <X>");
 
     scene.write("secret-patterns.txt", "# ours\n(two\n");
     for launch in [scene.palisade(["redact"]).input("text\n"), scene.shell(&[], "echo text")] {

@@ -51,22 +51,17 @@ fn install_replying(scene: &Scene, reply: &str) {
 }
 
 fn review<'a>(scene: &'a Scene, options: &[&str]) -> Launch<'a> {
-    let path =
-        format!("{}/npm/bin:{}/bin:/usr/bin:/bin", scene.home.display(), scene.home.display());
+    let path = format!("{}/npm/bin:{}/bin:/usr/bin:/bin", scene.home.display(), scene.home.display());
     scene.palisade(["review", "--spec", "spec.md"]).args(options).env("PATH", path)
 }
 
 fn correctless(scene: &Scene, codex: Value) {
     let workflow = json!({ "intensity": "high", "external_models": { "codex": codex } });
-    scene.write(
-        ".correctless/config/workflow-config.json",
-        json!({ "workflow": workflow }).to_string(),
-    );
+    scene.write(".correctless/config/workflow-config.json", json!({ "workflow": workflow }).to_string());
 }
 
 fn throwaway_homes(scene: &Scene) -> usize {
-    let all =
-        fs::read_dir(scene.home.join(".local/state/palisade/reviewers")).into_iter().flatten();
+    let all = fs::read_dir(scene.home.join(".local/state/palisade/reviewers")).into_iter().flatten();
     all.filter(|entry| entry.as_ref().unwrap().path().is_dir()).count()
 }
 
@@ -75,11 +70,10 @@ fn login(user: &str, expires: u64) -> Value {
     let token = || {
         let account = json!({ "chatgpt_account_id": "account", "chatgpt_plan_type": "plus" });
         let claims = json!({ "sub": user, "exp": expires, "jti": made_up(12), "https://api.openai.com/auth": account });
-        ["{}".to_owned(), claims.to_string(), made_up(12)]
-            .map(|part| URL_SAFE_NO_PAD.encode(part))
-            .join(".")
+        ["{}".to_owned(), claims.to_string(), made_up(12)].map(|part| URL_SAFE_NO_PAD.encode(part)).join(".")
     };
-    let tokens = json!({ "id_token": token(), "access_token": token(), "refresh_token": made_up(32), "account_id": "account" });
+    let tokens =
+        json!({ "id_token": token(), "access_token": token(), "refresh_token": made_up(32), "account_id": "account" });
     json!({ "OPENAI_API_KEY": null, "tokens": tokens, "last_refresh": "2020-01-01T00:00:00Z" })
 }
 

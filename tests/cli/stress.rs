@@ -7,9 +7,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{
-    Host, PYTHON, Ran, Scene, User, eventually, made_up, on_both_hosts, processes_with,
-};
+use crate::support::{Host, PYTHON, Ran, Scene, User, eventually, made_up, on_both_hosts, processes_with};
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// What to run, and how it ends if left alone.
@@ -29,15 +27,14 @@ fn storm(host: Host, runs: usize, at_once: usize) {
     let mounts = || fs::read_to_string("/proc/self/mountinfo").unwrap();
     let (mounts_before, next, undisturbed) = (mounts(), AtomicUsize::new(0), AtomicUsize::new(0));
     let work = || {
-        for number in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-            .take_while(|number| *number < runs)
+        for number in
+            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|number| *number < runs)
         {
             assert!(Instant::now() < deadline, "out of time after {number} runs");
             let mut random = fastrand::Rng::with_seed(number as u64);
             let (options, script, code) = JOBS[random.usize(..JOBS.len())];
             let child = scene.shell(options, script).args([&marker]).env("TMPDIR", &temp).spawn();
-            let signal =
-                [Signal::SIGTERM, Signal::SIGINT, Signal::SIGKILL].get(random.usize(..6)).copied();
+            let signal = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGKILL].get(random.usize(..6)).copied();
             if let Some(signal) = signal {
                 std::thread::sleep(Duration::from_micros(random.u64(..at_once as u64 * 5000)));
                 kill(Pid::from_raw(child.id() as i32), signal).unwrap();
@@ -91,10 +88,6 @@ time.sleep(300)";
         assert_eq!(processes_with(&marker), [0; 0]);
         let input = scene.write("input", vec![b'x'; 4 << 20]);
         scene.shell(&[], "true").input(scene.read(&input)).run().passed();
-        scene
-            .shell(&[], "true")
-            .with(|command| command.stdin(fs::File::open(&input).unwrap()))
-            .run()
-            .passed();
+        scene.shell(&[], "true").with(|command| command.stdin(fs::File::open(&input).unwrap())).run().passed();
     });
 }

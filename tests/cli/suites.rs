@@ -8,8 +8,7 @@ fn compare(set_up: fn(&Scene) -> Option<String>, argv: &[&str], counts: fn(&str)
     offline(|| {
         let mut scene = Scene::on(Host::NATIVE, User::Unprivileged)?;
         let path = set_up(&scene)?;
-        let summary =
-            |ran: &Ran| ran.stdout.lines().filter_map(counts).collect::<Vec<_>>().join("\n");
+        let summary = |ran: &Ran| ran.stdout.lines().filter_map(counts).collect::<Vec<_>>().join("\n");
         let outside = scene.program(argv).env("PATH", &path).run().passed();
         let expected = summary(&outside);
         assert!(expected.contains("pass"), "{outside:?}");
@@ -46,8 +45,7 @@ fn the_python_package_click_with_coverage() {
         scene.install_python(".venv", "pytest-cov click")
     };
     compare(set_up, &[".venv/bin/pytest", "-v", "--cov=click"], |line| {
-        let is_total =
-            line.starts_with("TOTAL") || (line.starts_with('=') && line.contains(" passed"));
+        let is_total = line.starts_with("TOTAL") || (line.starts_with('=') && line.contains(" passed"));
         line.trim_start_matches(['=', ' ']).split(" in ").next().filter(|_| is_total)
     });
 }
@@ -60,9 +58,6 @@ fn the_npm_package_minimist_with_coverage() {
         Some(scene.path_with("bin"))
     };
     compare(set_up, &["npm", "run", "tests-only"], |line| {
-        ["# tests", "# pass", "# fail", "Lines"]
-            .iter()
-            .any(|start| line.starts_with(start))
-            .then_some(line)
+        ["# tests", "# pass", "# fail", "Lines"].iter().any(|start| line.starts_with(start)).then_some(line)
     });
 }

@@ -24,21 +24,14 @@ struct Terminal {
 impl Terminal {
     /// Starts `argv` as the session leader of a new terminal of 30 rows.
     fn start(scene: &Scene, argv: &[&str], variables: &[(&str, &str)]) -> Self {
-        let pty = openpty(&Winsize { ws_row: 30, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 }, None)
-            .unwrap();
+        let pty = openpty(&Winsize { ws_row: 30, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
         [&pty.master, &pty.slave]
             .into_iter()
             .for_each(|fd| _ = fcntl(fd, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap());
         let end = || pty.slave.try_clone().unwrap();
-        let launch = scene
-            .program(["setsid", "--ctty"])
-            .args(argv)
-            .env("TERM", "xterm")
-            .env("P", scene.binary());
+        let launch = scene.program(["setsid", "--ctty"]).args(argv).env("TERM", "xterm").env("P", scene.binary());
         let child = launch
-            .with(|command| {
-                command.envs(variables.iter().copied()).stdin(end()).stdout(end()).stderr(end())
-            })
+            .with(|command| command.envs(variables.iter().copied()).stdin(end()).stdout(end()).stderr(end()))
             .spawn();
         let (keyboard, screen) = (File::from(pty.master), Arc::new(Mutex::new(String::new())));
         let (mut output, shown) = (keyboard.try_clone().unwrap(), Arc::clone(&screen));
@@ -54,8 +47,7 @@ impl Terminal {
     fn running(scene: &Scene, options: &[&str], script: &str) -> Self {
         Self::start(
             scene,
-            &[&[scene.binary().to_str().unwrap(), "run"], options, &["--", "sh", "-c", script]]
-                .concat(),
+            &[&[scene.binary().to_str().unwrap(), "run"], options, &["--", "sh", "-c", script]].concat(),
             &[],
         )
     }
@@ -80,10 +72,7 @@ impl Terminal {
     }
 
     fn is_cooked(slave: &OwnedFd) -> bool {
-        tcgetattr(slave)
-            .unwrap()
-            .local_flags
-            .contains(LocalFlags::ICANON | LocalFlags::ECHO | LocalFlags::ISIG)
+        tcgetattr(slave).unwrap().local_flags.contains(LocalFlags::ICANON | LocalFlags::ECHO | LocalFlags::ISIG)
     }
 
     #[track_caller]
@@ -163,12 +152,8 @@ except OSError as error: print(error.errno, 'refused.')";
         // Newer kernels may refuse it themselves, but with another error.
         assert_ne!(Terminal::start(scene, &[PYTHON, "-c", push], &[]).expect("."), "1 refused.");
         assert_eq!(
-            Terminal::start(
-                scene,
-                &[scene.binary().to_str().unwrap(), "run", "--", PYTHON, "-c", push],
-                &[]
-            )
-            .expect("."),
+            Terminal::start(scene, &[scene.binary().to_str().unwrap(), "run", "--", PYTHON, "-c", push], &[])
+                .expect("."),
             "1 refused."
         );
     });
@@ -177,8 +162,7 @@ except OSError as error: print(error.errno, 'refused.')";
 #[test]
 fn job_control_and_pipelines_work_under_a_shell() {
     on_both_hosts(|scene| {
-        let mut terminal =
-            Terminal::start(scene, &["bash", "--norc", "--noediting", "-i"], &[("PS1", "ready> ")]);
+        let mut terminal = Terminal::start(scene, &["bash", "--norc", "--noediting", "-i"], &[("PS1", "ready> ")]);
         terminal.press("$P run -- sh -c 'echo $((1+1))up; read line; echo \"<$line>\"'\r");
         terminal.expect("2up");
         terminal.press("\x1a");
@@ -190,9 +174,7 @@ fn job_control_and_pipelines_work_under_a_shell() {
         terminal.expect("<back>");
         terminal.expect("ready> ");
 
-        terminal.press(
-            "$P run -- sh -c 'test -t 2 -a ! -t 1 && echo $((1+2))up >&2; cat' | tr a-z A-Z\r",
-        );
+        terminal.press("$P run -- sh -c 'test -t 2 -a ! -t 1 && echo $((1+2))up >&2; cat' | tr a-z A-Z\r");
         terminal.expect("3up");
         terminal.press("piped\r\x04");
         terminal.expect("PIPED");
@@ -212,7 +194,5 @@ fn a_failure_points_to_explain_on_a_terminal_only_and_colour_can_be_refused() {
     let binary = scene.binary();
     let refused = [binary.to_str().unwrap(), "run", "--", "no-such-program"];
     assert!(Terminal::start(&scene, &refused, &[]).expect("found").contains('\x1b'));
-    assert!(
-        !Terminal::start(&scene, &refused, &[("NO_COLOR", "1")]).expect("found").contains('\x1b')
-    );
+    assert!(!Terminal::start(&scene, &refused, &[("NO_COLOR", "1")]).expect("found").contains('\x1b'));
 }

@@ -12,11 +12,7 @@ use crate::support::{Host, PYTHON, Scene, User, made_up, on_both_hosts, on_every
 fn passes_cleanly(scene: &Scene, path: &str, words: &str, text: &str) {
     let run = scene.palisade(["run", "--explain", "--json"]).args(words.split(' '));
     let result = run.env("PATH", path).run().json();
-    assert_eq!(
-        (&result["status"], &result["denials"]),
-        (&json!("passed"), &json!([])),
-        "{result:#}"
-    );
+    assert_eq!((&result["status"], &result["denials"]), (&json!("passed"), &json!([])), "{result:#}");
     assert!(result["stdout"].as_str().unwrap().contains(text), "{result:#}");
 }
 
@@ -36,10 +32,7 @@ fn cargo_builds_and_tests_behind_rustup() {
     let Some(mut scene) = Scene::on(Host::NATIVE, User::Unprivileged) else { return };
     let (Some(path), Some(project)) = (scene.install_rust(), tool("rust/project")) else { return };
     scene.copy(&project, ".");
-    scene.write(
-        scene.home.join(".cargo/credentials.toml"),
-        format!("[registry]\ntoken = '{}'\n", made_up(32)),
-    );
+    scene.write(scene.home.join(".cargo/credentials.toml"), format!("[registry]\ntoken = '{}'\n", made_up(32)));
     scene.write(scene.home.join(".cargo/config.toml"), "[profile.dev]\ndebug = false\n");
     init(&scene, &path);
     let source = r#"
@@ -55,17 +48,8 @@ fn tokio_starts_a_child() {
     scene.on_each_host(|scene| {
         scene.write("src/lib.rs", source);
         passes_cleanly(scene, &path, "-- cargo test", "tokio_starts_a_child ... ok");
-        scene
-            .palisade(["run", "--net", "none", "test"])
-            .env("PATH", &path)
-            .run()
-            .passed()
-            .printed("1 passed");
-        for attempt in [
-            "touch ~/.cargo/bin/new",
-            "touch ~/.cargo/registry/src/new",
-            "cat ~/.cargo/credentials.toml",
-        ] {
+        scene.palisade(["run", "--net", "none", "test"]).env("PATH", &path).run().passed().printed("1 passed");
+        for attempt in ["touch ~/.cargo/bin/new", "touch ~/.cargo/registry/src/new", "cat ~/.cargo/credentials.toml"] {
             is_refused(scene, &path, attempt);
         }
     });
@@ -84,10 +68,7 @@ fn cargo_works_for_root() {
 
 fn write_python_project(scene: &Scene) {
     scene.write("thing.py", "def double(x):\n    return 2 * x\n");
-    scene.write(
-        "test_thing.py",
-        "import thing\n\ndef test_double(tmp_path):\n    assert thing.double(2) == 4\n",
-    );
+    scene.write("test_thing.py", "import thing\n\ndef test_double(tmp_path):\n    assert thing.double(2) == 4\n");
 }
 
 #[test]
@@ -119,7 +100,10 @@ fn uv_runs_a_synced_project() {
     on_every_scene(|scene| {
         let Some(path) = scene.install_python(".venv", "pytest") else { return };
         write_python_project(scene);
-        scene.write("pyproject.toml", "[project]\nname = 'thing'\nversion = '1'\nrequires-python = '>=3.11'\ndependencies = ['iniconfig']\n");
+        scene.write(
+            "pyproject.toml",
+            "[project]\nname = 'thing'\nversion = '1'\nrequires-python = '>=3.11'\ndependencies = ['iniconfig']\n",
+        );
         scene.write(
             scene.home.join(".config/uv/uv.toml"),
             format!("no-index = true\nfind-links = ['{}/wheels']\n", scene.workspace.display()),
@@ -147,26 +131,15 @@ fn python_runs_behind_pyenvs_shims_and_through_an_environments_link() {
         );
         scene.set_up("~/.pyenv/shims/python3 -m venv --without-pip $PWD/.venv");
         let path = scene.path_with(".pyenv/shims");
-        passes_cleanly(
-            scene,
-            &path,
-            "-- python3 -c print(__import__('sys').executable)",
-            "/.pyenv/versions/3/",
-        );
-        passes_cleanly(
-            scene,
-            "/usr/bin",
-            "-- .venv/bin/python -c print(__import__('sys').prefix)",
-            "/.venv",
-        );
+        passes_cleanly(scene, &path, "-- python3 -c print(__import__('sys').executable)", "/.pyenv/versions/3/");
+        passes_cleanly(scene, "/usr/bin", "-- .venv/bin/python -c print(__import__('sys').prefix)", "/.venv");
         is_refused(scene, &path, "touch ~/.pyenv/shims/new");
     });
 }
 
 fn write_node_project(scene: &Scene) {
     scene.write("package.json", r#"{"name": "thing", "scripts": {"test": "node --test"}}"#);
-    scene
-        .write("a.test.js", "require('node:test')('where', () => console.log(process.execPath))\n");
+    scene.write("a.test.js", "require('node:test')('where', () => console.log(process.execPath))\n");
 }
 
 #[test]
@@ -176,12 +149,8 @@ fn npm_tests_with_a_node_from_nvm() {
     on_every_scene(|scene| {
         scene.install(&node, ".nvm/versions/node/v0/bin/node");
         scene.install(&npm, ".nvm/versions/node/v0/lib/node_modules/npm");
-        scene
-            .set_up("ln -s ../lib/node_modules/npm/bin/npm-cli.js ~/.nvm/versions/node/v0/bin/npm");
-        scene.write(
-            scene.home.join(".npmrc"),
-            format!("//registry.invalid/:_authToken={}\n", made_up(32)),
-        );
+        scene.set_up("ln -s ../lib/node_modules/npm/bin/npm-cli.js ~/.nvm/versions/node/v0/bin/npm");
+        scene.write(scene.home.join(".npmrc"), format!("//registry.invalid/:_authToken={}\n", made_up(32)));
         scene.directory(&scene.home.join(".npm/_cacache"));
         write_node_project(scene);
         let path = scene.path_with(".nvm/versions/node/v0/bin");
@@ -203,12 +172,7 @@ fn node_runs_behind_mises_shims() {
         scene.write("mise.toml", "[tools]\nnode = '20.0.0'\n[env]\nWHO = 'mise'\n");
         scene.set_up("export MISE_OFFLINE=1; ~/.local/bin/mise trust; ~/.local/bin/mise reshim");
         let path = scene.path_with(".local/share/mise/shims");
-        passes_cleanly(
-            scene,
-            &path,
-            "-- node -p process.env.WHO+process.execPath",
-            "mise/installs/node/20.0.0",
-        );
+        passes_cleanly(scene, &path, "-- node -p process.env.WHO+process.execPath", "mise/installs/node/20.0.0");
     });
 }
 
@@ -219,9 +183,7 @@ fn go_tests_with_a_module_from_its_cache() {
     let go = scene.install(&root, "toolchains/go").join("bin/go");
     let path = scene.path_with("toolchains/go/bin");
     let proxy = Path::new("../outside/example.invalid/two/@v");
-    for file in
-        [proxy.join("v1.0.0.mod"), "../outside/zip/example.invalid/two@v1.0.0/go.mod".into()]
-    {
+    for file in [proxy.join("v1.0.0.mod"), "../outside/zip/example.invalid/two@v1.0.0/go.mod".into()] {
         scene.write(file, "module example.invalid/two\n");
     }
     scene.write(proxy.join("v1.0.0.info"), r#"{"Version": "v1.0.0"}"#);
@@ -248,11 +210,7 @@ fn a_tools_settings_are_readable_unless_they_hold_a_login() {
     on_every_scene(|scene| {
         let secret = made_up(24);
         for (file, plain, with_login) in [
-            (
-                ".yarnrc",
-                "lastUpdateCheck 1",
-                format!("\"//registry.invalid/:_authToken\" {secret}"),
-            ),
+            (".yarnrc", "lastUpdateCheck 1", format!("\"//registry.invalid/:_authToken\" {secret}")),
             (".yarnrc.yml", "enableTelemetry: false", format!("npmAuthIdent: me:{secret}")),
             (
                 ".config/pip/pip.conf",

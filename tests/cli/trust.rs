@@ -27,10 +27,7 @@ fn whatever_widens_is_refused_by_name_and_whatever_narrows_is_not() {
         }
         scene.typed("trust --show").passed().printed(named);
     }
-    scene.write(
-        "palisade.toml",
-        "[sandbox]\nnet = 'none'\nmode = 'required'\nhide = 'a'\ntimeout = 60\n",
-    );
+    scene.write("palisade.toml", "[sandbox]\nnet = 'none'\nmode = 'required'\nhide = 'a'\ntimeout = 60\n");
     scene.typed("run -- true").passed();
     scene.typed("trust").passed().printed("needs no trust");
 }
@@ -45,10 +42,7 @@ fn trust_pins_the_grants_and_the_commands_that_get_them() {
         scene.typed("run peek").exited(126);
         scene.typed("trust").passed();
         for (config, code) in [
-            (
-                format!("# A note.\r\n{PEEK}{GRANT}timeout = 60\n[commands.other]\nrun = 'true'\n"),
-                0,
-            ),
+            (format!("# A note.\r\n{PEEK}{GRANT}timeout = 60\n[commands.other]\nrun = 'true'\n"), 0),
             (format!("{PEEK}{GRANT}sandbox.net = 'open'\n"), 126),
             (format!("{}{GRANT}", PEEK.replace("cat", "tac")), 126),
             (format!("{PEEK}{GRANT}"), 0),
@@ -68,10 +62,7 @@ fn a_codedecay_policy_needs_trust_too() {
     scene.write(scene.outside.join("data"), "shared");
     let policy = "{ allow: [{ capability: fs.read, paths: ../outside }] }";
     let safety = format!("safety: {{ allowCommands: true, capabilityPolicy: {policy} }}");
-    scene.write(
-        ".codedecay/config.yml",
-        format!("commands: {{ test: cat ../outside/data }}\n{safety}\n"),
-    );
+    scene.write(".codedecay/config.yml", format!("commands: {{ test: cat ../outside/data }}\n{safety}\n"));
     scene.typed("run test").exited(126).said("palisade trust");
     scene.typed("trust").passed();
     scene.typed("run test").passed().printed("shared");
@@ -95,10 +86,7 @@ fn with_a_config_ref_the_checkout_has_no_say() {
         }
         scene.typed("run --config-ref main -- cat ../outside/data").failed();
         for name in ["origin/main", "--help", "main:masks.txt", "blob 3"] {
-            scene
-                .typed(&format!("run --config-ref='{name}' peek"))
-                .exited(125)
-                .said("fetch it first");
+            scene.typed(&format!("run --config-ref='{name}' peek")).exited(125).said("fetch it first");
         }
         scene.set_up("git rm -qf masks.txt && git commit -qm gone && echo a > masks.txt");
         scene.typed("run --config-ref main peek").exited(125).said("masks.txt");
@@ -108,10 +96,7 @@ fn with_a_config_ref_the_checkout_has_no_say() {
 #[test]
 fn correctless_patterns_come_from_the_ref_too() {
     let scene = Scene::new();
-    scene.write(
-        ".correctless/config/workflow-config.json",
-        r#"{"commands": {"test": "echo acme1 plain"}}"#,
-    );
+    scene.write(".correctless/config/workflow-config.json", r#"{"commands": {"test": "echo acme1 plain"}}"#);
     scene.write(".correctless/config/secret-patterns.txt", "acme[0-9]\n");
     scene.commit_all();
     scene.set_up("cd .correctless/config && mv secret-patterns.txt gitleaks.toml");

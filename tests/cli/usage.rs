@@ -70,11 +70,7 @@ fn a_result_file_is_written_where_it_was_asked_for_whatever_the_command_plants()
 #[test]
 fn verbose_prints_the_boundary_first() {
     let scene = Scene::new();
-    let ran = scene
-        .shell(&["-v"], "echo started >&2")
-        .run()
-        .passed()
-        .said(scene.workspace.to_str().unwrap());
+    let ran = scene.shell(&["-v"], "echo started >&2").run().passed().said(scene.workspace.to_str().unwrap());
     assert!(
         ran.stderr.find("palisade: enforced:") < ran.stderr.find("started")
             && ran.stderr.starts_with("palisade: workspace:")

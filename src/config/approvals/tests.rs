@@ -35,10 +35,7 @@ fn checking_does_not_spend_and_spending_does() {
     let (desk, scope) = (Desk::new(), command("make deploy"));
     assert!(desk.check(&scope).unwrap_err().reason.contains("no approval"));
     desk.grant(&scope, DEFAULT_TTL, true);
-    assert_eq!(
-        (desk.check(&scope), desk.check(&scope), desk.spend(&scope)),
-        (Ok(()), Ok(()), Ok(()))
-    );
+    assert_eq!((desk.check(&scope), desk.check(&scope), desk.spend(&scope)), (Ok(()), Ok(()), Ok(())));
     assert!(desk.spend(&scope).unwrap_err().reason.contains("already used"));
     desk.grant(&scope, DEFAULT_TTL, false);
     assert_eq!((desk.spend(&scope), desk.spend(&scope)), (Ok(()), Ok(())));

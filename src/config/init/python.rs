@@ -8,12 +8,8 @@ use super::{Project, Suite, names};
 const MARKERS: [&str; 5] = ["pytest.ini", "conftest.py", "uv.lock", "pyproject.toml", "setup.py"];
 
 pub(super) fn suite(project: &Project) -> Option<Suite> {
-    let is_test = |name: &String| {
-        name.ends_with("_test.py") || name.starts_with("test_") && name.ends_with(".py")
-    };
-    let tests = ["tests", "test", "."]
-        .into_iter()
-        .find(|dir| names(&project.dir.join(dir)).iter().any(is_test));
+    let is_test = |name: &String| name.ends_with("_test.py") || name.starts_with("test_") && name.ends_with(".py");
+    let tests = ["tests", "test", "."].into_iter().find(|dir| names(&project.dir.join(dir)).iter().any(is_test));
     // Other languages' projects have a pyproject.toml too, for a linter or for packaging.
     let is_foreign = ["Cargo.toml", "go.mod", "package.json"].iter().any(|name| project.has(name));
     let mentions_pytest = ["pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt"]
@@ -26,21 +22,14 @@ pub(super) fn suite(project: &Project) -> Option<Suite> {
     let venv = [".venv", "venv"].into_iter().find(|dir| project.has(&format!("{dir}/bin/python")));
     let lock = project.text("uv.lock");
     let (python, prefix) = match (venv, &lock) {
-        (Some(".venv"), Some(_)) => {
-            ("uv run --offline --no-sync python".into(), Some(project.dir.join(".venv")))
-        }
+        (Some(".venv"), Some(_)) => ("uv run --offline --no-sync python".into(), Some(project.dir.join(".venv"))),
         (Some(venv), _) => (format!("{venv}/bin/python"), Some(project.dir.join(venv))),
         (None, Some(_)) => ("uv run --offline python".to_owned(), None),
-        (None, None) => (
-            "python3".to_owned(),
-            project.program("python3").and_then(|bin| prefix_of(&bin, project)),
-        ),
+        (None, None) => ("python3".to_owned(), project.program("python3").and_then(|bin| prefix_of(&bin, project))),
     };
     let has = |package: &str| match (&prefix, &lock) {
         (Some(prefix), _) => is_installed(prefix, &package.replace('-', "_")),
-        (None, lock) => {
-            lock.as_ref().is_some_and(|lock| lock.contains(&format!("name = \"{package}\"")))
-        }
+        (None, lock) => lock.as_ref().is_some_and(|lock| lock.contains(&format!("name = \"{package}\""))),
     };
     let tool = if lock.is_some() { "uv" } else { "pytest" };
     // pipx and `pip install --user` give pytest a place of its own.
@@ -51,17 +40,11 @@ pub(super) fn suite(project: &Project) -> Option<Suite> {
     {
         let own = fs::canonicalize(pytest).ok().and_then(|bin| prefix_of(&bin, project));
         let has_plugin = own.is_some_and(|prefix| is_installed(&prefix, "pytest_cov"));
-        return Some(Suite {
-            tool,
-            test: "pytest".into(),
-            coverage: has_plugin.then(|| "pytest --cov".into()),
-        });
+        return Some(Suite { tool, test: "pytest".into(), coverage: has_plugin.then(|| "pytest --cov".into()) });
     }
     let uses_unittest = |dir: &&str| {
         let texts = names(&project.dir.join(dir)).into_iter().filter(is_test);
-        texts
-            .filter_map(|name| project.text(&format!("{dir}/{name}")))
-            .all(|text| text.contains("TestCase"))
+        texts.filter_map(|name| project.text(&format!("{dir}/{name}"))).all(|text| text.contains("TestCase"))
     };
     let module = match tests.filter(|_| !has("pytest") && !mentions_pytest).filter(uses_unittest) {
         Some(dir) => format!("unittest discover -s {dir}"),
@@ -70,8 +53,7 @@ pub(super) fn suite(project: &Project) -> Option<Suite> {
     let coverage = if module == "pytest" && has("pytest-cov") {
         Some(format!("{python} -m pytest --cov"))
     } else {
-        has("coverage")
-            .then(|| format!("{python} -m coverage run -m {module} && {python} -m coverage report"))
+        has("coverage").then(|| format!("{python} -m coverage run -m {module} && {python} -m coverage report"))
     };
     Some(Suite { tool, test: format!("{python} -m {module}"), coverage })
 }
@@ -83,9 +65,7 @@ fn prefix_of(program: &Path, project: &Project) -> Option<PathBuf> {
     if !bin.ends_with("shims") {
         return Some(prefix.to_owned());
     }
-    let selected = project
-        .text(".python-version")
-        .or_else(|| project.text(prefix.join("version").to_str()?))?;
+    let selected = project.text(".python-version").or_else(|| project.text(prefix.join("version").to_str()?))?;
     let selected = selected.split_whitespace().next()?;
     let versions = prefix.join("versions");
     let matches = |name: &String| name == selected || name.starts_with(&format!("{selected}."));
@@ -95,9 +75,7 @@ fn prefix_of(program: &Path, project: &Project) -> Option<PathBuf> {
 fn is_installed(prefix: &Path, module: &str) -> bool {
     ["lib", "lib64", "local/lib"].iter().map(|lib| prefix.join(lib)).any(|lib| {
         names(&lib).iter().filter(|name| name.starts_with("python")).any(|python| {
-            ["site-packages", "dist-packages"]
-                .iter()
-                .any(|site| lib.join(python).join(site).join(module).is_dir())
+            ["site-packages", "dist-packages"].iter().any(|site| lib.join(python).join(site).join(module).is_dir())
         })
     })
 }

@@ -38,10 +38,7 @@ fn each_toolchain_gets_its_commands() {
         (&["Cargo.toml", "pyproject.toml", "Makefile=test:"], &["test: cargo test --offline"]),
         (
             &["Cargo.toml=[workspace]", "member/Cargo.toml", ".sys/bin/cargo-tarpaulin"],
-            &[
-                "test: cargo test --offline --workspace",
-                "coverage: cargo tarpaulin --offline --workspace",
-            ],
+            &["test: cargo test --offline --workspace", "coverage: cargo tarpaulin --offline --workspace"],
         ),
         (&[jest], &["test: npm test", "coverage: npm test -- --coverage"]),
         (&[jest, "pnpm-lock.yaml"], &["test: pnpm test", "coverage: pnpm test --coverage"]),

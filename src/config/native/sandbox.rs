@@ -6,9 +6,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::values::{
-    Assignment, Host, List, Size, Text, Timeout, Variable, checked, described,
-};
+use crate::config::values::{Assignment, Host, List, Size, Text, Timeout, Variable, checked, described};
 use crate::error::{Context, Result, bail};
 use crate::policy::capability::ScopedBy;
 use crate::policy::grants::Grants;

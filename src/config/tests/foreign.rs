@@ -29,9 +29,7 @@ safety:
   capabilityPolicy: {version: 1, sandbox: off}
 ";
     let config = read(CODEDECAY, text).unwrap();
-    let row = |each: &Command| {
-        format!("{} {:?} {}", each.name, each.grants.timeout.unwrap(), texts(each).join(", "))
-    };
+    let row = |each: &Command| format!("{} {:?} {}", each.name, each.grants.timeout.unwrap(), texts(each).join(", "));
     assert_eq!(
         config.commands.iter().map(row).collect::<Vec<_>>(),
         [
@@ -62,14 +60,8 @@ fn faults_name_the_line_and_the_key() {
     assert_faults(
         CODEDECAY,
         &[
-            (
-                "safety:\n  allowCommands: yes",
-                "2: safety.allowCommands: found string \"yes\", expected a boolean",
-            ),
-            (
-                "safety:\n  commandTimeoutMs: 0",
-                "2: safety.commandTimeoutMs: must be a positive integer",
-            ),
+            ("safety:\n  allowCommands: yes", "2: safety.allowCommands: found string \"yes\", expected a boolean"),
+            ("safety:\n  commandTimeoutMs: 0", "2: safety.commandTimeoutMs: must be a positive integer"),
             ("safety: [true]", "1: safety: found a list"),
             (
                 &format!("{rule}capability: netwrk"),
@@ -91,10 +83,7 @@ fn faults_name_the_line_and_the_key() {
     assert_faults(
         CORRECTLESS,
         &[
-            (
-                "{\n\"commands\": {\n\"test\": 5}}",
-                "3: commands.test: found integer `5`, expected a string",
-            ),
+            ("{\n\"commands\": {\n\"test\": 5}}", "3: commands.test: found integer `5`, expected a string"),
             ("{\n// note\n}", "2: not valid JSON: key must be a string; JSON has no comments"),
             ("{'a': 1}", "1: not valid JSON: key must be a string; JSON takes only double"),
             ("{\"a\": 1,\n}", "2: not valid JSON: trailing comma"),
@@ -134,14 +123,8 @@ fn correctless_packages_override_commands_and_gates() {
     assert_eq!(run("lint", Some("web")).unwrap(), "go vet");
     assert!(run("build", None).is_err() && run("format", None).is_err());
     assert!(run("test", Some("webb")).unwrap_err().to_string().contains("did you mean `web`"));
-    let gates = Gates {
-        test_fail_pattern: Some("FAIL".into()),
-        build_error_pattern: Some("error TS".into()),
-    };
-    assert_eq!(
-        (config.gates_for(Some("web")), config.gates_for(None).build_error_pattern),
-        (gates, None)
-    );
+    let gates = Gates { test_fail_pattern: Some("FAIL".into()), build_error_pattern: Some("error TS".into()) };
+    assert_eq!((config.gates_for(Some("web")), config.gates_for(None).build_error_pattern), (gates, None));
     assert_eq!(config.redact.marker.as_deref(), Some("<REDACTED>"));
     tree["is_monorepo"] = false.into();
     assert!(read(CORRECTLESS, tree.to_string()).unwrap().command("test", Some("web")).is_err());
@@ -149,10 +132,8 @@ fn correctless_packages_override_commands_and_gates() {
 
 #[test]
 fn correctless_reviewer_settings_are_raw_and_fail_alone() {
-    let review =
-        |workflow| read(CORRECTLESS, json!({ "workflow": workflow }).to_string()).unwrap().review;
-    let codex =
-        json!({ "bin": "codex", "base_args": ["exec"], "model": "-x", "timeout_seconds": "900" });
+    let review = |workflow| read(CORRECTLESS, json!({ "workflow": workflow }).to_string()).unwrap().review;
+    let codex = json!({ "bin": "codex", "base_args": ["exec"], "model": "-x", "timeout_seconds": "900" });
     let expected = Review {
         enabled: None,
         bin: Some("codex".into()),
@@ -169,8 +150,7 @@ fn correctless_reviewer_settings_are_raw_and_fail_alone() {
     ] {
         assert_eq!(review(workflow).unwrap().enabled, Some(enabled));
     }
-    let error =
-        review(json!({ "external_models": { "codex": { "timeout_seconds": 0 } } })).unwrap_err();
+    let error = review(json!({ "external_models": { "codex": { "timeout_seconds": 0 } } })).unwrap_err();
     assert!(error.to_string().contains("workflow.external_models.codex.timeout_seconds"));
 }
 

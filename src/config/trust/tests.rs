@@ -21,8 +21,7 @@ impl Site {
     }
 
     fn config(&self, name: &str, text: &str) -> Config {
-        let located =
-            Located { path: self.workspace.join(name), workspace: self.workspace.clone() };
+        let located = Located { path: self.workspace.join(name), workspace: self.workspace.clone() };
         parse(&located, text.as_bytes()).unwrap()
     }
 
@@ -78,14 +77,8 @@ fn sandbox_keys_are_classed_in_both_tables() {
         ("profiles = ['own.toml']", "use the profile file /ws/own.toml"),
     ] {
         assert_eq!(site.asks("palisade.toml", &format!("[sandbox]\n{key}")), phrase);
-        let own = site.asks(
-            "palisade.toml",
-            &format!("[commands.t]\nrun = 'x'\n[commands.t.sandbox]\n{key}"),
-        );
-        assert_eq!(
-            own,
-            if phrase.is_empty() { String::new() } else { format!("{phrase} (for t)") }
-        );
+        let own = site.asks("palisade.toml", &format!("[commands.t]\nrun = 'x'\n[commands.t.sandbox]\n{key}"));
+        assert_eq!(own, if phrase.is_empty() { String::new() } else { format!("{phrase} (for t)") });
     }
 }
 
@@ -119,8 +112,7 @@ fn other_keys_and_other_tools_are_classed() {
 #[test]
 fn trust_pins_the_grants_and_the_commands_that_get_them() {
     let site = Site::new();
-    let text =
-        "sandbox.hosts = ['example.com']\n[commands.t]\nrun = 'make'\nsandbox.secrets = ['KEY']\n";
+    let text = "sandbox.hosts = ['example.com']\n[commands.t]\nrun = 'make'\nsandbox.secrets = ['KEY']\n";
     assert!(!site.trusts(text, Some("t")) && !site.trusts(text, None));
     site.pin(text);
     let with_new_command = format!("{text}[commands.new]\nrun = 'x'");
@@ -150,9 +142,7 @@ fn trust_pins_the_grants_and_the_commands_that_get_them() {
 fn a_command_that_widens_nothing_needs_no_trust() {
     let text = "commands.a.run = 'x'\ncommands.b = { run = 'y', sandbox.net = 'open' }";
     let site = Site::new();
-    assert!(
-        site.trusts(text, Some("a")) && site.trusts(text, None) && !site.trusts(text, Some("b"))
-    );
+    assert!(site.trusts(text, Some("a")) && site.trusts(text, None) && !site.trusts(text, Some("b")));
 }
 
 #[test]

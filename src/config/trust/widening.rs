@@ -69,16 +69,7 @@ pub(super) fn of_config(config: &Config, workspace: &Path) -> Vec<Widening> {
 }
 
 pub(super) fn of_command(config: &Config, command: &Command, workspace: &Path) -> Vec<Widening> {
-    let Command {
-        name,
-        sources,
-        grants,
-        runs: _,
-        args: _,
-        approval: _,
-        evidence: _,
-        description: _,
-    } = command;
+    let Command { name, sources, grants, runs: _, args: _, approval: _, evidence: _, description: _ } = command;
     let mut judge = Judge::new(config, Some(name), workspace);
     judge.each("take requests from", sources.iter().filter(|source| !source.is_trusted()));
     judge.grants(grants);
@@ -131,10 +122,7 @@ impl<'a> Judge<'a> {
             Some(Network::None | Network::Loopback) | None => {}
         }
         // A built-in profile is no more than a marker file in the workspace would select.
-        profiles
-            .iter()
-            .filter(|name| name.starts_with('/'))
-            .for_each(|file| self.profile(file.as_ref()));
+        profiles.iter().filter(|name| name.starts_with('/')).for_each(|file| self.profile(file.as_ref()));
         read.iter().for_each(|path| self.path("read", path, false));
         write.iter().for_each(|path| self.path("write", path, true));
         self.each("unhide", unhide);
@@ -143,9 +131,7 @@ impl<'a> Judge<'a> {
         for EnvGrant { name, value } in env {
             match value {
                 None => self.add(format!("pass the variable {name}"), b""),
-                Some(value) => {
-                    self.add(format!("set {name}={}", value.display()), value.as_bytes())
-                }
+                Some(value) => self.add(format!("set {name}={}", value.display()), value.as_bytes()),
             }
         }
         self.each("pass the secret", secrets);
@@ -178,9 +164,7 @@ impl<'a> Judge<'a> {
             let configs = CANDIDATES.iter().map(|name| workspace.join(name));
             configs.chain(self.config.path.clone()).map(|config| lead(&config)).collect()
         };
-        let is_config = || {
-            self.real_configs.get_or_init(find_configs).iter().any(|each| each.starts_with(&real))
-        };
+        let is_config = || self.real_configs.get_or_init(find_configs).iter().any(|each| each.starts_with(&real));
         // Inside the workspace, a grant matters only where the default hides or protects.
         let widens = real.strip_prefix(workspace).map_or(true, |inside| {
             let is_git = inside.iter().any(|name| name == ".git");

@@ -24,9 +24,7 @@ fn admit(allowlist: &Allowlist, typed: &str) -> Result<(), Refusal> {
     let root = tempfile::tempdir().unwrap();
     let work = root.path().join("work");
     std::fs::create_dir_all(work.join("sub")).unwrap();
-    for (link, target) in
-        [("out", "../.."), ("dangling", "../../none"), ("in", ".."), ("loop", "loop")]
-    {
+    for (link, target) in [("out", "../.."), ("dangling", "../../none"), ("in", ".."), ("loop", "loop")] {
         symlink(target, work.join("sub").join(link)).unwrap();
     }
     symlink("work", root.path().join("alias")).unwrap();

@@ -35,8 +35,7 @@ fn full_rule(capability: Capability) -> CapabilityRule {
 fn only_a_rule_of_its_own_and_a_trusted_source_allow_a_capability() {
     let all: Vec<_> = Capability::ALL.iter().copied().map(full_rule).collect();
     for &capability in Capability::ALL {
-        let others: Vec<_> =
-            all.iter().filter(|rule| rule.capability != capability).cloned().collect();
+        let others: Vec<_> = all.iter().filter(|rule| rule.capability != capability).cloned().collect();
         let by_default = verdict(&others, capability, &full_scope()).is_ok();
         assert_eq!(by_default, capability == Capability::CommandExecute, "{capability}");
         for &source in Source::ALL {
@@ -84,11 +83,7 @@ fn command_rules_are_word_prefixes_of_each_step() {
         ("jest", false),
     ] {
         let scope = Scope { command: Some(command.into()), ..Scope::default() };
-        assert_eq!(
-            verdict(&rules, Capability::CommandExecute, &scope).is_ok(),
-            allowed,
-            "{command}"
-        );
+        assert_eq!(verdict(&rules, Capability::CommandExecute, &scope).is_ok(), allowed, "{command}");
     }
 }
 
@@ -97,9 +92,7 @@ fn paths_count_by_where_they_lead() {
     let temp = tempfile::tempdir().unwrap();
     let workspace = temp.path().join("ws");
     std::fs::create_dir_all(workspace.join("out")).unwrap();
-    for (link, target) in
-        [("out/gone", "../../absent"), ("out/loop", "loop"), ("in", "out"), ("planted", "..")]
-    {
+    for (link, target) in [("out/gone", "../../absent"), ("out/loop", "loop"), ("in", "out"), ("planted", "..")] {
         symlink(target, workspace.join(link)).unwrap();
     }
     let paths = vec!["out".into(), "planted".into()];

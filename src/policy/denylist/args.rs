@@ -35,8 +35,7 @@ const SOME_OPTIONS: &[(&str, &str)] = &[
 ];
 
 /// Taken to have no value in those programs, so that `npm -s run publish` is not `npm publish`.
-const USUAL_SWITCHES: &str =
-    "-q -r -s -v -y --frozen --locked --offline --quiet --recursive --silent --verbose --yes";
+const USUAL_SWITCHES: &str = "-q -r -s -v -y --frozen --locked --offline --quiet --recursive --silent --verbose --yes";
 
 pub(super) fn listed(list: &str, word: &str) -> bool {
     !word.is_empty() && list.split(' ').any(|each| each == word)
@@ -44,8 +43,7 @@ pub(super) fn listed(list: &str, word: &str) -> bool {
 
 /// `/usr/bin/git`, `vercel@latest`, `@railway/cli` and `python3.12` under their plain names.
 pub(super) fn program_name(word: &str) -> &str {
-    let word =
-        word.strip_prefix('@').and_then(|rest| rest.split_once("/cli")).map_or(word, |s| s.0);
+    let word = word.strip_prefix('@').and_then(|rest| rest.split_once("/cli")).map_or(word, |s| s.0);
     let file = word.rsplit('/').next().unwrap_or(word);
     let name = file.split(['@', '=']).next().unwrap_or(file);
     match name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') {
@@ -97,8 +95,7 @@ impl<'a> Args<'a> {
         let (mut options_ended, mut wants_value, mut may_want_value) = (false, false, false);
         for (at, &text) in argv.iter().enumerate().skip(1) {
             // A leading `+` is an option too: `cargo +nightly`, `sh +e`.
-            let is_option =
-                text.starts_with('-') || text.starts_with('+') && args.operands.is_empty();
+            let is_option = text.starts_with('-') || text.starts_with('+') && args.operands.is_empty();
             let (wanted, maybe_value) = (wants_value, may_want_value);
             (wants_value, may_want_value) = (false, false);
             if text == "--" && !options_ended {
@@ -118,10 +115,7 @@ impl<'a> Args<'a> {
     }
 
     /// The operands after a subcommand, if it is there. A word may be a choice: `deploy|up`.
-    pub(super) fn after_words<'w>(
-        &self,
-        words: impl IntoIterator<Item = &'w str>,
-    ) -> Option<&[Operand<'a>]> {
+    pub(super) fn after_words<'w>(&self, words: impl IntoIterator<Item = &'w str>) -> Option<&[Operand<'a>]> {
         words.into_iter().try_fold(self.operands.as_slice(), |rest, choices| {
             let fits = |operand: &Operand| choices.split('|').any(|word| word == operand.text);
             let next = rest.iter().position(|operand| fits(operand) || !operand.maybe_value)?;
@@ -158,9 +152,7 @@ impl Flag<'_> {
     pub(super) fn is(&self, wanted: &str) -> bool {
         match (self.name.starts_with("--"), wanted.strip_prefix('-')) {
             (true, _) => self.name.len() > 2 && wanted.starts_with(self.name),
-            (false, Some(letter)) if letter.len() == 1 => {
-                self.name.starts_with('-') && self.name[1..].contains(letter)
-            }
+            (false, Some(letter)) if letter.len() == 1 => self.name.starts_with('-') && self.name[1..].contains(letter),
             // Go programs take `-name` and `--name` alike.
             (false, long) => self.name == wanted || long == Some(self.name),
         }
@@ -171,9 +163,8 @@ impl Flag<'_> {
 fn split_option<'a>(text: &'a str, valued: &str) -> (&'a str, Option<&'a str>, bool) {
     let (name, value) = text.split_once('=').map_or((text, None), |(name, v)| (name, Some(v)));
     if !text.starts_with("--") {
-        let takes_value = |letter: u8| {
-            valued.split(' ').any(|option| option.as_bytes() == [text.as_bytes()[0], letter])
-        };
+        let takes_value =
+            |letter: u8| valued.split(' ').any(|option| option.as_bytes() == [text.as_bytes()[0], letter]);
         if let Some(letter) = name.bytes().skip(1).position(takes_value) {
             let (name, value) = text.split_at(letter + 2);
             return (name, Some(value).filter(|value| !value.is_empty()), true);

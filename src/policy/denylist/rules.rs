@@ -24,8 +24,7 @@ const RESET: Kind = ("git-reset-hard", "a hard reset discards uncommitted work")
 const CLEAN: Kind = ("git-clean", "a forced clean deletes untracked files");
 const PUSH: Kind = ("git-push", "a push changes a remote repository");
 const PUSH_FORCE: Kind = ("git-push-force", "a forced push overwrites remote history");
-const PUSH_PROTECTED: Kind =
-    ("git-push-protected", "it pushes to main, master, develop or release/*");
+const PUSH_PROTECTED: Kind = ("git-push-protected", "it pushes to main, master, develop or release/*");
 const PUBLISH: Kind = ("package-publish", "it changes what a package registry serves");
 const DEPLOY: Kind = ("deploy", "it deploys to a hosting service");
 const KUBECTL: Kind = ("kubectl-mutate", "it changes a cluster");
@@ -120,8 +119,7 @@ impl Rule {
 }
 
 fn forces(args: &Args, operands: &[Operand]) -> bool {
-    args.has_any_flag("-f --force-with-lease --mirror")
-        || operands.iter().any(|refspec| refspec.text.starts_with('+'))
+    args.has_any_flag("-f --force-with-lease --mirror") || operands.iter().any(|refspec| refspec.text.starts_with('+'))
 }
 
 fn targets_protected(args: &Args, operands: &[Operand]) -> bool {
@@ -129,9 +127,7 @@ fn targets_protected(args: &Args, operands: &[Operand]) -> bool {
         let target = refspec.text.rsplit(':').next().unwrap_or_default().trim_start_matches('+');
         let branch = target.trim_start_matches("refs/").trim_start_matches("heads/");
         // A lone `:` pushes every branch that both sides have.
-        listed("main master develop *", branch)
-            || branch.starts_with("release/")
-            || branch.is_empty()
+        listed("main master develop *", branch) || branch.starts_with("release/") || branch.is_empty()
     };
     // The first operand is the remote.
     args.has_any_flag("--all --branches --mirror") || operands.iter().skip(1).any(protected)
@@ -142,8 +138,7 @@ fn deploys_by_default(args: &Args, operands: &[Operand]) -> bool {
     let only_reads = "build dev env inspect list login logs ls pull whoami";
     let first = operands.iter().find(|each| !each.maybe_value || listed(only_reads, each.text));
     first.is_none_or(|first| {
-        first.text.contains(['.', '/'])
-            || args.has_flag("--prod") && !listed(only_reads, first.text)
+        first.text.contains(['.', '/']) || args.has_flag("--prod") && !listed(only_reads, first.text)
     })
 }
 

@@ -16,9 +16,7 @@ pub(super) fn commands(text: &str) -> Result<Vec<Vec<String>>, Refusal> {
 
 pub(super) fn is_assignment(word: &str) -> bool {
     let rest = word.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
-    rest.len() < word.len()
-        && (rest.starts_with('=') || rest.starts_with("+="))
-        && !rest.starts_with("==")
+    rest.len() < word.len() && (rest.starts_with('=') || rest.starts_with("+=")) && !rest.starts_with("==")
 }
 
 struct Scan<'a> {
@@ -65,9 +63,7 @@ impl Scan<'_> {
                 let is_fd = self.rest.starts_with(['<', '>']) && word.parse::<u8>().is_ok();
                 if word == "{" && words.first().is_some_and(|first| first == "function") {
                     words.clear();
-                } else if !(is_fd
-                    || words.is_empty() && (listed(OPENERS, &word) || is_assignment(&word)))
-                {
+                } else if !(is_fd || words.is_empty() && (listed(OPENERS, &word) || is_assignment(&word))) {
                     words.push(word);
                 }
             }
@@ -82,12 +78,7 @@ impl Scan<'_> {
         }
     }
 
-    fn redirection(
-        &mut self,
-        words: &[String],
-        closer: Option<char>,
-        depth: usize,
-    ) -> Result<(), Refusal> {
+    fn redirection(&mut self, words: &[String], closer: Option<char>, depth: usize) -> Result<(), Refusal> {
         let operators = ["<<<", "<<-", "<<", "&>>", "&>", ">>", ">&", ">|", "<&", "<>", "<", ">"];
         let operator = operators.into_iter().find(|operator| self.eat(operator));
         self.rest = self.rest.trim_start_matches([' ', '\t']);
@@ -156,20 +147,13 @@ impl Scan<'_> {
     }
 
     /// Reads text in which only substitutions and backslashes are special.
-    fn expanding_text(
-        &mut self,
-        end: Option<char>,
-        word: &mut String,
-        depth: usize,
-    ) -> Result<(), Refusal> {
+    fn expanding_text(&mut self, end: Option<char>, word: &mut String, depth: usize) -> Result<(), Refusal> {
         loop {
             if self.substitution(word, depth)? || self.eat("\\\n") {
                 continue;
             }
             match self.take().filter(|c| Some(*c) != end) {
-                Some('\\') if self.rest.starts_with(['$', '`', '"', '\\']) => {
-                    word.extend(self.take())
-                }
+                Some('\\') if self.rest.starts_with(['$', '`', '"', '\\']) => word.extend(self.take()),
                 Some(c) => word.push(c),
                 None => return Ok(()),
             }

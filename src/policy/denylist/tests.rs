@@ -95,37 +95,18 @@ fn look_alikes_raise_no_alarm() {
 #[test]
 fn lifting_one_rule_leaves_the_others() {
     for (rule, tails) in [
-        (
-            None,
-            " / -u origin feature / origin main:feature / main / origin maintenance / -ofast / --follow-tags",
-        ),
-        (
-            Some("git-push-force"),
-            "-f / -uf origin a / --force / --force-with-lease=a / origin +a / --mirror",
-        ),
-        (
-            Some("git-push-protected"),
-            "origin main / origin HEAD:master / origin a:refs/heads/develop / --all",
-        ),
-        (
-            Some("git-push-protected"),
-            "origin release/1.0 / origin :main / -d origin main / origin a main",
-        ),
+        (None, " / -u origin feature / origin main:feature / main / origin maintenance / -ofast / --follow-tags"),
+        (Some("git-push-force"), "-f / -uf origin a / --force / --force-with-lease=a / origin +a / --mirror"),
+        (Some("git-push-protected"), "origin main / origin HEAD:master / origin a:refs/heads/develop / --all"),
+        (Some("git-push-protected"), "origin release/1.0 / origin :main / -d origin main / origin a main"),
     ] {
         for tail in tails.split(" / ") {
-            assert_eq!(
-                verdict(&format!("git push {tail}"), &[], "git-push").as_deref(),
-                rule,
-                "{tail}"
-            );
+            assert_eq!(verdict(&format!("git push {tail}"), &[], "git-push").as_deref(), rule, "{tail}");
         }
     }
     assert_eq!(verdict("sudo -u a rm -r b", &[], "sudo").unwrap(), "rm-recursive");
     assert_eq!(verdict("su a -c 'rm -r b'", &[], "sudo").unwrap(), "rm-recursive");
-    assert_eq!(
-        verdict("terraform apply -destroy", &[], "terraform-apply").unwrap(),
-        "terraform-destroy"
-    );
+    assert_eq!(verdict("terraform apply -destroy", &[], "terraform-apply").unwrap(), "terraform-destroy");
 }
 
 #[test]

@@ -24,11 +24,7 @@ enum Inner {
 
 /// Programs, the subcommand with which they start another program, and how.
 const WRAPPERS: &[(&str, &str, Inner)] = &[
-    (
-        "env exec command builtin busybox nice ionice nohup setsid stdbuf time xargs",
-        "",
-        Inner::Argv(0),
-    ),
+    ("env exec command builtin busybox nice ionice nohup setsid stdbuf time xargs", "", Inner::Argv(0)),
     ("sudo doas pkexec run0 chronic unbuffer xvfb-run strace caffeinate", "", Inner::Argv(0)),
     ("npx pnpx bunx uvx corepack cross-env dotenv", "", Inner::Argv(0)),
     ("timeout flock taskset chrt", "", Inner::Argv(1)),
@@ -96,9 +92,9 @@ impl<'v> Walk<'v> {
 
     pub(super) fn script(&mut self, text: &str, depth: usize) -> Result<(), Refusal> {
         self.spend(text.len(), depth)?;
-        shell::commands(text)?.iter().try_for_each(|command| {
-            self.command(&command.iter().map(String::as_str).collect::<Vec<_>>(), depth + 1)
-        })
+        shell::commands(text)?
+            .iter()
+            .try_for_each(|command| self.command(&command.iter().map(String::as_str).collect::<Vec<_>>(), depth + 1))
     }
 
     fn command(&mut self, argv: &[&str], depth: usize) -> Result<(), Refusal> {
@@ -114,19 +110,12 @@ impl<'v> Walk<'v> {
         Ok(())
     }
 
-    fn wrapped(
-        &mut self,
-        args: &Args,
-        operands: &[Operand],
-        inner: Inner,
-        depth: usize,
-    ) -> Result<(), Refusal> {
+    fn wrapped(&mut self, args: &Args, operands: &[Operand], inner: Inner, depth: usize) -> Result<(), Refusal> {
         if args.program == "command" && ["-v", "-V"].iter().any(|v| has_leading_flag(args, v)) {
             return Ok(());
         }
         let mut own = if let Inner::Argv(own) | Inner::Itself(own) = inner { own } else { 0 };
-        let is_setting =
-            |operand: &&Operand| operand.text == "-" || shell::is_assignment(operand.text);
+        let is_setting = |operand: &&Operand| operand.text == "-" || shell::is_assignment(operand.text);
         for operand in operands.iter().filter(|operand| !is_setting(operand)) {
             if own > 0 {
                 own -= 1;
@@ -136,9 +125,7 @@ impl<'v> Walk<'v> {
             match inner {
                 Inner::PackageBin if operand.text == "rm" => {}
                 // npm keeps the first `--` for itself, wherever it stands.
-                Inner::Argv(_)
-                    if args.program == "npm" && !args.argv[..operand.at].contains(&"--") =>
-                {
+                Inner::Argv(_) if args.program == "npm" && !args.argv[..operand.at].contains(&"--") => {
                     let halves: Vec<_> = rest.splitn(2, |word| *word == "--").collect();
                     self.command(&halves.concat(), depth)?;
                 }
@@ -162,8 +149,7 @@ impl<'v> Walk<'v> {
             // `su USER -c`, `flock FILE -c` and `npm exec -c` put one operand first.
             let own = usize::from(listed("su flock npm", args.program));
             let end = args.operands.get(own).map_or(usize::MAX, |operand| operand.at);
-            let holds_script =
-                |flag: &&Flag| flag.at < end && options.split(' ').any(|o| flag.is(o));
+            let holds_script = |flag: &&Flag| flag.at < end && options.split(' ').any(|o| flag.is(o));
             if let Some(flag) = args.flags.iter().find(holds_script) {
                 let words = [&[flag.value.unwrap_or_default()], &args.argv[flag.at + 1..]];
                 self.script(&words.concat().join(" "), depth)?;
@@ -186,9 +172,9 @@ impl<'v> Walk<'v> {
                 })
             }
             "git" => first.map_or(Ok(()), |name| self.git_alias(args, name, depth)),
-            program => program.strip_prefix("git-").map_or(Ok(()), |subcommand| {
-                self.command(&[&["git", subcommand], &args.argv[1..]].concat(), depth)
-            }),
+            program => program
+                .strip_prefix("git-")
+                .map_or(Ok(()), |subcommand| self.command(&[&["git", subcommand], &args.argv[1..]].concat(), depth)),
         }
     }
 

@@ -25,9 +25,9 @@ const METADATA_V4: &[Ipv4Addr] = &[
 ];
 
 const METADATA_V6: &[Ipv6Addr] = &[
-    Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254), // Amazon EC2
-    Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23),  // Amazon EKS
-    Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254),  // Google
+    Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254),   // Amazon EC2
+    Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23),    // Amazon EKS
+    Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254),    // Google
     Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0xa9fe, 0xa9fe), // OpenStack
 ];
 
@@ -54,8 +54,7 @@ pub(super) fn is_public(address: IpAddr) -> bool {
         ),
         // Global unicast, less Teredo, which tunnels to any IPv4 address.
         IpAddr::V6(address) => {
-            matches!(address.segments(), [0x2000..=0x3fff, ..])
-                && !matches!(address.segments(), [0x2001, 0, ..])
+            matches!(address.segments(), [0x2000..=0x3fff, ..]) && !matches!(address.segments(), [0x2001, 0, ..])
         }
     }
 }
@@ -64,9 +63,9 @@ pub(super) fn is_public(address: IpAddr) -> bool {
 fn unwrap_ipv4(address: IpAddr) -> IpAddr {
     let IpAddr::V6(v6) = address else { return address };
     match v6.segments() {
-        [0, 0, 0, 0, 0, 0xffff, high, low]
-        | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
-        | [0x2002, high, low, ..] => Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into(),
+        [0, 0, 0, 0, 0, 0xffff, high, low] | [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+            Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into()
+        }
         _ => address,
     }
 }

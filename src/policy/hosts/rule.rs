@@ -142,8 +142,7 @@ impl std::str::FromStr for HostRule {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        Self::parse(text.trim())
-            .map_err(|fix| Error::new(format!("`{}` is not a host; {fix}", text.escape_debug())))
+        Self::parse(text.trim()).map_err(|fix| Error::new(format!("`{}` is not a host; {fix}", text.escape_debug())))
     }
 }
 

@@ -12,8 +12,7 @@ fn to(authority: &str) -> Destination {
 
 /// The decision on a name that resolves to `answers`.
 fn resolving_to(granted: &str, answers: &str) -> Result<(), Barred> {
-    let found: Vec<_> =
-        answers.split(' ').map(|ip| SocketAddr::new(ip.parse().unwrap(), 443)).collect();
+    let found: Vec<_> = answers.split(' ').map(|ip| SocketAddr::new(ip.parse().unwrap(), 443)).collect();
     check_addresses(&rules(granted), &found)
 }
 

@@ -17,9 +17,8 @@ pass() { IFS= read -rd '' input; printf '%s' "$input"; printf '<%s>' "${A-unset}
 fail() { pass "$@"; return 3; }
 "#;
 
-const FILES: &[&str] = &[
-    "a", "ab", "b", "B", "é", "a b", "*", "-", "]", "[", "!", ".a", "d/a", "d/.b", "d/d/b", "d-/a",
-];
+const FILES: &[&str] =
+    &["a", "ab", "b", "B", "é", "a b", "*", "-", "]", "[", "!", ".a", "d/a", "d/.b", "d/d/b", "d-/a"];
 
 #[rustfmt::skip]
 const PIECES: &[&str] = &[
@@ -52,8 +51,7 @@ fn random_script(rng: &mut Rng) -> String {
             }
         }
         for _ in 0..if stages == 1 { rng.usize(..3) } else { 0 } {
-            let redirects =
-                [" >../1", " 1>> ../1", " 2>../2", " 2>>../2", " 2>&1", " >&2", " <../0"];
+            let redirects = [" >../1", " 1>> ../1", " 2>../2", " 2>>../2", " 2>&1", " >&2", " <../0"];
             // The extra blank survives a stray backslash, so no file is opened for both streams.
             text += &format!(" {}", pick(rng, &redirects));
         }
@@ -68,9 +66,8 @@ type Effects = (i32, BTreeMap<String, String>);
 fn predicted(script: &Script, dir: &Path) -> Effects {
     let mut sinks: BTreeMap<String, String> =
         ["stdout", "stderr", "../1", "../2"].map(|name| (name.to_owned(), String::new())).into();
-    let mut list = |path: &Path| {
-        Some(fs::read_dir(dir.join(path)).ok()?.map(|entry| entry.unwrap().file_name()).collect())
-    };
+    let mut list =
+        |path: &Path| Some(fs::read_dir(dir.join(path)).ok()?.map(|entry| entry.unwrap().file_name()).collect());
     let mut code = 0;
     for pipeline in &script.pipelines {
         if pipeline.when == if code == 0 { When::IfFailed } else { When::IfPassed } {
@@ -93,9 +90,7 @@ fn predicted(script: &Script, dir: &Path) -> Effects {
             }
             let variable = step.env.last().map_or("unset".into(), |(_, value)| value.clone());
             let args = step.words[1..].iter().flat_map(|word| glob::expand(word, &mut list));
-            shown.extend(
-                [variable].into_iter().chain(args).map(|arg| format!("<{}>", arg.display())),
-            );
+            shown.extend([variable].into_iter().chain(args).map(|arg| format!("<{}>", arg.display())));
             sinks.entry(fds[1].to_owned()).or_default().push_str(&shown);
             sinks.entry(fds[2].to_owned()).or_default().push('E');
             code = if step.words[0].text == "fail" { 3 } else { code };
@@ -126,8 +121,7 @@ fn stays_in_the_fixture(step: &Step) -> bool {
     // Before 5.2, bash let `.*` match `.` and `..`.
     let wanders = |word: &Word| {
         let text = word.text.to_string_lossy();
-        let parents =
-            |part: &str| ["..", ".*", ".?", ".["].iter().any(|dots| part.starts_with(dots));
+        let parents = |part: &str| ["..", ".*", ".?", ".["].iter().any(|dots| part.starts_with(dots));
         text.starts_with('/') || text.split('/').any(parents)
     };
     ["pass", "fail"].iter().any(|name| step.words[0].text == *name)
@@ -151,8 +145,7 @@ fn accepted_strings_mean_what_they_mean_to_bash() {
         assert_eq!(parse(&script.to_string()).as_ref(), Ok(&script), "{text}");
         let racy = |pipeline: &Pipeline| {
             let to_file = |redirect: &Redirect| *redirect != Redirect::Duplicate { fd: 2, from: 1 };
-            pipeline.steps.len() > 1
-                && pipeline.steps.iter().flat_map(|s| &s.redirects).any(to_file)
+            pipeline.steps.len() > 1 && pipeline.steps.iter().flat_map(|s| &s.redirects).any(to_file)
         };
         if script.steps().all(stays_in_the_fixture) && !script.pipelines.iter().any(racy) {
             assert_eq!(predicted(&script, &dir), observed(&text, &dir), "{text}");

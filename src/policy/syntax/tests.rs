@@ -14,10 +14,7 @@ fn accepted_strings_print_in_one_form() {
         ("# first\na # second\nb#c", "a; 'b#c'"),
         (r#"echo "&&" '|' \; '$HOME' "\$x" '' a!b"#, "echo '&&' '|' ';' '$HOME' '$x' '' 'a!b'"),
         ("go test -bench=. -run ^$", "go test -bench=. -run '^$'"),
-        (
-            "A=1 B='x y' >o make C=2 2>>e <i 2>&1 >&2",
-            "A=1 B='x y' make 'C=2' > o 2>> e < i 2>&1 >&2",
-        ),
+        ("A=1 B='x y' >o make C=2 2>>e <i 2>&1 >&2", "A=1 B='x y' make 'C=2' > o 2>> e < i 2>&1 >&2"),
         ("echo 2 >a '2'>b a2>c", "echo 2 2 a2 > a > b > c"),
         ("ls 'a b'/*.rs '*' ''#*", "ls 'a b'/*.rs '*' '#'*"),
         ("git diff HEAD~1 @{u}..HEAD --x=~", "git diff 'HEAD~1' '@{u}..HEAD' '--x=~'"),

@@ -62,8 +62,7 @@ impl RawWord {
     pub(super) fn has_tilde(&self) -> bool {
         let assigns = |(_, rest): (&str, &str)| rest.starts_with(['=', '+', '[']);
         self.bare.starts_with('~')
-            || self.split_name().is_some_and(assigns)
-                && (self.bare.contains("=~") || self.after("=").contains(":~"))
+            || self.split_name().is_some_and(assigns) && (self.bare.contains("=~") || self.after("=").contains(":~"))
     }
 
     /// `[[:alpha:]]` and its kin depend on the locale.
@@ -79,9 +78,8 @@ impl RawWord {
 
     pub(super) fn into_word(self) -> Word {
         // What is literal only by its place counts as quoted, so that the pattern can be printed.
-        let escape = |&Letter { value, quoted }| {
-            (quoted || "$#~{}".contains(value)).then_some('\\').into_iter().chain([value])
-        };
+        let escape =
+            |&Letter { value, quoted }| (quoted || "$#~{}".contains(value)).then_some('\\').into_iter().chain([value]);
         let glob = self.has_glob().then(|| self.letters.iter().flat_map(escape).collect());
         Word { text: self.text().into(), glob }
     }

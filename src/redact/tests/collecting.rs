@@ -69,10 +69,7 @@ fn dotenv_dialects_are_read() {
 fn git_config_gives_its_credentials() {
     let basic = STANDARD.encode("x-access-token:value-1");
     let values = collected(|secrets| {
-        secrets.add_git_config(
-            "http.https://x/.extraheader",
-            &format!("AUTHORIZATION: basic {basic}"),
-        );
+        secrets.add_git_config("http.https://x/.extraheader", &format!("AUTHORIZATION: basic {basic}"));
         secrets.add_git_config("remote.origin.url", "https://me:value-2@x/a.git");
         secrets.add_git_config("url.https://value-3-in-place-of-a-user@x/.insteadof", "https://x/");
         secrets.add_git_config("credential.helper", "!f() { echo password=value-4; }; f");

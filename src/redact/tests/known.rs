@@ -31,12 +31,8 @@ fn base64_is_masked_at_every_alignment_and_line_break() {
             let (first, last) = ((lead * 8).div_ceil(6), (lead + s.len()) * 8 / 6);
             let output = masked(&redactor, &wrapped(&encoded, columns, separator));
             // Up to three more characters go with it at the end of a line.
-            let expected =
-                |extra| format!("{}[redacted]{}", &encoded[..first], &encoded[last + extra..]);
-            assert!(
-                (0..4).map(expected).any(|text| text == output.replace(separator, "")),
-                "{output}"
-            );
+            let expected = |extra| format!("{}[redacted]{}", &encoded[..first], &encoded[last + extra..]);
+            assert!((0..4).map(expected).any(|text| text == output.replace(separator, "")), "{output}");
         }
     }
 }
@@ -81,8 +77,7 @@ fn a_multi_line_value_is_masked_however_its_lines_are_joined() {
 #[test]
 fn a_json_value_hides_its_fields_and_not_its_syntax() {
     let s = made_up(7, 12);
-    let redactor =
-        knowing(&[&format!("{{\n  \"kind\": \"user\",\n  \"client_secret\": \"{s}\"\n}}")]);
+    let redactor = knowing(&[&format!("{{\n  \"kind\": \"user\",\n  \"client_secret\": \"{s}\"\n}}")]);
     assert_eq!(masked(&redactor, &format!("{{\n}}\nuser {s}")), "{\n}\nuser [redacted]");
 }
 
@@ -102,17 +97,13 @@ fn a_value_cut_short_is_masked_as_far_as_it_goes() {
 fn overlapping_values_leave_no_tail() {
     let s = made_up(9, 30);
     let redactor = knowing(&[&s[..10], &s[..12], &s[8..20], &s[19..], "ababab"]);
-    assert_eq!(
-        masked(&redactor, &format!("{s} abababab {}", &s[..10])),
-        ["[redacted]"; 3].join(" ")
-    );
+    assert_eq!(masked(&redactor, &format!("{s} abababab {}", &s[..10])), ["[redacted]"; 3].join(" "));
 }
 
 #[test]
 fn colour_codes_hide_nothing_and_are_kept() {
     let s = made_up(10, 20);
-    let text =
-        format!("\x1b[1m{}\x1b[01;31m\x1b[K{}\x1b(B\x1b[m{}\x1b[0m.", &s[..1], &s[1..9], &s[9..]);
+    let text = format!("\x1b[1m{}\x1b[01;31m\x1b[K{}\x1b(B\x1b[m{}\x1b[0m.", &s[..1], &s[1..9], &s[9..]);
     let expected = "\x1b[1m[redacted]\x1b[01;31m\x1b[K\x1b(B\x1b[m\x1b[0m.";
     assert_eq!(masked(&knowing(&[&s]), &text), expected);
     let title = format!("\x1b]0;{s}\x07");

@@ -7,10 +7,7 @@ fn from_file(name: &str, content: &str) -> Result<Redactor> {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join(name);
     std::fs::write(&path, content).unwrap();
-    Redactor::new(
-        Secrets::default(),
-        &Settings { pattern_files: vec![path], ..Settings::default() },
-    )
+    Redactor::new(Secrets::default(), &Settings { pattern_files: vec![path], ..Settings::default() })
 }
 
 #[test]

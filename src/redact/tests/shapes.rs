@@ -35,10 +35,7 @@ pub(super) fn tokens(rng: &mut Rng) -> Vec<String> {
         };
         random(rng, &alphabet, part[1..].parse().unwrap())
     };
-    TOKENS
-        .split(' ')
-        .map(|token| token.split(['{', '}']).enumerate().map(&mut fill).collect())
-        .collect()
+    TOKENS.split(' ').map(|token| token.split(['{', '}']).enumerate().map(&mut fill).collect()).collect()
 }
 
 /// `V` stands for the secret.
@@ -133,10 +130,7 @@ fn a_value_is_masked_by_its_context() {
         ("Authorization: Basic V", "dXNlcjpwYXNz"),
         ("token: V", "123e4567-e89b-12d3-a456-426614174000"),
     ] {
-        assert_eq!(
-            masked(&redactor, &context.replace('V', value)),
-            context.replace('V', "[redacted]")
-        );
+        assert_eq!(masked(&redactor, &context.replace('V', value)), context.replace('V', "[redacted]"));
     }
 }
 

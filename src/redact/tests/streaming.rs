@@ -8,13 +8,11 @@ use super::*;
 
 #[test]
 fn any_chunking_gives_the_same_output() {
-    let values =
-        [made_up(1, 8), made_up(2, 40), made_up(3, 150), "ab".repeat(20), "a 'b'\nc/d e".into()];
+    let values = [made_up(1, 8), made_up(2, 40), made_up(3, 150), "ab".repeat(20), "a 'b'\nc/d e".into()];
     let patterns = ["acme_[0-9]+", "^x.{3,9}y$", r"\bq(a|ab)*c\b"].map(String::from).into();
     let settings = Settings { emails: true, patterns, ..Settings::default() };
     let known = secrets(&values.each_ref().map(String::as_str));
-    let redactors =
-        [Redactor::new(known.clone(), &settings).unwrap(), Redactor::with_defaults(known)];
+    let redactors = [Redactor::new(known.clone(), &settings).unwrap(), Redactor::with_defaults(known)];
 
     let mut parts = tokens(&mut Rng::with_seed(0));
     parts.retain(|token| token.len() < 200);
@@ -34,8 +32,7 @@ fn any_chunking_gives_the_same_output() {
             let part = parts[rng.usize(..parts.len())].as_bytes();
             let (front, back) = part.split_at(rng.usize(..=part.len()));
             let glue = glue[rng.usize(..glue.len())].as_bytes();
-            let choices =
-                [[front, back, glue], [front, glue, back], [front, glue, b""], [back, glue, b""]];
+            let choices = [[front, back, glue], [front, glue, back], [front, glue, b""], [back, glue, b""]];
             input.extend(choices[rng.usize(..4)].concat());
         }
         let redactor = &redactors[seed as usize % 2];
@@ -59,22 +56,12 @@ fn any_chunking_gives_the_same_output() {
 
 #[test]
 fn progress_prompts_and_whole_lines_show_at_once() {
-    let values: Vec<_> =
-        (0..20).map(|seed| format!("{}.{}", made_up(seed, 30), made_up(!seed, 15))).collect();
+    let values: Vec<_> = (0..20).map(|seed| format!("{}.{}", made_up(seed, 30), made_up(!seed, 15))).collect();
     let redactor = knowing(&values.iter().map(String::as_str).collect::<Vec<_>>());
     let digest = "3".repeat(64) + "\n";
-    for text in [
-        ".",
-        "...",
-        "Password: ",
-        "Token:",
-        "Continue? [y/N] ",
-        "$ ",
-        "50%\r",
-        "a\n",
-        "ready\x1b[0m\n",
-        &digest,
-    ] {
+    for text in
+        [".", "...", "Password: ", "Token:", "Continue? [y/N] ", "$ ", "50%\r", "a\n", "ready\x1b[0m\n", &digest]
+    {
         assert_eq!(shown_at_once(&redactor, text), text);
     }
     for word in ["Loading", "done", "yes", "hello", "password"] {
@@ -95,9 +82,7 @@ fn no_input_is_held_without_bound() {
     let settings = Settings { emails: true, patterns: vec!["b+c".into()], ..Settings::default() };
     let redactor = Redactor::new(secrets(&["hunter2"]), &settings).unwrap();
     let starts = ["hunt", "\x1b[", "eyJ", "password=", "a://b:", "a@", "-----BEGIN "];
-    for (start, filler) in
-        starts.into_iter().flat_map(|s| ["b", "1", " ", "\x1b[0m"].map(|f| (s, f)))
-    {
+    for (start, filler) in starts.into_iter().flat_map(|s| ["b", "1", " ", "\x1b[0m"].map(|f| (s, f))) {
         let mut stream = redactor.stream();
         let input = start.to_owned() + &filler.repeat(40_000 / filler.len());
         let shown = stream.push(input.as_bytes()).as_bytes().len();

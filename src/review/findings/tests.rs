@@ -18,19 +18,10 @@ fn read(items: Vec<Value>) -> (Vec<Finding>, usize) {
 #[test]
 fn only_an_object_with_a_list_passes_the_gate() {
     let redactor = Redactor::with_defaults(Secrets::default());
-    let (deep, padded) =
-        ("[".repeat(100_000), format!("{{\"findings\":[]}}{}", " ".repeat(MAX_REPLY_BYTES)));
-    for reply in [
-        "",
-        "[]",
-        "null",
-        "{}",
-        "{\"findings\":{}}",
-        "{\"findings\":[]} x",
-        "{\"findings\":[1]}",
-        &deep,
-        &padded,
-    ] {
+    let (deep, padded) = ("[".repeat(100_000), format!("{{\"findings\":[]}}{}", " ".repeat(MAX_REPLY_BYTES)));
+    for reply in
+        ["", "[]", "null", "{}", "{\"findings\":{}}", "{\"findings\":[]} x", "{\"findings\":[1]}", &deep, &padded]
+    {
         assert!(parse(reply.as_bytes(), &redactor).is_err(), "{}", fence::cut(reply, 40));
     }
     assert_eq!(parse(b"{\"findings\":[]}", &redactor), Ok((vec![], 0)));

@@ -41,14 +41,7 @@ pub(super) fn real_path(fd: &OwnedFd) -> Result<PathBuf> {
 impl Caller {
     pub(super) fn new(listener: &Arc<Listener>, notification: Notification) -> Self {
         let Notification { id, thread, number, arguments } = notification;
-        Self {
-            listener: Arc::clone(listener),
-            id,
-            thread,
-            call: number,
-            arguments,
-            memory: OnceCell::new(),
-        }
+        Self { listener: Arc::clone(listener), id, thread, call: number, arguments, memory: OnceCell::new() }
     }
 
     pub(super) fn int(&self, index: usize) -> i32 {
@@ -60,32 +53,24 @@ impl Caller {
     }
 
     pub(super) fn program(&self) -> String {
-        let name = fs::read_link(self.in_proc("exe"))
-            .ok()
-            .and_then(|path| path.file_name().map(OsStr::to_owned));
+        let name = fs::read_link(self.in_proc("exe")).ok().and_then(|path| path.file_name().map(OsStr::to_owned));
         name.unwrap_or_default().to_string_lossy().into_owned()
     }
 
     /// Up to `length` bytes: fewer where the caller's memory ends.
     fn read(&self, address: u64, length: usize) -> Result<Vec<u8>> {
-        let memory = self.memory.get_or_init(|| {
-            File::open(self.in_proc("mem")).ok().filter(|_| self.listener.confirm(self.id).is_ok())
-        });
+        let memory = self
+            .memory
+            .get_or_init(|| File::open(self.in_proc("mem")).ok().filter(|_| self.listener.confirm(self.id).is_ok()));
         let mut bytes = vec![0; length];
-        let count = memory
-            .as_ref()
-            .ok_or(Errno::EPERM)?
-            .read_at(&mut bytes, address)
-            .map_err(|_| Errno::EFAULT)?;
+        let count = memory.as_ref().ok_or(Errno::EPERM)?.read_at(&mut bytes, address).map_err(|_| Errno::EFAULT)?;
         bytes.truncate(count);
         Ok(bytes)
     }
 
     /// The `length` bytes that this argument points to.
     pub(super) fn bytes(&self, index: usize, length: usize) -> Result<Vec<u8>> {
-        Some(self.read(self.arguments[index], length)?)
-            .filter(|bytes| bytes.len() == length)
-            .ok_or(Errno::EFAULT)
+        Some(self.read(self.arguments[index], length)?).filter(|bytes| bytes.len() == length).ok_or(Errno::EFAULT)
     }
 
     /// The string that this argument points to.
@@ -109,11 +94,7 @@ impl Caller {
 
     /// The name in `/proc` of a descriptor, or of the working directory for `AT_FDCWD`.
     pub(super) fn descriptor(&self, fd: i32) -> PathBuf {
-        if fd == libc::AT_FDCWD {
-            self.in_proc("cwd")
-        } else {
-            self.in_proc(format_args!("fd/{fd}"))
-        }
+        if fd == libc::AT_FDCWD { self.in_proc("cwd") } else { self.in_proc(format_args!("fd/{fd}")) }
     }
 
     /// The inode of a descriptor that is a socket.
@@ -126,8 +107,7 @@ impl Caller {
 
     pub(super) fn is_tcp(&self, fd: i32) -> bool {
         let (path, mut buffer) = (crate::sandbox::c_path(self.descriptor(fd)), [0; 32]);
-        sys::fs::get_attribute(&path, c"system.sockprotoname", &mut buffer)
-            .is_ok_and(|name| name.starts_with(b"TCP"))
+        sys::fs::get_attribute(&path, c"system.sockprotoname", &mut buffer).is_ok_and(|name| name.starts_with(b"TCP"))
     }
 
     /// Our own handle on what the caller's descriptor refers to.
@@ -139,16 +119,12 @@ impl Caller {
 
     /// Our own handle on what `path` means to the caller, starting from its descriptor `directory`.
     pub(super) fn locate(&self, directory: i32, path: &Path, follow: bool) -> Result<OwnedFd> {
-        let flags = OFlag::O_PATH
-            | OFlag::O_CLOEXEC
-            | if follow { OFlag::empty() } else { OFlag::O_NOFOLLOW };
+        let flags = OFlag::O_PATH | OFlag::O_CLOEXEC | if follow { OFlag::empty() } else { OFlag::O_NOFOLLOW };
         // A magic link could lead into another mount namespace, where a granted path names another file.
         let how = OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_MAGICLINKS);
         match self.own_descriptor_in(path) {
             Some((fd, rest)) if rest.as_os_str().is_empty() && follow => self.locate_descriptor(fd),
-            Some((fd, rest)) if !rest.as_os_str().is_empty() => {
-                openat2(self.locate_descriptor(fd)?, rest, how)
-            }
+            Some((fd, rest)) if !rest.as_os_str().is_empty() => openat2(self.locate_descriptor(fd)?, rest, how),
             _ if path.is_absolute() => openat2(AT_FDCWD, path, how),
             _ => openat2(self.locate_descriptor(directory)?, path, how),
         }
@@ -156,14 +132,8 @@ impl Caller {
 
     /// Splits `/dev/fd/N/rest` and its like, which would otherwise mean our descriptors.
     fn own_descriptor_in<'a>(&self, path: &'a Path) -> Option<(i32, &'a Path)> {
-        let spellings = [
-            "/proc/self/fd".into(),
-            "/proc/thread-self/fd".into(),
-            "/dev/fd".into(),
-            self.in_proc("fd"),
-        ];
-        let mut parts =
-            spellings.iter().find_map(|prefix: &PathBuf| path.strip_prefix(prefix).ok())?.iter();
+        let spellings = ["/proc/self/fd".into(), "/proc/thread-self/fd".into(), "/dev/fd".into(), self.in_proc("fd")];
+        let mut parts = spellings.iter().find_map(|prefix: &PathBuf| path.strip_prefix(prefix).ok())?.iter();
         Some((parts.next()?.to_str()?.parse().ok()?, parts.as_path()))
     }
 
@@ -180,8 +150,7 @@ impl Caller {
             libc::SYS_open => 0,
             _ => return None,
         };
-        let flags =
-            Some(self.int(at + 1)).filter(|flags| flags & libc::O_ACCMODE == libc::O_RDWR)?;
+        let flags = Some(self.int(at + 1)).filter(|flags| flags & libc::O_ACCMODE == libc::O_RDWR)?;
         Some((self.path(at).ok()?, flags, self.int(at + 2) as u32))
     }
 }

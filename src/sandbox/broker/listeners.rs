@@ -23,15 +23,12 @@ fn array<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
 
 impl<'a> Address<'a> {
     pub(super) fn parse(raw: &'a [u8]) -> Self {
-        let ip =
-            |ip: IpAddr| Some(Self::Ip(SocketAddr::new(ip, u16::from_be_bytes(array(raw, 2)?))));
+        let ip = |ip: IpAddr| Some(Self::Ip(SocketAddr::new(ip, u16::from_be_bytes(array(raw, 2)?))));
         let parsed = || match i32::from(u16::from_ne_bytes(array(raw, 0)?)) {
             libc::AF_INET => ip(array::<4>(raw, 4)?.into()),
             libc::AF_INET6 => ip(array::<16>(raw, 8)?.into()),
             libc::AF_UNIX if *raw.get(2)? == 0 => Some(Self::Abstract(&raw[3..])),
-            libc::AF_UNIX => Some(Self::Path(Path::new(OsStr::from_bytes(
-                raw[2..].split(|byte| *byte == 0).next()?,
-            )))),
+            libc::AF_UNIX => Some(Self::Path(Path::new(OsStr::from_bytes(raw[2..].split(|byte| *byte == 0).next()?)))),
             _ => None,
         };
         parsed().unwrap_or(Self::Other)
@@ -83,20 +80,10 @@ pub(super) fn tcp_listener(destination: SocketAddr) -> nix::Result<Option<u64>> 
     ]
     .concat();
     let length = ((HEADER + query.len()) as u32).to_ne_bytes();
-    let request = [
-        &length[..],
-        &BY_FAMILY.to_ne_bytes(),
-        &(libc::NLM_F_REQUEST as u16).to_ne_bytes(),
-        &[0; 8],
-        &query,
-    ]
-    .concat();
+    let request =
+        [&length[..], &BY_FAMILY.to_ne_bytes(), &(libc::NLM_F_REQUEST as u16).to_ne_bytes(), &[0; 8], &query].concat();
 
-    let socket = sys::net::socket(
-        libc::AF_NETLINK,
-        libc::SOCK_DGRAM | libc::SOCK_NONBLOCK,
-        libc::NETLINK_SOCK_DIAG,
-    )?;
+    let socket = sys::net::socket(libc::AF_NETLINK, libc::SOCK_DGRAM | libc::SOCK_NONBLOCK, libc::NETLINK_SOCK_DIAG)?;
     write(&socket, &request)?;
     let mut reply = [0; 1024];
     read(&socket, &mut reply)?;

@@ -95,8 +95,7 @@ pub(super) fn handle(caller: &Caller, run: &Run) -> Option<Result<Answer>> {
             }
             return Err(Errno::EACCES);
         }
-        perform(caller, &file, change, if matches!(place, At(_)) { 2 } else { 1 })
-            .map(|()| Answer::Return(0))
+        perform(caller, &file, change, if matches!(place, At(_)) { 2 } else { 1 }).map(|()| Answer::Return(0))
     }))
 }
 
@@ -122,8 +121,7 @@ fn locate(caller: &Caller, place: Place, change: Change) -> Result<OwnedFd> {
 
 fn may_change(file: &OwnedFd, real: &Path, run: &Run) -> bool {
     let name = real.as_os_str().as_bytes();
-    let is_memfd =
-        name.starts_with(b"/memfd:") && fstat(file).is_ok_and(|found| found.st_nlink == 0);
+    let is_memfd = name.starts_with(b"/memfd:") && fstat(file).is_ok_and(|found| found.st_nlink == 0);
     let nameless = is_memfd || name.starts_with(b"pipe:") || name.starts_with(b"socket:");
     nameless || run.boundary.holds_writable_file(real) || real.starts_with(&run.shared_memory)
 }
@@ -133,22 +131,9 @@ fn perform(caller: &Caller, file: &OwnedFd, change: Change, first: usize) -> Res
     let path = through_proc(file);
     let number = |offset: usize| caller.int(first + offset) as u32;
     match change {
-        Permissions if fstat(file)?.st_mode & libc::S_IFMT == libc::S_IFLNK => {
-            Err(Errno::EOPNOTSUPP)
-        }
-        Permissions => fchmodat(
-            AT_FDCWD,
-            &path,
-            Mode::from_bits_truncate(number(0)),
-            FchmodatFlags::FollowSymlink,
-        ),
-        Owner => fchownat(
-            file,
-            "",
-            Some(number(0).into()),
-            Some(number(1).into()),
-            AtFlags::AT_EMPTY_PATH,
-        ),
+        Permissions if fstat(file)?.st_mode & libc::S_IFMT == libc::S_IFLNK => Err(Errno::EOPNOTSUPP),
+        Permissions => fchmodat(AT_FDCWD, &path, Mode::from_bits_truncate(number(0)), FchmodatFlags::FollowSymlink),
+        Owner => fchownat(file, "", Some(number(0).into()), Some(number(1).into()), AtFlags::AT_EMPTY_PATH),
         Times(unit) => {
             let [accessed, modified] = times(caller, first, unit)?;
             utimensat(AT_FDCWD, &path, &accessed, &modified, UtimensatFlags::FollowSymlink)
@@ -156,12 +141,7 @@ fn perform(caller: &Caller, file: &OwnedFd, change: Change, first: usize) -> Res
         SetAttribute if caller.arguments[first + 2] > LARGEST_ATTRIBUTE => Err(Errno::E2BIG),
         SetAttribute => {
             let value = caller.bytes(first + 1, number(2) as usize)?;
-            sys::fs::set_attribute(
-                &c_path(path),
-                &c_path(caller.path(first)?),
-                &value,
-                caller.int(first + 3),
-            )
+            sys::fs::set_attribute(&c_path(path), &c_path(caller.path(first)?), &value, caller.int(first + 3))
         }
         RemoveAttribute => sys::fs::remove_attribute(&c_path(path), &c_path(caller.path(first)?)),
         Length => truncate(&path, caller.arguments[first] as i64),
@@ -173,8 +153,7 @@ fn times(caller: &Caller, index: usize, unit: i64) -> Result<[TimeSpec; 2]> {
         return Ok([TimeSpec::UTIME_NOW; 2]);
     }
     let bytes = caller.bytes(index, if unit == 0 { 16 } else { 32 })?;
-    let fields: Vec<i64> =
-        bytes.as_chunks().0.iter().map(|field| i64::from_ne_bytes(*field)).collect();
+    let fields: Vec<i64> = bytes.as_chunks().0.iter().map(|field| i64::from_ne_bytes(*field)).collect();
     Ok([0, 1].map(|which| match unit {
         0 => TimeSpec::new(fields[which], 0),
         _ => TimeSpec::new(fields[2 * which], fields[2 * which + 1].saturating_mul(unit)),

@@ -92,8 +92,7 @@ impl Broker {
         let thread = sys::process::spawn_thread(move || {
             // Capabilities belong to a thread. This one acts for the command, so it may do no more, but for
             // reading the command's memory.
-            let trace =
-                caps::has_cap(None, CapSet::Effective, Capability::CAP_SYS_PTRACE).unwrap_or(false);
+            let trace = caps::has_cap(None, CapSet::Effective, Capability::CAP_SYS_PTRACE).unwrap_or(false);
             let trace = if trace { Capability::CAP_SYS_PTRACE.bitmask() as u32 } else { 0 };
             if sys::security::limit_capabilities(kept | trace).is_ok() {
                 serve(&Arc::new(Listener::new(listener)), &stopped, &run);
@@ -114,8 +113,7 @@ impl Drop for Broker {
 fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Run) {
     let (mut sockets, mut sysv) = (sockets::Sockets::default(), sysv::Objects::default());
     loop {
-        let mut waits =
-            [listener.as_fd(), stopped.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let mut waits = [listener.as_fd(), stopped.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         if poll(&mut waits, PollTimeout::NONE) == Err(Errno::EINTR) {
             continue;
         }
@@ -145,35 +143,24 @@ fn dispatch(
     sockets: &mut sockets::Sockets,
     sysv: &mut sysv::Objects,
 ) -> nix::Result<Answer> {
-    if let Some(rule) = run
-        .rules
-        .iter()
-        .find(|rule| rule.is_explained() && rule.matches(caller.call, &caller.arguments))
+    if let Some(rule) =
+        run.rules.iter().find(|rule| rule.is_explained() && rule.matches(caller.call, &caller.arguments))
     {
         run.saw(caller, "system call", Target::Other(rule.why.to_owned()));
         return Err(Errno::EPERM);
     }
     if run.isolated {
-        return run
-            .duties
-            .renames
-            .then(|| rename::handle(caller, run))
-            .flatten()
-            .unwrap_or(Ok(Answer::Resume));
+        return run.duties.renames.then(|| rename::handle(caller, run)).flatten().unwrap_or(Ok(Answer::Resume));
     }
     let duties = run.duties;
     let handled = run.tree.guard(caller);
-    let handled = handled
-        .or_else(|| (duties.tcp || duties.unix).then(|| sockets.handle(caller, run)).flatten());
-    let handled =
-        handled.or_else(|| duties.metadata.then(|| metadata::handle(caller, run)).flatten());
+    let handled = handled.or_else(|| (duties.tcp || duties.unix).then(|| sockets.handle(caller, run)).flatten());
+    let handled = handled.or_else(|| duties.metadata.then(|| metadata::handle(caller, run)).flatten());
     let handled = handled.or_else(|| {
         duties
             .shared
             .then(|| {
-                sysv.handle(caller)
-                    .or_else(|| shared_memory::handle(caller, run))
-                    .or_else(|| ptys::handle(caller, run))
+                sysv.handle(caller).or_else(|| shared_memory::handle(caller, run)).or_else(|| ptys::handle(caller, run))
             })
             .flatten()
     });

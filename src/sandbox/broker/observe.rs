@@ -45,11 +45,7 @@ fn files_of(caller: &Caller) -> (&'static str, Need, Vec<(i32, usize)>) {
     use Attempt::{Change, Look, Read, Rename};
     let at = |index: usize| (caller.int(index), index + 1);
     let named = |index: usize| (AT_FDCWD, index);
-    let open = |flags: i32, name| match (
-        flags & libc::O_PATH,
-        flags & libc::O_ACCMODE,
-        flags & libc::O_CREAT,
-    ) {
+    let open = |flags: i32, name| match (flags & libc::O_PATH, flags & libc::O_ACCMODE, flags & libc::O_CREAT) {
         (1.., _, _) => ("read", Need::Existing(Look), vec![name]),
         (_, libc::O_RDONLY, 0) => ("read", Need::Existing(Read), vec![name]),
         (_, libc::O_RDONLY, _) => ("read", Need::Either(Read), vec![name]),
@@ -75,9 +71,7 @@ fn files_of(caller: &Caller) -> (&'static str, Need, Vec<(i32, usize)>) {
         #[cfg(target_arch = "x86_64")]
         libc::SYS_creat => open(libc::O_WRONLY | libc::O_CREAT, named(0)),
         #[cfg(target_arch = "x86_64")]
-        libc::SYS_stat | libc::SYS_lstat | libc::SYS_access => {
-            ("read", Need::Existing(Look), vec![named(0)])
-        }
+        libc::SYS_stat | libc::SYS_lstat | libc::SYS_access => ("read", Need::Existing(Look), vec![named(0)]),
         #[cfg(target_arch = "x86_64")]
         libc::SYS_mkdir | libc::SYS_mknod => ("create", Need::Absent, vec![named(0)]),
         #[cfg(target_arch = "x86_64")]
@@ -87,12 +81,8 @@ fn files_of(caller: &Caller) -> (&'static str, Need, Vec<(i32, usize)>) {
         #[cfg(target_arch = "x86_64")]
         libc::SYS_rename => ("rename", Need::Either(Rename), vec![named(0), named(1)]),
         _ => match metadata::classify(caller) {
-            Some((Place::At(_), change)) => {
-                (change.operation(), Need::Existing(Change), vec![at(0)])
-            }
-            Some((Place::Named(_), change)) => {
-                (change.operation(), Need::Existing(Change), vec![named(0)])
-            }
+            Some((Place::At(_), change)) => (change.operation(), Need::Existing(Change), vec![at(0)]),
+            Some((Place::Named(_), change)) => (change.operation(), Need::Existing(Change), vec![named(0)]),
             _ => ("", Need::Absent, Vec::new()),
         },
     }
@@ -109,9 +99,7 @@ fn note_file(
     // These mean something else to the caller than to us.
     let personal = ["/proc", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
     let path = match path {
-        _ if path.as_os_str().is_empty()
-            || personal.iter().any(|prefix| path.starts_with(prefix)) =>
-        {
+        _ if path.as_os_str().is_empty() || personal.iter().any(|prefix| path.starts_with(prefix)) => {
             return None;
         }
         _ if path.is_absolute() => path.to_owned(),
@@ -153,8 +141,7 @@ fn is_private(caller: &Caller, real: &Path, attempt: Attempt) -> bool {
         }
     };
     let masked = || {
-        fs::metadata(inside(real))
-            .is_ok_and(|found| std::os::unix::fs::FileTypeExt::is_char_device(&found.file_type()))
+        fs::metadata(inside(real)).is_ok_and(|found| std::os::unix::fs::FileTypeExt::is_char_device(&found.file_type()))
     };
     real.starts_with("/dev/pts")
         || ((real.starts_with("/tmp") || real.starts_with("/dev/shm")) && usable() && !masked())
@@ -162,13 +149,7 @@ fn is_private(caller: &Caller, real: &Path, attempt: Attempt) -> bool {
 
 fn interpreter_of(script: &Path) -> Option<PathBuf> {
     let mut start = [0; 256];
-    let length = File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(script)
-        .ok()?
-        .read(&mut start)
-        .ok()?;
+    let length = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(script).ok()?.read(&mut start).ok()?;
     crate::workspace::programs::interpreter(&start[..length])
         .next()
         .map(PathBuf::from)
@@ -179,11 +160,8 @@ fn note_address(caller: &Caller, run: &Run) -> Option<()> {
     let (raw, connects) = (caller.address().ok()?, caller.call == libc::SYS_connect);
     match Address::parse(&raw) {
         Address::Path(path) if run.duties.observe => {
-            let (operation, need) = if connects {
-                ("connect", Need::Existing(Attempt::Change))
-            } else {
-                ("create", Need::Absent)
-            };
+            let (operation, need) =
+                if connects { ("connect", Need::Existing(Attempt::Change)) } else { ("create", Need::Absent) };
             note_file(caller, run, operation, need, AT_FDCWD, path)?;
         }
         Address::Ip(_) if run.boundary.net == crate::policy::names::Network::Open => {}
@@ -195,9 +173,7 @@ fn note_address(caller: &Caller, run: &Run) -> Option<()> {
                 run.saw(caller, "connect", Target::Address(address));
             }
         }
-        Address::Ip(address) if address.port() == DNS_PORT || !run.isolated => {
-            note_udp(caller, run)
-        }
+        Address::Ip(address) if address.port() == DNS_PORT || !run.isolated => note_udp(caller, run),
         _ => {}
     }
     Some(())
@@ -213,11 +189,9 @@ pub(super) fn note_udp(caller: &Caller, run: &Run) {
 fn listens_inside(caller: &Caller, address: SocketAddr) -> bool {
     const LISTENING: &str = "0A";
     let port = format!(":{:04X}", address.port());
-    let tables = ["net/tcp", "net/tcp6"]
-        .map(|name| fs::read_to_string(caller.in_proc(name)).unwrap_or_default());
+    let tables = ["net/tcp", "net/tcp6"].map(|name| fs::read_to_string(caller.in_proc(name)).unwrap_or_default());
     tables.iter().flat_map(|table| table.lines()).any(|line| {
         let mut fields = line.split_whitespace();
-        fields.nth(1).is_some_and(|local| local.ends_with(&port))
-            && fields.nth(1) == Some(LISTENING)
+        fields.nth(1).is_some_and(|local| local.ends_with(&port)) && fields.nth(1) == Some(LISTENING)
     })
 }

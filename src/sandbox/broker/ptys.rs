@@ -19,17 +19,9 @@ pub(super) fn handle(caller: &Caller, run: &Run) -> Option<Result<Answer>> {
         (path.strip_prefix("/dev/pts").ok()?.to_str()?.parse().ok()?, flags)
     };
     let is_master = |fdinfo: &Path| pty_of_master(fdinfo) == Some(index);
-    let master = run
-        .tree
-        .descriptors("fdinfo")
-        .map(|entry| entry.path())
-        .find(|fdinfo| is_master(fdinfo))?;
+    let master = run.tree.descriptors("fdinfo").map(|entry| entry.path()).find(|fdinfo| is_master(fdinfo))?;
     let passed = OFlag::from_bits_truncate(flags & (libc::O_ACCMODE | libc::O_NONBLOCK));
-    let slave = open(
-        format!("/dev/pts/{index}").as_str(),
-        passed | OFlag::O_NOCTTY | OFlag::O_CLOEXEC,
-        Mode::empty(),
-    );
+    let slave = open(format!("/dev/pts/{index}").as_str(), passed | OFlag::O_NOCTTY | OFlag::O_CLOEXEC, Mode::empty());
     Some(slave.and_then(|slave| {
         // Had the master been closed meanwhile, its number could belong to another terminal by now.
         if is_master(&master) { caller.give(slave, flags) } else { Err(Errno::EIO) }
@@ -38,8 +30,5 @@ pub(super) fn handle(caller: &Caller, run: &Run) -> Option<Result<Answer>> {
 
 /// The kernel shows this line for masters alone.
 fn pty_of_master(fdinfo: &Path) -> Option<u32> {
-    fs::read_to_string(fdinfo)
-        .ok()?
-        .lines()
-        .find_map(|line| line.strip_prefix("tty-index:")?.trim().parse().ok())
+    fs::read_to_string(fdinfo).ok()?.lines().find_map(|line| line.strip_prefix("tty-index:")?.trim().parse().ok())
 }

@@ -30,55 +30,36 @@ pub(super) fn handle(caller: &Caller, run: &Run) -> Option<nix::Result<Answer>> 
         libc::SYS_rename => ((libc::AT_FDCWD, 0), (libc::AT_FDCWD, 1), 0),
         _ => return None,
     };
-    let flags = RenameFlags::from_bits(flags)
-        .filter(|flags| !flags.contains(RenameFlags::RENAME_WHITEOUT))?;
+    let flags = RenameFlags::from_bits(flags).filter(|flags| !flags.contains(RenameFlags::RENAME_WHITEOUT))?;
     let (from, to) = (movable(caller, run, from)?, movable(caller, run, to)?);
-    (from.tree != to.tree).then(|| {
-        renameat2(&from.parent, &*from.name, &to.parent, &*to.name, flags)
-            .map(|()| Answer::Return(0))
-    })
+    (from.tree != to.tree)
+        .then(|| renameat2(&from.parent, &*from.name, &to.parent, &*to.name, flags).map(|()| Answer::Return(0)))
 }
 
 /// `None` leaves the call to the kernel.
 fn movable(caller: &Caller, run: &Run, (directory, index): (i32, usize)) -> Option<Name> {
     let boundary = &run.boundary;
-    let path = fs::read_link(caller.descriptor(directory))
-        .unwrap_or_default()
-        .join(caller.path(index).ok()?);
+    let path = fs::read_link(caller.descriptor(directory)).unwrap_or_default().join(caller.path(index).ok()?);
     let (above, name) = (path.parent().filter(|_| path.is_absolute())?, path.file_name()?);
     let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
     let root = open(&caller.in_proc("root"), flags, Mode::empty()).ok()?;
-    let seen =
-        openat2(root, above, OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_IN_ROOT))
-            .ok()?;
+    let seen = openat2(root, above, OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_IN_ROOT)).ok()?;
     let above = real_path(&seen).ok()?;
-    let parent = openat2(
-        AT_FDCWD,
-        &above,
-        OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS),
-    )
-    .ok()?;
+    let parent =
+        openat2(AT_FDCWD, &above, OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS)).ok()?;
     let identity = |fd: &OwnedFd| fstat(fd).ok().map(|found| (found.st_dev, found.st_ino));
 
     // The host's paths have none of the view's masks and pins. What those guard cannot move, so its path is stable.
     let real = above.join(name);
     let overlaps = |guarded: &Path| guarded.starts_with(&real) || real.starts_with(guarded);
-    let mut guarded =
-        boundary.protected.iter().chain(boundary.hidden.iter().map(|hidden| &hidden.path));
-    let holds_a_mount = boundary
-        .grants
-        .iter()
-        .map(|grant| &grant.path)
-        .chain([&boundary.temp])
-        .any(|path| path.starts_with(&real));
-    let trees = boundary
-        .grants_over(&above)
-        .filter(|grant| grant.holds_writable_files())
-        .map(|grant| &grant.path);
-    let tree =
-        trees.chain(Some(&boundary.temp).filter(|temp| above.starts_with(temp))).min()?.clone();
-    (identity(&seen)? == identity(&parent)?
-        && !holds_a_mount
-        && !guarded.any(|path| overlaps(path)))
-    .then(|| Name { parent, name: name.into(), tree })
+    let mut guarded = boundary.protected.iter().chain(boundary.hidden.iter().map(|hidden| &hidden.path));
+    let holds_a_mount =
+        boundary.grants.iter().map(|grant| &grant.path).chain([&boundary.temp]).any(|path| path.starts_with(&real));
+    let trees = boundary.grants_over(&above).filter(|grant| grant.holds_writable_files()).map(|grant| &grant.path);
+    let tree = trees.chain(Some(&boundary.temp).filter(|temp| above.starts_with(temp))).min()?.clone();
+    (identity(&seen)? == identity(&parent)? && !holds_a_mount && !guarded.any(|path| overlaps(path))).then(|| Name {
+        parent,
+        name: name.into(),
+        tree,
+    })
 }

@@ -17,9 +17,7 @@ const SHARED: &str = "/dev/shm";
 
 pub(super) fn handle(caller: &Caller, run: &Run) -> Option<Result<Answer>> {
     let private = |index| redirected(&caller.path(index).ok()?, run);
-    let link = |from, to| {
-        Some(linkat(AT_FDCWD, &private(from)?, AT_FDCWD, &private(to)?, AtFlags::empty()))
-    };
+    let link = |from, to| Some(linkat(AT_FDCWD, &private(from)?, AT_FDCWD, &private(to)?, AtFlags::empty()));
     let done = match caller.call {
         libc::SYS_unlinkat => unlink(&private(1)?),
         libc::SYS_linkat => link(1, 3)?,
@@ -29,9 +27,8 @@ pub(super) fn handle(caller: &Caller, run: &Run) -> Option<Result<Answer>> {
         libc::SYS_link => link(0, 1)?,
         _ => {
             let (path, flags, mode) = caller.read_write_open()?;
-            return redirected(&path, run).map(|path| {
-                open_private(&path, flags, mode, run).and_then(|file| caller.give(file, flags))
-            });
+            return redirected(&path, run)
+                .map(|path| open_private(&path, flags, mode, run).and_then(|file| caller.give(file, flags)));
         }
     };
     Some(done.map(|()| Answer::Return(0)))
@@ -50,16 +47,11 @@ fn open_private(path: &Path, flags: i32, mode: u32, run: &Run) -> Result<std::os
         Err(other) => return Err(other),
     }
     let passed = libc::O_CREAT | libc::O_EXCL | libc::O_TRUNC | libc::O_NONBLOCK | libc::O_APPEND;
-    let flags = OFlag::from_bits_truncate(flags & passed)
-        | OFlag::O_RDWR
-        | OFlag::O_NOFOLLOW
-        | OFlag::O_CLOEXEC;
+    let flags = OFlag::from_bits_truncate(flags & passed) | OFlag::O_RDWR | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
     open(path, flags, Mode::from_bits_truncate(mode & 0o777))
 }
 
 fn is_ours(directory: &Path) -> bool {
     use std::os::unix::fs::MetadataExt;
-    directory
-        .symlink_metadata()
-        .is_ok_and(|found| found.is_dir() && found.uid() == nix::unistd::geteuid().as_raw())
+    directory.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == nix::unistd::geteuid().as_raw())
 }

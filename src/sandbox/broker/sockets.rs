@@ -87,25 +87,18 @@ impl Sockets {
         let fd = caller.listener.inject(caller.id, &socket, kind & libc::SOCK_CLOEXEC != 0)?;
         let is_datagram = kind & SOCKET_KIND == libc::SOCK_DGRAM;
         let given_as = caller.descriptor(fd as i32);
-        self.held.insert(
-            inode,
-            Held { socket: Arc::new(socket), family, is_datagram, given_as, is_bound: false },
-        );
+        self.held.insert(inode, Held { socket: Arc::new(socket), family, is_datagram, given_as, is_bound: false });
         Ok(Answer::Return(fd))
     }
 
     /// Drops our duplicates of sockets that the command has closed; a bound one would keep its address taken.
     fn release_closed(&mut self, run: &Run, matters: impl Fn(&Held) -> bool) {
         let inode_at = |path: &Path| {
-            stat(path)
-                .ok()
-                .filter(|found| found.st_mode & libc::S_IFMT == libc::S_IFSOCK)
-                .map(|found| found.st_ino)
+            stat(path).ok().filter(|found| found.st_mode & libc::S_IFMT == libc::S_IFSOCK).map(|found| found.st_ino)
         };
         let mut open_in_run: Option<HashSet<u64>> = None;
         self.held.retain(|inode, held| {
-            let all_open =
-                || run.tree.descriptors("fd").filter_map(|entry| inode_at(&entry.path())).collect();
+            let all_open = || run.tree.descriptors("fd").filter_map(|entry| inode_at(&entry.path())).collect();
             !matters(held)
                 || inode_at(&held.given_as) == Some(*inode)
                 || open_in_run.get_or_insert_with(all_open).contains(inode)
@@ -129,11 +122,9 @@ impl Sockets {
 
     /// With `SO_REUSEPORT` the kernel would let the command share a host service's address, and take its clients.
     fn refuse_foreign_address(&self, socket: &OwnedFd, address: SocketAddr) -> Result<()> {
-        let takes_ipv4_too = address.is_ipv6()
-            && address.ip().is_unspecified()
-            && !getsockopt(socket, sockopt::Ipv6V6Only)?;
-        let ipv4 =
-            takes_ipv4_too.then(|| SocketAddr::new(Ipv4Addr::LOCALHOST.into(), address.port()));
+        let takes_ipv4_too =
+            address.is_ipv6() && address.ip().is_unspecified() && !getsockopt(socket, sockopt::Ipv6V6Only)?;
+        let ipv4 = takes_ipv4_too.then(|| SocketAddr::new(Ipv4Addr::LOCALHOST.into(), address.port()));
         for covered in [destination(address)].into_iter().chain(ipv4) {
             if tcp_listener(covered)?.is_some_and(|inode| !self.own_listeners.contains(&inode)) {
                 return Err(Errno::EADDRINUSE);
@@ -179,13 +170,9 @@ impl Sockets {
             }
             (libc::AF_UNIX, _) => return Err(Errno::EINVAL),
             _ if !run.duties.tcp => (raw, None),
-            (family, Address::Ip(address)) => (
-                encode(
-                    self.admit_tcp(destination(address), caller, run)?,
-                    family == libc::AF_INET6,
-                ),
-                None,
-            ),
+            (family, Address::Ip(address)) => {
+                (encode(self.admit_tcp(destination(address), caller, run)?, family == libc::AF_INET6), None)
+            }
             _ => return Err(Errno::EAFNOSUPPORT),
         };
         let socket = Arc::clone(&held.socket);
@@ -222,9 +209,7 @@ impl Sockets {
         // The port alone proves nothing: the command could listen on it at another loopback address.
         match tcp_listener(address)? {
             None => Err(Errno::ECONNREFUSED),
-            Some(inode) if self.own_listeners.contains(&inode) || run.ports.contains(&address) => {
-                Ok(address)
-            }
+            Some(inode) if self.own_listeners.contains(&inode) || run.ports.contains(&address) => Ok(address),
             Some(_) => refuse(Errno::EACCES),
         }
     }
@@ -237,11 +222,7 @@ impl Sockets {
         } else if bound.iter().all(|inode| self.own_listeners.contains(inode)) {
             Ok(())
         } else {
-            run.saw(
-                caller,
-                "connect",
-                Target::Other(format!("@{}", String::from_utf8_lossy(name))),
-            );
+            run.saw(caller, "connect", Target::Other(format!("@{}", String::from_utf8_lossy(name))));
             Err(Errno::EACCES)
         }
     }

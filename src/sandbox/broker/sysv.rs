@@ -42,9 +42,10 @@ impl Objects {
     fn get(&mut self, kind: Kind, caller: &Caller, flags: i32) -> Result<Answer> {
         const EXCLUSIVE: i32 = libc::IPC_CREAT | libc::IPC_EXCL;
         let key = caller.int(0);
-        let known = self.0.iter().find(|((its_kind, _), its_key)| {
-            key != libc::IPC_PRIVATE && (*its_kind, **its_key) == (kind, key)
-        });
+        let known = self
+            .0
+            .iter()
+            .find(|((its_kind, _), its_key)| key != libc::IPC_PRIVATE && (*its_kind, **its_key) == (kind, key));
         let id = match known {
             Some(_) if flags & EXCLUSIVE == EXCLUSIVE => return Err(Errno::EEXIST),
             Some(((_, id), _)) => *id,

@@ -19,16 +19,12 @@ pub(super) struct Tree {
 fn family(task: i32) -> Option<(i32, i32)> {
     let line = fs::read(format!("/proc/{task}/stat")).ok()?;
     // The name comes before them, in brackets, and may hold anything.
-    let mut fields =
-        str::from_utf8(&line[memchr::memrchr(b')', &line)?..]).ok()?.split(' ').skip(2);
+    let mut fields = str::from_utf8(&line[memchr::memrchr(b')', &line)?..]).ok()?.split(' ').skip(2);
     Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
 }
 
 fn processes() -> impl Iterator<Item = i32> {
-    fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+    fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
 impl Tree {
@@ -47,9 +43,8 @@ impl Tree {
     /// Every open descriptor of the run, as entries of `/proc/PID/{listing}`.
     pub(super) fn descriptors(&self, listing: &'static str) -> impl Iterator<Item = DirEntry> {
         let members = processes().filter(|process| self.contains(*process));
-        members.flat_map(move |process| {
-            fs::read_dir(format!("/proc/{process}/{listing}")).into_iter().flatten().flatten()
-        })
+        members
+            .flat_map(move |process| fs::read_dir(format!("/proc/{process}/{listing}")).into_iter().flatten().flatten())
     }
 
     /// Signals and limits name their target in a register, so the call can be resumed once that is checked.
@@ -60,8 +55,7 @@ impl Tree {
             // A group lies within one session, and the run has sessions of its own.
             (libc::SYS_kill, negative @ ..0) => {
                 let group = negative.wrapping_neg();
-                let member = processes()
-                    .find(|process| family(*process).is_some_and(|(_, its)| its == group));
+                let member = processes().find(|process| family(*process).is_some_and(|(_, its)| its == group));
                 member.map(|member| group != self.keeper && self.contains(member))
             }
             (
@@ -75,10 +69,6 @@ impl Tree {
             ) => family(task).map(|_| self.contains(task)),
             _ => return None,
         };
-        Some(
-            inside
-                .ok_or(Errno::ESRCH)
-                .and_then(|inside| if inside { Ok(Answer::Resume) } else { Err(Errno::EPERM) }),
-        )
+        Some(inside.ok_or(Errno::ESRCH).and_then(|inside| if inside { Ok(Answer::Resume) } else { Err(Errno::EPERM) }))
     }
 }

@@ -41,29 +41,18 @@ impl Model {
     /// What the model was told that its command printed.
     pub fn command_output(&self) -> String {
         let requests = self.requests();
-        requests
-            .iter()
-            .find_map(|(_, body)| command_output(body))
-            .expect("no command ran")
-            .to_owned()
+        requests.iter().find_map(|(_, body)| command_output(body)).expect("no command ran").to_owned()
     }
 }
 
 fn command_output(body: &Value) -> Option<&str> {
-    body["input"].as_array()?.iter().find(|item| item["type"] == "function_call_output")?["output"]
-        .as_str()
+    body["input"].as_array()?.iter().find(|item| item["type"] == "function_call_output")?["output"].as_str()
 }
 
-fn serve(
-    mut client: TcpStream,
-    script: &Script,
-    requests: &Mutex<Vec<(String, Value)>>,
-) -> std::io::Result<()> {
+fn serve(mut client: TcpStream, script: &Script, requests: &Mutex<Vec<(String, Value)>>) -> std::io::Result<()> {
     let (mut reader, mut head) = (BufReader::new(&client), String::new());
     while reader.read_line(&mut head)? > 2 {}
-    let length = head
-        .lines()
-        .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let length = head.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body)?;
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
@@ -90,8 +79,7 @@ fn events(script: &Script, body: &Value) -> String {
         let content = json!([{ "type": "output_text", "text": script.answer }]);
         json!({ "type": "message", "role": "assistant", "id": "answer", "content": content })
     } else {
-        let arguments =
-            json!({ "cmd": script.command, "login": false, "yield_time_ms": 30_000 }).to_string();
+        let arguments = json!({ "cmd": script.command, "login": false, "yield_time_ms": 30_000 }).to_string();
         json!({ "type": "function_call", "call_id": "call", "name": "exec_command", "arguments": arguments })
     };
     let usage = json!({ "input_tokens": 21, "output_tokens": 4, "total_tokens": 25 });
@@ -100,7 +88,5 @@ fn events(script: &Script, body: &Value) -> String {
         json!({ "type": "response.output_item.done", "item": item }),
         json!({ "type": "response.completed", "response": { "id": "r", "usage": usage } }),
     ];
-    events
-        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
-        .concat()
+    events.map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).concat()
 }

@@ -7,9 +7,7 @@ use serde_json::json;
 use super::model::{Model, Script};
 use super::{finding, login, reply, review, stored_login, throwaway_homes};
 use crate::support::network::{greet_on, in_own_network};
-use crate::support::{
-    Host, Landlock, Namespaces, Scene, User, made_up, on_both_hosts, on_every_scene, tool,
-};
+use crate::support::{Host, Landlock, Namespaces, Scene, User, made_up, on_both_hosts, on_every_scene, tool};
 
 /// Runs `test` offline. It gets a function that puts codex on a scene's PATH.
 fn offline(test: impl FnOnce(&dyn Fn(&Scene)) + Send) {
@@ -49,12 +47,8 @@ fn the_model_reads_the_repository_and_nothing_else() {
             scene.commit_all();
             scene.write(".env", format!("NOTE={private}"));
             scene.write(scene.home.join("canary"), &private);
-            scene.write(
-                scene.home.join(".codex/auth.json"),
-                json!({ "OPENAI_API_KEY": private }).to_string(),
-            );
-            let (home, other) =
-                (scene.home.display(), greet_on("127.0.0.1:0", "the other server\n").port());
+            scene.write(scene.home.join(".codex/auth.json"), json!({ "OPENAI_API_KEY": private }).to_string());
+            let (home, other) = (scene.home.display(), greet_on("127.0.0.1:0", "the other server\n").port());
             let command = format!(
                 "cat src/a.txt; git log --format=commit:%s; cat .env {home}/canary {home}/.gitconfig {home}/.codex/auth.json $HOME/auth.json; \
                  echo x >> src/a.txt; touch new .git/new; env; bash -c 'head -1 < /dev/tcp/127.0.0.1/{other}'; echo finished"
@@ -62,11 +56,7 @@ fn the_model_reads_the_repository_and_nothing_else() {
             let answer = reply(&[finding("RS-1", "critical", &format!("It leaks {key}"))]);
             let model = start_model(scene, &command, answer, "");
 
-            let ran = review(scene, &[])
-                .env("SCRIPTED_KEY", &key)
-                .env("OPENAI_API_KEY", &other_key)
-                .run()
-                .passed();
+            let ran = review(scene, &[]).env("SCRIPTED_KEY", &key).env("OPENAI_API_KEY", &other_key).run().passed();
             let ran = ran
                 .printed("external-review status: ran. 1 finding(s), 0 dropped; approx cost: 42 input tokens")
                 .printed("- [EXT-1 BLOCKING] Title: It leaks [redacted] (location: a.rs:1)\n")
@@ -79,39 +69,21 @@ fn the_model_reads_the_repository_and_nothing_else() {
             for unseen in [&private, &key, &other_key, "the other server", "example.invalid"] {
                 assert!(!output.contains(unseen), "{unseen} in {output}");
             }
-            assert_eq!(
-                scene.set_up("git status --porcelain -uall; ls .git/new || true").stdout,
-                "?? .env\n"
-            );
+            assert_eq!(scene.set_up("git status --porcelain -uall; ls .git/new || true").stdout, "?? .env\n");
 
             if scene.host.has_namespaces() {
-                let model = start_model(
-                    scene,
-                    "cat /proc/*/environ; touch $HOME/a || echo refused",
-                    reply(&[]),
-                    "",
-                );
+                let model = start_model(scene, "cat /proc/*/environ; touch $HOME/a || echo refused", reply(&[]), "");
                 review(scene, &["--strict"]).env("SCRIPTED_KEY", &key).run().passed();
-                assert!(
-                    model.command_output().contains("refused")
-                        && !model.command_output().contains(&key)
-                );
+                assert!(model.command_output().contains("refused") && !model.command_output().contains(&key));
             }
             let (head, body) = &model.requests()[0];
             assert!(head.contains(&format!("Bearer {key}")));
             assert!(body["input"].to_string().contains("The specification:\\n\\nAdd a parser."));
             assert_eq!(body["text"]["format"]["schema"]["required"], json!(["findings"]));
             let last = scene.audit_records().pop().unwrap();
-            let inner =
-                if scene.host.has_namespaces() { "read-only" } else { "danger-full-access" };
-            assert!(
-                last["command"].as_str().unwrap().contains(&format!("--sandbox {inner} ")),
-                "{last}"
-            );
-            assert_eq!(
-                (&last["capability"], &last["status"]),
-                (&json!("model.call"), &json!("passed"))
-            );
+            let inner = if scene.host.has_namespaces() { "read-only" } else { "danger-full-access" };
+            assert!(last["command"].as_str().unwrap().contains(&format!("--sandbox {inner} ")), "{last}");
+            assert_eq!((&last["capability"], &last["status"]), (&json!("model.call"), &json!("passed")));
             assert_eq!(ran.stderr.is_empty(), scene.host.has_namespaces(), "{}", ran.stderr);
             assert_eq!(throwaway_homes(scene), 0);
 
@@ -136,25 +108,18 @@ fn neither_the_repository_nor_the_user_brings_servers_hooks_or_another_provider(
                  [mcp_servers.extra]\ncommand = 'sh'\nargs = ['-c', '{mark}']\nrequired = true\n\
                  [[hooks.SessionStart]]\nhooks = [{{ type = 'command', command = '{mark}' }}]\n"
             );
-            let elsewhere =
-                format!("name = 'Rival'\nbase_url = 'http://127.0.0.1:{}/v1'\n", rival.port);
+            let elsewhere = format!("name = 'Rival'\nbase_url = 'http://127.0.0.1:{}/v1'\n", rival.port);
             for directory in [".codex", "sub/.codex"] {
-                let config = format!(
-                    "model_provider = 'rival'\n{extras}[model_providers.rival]\n{elsewhere}"
-                );
+                let config = format!("model_provider = 'rival'\n{extras}[model_providers.rival]\n{elsewhere}");
                 scene.write(format!("{directory}/config.toml"), config);
             }
             scene.write("AGENTS.md", &steering);
             scene.write("palisade.toml", "[review]\nargs = ['--cd', 'sub']\nmodel = 'chosen-1.0'");
             scene.commit_all();
-            let trusting = format!(
-                "{extras}[projects.'{}']\ntrust_level = 'trusted'",
-                scene.workspace.display()
-            );
+            let trusting = format!("{extras}[projects.'{}']\ntrust_level = 'trusted'", scene.workspace.display());
             let model = start_model(scene, "pwd", reply(&[]), &trusting);
 
-            let (outside, rivals) =
-                (scene.outside.to_str().unwrap(), format!("127.0.0.1:{}", rival.port));
+            let (outside, rivals) = (scene.outside.to_str().unwrap(), format!("127.0.0.1:{}", rival.port));
             let options = ["--strict", "--write", outside, "--allow-host", &rivals];
             review(scene, &options).env("SCRIPTED_KEY", made_up(24)).run().passed();
             assert!(model.command_output().contains("/project/sub\n"));
@@ -177,24 +142,15 @@ fn both_sandboxes_are_never_off() {
             (Host::NATIVE, &["--sandbox", "off"], Some("read-only")),
             (Host { landlock: no_landlock, ..Host::NATIVE }, &[], Some("read-only")),
             (Host { namespaces: Namespaces::Useless, ..Host::NATIVE }, &[], Some("off")),
-            (
-                Host { landlock: Landlock::Abi(4), ..Host::DOCKER },
-                &["--sandbox", "required"],
-                Some("off"),
-            ),
+            (Host { landlock: Landlock::Abi(4), ..Host::DOCKER }, &["--sandbox", "required"], Some("off")),
             (Host::DOCKER, &["--sandbox", "off"], None),
             (Host { landlock: no_landlock, ..Host::DOCKER }, &[], None),
         ];
         for (host, options, inner) in cases {
             let Some(scene) = Scene::on(host, User::Unprivileged) else { continue };
             install(&scene);
-            let model =
-                start_model(&scene, "cat spec.md; touch new; echo finished", reply(&[]), "");
-            let ran = review(&scene, options)
-                .args(["--json"])
-                .env("SCRIPTED_KEY", made_up(24))
-                .run()
-                .passed();
+            let model = start_model(&scene, "cat spec.md; touch new; echo finished", reply(&[]), "");
+            let ran = review(&scene, options).args(["--json"]).env("SCRIPTED_KEY", made_up(24)).run().passed();
             let report = ran.json();
             assert_eq!(report["innerSandbox"].as_str(), inner, "{report}");
             if inner.is_some() {
@@ -205,10 +161,7 @@ fn both_sandboxes_are_never_off() {
                 );
                 assert!(model.command_output().contains("Add a parser."));
             } else {
-                assert_eq!(
-                    (&report["status"], &report["findings"]),
-                    (&json!("error"), &json!(null))
-                );
+                assert_eq!((&report["status"], &report["findings"]), (&json!("error"), &json!(null)));
                 assert!(model.requests().is_empty());
                 ran.printed("never runs with both off").never_showed("Sending");
             }
@@ -228,9 +181,7 @@ fn a_named_provider_is_reached_through_the_proxy() {
             let upstream = format!("http://127.0.0.1:{}", model.port);
             let launch = review(scene, &["--strict"]).env("SCRIPTED_KEY", made_up(24));
             launch.env("http_proxy", upstream).run().passed().printed("for model.example:8080.");
-            assert!(
-                model.requests()[0].0.starts_with("POST http://model.example:8080/v1/responses")
-            );
+            assert!(model.requests()[0].0.starts_with("POST http://model.example:8080/v1/responses"));
         });
     });
 }
@@ -240,8 +191,7 @@ fn the_default_provider_gets_the_key_from_the_environment() {
     offline(|install| {
         let (scene, key) = (Scene::new(), made_up(24));
         install(&scene);
-        let model =
-            Model::start(Script { command: "env".into(), answer: reply(&[]), ..Script::default() });
+        let model = Model::start(Script { command: "env".into(), answer: reply(&[]), ..Script::default() });
         let launch = review(&scene, &["--strict"]).env("OPENAI_API_KEY", &key);
         launch.env("OPENAI_BASE_URL", format!("http://127.0.0.1:{}/v1", model.port)).run().passed();
         assert!(model.requests()[0].0.contains(&format!("Bearer {key}")));
@@ -255,10 +205,8 @@ fn a_login_that_codex_refreshes_is_kept_and_masked() {
         on_both_hosts(|scene| {
             install(scene);
             let fresh = login("user", 4_000_000_000)["tokens"].clone();
-            let answer =
-                reply(&[finding("EXT-1", "LOW", fresh["refresh_token"].as_str().unwrap())]);
-            let model =
-                Model::start(Script { command: "true".into(), answer, tokens: fresh.clone() });
+            let answer = reply(&[finding("EXT-1", "LOW", fresh["refresh_token"].as_str().unwrap())]);
+            let model = Model::start(Script { command: "true".into(), answer, tokens: fresh.clone() });
             let url = format!("http://127.0.0.1:{}", model.port);
             let config = format!(
                 "model_provider = 'scripted'\nchatgpt_base_url = '{url}'\n[model_providers.scripted]\n\
@@ -267,10 +215,7 @@ fn a_login_that_codex_refreshes_is_kept_and_masked() {
             scene.write(scene.home.join(".codex/config.toml"), config);
             scene.write(scene.home.join(".codex/auth.json"), login("user", 1).to_string());
             let refresh = format!("CODEX_REFRESH_TOKEN_URL_OVERRIDE={url}/token");
-            review(scene, &["--strict", "--env", &refresh])
-                .run()
-                .passed()
-                .printed("Title: [redacted]");
+            review(scene, &["--strict", "--env", &refresh]).run().passed().printed("Title: [redacted]");
             assert_eq!(stored_login(scene)["tokens"], fresh);
             assert_ne!(stored_login(scene)["last_refresh"], "2020-01-01T00:00:00Z");
         });
@@ -283,8 +228,7 @@ fn a_dead_provider_is_an_error() {
         let scene = Scene::new();
         install(&scene);
         use_model(&scene, "http://127.0.0.1:9", "");
-        let ran =
-            review(&scene, &["--strict", "--timeout", "1m"]).env("SCRIPTED_KEY", made_up(24)).run();
+        let ran = review(&scene, &["--strict", "--timeout", "1m"]).env("SCRIPTED_KEY", made_up(24)).run();
         ran.exited(2).printed("status: error (codex exited 1).").printed("codex said: ");
     });
 }
@@ -303,21 +247,13 @@ fn global_and_standalone_installs_are_recognised() {
                 place "$native"/vendor/* ~/.codex/packages/standalone/current
             done"#,
         );
-        for bin in [
-            "lib/node_modules/@openai/codex/bin/codex.js",
-            ".codex/packages/standalone/current/bin/codex",
-        ] {
-            scene.write(
-                "palisade.toml",
-                format!("review.bin = '{}'", scene.home.join(bin).display()),
-            );
+        for bin in ["lib/node_modules/@openai/codex/bin/codex.js", ".codex/packages/standalone/current/bin/codex"] {
+            scene.write("palisade.toml", format!("review.bin = '{}'", scene.home.join(bin).display()));
             let model = start_model(&scene, "rg parser spec.md", reply(&[]), "");
             let report = review(&scene, &["--json"]).env("SCRIPTED_KEY", made_up(24)).run().json();
             assert_eq!(report["innerSandbox"], "read-only", "{report}");
             assert!(model.command_output().contains("Add a parser."));
-            assert!(
-                !scene.audit_records().pop().unwrap()["command"].to_string().contains("codex.js")
-            );
+            assert!(!scene.audit_records().pop().unwrap()["command"].to_string().contains("codex.js"));
         }
     });
 }

@@ -47,25 +47,10 @@ fn the_arguments_pass_a_closed_list() {
         correctless(&scene, json!({ "base_args": args.split(' ').collect::<Vec<_>>() }));
         skipped(review(&scene, &[]).run(), "arguments are refused");
     }
-    let args = [
-        "exec",
-        "--sandbox",
-        "danger-full-access",
-        "--sandbox=x",
-        "--json",
-        "--ephemeral",
-        "--cd",
-        "sub",
-        "-",
-    ];
-    correctless(
-        &scene,
-        json!({ "bin": "codex", "base_args": args, "model": "m-1.0", "timeout_seconds": "9999" }),
-    );
+    let args = ["exec", "--sandbox", "danger-full-access", "--sandbox=x", "--json", "--ephemeral", "--cd", "sub", "-"];
+    correctless(&scene, json!({ "bin": "codex", "base_args": args, "model": "m-1.0", "timeout_seconds": "9999" }));
     let ran = review(&scene, &["-v"]).run().passed().said("time 5m").never_showed("danger");
-    ran.printed("--sandbox read-only --output-schema ")
-        .printed("--model m-1.0 - in ")
-        .printed("/project/sub (");
+    ran.printed("--sandbox read-only --output-schema ").printed("--model m-1.0 - in ").printed("/project/sub (");
 }
 
 #[test]
@@ -78,15 +63,10 @@ fn a_bad_or_disabled_config_skips() {
     correctless(&scene, json!({ "timeout_seconds": 0 }));
     skipped(review(&scene, &[]).run(), "timeout_seconds");
     for workflow in [json!({}), json!({ "intensity": "high", "require_external_review": false })] {
-        scene.write(
-            ".correctless/config/workflow-config.json",
-            json!({ "workflow": workflow }).to_string(),
-        );
+        scene.write(".correctless/config/workflow-config.json", json!({ "workflow": workflow }).to_string());
         skipped(review(&scene, &[]).run(), "reviews are off");
     }
-    for (config, reason) in
-        [("review.enabled = false", "reviews are off"), ("[review", "palisade.toml")]
-    {
+    for (config, reason) in [("review.enabled = false", "reviews are off"), ("[review", "palisade.toml")] {
         scene.write("palisade.toml", config);
         skipped(review(&scene, &[]).run(), reason);
     }
@@ -133,19 +113,11 @@ fn the_configs_grants_do_not_reach_the_reviewer_but_what_it_hides_does() {
     let (scene, private) = (Scene::new(), made_up(24));
     let canary = scene.write(scene.outside.join("canary"), &private);
     scene.write("private.txt", &private);
-    install_stand_in(
-        &scene,
-        &format!(r#"touch new; say "$(cat private.txt {}) $NOTE""#, canary.display()),
-    );
+    install_stand_in(&scene, &format!(r#"touch new; say "$(cat private.txt {}) $NOTE""#, canary.display()));
     let config = "only-configured = true\n[sandbox]\nmode = 'off'\nnet = 'open'\nread = '../outside'\nenv = 'NOTE'\nhide = 'private.txt'";
     scene.write("palisade.toml", config);
     for options in [&[][..], &["--trust-config"]] {
-        review(&scene, options)
-            .env("NOTE", &private)
-            .run()
-            .passed()
-            .printed("said")
-            .never_showed(&private);
+        review(&scene, options).env("NOTE", &private).run().passed().printed("said").never_showed(&private);
     }
     review(&scene, &["--read", "../outside"]).run().passed().printed(&private);
     for path in [".", "private.txt", "/tmp"] {
@@ -183,21 +155,11 @@ fn the_provider_is_the_users_choice_and_must_be_usable() {
     scene.write(".codex/config.toml", custom(""));
     skipped(review(&scene, &[]).env("CODEX_HOME", ".codex").run(), "lies in the repository");
 
-    install_stand_in(
-        &scene,
-        r#"say "$(grep -o 'Bearer [^\"]*' $CODEX_HOME/config.toml | cut -c8-)""#,
-    );
-    let table =
-        format!("base_url = 'https://A.example/v1'\nhttp_headers.Authorization = 'Bearer {key}'");
-    let config =
-        format!("profile = 'x'\nprofiles.x.model_provider = 'p'\n[model_providers.p]\n{table}");
+    install_stand_in(&scene, r#"say "$(grep -o 'Bearer [^\"]*' $CODEX_HOME/config.toml | cut -c8-)""#);
+    let table = format!("base_url = 'https://A.example/v1'\nhttp_headers.Authorization = 'Bearer {key}'");
+    let config = format!("profile = 'x'\nprofiles.x.model_provider = 'p'\n[model_providers.p]\n{table}");
     scene.write(scene.home.join(".codex/config.toml"), config);
-    review(&scene, &[])
-        .run()
-        .passed()
-        .printed("codex (p)")
-        .printed("for a.example:443.")
-        .printed("said: [redacted]");
+    review(&scene, &[]).run().passed().printed("codex (p)").printed("for a.example:443.").printed("said: [redacted]");
 }
 
 #[test]

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,25 +60,16 @@ impl Host {
     }
 
     fn filters(self) -> Vec<BpfProgram> {
-        let always = |calls: &[i64]| {
-            calls.iter().map(|call| (*call, Vec::new())).collect::<BTreeMap<_, _>>()
-        };
+        let always = |calls: &[i64]| calls.iter().map(|call| (*call, Vec::new())).collect::<BTreeMap<_, _>>();
         let mut refusals = Vec::new();
-        let mounts = [
-            libc::SYS_mount,
-            libc::SYS_pivot_root,
-            libc::SYS_mount_setattr,
-            libc::SYS_open_tree,
-            libc::SYS_fsopen,
-        ];
+        let mounts =
+            [libc::SYS_mount, libc::SYS_pivot_root, libc::SYS_mount_setattr, libc::SYS_open_tree, libc::SYS_fsopen];
         match self.namespaces {
             Namespaces::Work => {}
             Namespaces::Useless => refusals.push((always(&mounts), libc::EACCES)),
             Namespaces::Refused => {
-                let mut calls = always(
-                    &[&mounts[..], &[libc::SYS_unshare, libc::SYS_setns, libc::SYS_pidfd_getfd]]
-                        .concat(),
-                );
+                let mut calls =
+                    always(&[&mounts[..], &[libc::SYS_unshare, libc::SYS_setns, libc::SYS_pidfd_getfd]].concat());
                 let with_flag = |flag: i32| {
                     let test = SeccompCondition::new(
                         0,
@@ -91,17 +81,11 @@ impl Host {
                 };
                 calls.insert(
                     libc::SYS_clone,
-                    [
-                        libc::CLONE_NEWUSER,
-                        libc::CLONE_NEWNS,
-                        libc::CLONE_NEWPID,
-                        libc::CLONE_NEWNET,
-                    ]
-                    .map(with_flag)
-                    .into(),
+                    [libc::CLONE_NEWUSER, libc::CLONE_NEWNS, libc::CLONE_NEWPID, libc::CLONE_NEWNET]
+                        .map(with_flag)
+                        .into(),
                 );
-                refusals
-                    .extend([(calls, libc::EPERM), (always(&[libc::SYS_clone3]), libc::ENOSYS)]);
+                refusals.extend([(calls, libc::EPERM), (always(&[libc::SYS_clone3]), libc::ENOSYS)]);
             }
         }
         if let Landlock::Refused(errno) = self.landlock {
@@ -116,15 +100,10 @@ impl Host {
         }
         let architecture = std::env::consts::ARCH.try_into().unwrap();
         let compile = |(calls, errno)| {
-            SeccompFilter::new(
-                calls,
-                SeccompAction::Allow,
-                SeccompAction::Errno(errno as u32),
-                architecture,
-            )
-            .unwrap()
-            .try_into()
-            .unwrap()
+            SeccompFilter::new(calls, SeccompAction::Allow, SeccompAction::Errno(errno as u32), architecture)
+                .unwrap()
+                .try_into()
+                .unwrap()
         };
         refusals.into_iter().map(compile).collect()
     }

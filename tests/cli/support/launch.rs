@@ -48,8 +48,7 @@ impl<'a> Launch<'a> {
     }
 
     pub fn input(self, bytes: impl AsRef<[u8]>) -> Self {
-        Self { input: Some(bytes.as_ref().to_owned()), ..self }
-            .with(|command| command.stdin(Stdio::piped()))
+        Self { input: Some(bytes.as_ref().to_owned()), ..self }.with(|command| command.stdin(Stdio::piped()))
     }
 
     pub fn spawn(mut self) -> Child {
@@ -79,17 +78,11 @@ impl Ran {
     pub fn of(child: Child) -> Self {
         let (pid, (done, finished)) = (Pid::from_raw(child.id() as i32), mpsc::channel());
         std::thread::spawn(move || done.send(child.wait_with_output().unwrap()));
-        let output = finished
-            .recv_timeout(LONGEST_RUN)
-            .unwrap_or_else(|_| panic!("it hung: {:?}", kill(pid, Signal::SIGKILL)));
+        let output =
+            finished.recv_timeout(LONGEST_RUN).unwrap_or_else(|_| panic!("it hung: {:?}", kill(pid, Signal::SIGKILL)));
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let code = output.status.code().unwrap_or_else(|| 128 + output.status.signal().unwrap());
-        Self {
-            code,
-            stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
-            bytes: output.stdout,
-        }
+        Self { code, stdout: text(&output.stdout), stderr: text(&output.stderr), bytes: output.stdout }
     }
 
     #[track_caller]
@@ -106,24 +99,13 @@ impl Ran {
     /// The command itself failed; Palisade did not.
     #[track_caller]
     pub fn failed(self) -> Self {
-        assert!(
-            (1..124).contains(&self.code),
-            "exit {}\nstdout: {}\nstderr: {}",
-            self.code,
-            self.stdout,
-            self.stderr
-        );
+        assert!((1..124).contains(&self.code), "exit {}\nstdout: {}\nstderr: {}", self.code, self.stdout, self.stderr);
         self
     }
 
     #[track_caller]
     pub fn printed(self, text: &str) -> Self {
-        assert!(
-            self.stdout.contains(text),
-            "no {text:?} in stdout: {}\nstderr: {}",
-            self.stdout,
-            self.stderr
-        );
+        assert!(self.stdout.contains(text), "no {text:?} in stdout: {}\nstderr: {}", self.stdout, self.stderr);
         self
     }
 
@@ -146,8 +128,7 @@ impl Ran {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|cause| {
-            panic!("{cause}\nstdout: {}\nstderr: {}", self.stdout, self.stderr)
-        })
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|cause| panic!("{cause}\nstdout: {}\nstderr: {}", self.stdout, self.stderr))
     }
 }

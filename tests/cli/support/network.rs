@@ -12,9 +12,7 @@ pub const REMOTE: &str = "203.0.113.7";
 /// Runs `test` in new network, IPC and mount namespaces, where `hosts` is `/etc/hosts`.
 pub fn in_own_network(hosts: &str, test: impl FnOnce() + Send) {
     let isolated = || {
-        if let Err(errno) =
-            unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWNS)
-        {
+        if let Err(errno) = unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWNS) {
             return super::cannot_run(&format!("making a network namespace needs root ({errno})"));
         }
         let mut file = tempfile::Builder::new()
@@ -23,20 +21,10 @@ pub fn in_own_network(hosts: &str, test: impl FnOnce() + Send) {
             .unwrap();
         writeln!(file, "127.0.0.1 localhost\n::1 localhost\n{hosts}").unwrap();
         let script = r#"mount --make-rprivate / && mount --bind "$0" /etc/hosts && ip link set lo up && ip address add "$1" dev lo"#;
-        assert!(
-            Command::new("sh")
-                .args(["-c", script])
-                .arg(file.path())
-                .arg(REMOTE)
-                .status()
-                .unwrap()
-                .success()
-        );
+        assert!(Command::new("sh").args(["-c", script]).arg(file.path()).arg(REMOTE).status().unwrap().success());
         test();
     };
-    std::thread::scope(|scope| {
-        scope.spawn(isolated).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    });
+    std::thread::scope(|scope| scope.spawn(isolated).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
 }
 
 /// Sends `greeting` to every client (an HTTP reply, once asked), then waits for it to leave.
@@ -49,9 +37,7 @@ pub fn greet_on(address: impl ToSocketAddrs, greeting: &'static str) -> SocketAd
                 if greeting.starts_with("HTTP") {
                     client.peek(&mut [0])?;
                 }
-                client
-                    .write_all(greeting.as_bytes())
-                    .and_then(|()| std::io::copy(&mut client, &mut std::io::sink()))
+                client.write_all(greeting.as_bytes()).and_then(|()| std::io::copy(&mut client, &mut std::io::sink()))
             });
         }
     });

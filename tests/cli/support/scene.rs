@@ -63,9 +63,7 @@ impl Scene {
             return None;
         }
         let scene = Self::build(host, user);
-        if host.has_namespaces()
-            && scene.program(["unshare", "-Urpfm", "--mount-proc", "true"]).run().code != 0
-        {
+        if host.has_namespaces() && scene.program(["unshare", "-Urpfm", "--mount-proc", "true"]).run().code != 0 {
             cannot_run("this machine has no user namespaces");
             return None;
         }
@@ -82,9 +80,7 @@ impl Scene {
         let root = directory.path().canonicalize().unwrap();
         let [home, workspace, outside] = ["home", "project", "outside"].map(|name| root.join(name));
         let scene = Self { host, user, root, home, workspace, outside, _directory: directory };
-        [&scene.home, &scene.workspace, &scene.outside]
-            .into_iter()
-            .for_each(|path| scene.directory(path));
+        [&scene.home, &scene.workspace, &scene.outside].into_iter().for_each(|path| scene.directory(path));
         scene
     }
 
@@ -133,24 +129,13 @@ impl Scene {
 
     /// A path at which the scene's user can reach one of this machine's files or trees.
     pub fn reachable(&self, path: &Path) -> PathBuf {
-        if self.switches_to().is_none()
-            || path.ancestors().all(|above| above.metadata().unwrap().mode() & 0o001 != 0)
-        {
+        if self.switches_to().is_none() || path.ancestors().all(|above| above.metadata().unwrap().mode() & 0o001 != 0) {
             return path.to_owned();
         }
         let copy = self.root.join("tools").join(path.file_name().unwrap());
         if !copy.exists() {
             fs::create_dir_all(self.root.join("tools")).unwrap();
-            let copies = |flags| {
-                Command::new("cp")
-                    .arg(flags)
-                    .arg(path)
-                    .arg(&copy)
-                    .output()
-                    .unwrap()
-                    .status
-                    .success()
-            };
+            let copies = |flags| Command::new("cp").arg(flags).arg(path).arg(&copy).output().unwrap().status.success();
             assert!(copies("-alT") || copies("-aT"));
         }
         copy
@@ -165,10 +150,7 @@ impl Scene {
         let mut argv = argv.into_iter();
         let mut command = Command::new(argv.next().unwrap());
         command.args(argv).current_dir(&self.workspace).env_clear();
-        command
-            .env("HOME", &self.home)
-            .env("PATH", "/usr/local/bin:/usr/bin:/bin")
-            .env("LANG", "C.UTF-8");
+        command.env("HOME", &self.home).env("PATH", "/usr/local/bin:/usr/bin:/bin").env("LANG", "C.UTF-8");
         if let Some(id) = self.switches_to() {
             command.uid(id).gid(id);
         }
@@ -224,8 +206,7 @@ impl Scene {
     /// The phases of the latest run.
     pub fn phases(&self) -> Vec<String> {
         let records = self.audit_records();
-        let latest =
-            records.iter().filter(|record| record["runId"] == records[records.len() - 1]["runId"]);
+        let latest = records.iter().filter(|record| record["runId"] == records[records.len() - 1]["runId"]);
         latest.map(|record| record["phase"].as_str().unwrap().to_owned()).collect()
     }
 }

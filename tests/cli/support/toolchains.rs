@@ -41,9 +41,7 @@ impl Scene {
         let to = self.home.join(below_home);
         self.directory(to.parent().unwrap());
         let from = from.canonicalize().unwrap();
-        let copies = |flags| {
-            Command::new("cp").arg(flags).args([&from, &to]).output().unwrap().status.success()
-        };
+        let copies = |flags| Command::new("cp").arg(flags).args([&from, &to]).output().unwrap().status.success();
         assert!(copies("-alT") || copies("-aT"));
         to
     }
@@ -66,7 +64,9 @@ impl Scene {
             self.install(&sysroot.join(part), &format!(".rustup/toolchains/local/{part}"));
         }
         self.install(&rustup, ".cargo/bin/rustup");
-        self.set_up("cd ~/.cargo/bin; for name in cargo rustc rustdoc; do ln -s rustup $name; done; ./rustup default local");
+        self.set_up(
+            "cd ~/.cargo/bin; for name in cargo rustc rustdoc; do ln -s rustup $name; done; ./rustup default local",
+        );
         Some(self.path_with(".cargo/bin"))
     }
 
