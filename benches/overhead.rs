@@ -11,6 +11,11 @@ use support::{Host, Scene, User};
 const BUBBLEWRAP: &str = "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp /bin/true";
 const HOSTS: [(&str, Host); 2] = [("with namespaces", Host::NATIVE), ("without namespaces", Host::DOCKER)];
 
+const CONNECT_LOOP: &str = "import socket
+server = socket.create_server(('127.0.0.1', 0))
+for _ in range(2000):
+    with socket.create_connection(server.getsockname()): server.accept()[0].close()";
+
 /// A command, the directory to run it in, and the host to run it on.
 struct Entrant<'a>(String, &'a str, Host);
 
@@ -78,6 +83,12 @@ fn main() {
 
     fill(&scene, "files", 300, 200);
     compare(&mut scene, path, "reading 60,000 files, bare", (5, 4), None, "grep -r -c --max-count=1 text files");
+
+    let mut scene = new_scene();
+    scene.write("chmod.py", "import os\nfor _ in range(10_000): os.chmod('chmod.py', 0o644)");
+    compare(&mut scene, path, "10,000 chmod calls, bare", (3, 3), None, "python3 chmod.py");
+    scene.write("connect.py", CONNECT_LOOP);
+    compare(&mut scene, path, "2,000 loopback connections, bare", (3, 3), None, "python3 connect.py");
 
     let mut scene = new_scene();
     fill(&scene, "small", 1, 10);
