@@ -95,7 +95,7 @@ impl Run<'_> {
         let boundary = Arc::new(boundary);
 
         // The files are fingerprinted while the keeper builds the sandbox.
-        let starting = Session::start(&boundary, Some(&self.request.wiring));
+        let starting = Session::start(&boundary, scripts.first().map(|script| (script, &self.request.wiring)));
         let (session, watch) = tokio::join!(biased; starting, async { Watch::start(boundary.watched.clone()) });
         let mut session = session?;
         self.result.sandbox = redacted_report(sandbox::report(&boundary, &session.plan), redactor);
@@ -124,7 +124,7 @@ impl Run<'_> {
         for (index, script) in scripts.iter().enumerate() {
             if index > 0 {
                 drop(session);
-                session = Session::start(&boundary, Some(&self.request.wiring)).await?;
+                session = Session::start(&boundary, Some((script, &self.request.wiring))).await?;
                 self.prepared
                     .check_floor(&sandbox::report(&boundary, &session.plan))
                     .map_err(|refusal| crate::error::Error::new(refusal.reason))?;

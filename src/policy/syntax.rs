@@ -66,6 +66,11 @@ impl Script {
         self.pipelines.iter().flat_map(|pipeline| &pipeline.steps)
     }
 
+    /// The only step, if there is just one and it starts a program.
+    pub(crate) fn lone_step(&self) -> Option<&Step> {
+        self.steps().next().filter(|step| self.steps().count() == 1 && step.cd_target().is_none())
+    }
+
     /// Adds literal arguments to the last step.
     pub(crate) fn append(&mut self, args: &[OsString]) {
         if let Some(step) = self.pipelines.last_mut().and_then(|last| last.steps.last_mut()) {

@@ -3,25 +3,25 @@
 //! It adopts every orphan, so it can find and kill the whole tree, even after Palisade itself was killed.
 //! It is a fork that never execs, so nothing here allocates or locks.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, open};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::socket::{SockaddrStorage, bind};
 use nix::sys::stat::Mode;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
-use nix::unistd::{ForkResult, Pid, getpid, read, setpgid, setsid, tcsetpgrp};
+use nix::unistd::{Pid, getpid, read, setpgid, setsid, tcsetpgrp};
 
 use super::protocol::Message;
 use super::runner;
 use super::terminal::Modes;
-use crate::sandbox::{Failure, Plan, Stage, confine};
+use crate::sandbox::{Bind, Failure, Plan, Stage, confine};
 use crate::sys;
 
 pub(super) struct Orders<'a> {
@@ -35,6 +35,8 @@ pub(super) struct Orders<'a> {
     pub addresses: &'a [SocketAddr],
     /// The outer terminal's modes, if the run gets a pty.
     pub terminal: Option<Modes>,
+    /// The runner will exec its only step at once.
+    pub is_lone: bool,
 }
 
 /// The whole life of the forked process, and of the runner that it forks.
@@ -42,21 +44,15 @@ pub(super) fn live(orders: &Orders<'_>) -> ! {
     sys::process::reset_signal_handlers();
     // Its own session: no signal meant for Palisade's group or terminal reaches the run.
     let prepared = Stage::Keeper.run(setsid().and_then(|_| sys::process::close_all_except(orders.descriptors)));
-    let mut is_keeper = true;
-    let confined = prepared.and_then(|()| confine(orders.plan, || split(orders).map(|()| is_keeper = false)));
+    let Err(failure) = prepared.and_then(|()| confine(orders.plan, |bind| split(orders, bind)));
     // Palisade notices a failed send by the silence.
-    let _ = match confined {
-        Ok(listener) => runner::serve(orders.runner, listener),
-        Err(failure) => Message::Failed(failure).send(orders.runner, &[]),
-    };
-    if is_keeper {
-        orders.plan.clean_up();
-    }
+    let _ = Message::Failed(failure).send(orders.runner, &[]);
+    orders.plan.clean_up();
     sys::process::exit(0)
 }
 
-/// Forks the runner, and returns only there.
-fn split(orders: &Orders<'_>) -> Result<(), Failure> {
+/// Starts the runner, and keeps it.
+fn split(orders: &Orders<'_>, bind: Bind<'_>) -> Result<Infallible, Failure> {
     Stage::Keeper.run(prctl::set_child_subreaper(true))?;
     for (index, address) in orders.addresses.iter().enumerate() {
         // A host may lack IPv6; Palisade knows which listeners it cannot do without.
@@ -66,17 +62,18 @@ fn split(orders: &Orders<'_>) -> Result<(), Failure> {
     }
     let terminal = Stage::Terminal.run(orders.terminal.map(|_| open_terminal(orders)).transpose())?;
     let children = Stage::Keeper.run(SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC))?;
-    match Stage::Keeper.run(sys::process::fork(CloneFlags::empty(), Some(Signal::SIGCHLD)))? {
-        ForkResult::Parent { child } => keep(orders, child, &children),
-        ForkResult::Child => {
-            sys::process::close(orders.palisade.as_raw_fd());
-            // Each of these can fail only if the keeper is gone, and then the runner's channel is too.
-            let _ = prctl::set_pdeathsig(Signal::SIGKILL);
-            let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
-            let _ = terminal.map(|slave| tcsetpgrp(slave, getpid()));
-            Ok(())
-        }
-    }
+    let mut become_runner = || {
+        sys::process::close(orders.palisade.as_raw_fd());
+        // Each of these can fail only if the keeper or Palisade is gone, and then the run is over.
+        let _ = prctl::set_pdeathsig(Signal::SIGKILL);
+        let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
+        let _ = terminal.as_ref().map(|slave| tcsetpgrp(slave, getpid()));
+        let _ = match bind() {
+            Ok(listener) => runner::serve(orders.runner, listener),
+            Err(failure) => Message::Failed(failure).send(orders.runner, &[]),
+        };
+    };
+    keep(orders, Stage::Keeper.run(sys::process::spawn(orders.is_lone, &mut become_runner))?, &children)
 }
 
 fn listen(address: SocketAddr) -> nix::Result<OwnedFd> {

@@ -121,7 +121,7 @@ impl Progress {
         ends: Ends,
         stopping: &AtomicBool,
     ) -> io::Result<()> {
-        let in_place = command.script.steps().all(|step| self.steps.len() == 1 && step.cd_target().is_none());
+        let in_place = command.script.lone_step().is_some();
         let mut first = 0;
         for pipeline in &command.script.pipelines {
             let previous = &self.steps[self.deciding_step()].end;

@@ -16,6 +16,7 @@ use super::keeper::{self, Orders};
 use super::protocol::{Message, channel};
 use super::terminal::Modes;
 use crate::error::{Context, Result, bail};
+use crate::policy::syntax::Script;
 use crate::sandbox::broker::Broker;
 use crate::sandbox::{Boundary, Failure, Features, Observed, Plan, Stage};
 use crate::sys;
@@ -54,6 +55,12 @@ impl Channel {
     }
 }
 
+impl Drop for Channel {
+    fn drop(&mut self) {
+        self.hang_up();
+    }
+}
+
 pub(super) struct Keeper {
     pid: Pid,
     pub channel: Channel,
@@ -89,8 +96,8 @@ impl Drop for Keeper {
 
 /// A sandbox that is ready for its first step. The fields are dropped in this order, the processes first.
 pub(crate) struct Session {
-    pub(super) keeper: Keeper,
     pub(super) runner: Channel,
+    pub(super) keeper: Keeper,
     broker: Option<Broker>,
     pub(crate) plan: Plan,
     /// Master and slave.
@@ -104,13 +111,19 @@ pub(crate) struct Session {
 
 impl Session {
     /// Probes by doing: whatever fails while the sandbox is built is given up, and the rest is built again.
-    pub(crate) async fn start(boundary: &Arc<Boundary>, wiring: Option<&super::Wiring>) -> Result<Self> {
+    pub(crate) async fn start(boundary: &Arc<Boundary>, job: Option<(&Script, &super::Wiring)>) -> Result<Self> {
         let mut features = Features::presumed();
-        let mut terminal = wiring.and_then(super::Wiring::terminal_modes);
+        let mut terminal = job.and_then(|(_, wiring)| wiring.terminal_modes());
+        // A redirection can wait for ever, and a memory limit would count what the runner borrows.
+        let is_plain = |script: &Script| script.lone_step().is_some_and(|step| step.redirects.is_empty());
+        let is_lone = job.is_some_and(|(script, _)| is_plain(script)) && boundary.max_memory.is_none();
         loop {
             let plan = Plan::new(boundary, features)?;
             features = plan.features.clone();
-            match Self::attempt(boundary, plan, terminal).await.context(|| "cannot start the sandbox".into())? {
+            match Self::attempt(boundary, plan, terminal, is_lone)
+                .await
+                .context(|| "cannot start the sandbox".into())?
+            {
                 Ok(session) => return Ok(session),
                 // Pipes will do.
                 Err(Failure { stage: Stage::Terminal, .. }) => terminal = None,
@@ -128,6 +141,7 @@ impl Session {
         boundary: &Arc<Boundary>,
         plan: Plan,
         terminal: Option<Modes>,
+        is_lone: bool,
     ) -> io::Result<Result<Self, Failure>> {
         let ((keeper, keepers_end), (runner, runners_end)) = (channel()?, channel()?);
         let (keeper, runner) = (Channel::new(keeper)?, Channel::new(runner)?);
@@ -145,6 +159,7 @@ impl Session {
             runner: runners,
             addresses: &addresses,
             terminal,
+            is_lone,
         };
         let pid = match sys::process::fork(plan.namespaces(), None) {
             Ok(ForkResult::Child) => keeper::live(&orders),

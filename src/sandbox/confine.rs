@@ -2,6 +2,7 @@
 //!
 //! All of this runs between fork and exec, so it neither allocates nor locks.
 
+use std::convert::Infallible;
 use std::ffi::CStr;
 use std::fmt;
 use std::os::fd::OwnedFd;
@@ -12,6 +13,7 @@ use nix::sys::prctl;
 use nix::sys::stat::Mode;
 use nix::unistd::{mkdir, write};
 
+use super::landlock::Ruleset;
 use super::plan::{Identity, Plan};
 use super::view::View;
 use crate::policy::names::{Network, vocabulary};
@@ -54,18 +56,22 @@ impl fmt::Display for Failure {
     }
 }
 
-/// Confines this process, which was forked into `plan.namespaces()`. Returns the broker's listener.
+/// Binds the process that calls it, and returns the broker's listener.
+pub(crate) type Bind<'a> = &'a dyn Fn() -> Result<Option<OwnedFd>, Failure>;
+
+/// Builds the sandbox around this process, which was forked into `plan.namespaces()`. Returns only on a failure.
 ///
-/// `split` forks, and returns only in the child. What comes before it builds the surroundings, which the
-/// keeper shares; what comes after it binds the command alone, so the command cannot touch the keeper.
-pub(crate) fn confine(plan: &Plan, split: impl FnOnce() -> Result<(), Failure>) -> Result<Option<OwnedFd>, Failure> {
-    // Until its ids are mapped, a process in a new user namespace can create no file.
-    if let Some(identity) = &plan.identity {
-        Stage::Identity.run(map_ids(identity))?;
-    }
-    // This process is a copy of the caller's memory, secrets included: nobody may read it.
-    Stage::Keeper.run(prctl::set_dumpable(false))?;
+/// `split` starts a child, which binds itself, and goes on as the keeper. The keeper shares the surroundings but is
+/// not bound, so the command cannot touch it.
+pub(crate) fn confine(
+    plan: &Plan,
+    split: impl FnOnce(Bind<'_>) -> Result<Infallible, Failure>,
+) -> Result<Infallible, Failure> {
     let build_files = || {
+        // Until its ids are mapped, a process in a new user namespace can create no file.
+        Stage::Identity.run(plan.identity.as_ref().map_or(Ok(()), map_ids))?;
+        // This process is a copy of the caller's memory, secrets included: nobody may read it.
+        Stage::Keeper.run(prctl::set_dumpable(false))?;
         // Made here, by the process that removes it, so that no kill can leave it behind.
         Stage::Temp.run(mkdir(plan.temp.as_c_str(), Mode::S_IRWXU))?;
         Stage::View.run(plan.view.as_ref().map_or(Ok(()), View::enter))
@@ -78,28 +84,26 @@ pub(crate) fn confine(plan: &Plan, split: impl FnOnce() -> Result<(), Failure>) 
         None => build_files()?,
     }
 
-    split()?;
-
-    plan.limits.apply()?;
-    if !plan.confines {
-        return Ok(None);
-    }
-    // The bounding set goes first: changing it takes a capability.
-    sys::security::limit_bounding_set(plan.kept_capabilities);
-    Stage::Privileges.run(sys::security::limit_capabilities(plan.kept_capabilities))?;
-    // Landlock and seccomp both need this, and it stops root from regaining capabilities at exec.
-    Stage::Privileges.run(prctl::set_no_new_privs())?;
-    if let Some(ruleset) = &plan.ruleset {
-        Stage::Landlock.run(ruleset.restrict())?;
-    }
-    // Last, because it refuses calls that the steps above make.
-    match &plan.filter {
-        Some(filter) if filter.notifies => {
-            Stage::Broker.run(sys::security::install_notifying_filter(&filter.program)).map(Some)
+    split(&|| {
+        plan.limits.apply()?;
+        if !plan.confines {
+            return Ok(None);
         }
-        Some(filter) => Stage::Seccomp.run(sys::security::install_filter(&filter.program)).map(|()| None),
-        None => Ok(None),
-    }
+        // The bounding set goes first: changing it takes a capability.
+        sys::security::limit_bounding_set(plan.kept_capabilities);
+        Stage::Privileges.run(sys::security::limit_capabilities(plan.kept_capabilities))?;
+        // Landlock and seccomp both need this, and it stops root from regaining capabilities at exec.
+        Stage::Privileges.run(prctl::set_no_new_privs())?;
+        Stage::Landlock.run(plan.ruleset.as_ref().map_or(Ok(()), Ruleset::restrict))?;
+        // Last, because it refuses calls that the steps above make.
+        match &plan.filter {
+            Some(filter) if filter.notifies => {
+                Stage::Broker.run(sys::security::install_notifying_filter(&filter.program)).map(Some)
+            }
+            Some(filter) => Stage::Seccomp.run(sys::security::install_filter(&filter.program)).map(|()| None),
+            None => Ok(None),
+        }
+    })
 }
 
 fn map_ids(identity: &Identity) -> nix::Result<()> {

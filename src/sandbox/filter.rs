@@ -32,6 +32,10 @@ impl Filter {
         // seccompiler makes one program for each action, and kills other architectures' calls in each.
         // Chained, they load and run faster than as separate filters.
         let mut program = refuse_x32();
+        // With namespaces no rule is about `openat`, and the kernel does not run the filter for it at all.
+        if !observe && rules.iter().any(|rule| rule.calls.contains(&libc::SYS_openat)) {
+            program.extend(pass_plain_reads());
+        }
         for (action, rules) in &by_action {
             let part = compile_tests(rules).context(|| "cannot compile the seccomp filter".into())?;
             program.extend(part.iter().enumerate().map(|(index, step)| match (step.code, step.k) {
@@ -91,6 +95,24 @@ fn match_any(calls: &[&i64], action: Action) -> BpfProgram {
     };
     let ending = [instruction(libc::BPF_JMP | libc::BPF_JA, 1), instruction(libc::BPF_RET, action.verdict())];
     [load_call()].into_iter().chain(calls.iter().enumerate().map(compare)).chain(ending).collect()
+}
+
+/// The commonest call that has to be looked at skips the rest: no rule is about opening a file only to read it.
+fn pass_plain_reads() -> BpfProgram {
+    const OWN_ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
+    const ARCHITECTURE_AT: u32 = 4;
+    const FLAGS_AT: u32 = 32;
+    let load = |at| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, at);
+    let unless = |value, skipped| sock_filter { jf: skipped, ..instruction(libc::BPF_JMP | libc::BPF_JEQ, value) };
+    vec![
+        load_call(),
+        unless(libc::SYS_openat as u32, 5),
+        load(ARCHITECTURE_AT),
+        unless(OWN_ARCHITECTURE, 3),
+        load(FLAGS_AT),
+        sock_filter { jt: 1, ..instruction(libc::BPF_JMP | libc::BPF_JSET, (libc::O_ACCMODE | libc::O_TRUNC) as u32) },
+        instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW),
+    ]
 }
 
 fn load_call() -> sock_filter {

@@ -16,7 +16,7 @@ mod view;
 mod watch;
 
 pub(crate) use boundary::{Access, Boundary, Grant, Hidden, Secrecy};
-pub(crate) use confine::{Failure, Stage, confine};
+pub(crate) use confine::{Bind, Failure, Stage, confine};
 pub(crate) use features::Features;
 pub(crate) use observed::{Attempt, Observed, Sighting, Target, refuses};
 pub(crate) use plan::Plan;

@@ -6,7 +6,9 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use nix::Result;
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, setns, unshare};
+use nix::unistd::Pid;
 
+use super::process::{lend_memory, wait};
 use super::syscall;
 
 pub(crate) fn socket(family: i32, kind: i32, protocol: i32) -> Result<OwnedFd> {
@@ -41,38 +43,21 @@ fn bring_up_loopback(socket: &OwnedFd) -> Result<()> {
 
 /// Moves this forked process into a new network namespace, after `meanwhile` has run.
 ///
-/// Making one takes as long as all the rest of the set-up, so a helper does it on another CPU. The two share
-/// `errno`: if both fail at once, one may report the other's error.
+/// Making one takes as long as all the rest of the set-up, so a helper does it on another CPU. If both fail at
+/// once, one may report the other's error.
 pub(crate) fn enter_new_network<T>(loopback: bool, meanwhile: impl FnOnce() -> T) -> (T, Result<()>) {
     const NAMESPACE_OF_SOCKET: libc::c_ulong = 0x894c;
-    struct Errand {
-        loopback: bool,
-        /// A socket in the new namespace.
-        made: Result<OwnedFd>,
-    }
-    extern "C" fn make(errand: *mut libc::c_void) -> libc::c_int {
-        // SAFETY: this points to the `Errand` below, which its owner leaves alone until the helper has exited.
-        let errand = unsafe { &mut *errand.cast::<Errand>() };
+    let mut made = Err(Errno::ESRCH);
+    let mut make = || {
         let inside = unshare(CloneFlags::CLONE_NEWNET).and_then(|()| socket(libc::AF_INET, libc::SOCK_DGRAM, 0));
-        errand.made = inside
-            .and_then(|socket| if errand.loopback { bring_up_loopback(&socket).map(|()| socket) } else { Ok(socket) });
-        0
-    }
-    let mut errand = Errand { loopback, made: Err(Errno::ESRCH) };
-    let mut stack = mem::MaybeUninit::<[u128; 4096]>::uninit();
-    // SAFETY: the helper has 64 KiB of aligned stack to itself, takes no signal, and is waited for below.
-    let helper = Errno::result(unsafe {
-        libc::clone(
-            make,
-            stack.as_mut_ptr().add(1).cast(),
-            libc::CLONE_VM | libc::CLONE_FILES,
-            (&raw mut errand).cast(),
-        )
-    });
-    let done = meanwhile();
-    // With every signal blocked and the helper our only child, this returns only once it has exited.
-    let exited = helper.and_then(|helper| super::process::wait(helper, 0));
-    let entered = exited.and(errand.made).and_then(|socket| {
+        made =
+            inside.and_then(|socket| if loopback { bring_up_loopback(&socket).map(|()| socket) } else { Ok(socket) });
+    };
+    let work_and_wait = |helper: Result<Pid>| (meanwhile(), helper.and_then(|helper| wait(helper.as_raw(), 0)));
+    // SAFETY: the helper is our only child and no signal can reap it, so `wait` returns only once it has exited.
+    // It changes `made` alone.
+    let (done, exited) = unsafe { lend_memory(libc::CLONE_FILES, &mut make, work_and_wait) };
+    let entered = exited.and(made).and_then(|socket| {
         // SAFETY: this request returns a new descriptor.
         let namespace = unsafe { super::own(syscall!(libc::SYS_ioctl, socket.as_raw_fd(), NAMESPACE_OF_SOCKET, 0)?) }?;
         setns(namespace, CloneFlags::CLONE_NEWNET)

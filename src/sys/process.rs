@@ -31,6 +31,51 @@ pub(crate) fn fork(namespaces: CloneFlags, exit_signal: Option<Signal>) -> Resul
     Ok(ForkResult::Parent { child: Pid::from_raw(pid? as i32) })
 }
 
+/// Starts `child` as a process that borrows this one's memory, which is cheaper than a copy, and runs `meanwhile`.
+/// For a forked process only: the two also share `errno`.
+///
+/// # Safety
+/// `flags` holds `CLONE_VFORK`, or else `meanwhile` waits for the child's exit and uses nothing that it changes.
+pub(super) unsafe fn lend_memory<T>(
+    flags: c_int,
+    mut child: &mut dyn FnMut(),
+    meanwhile: impl FnOnce(Result<Pid>) -> T,
+) -> T {
+    const STACK_BYTES: usize = 256 << 10;
+    extern "C" fn enter(child: *mut libc::c_void) -> c_int {
+        // SAFETY: this points to `child` below, which stays borrowed for as long as the process uses it.
+        (unsafe { &mut *child.cast::<&mut dyn FnMut()>() })();
+        0
+    }
+    let stack = Pages::zeroed(STACK_BYTES);
+    // SAFETY: the child has the stack to itself, and it is unmapped only after `meanwhile`.
+    let started = stack.as_ref().map_err(|errno| *errno).and_then(|stack| unsafe {
+        Errno::result(libc::clone(
+            enter,
+            stack.start.add(STACK_BYTES).cast(),
+            flags | libc::CLONE_VM,
+            (&raw mut child).cast(),
+        ))
+    });
+    meanwhile(started.map(Pid::from_raw))
+}
+
+/// Starts `child` as a process, from a forked process. With `at_once` it must exec soon: its parent
+/// stands still until then, and is spared the copying.
+pub(crate) fn spawn(at_once: bool, child: &mut dyn FnMut()) -> Result<Pid> {
+    if at_once {
+        // SAFETY: `CLONE_VFORK` is passed.
+        return unsafe { lend_memory(libc::CLONE_VFORK | libc::SIGCHLD, child, |started| started) };
+    }
+    match fork(CloneFlags::empty(), Some(Signal::SIGCHLD))? {
+        ForkResult::Parent { child } => Ok(child),
+        ForkResult::Child => {
+            child();
+            exit(0)
+        }
+    }
+}
+
 pub(crate) fn exit(code: i32) -> ! {
     // SAFETY: `_exit` touches no memory.
     unsafe { libc::_exit(code) }
