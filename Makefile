@@ -16,6 +16,7 @@ lint: lint-examples
 	cargo fmt --check --manifest-path examples/demo/Cargo.toml
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cargo clippy --locked --lib -- --cfg fuzzing -D warnings
+	cp Cargo.lock fuzz/
 	RUSTFLAGS='--cfg fuzzing' cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target/fuzz-lint -- -D warnings
 	$(LINTERS)/python/bin/ruff check --no-cache --ignore SIM115 tests
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck

@@ -11,7 +11,7 @@ use crate::policy::outcome::Status;
 use crate::policy::syntax::quote;
 use crate::store::OutputFile;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[group(id = "job")]
 #[command(next_help_heading = "CI")]
 pub(super) struct Args {

@@ -108,9 +108,12 @@ pub fn cli_main() -> ExitCode {
     }))
 }
 
-/// A well-formed `run` skips building every other subcommand's definition.
+/// A well-formed `run` skips building every other subcommand's definition, and one with no option its own too.
 fn parse(arguments: &[OsString]) -> Result<Command, clap::Error> {
     let run_alone = || {
+        if arguments.get(2)? == "--" {
+            return Some(run::Args::plain(&arguments[3..]));
+        }
         let definition = run::Args::augment_args(clap::Command::new("run"));
         run::Args::from_arg_matches(&definition.try_get_matches_from(&arguments[1..]).ok()?).ok()
     };

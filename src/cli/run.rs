@@ -18,7 +18,7 @@ use crate::process::{Control, Input};
 use crate::store::OutputFile;
 use crate::workspace::paths;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub(super) struct Args {
     /// A command from the config, or several to run in turn
     #[arg(value_name = "NAME")]
@@ -51,6 +51,11 @@ pub(super) struct Args {
 }
 
 impl Args {
+    /// A program and no option.
+    pub(super) fn plain(words: &[OsString]) -> Self {
+        Self { words: words.to_vec(), ..Self::default() }
+    }
+
     pub(super) fn request(&self) -> Result<Request> {
         let target = match &self.names[..] {
             [] if self.words.is_empty() => bail!(
@@ -136,7 +141,7 @@ async fn in_turn(requests: &[Request], args: &Args, mut controls: UnboundedRecei
         }
         let result = match job::tampering(&entries) {
             Some(error) => RunResult::unusable(request, &error),
-            None => executor::run(request, &mut controls).await,
+            None => Box::pin(executor::run(request, &mut controls)).await,
         };
         print::end_command_output();
         goes_on = args.job.goes_on(&result);

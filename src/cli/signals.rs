@@ -45,9 +45,10 @@ pub(super) fn with_controls<T: Send, F: Future<Output = T> + Send>(
             std::future::pending().await
         };
         tokio::select! {
-            biased;
-            never = listen => never,
-            done = work(controls) => Ok(done),
-        }
+                    biased;
+                    never = listen => never,
+                    // Boxed, because each copy of a large future costs page faults on the stack.
+        done = Box::pin(work(controls)) => Ok(done),
+                }
     })?
 }
