@@ -1,9 +1,10 @@
 //! Socket addresses, and which listening socket a connection to one would reach.
 
 use std::ffi::OsStr;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use nix::errno::Errno;
 use nix::unistd::{read, write};
@@ -58,6 +59,37 @@ pub(super) fn encode(address: SocketAddr, ipv6: bool) -> Vec<u8> {
 
 /// The inode of the listener that the kernel would pick for `destination`, over loopback.
 pub(super) fn tcp_listener(destination: SocketAddr) -> nix::Result<Option<u64>> {
+    // A kernel without `tcp_diag` answers that nobody listens, so ask once about a listener of our own.
+    static KERNEL_ANSWERS: LazyLock<bool> = LazyLock::new(|| {
+        let own = TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+        own.is_ok_and(|own| own.local_addr().is_ok_and(|address| matches!(ask_kernel(address), Ok(Some(_)))))
+    });
+    if *KERNEL_ANSWERS { ask_kernel(destination) } else { Ok(listed_listener(Path::new("/proc/net"), destination)) }
+}
+
+/// The same from the tables in `directory`, which are far slower to read.
+pub(super) fn listed_listener(directory: &Path, destination: SocketAddr) -> Option<u64> {
+    const LISTENING: &str = "0A";
+    let candidate = |line: &str| {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        let (ip, port) = fields.get(1)?.split_once(':').filter(|_| fields.get(3) == Some(&LISTENING))?;
+        let words = ip.as_bytes().chunks(8).filter_map(|word| u32::from_str_radix(str::from_utf8(word).ok()?, 16).ok());
+        let bytes: Vec<_> = words.flat_map(u32::to_ne_bytes).collect();
+        let ip = array::<16>(&bytes, 0).map(IpAddr::from).or(array::<4>(&bytes, 0).map(IpAddr::from))?.to_canonical();
+        let covers = ip == destination.ip() || (ip.is_unspecified() && (ip.is_ipv6() || destination.is_ipv4()));
+        let inode: u64 = fields.get(9)?.parse().ok()?;
+        (covers && u16::from_str_radix(port, 16) == Ok(destination.port())).then_some((
+            ip.is_unspecified(),
+            ip.is_ipv6(),
+            inode,
+        ))
+    };
+    let tables = ["tcp", "tcp6"].map(|name| std::fs::read_to_string(directory.join(name)).unwrap_or_default());
+    // The kernel prefers the exact address, and then IPv4.
+    tables.iter().flat_map(|table| table.lines()).filter_map(candidate).min().map(|(.., inode)| inode)
+}
+
+fn ask_kernel(destination: SocketAddr) -> nix::Result<Option<u64>> {
     const BY_FAMILY: u16 = 20;
     const LOOPBACK_INDEX: u32 = 1;
     const HEADER: usize = 16;
@@ -115,6 +147,25 @@ pub(super) fn abstract_listeners(name: &[u8]) -> Vec<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_tables_name_the_listener_that_the_kernel_picks() {
+        for (bound, reached_at) in
+            [("127.0.0.2", "127.0.0.2"), ("0.0.0.0", "127.0.0.9"), ("::1", "::1"), ("::", "127.0.0.1")]
+        {
+            let Ok(listener) = TcpListener::bind((bound, 0)) else { continue };
+            let address = SocketAddr::new(reached_at.parse().unwrap(), listener.local_addr().unwrap().port());
+            let inode = Some(nix::sys::stat::fstat(&listener).unwrap().st_ino);
+            assert_eq!(
+                (listed_listener(Path::new("/proc/net"), address), tcp_listener(address)),
+                (inode, Ok(inode)),
+                "{bound}"
+            );
+        }
+        let listener = TcpListener::bind("127.0.0.2:0").unwrap();
+        let beside = SocketAddr::from(([127, 0, 0, 3], listener.local_addr().unwrap().port()));
+        assert_eq!(listed_listener(Path::new("/proc/net"), beside), None);
+    }
 
     #[test]
     fn any_bytes_parse_and_an_ip_address_survives_encoding() {

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::net::SocketAddr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +9,7 @@ use libc::AT_FDCWD;
 
 use super::Run;
 use super::caller::Caller;
-use super::listeners::{Address, destination, tcp_listener};
+use super::listeners::{Address, destination, listed_listener, tcp_listener};
 use super::metadata::{self, Place};
 use crate::sandbox::syscalls::SYS_RENAMEAT;
 use crate::sandbox::{Attempt, Target, refuses};
@@ -168,7 +167,7 @@ fn note_address(caller: &Caller, run: &Run) -> Option<()> {
         Address::Ip(address) if connects && caller.is_tcp(caller.int(0)) => {
             let address = destination(address);
             if !address.ip().is_loopback()
-                || (tcp_listener(address).ok()?.is_some() && !listens_inside(caller, address))
+                || (tcp_listener(address).ok()?.is_some() && listed_listener(&caller.in_proc("net"), address).is_none())
             {
                 run.saw(caller, "connect", Target::Address(address));
             }
@@ -184,14 +183,4 @@ pub(super) fn note_udp(caller: &Caller, run: &Run) {
     if run.duties.observe {
         run.saw(caller, "send", Target::Udp);
     }
-}
-
-fn listens_inside(caller: &Caller, address: SocketAddr) -> bool {
-    const LISTENING: &str = "0A";
-    let port = format!(":{:04X}", address.port());
-    let tables = ["net/tcp", "net/tcp6"].map(|name| fs::read_to_string(caller.in_proc(name)).unwrap_or_default());
-    tables.iter().flat_map(|table| table.lines()).any(|line| {
-        let mut fields = line.split_whitespace();
-        fields.nth(1).is_some_and(|local| local.ends_with(&port)) && fields.nth(1) == Some(LISTENING)
-    })
 }
