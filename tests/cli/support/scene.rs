@@ -132,6 +132,9 @@ impl Scene {
         if self.switches_to().is_none() || path.ancestors().all(|above| above.metadata().unwrap().mode() & 0o001 != 0) {
             return path.to_owned();
         }
+        // A test may launch from several threads, and none must see half a copy.
+        static COPYING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let _alone = COPYING.lock();
         let copy = self.root.join("tools").join(path.file_name().unwrap());
         if !copy.exists() {
             fs::create_dir_all(self.root.join("tools")).unwrap();
