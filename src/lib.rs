@@ -22,6 +22,8 @@
 //! anything. No `palisade` binary is needed. Any number of threads may run commands at once, and nothing in
 //! the calling process is changed: no signal handler, signal mask, directory or variable.
 
+#![warn(unreachable_pub)]
+
 mod audit;
 mod ci;
 mod cli;

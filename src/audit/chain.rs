@@ -26,12 +26,12 @@ pub(super) struct Link {
 
 impl Link {
     /// What the first record follows.
-    pub fn origin() -> Self {
+    pub(super) fn origin() -> Self {
         Self { seq: 0, prev: String::new(), hash: "0".repeat(HEX_LEN) }
     }
 
     /// Makes the JSON object `body` the line after this one, newline included.
-    pub fn seal(&self, body: &str) -> (String, Self) {
+    pub(super) fn seal(&self, body: &str) -> (String, Self) {
         let (seq, prev) = (self.seq.saturating_add(1), self.hash.clone());
         let fields = body.strip_suffix('}').unwrap_or(body);
         let hashed = format!("{fields}{SEQ}{seq}{PREV}{prev}\"");
@@ -40,7 +40,7 @@ impl Link {
     }
 
     /// Reads the ending of a line, or of any piece of one that includes the ending.
-    pub fn parse(line: &[u8]) -> Option<Self> {
+    pub(super) fn parse(line: &[u8]) -> Option<Self> {
         let ending = &line[line.len().saturating_sub(MAX_ENDING)..];
         let ending = str::from_utf8(&ending[memmem::rfind(ending, SEQ.as_bytes())?..]).ok()?;
         let (seq, rest) = ending.strip_prefix(SEQ)?.split_once(PREV)?;
@@ -50,7 +50,7 @@ impl Link {
     }
 
     /// Whether `line`, which this was parsed from, still has the hash that it states.
-    pub fn matches(&self, line: &[u8]) -> bool {
+    pub(super) fn matches(&self, line: &[u8]) -> bool {
         let hashed = line.len() - (HASH.len() + HEX_LEN + "\"}".len());
         digest(&line[..hashed]) == self.hash
     }

@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use super::log::{identity, rotated};
 use crate::error::{Context, Result};
+use crate::workspace::open_regular;
 
 /// Far above any record. A longer line is read in pieces, none of which is a record.
 const MAX_LINE: u64 = 64 << 20;
@@ -31,11 +31,11 @@ pub(super) fn for_each_line(log: &Path, mut visit: impl FnMut(Line)) -> Result<(
         false => log.to_owned(),
     };
     // Opened before the listing, so that a rotation in between hides nothing.
-    let current = open(log);
+    let current = open_regular(log);
     let current_identity = current.as_ref().ok().and_then(|file| identity(file).ok());
     let older = rotated_paths(log);
     for path in &older {
-        let file = open(path).context(|| attempt(path))?;
+        let file = open_regular(path).context(|| attempt(path))?;
         if identity(&file).ok() == current_identity {
             break;
         }
@@ -52,14 +52,6 @@ fn rotated_paths(log: &Path) -> Vec<PathBuf> {
     let dir = Path::new(".").join(log.parent().unwrap_or(log));
     let found = log.file_name().and_then(|name| rotated(&dir, name).ok()).unwrap_or_default();
     found.into_iter().map(|(_, name)| log.with_file_name(name)).collect()
-}
-
-fn open(path: &Path) -> io::Result<File> {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-    if !file.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    Ok(file)
 }
 
 fn read(path: &Path, file: &File, visit: &mut impl FnMut(Line)) -> io::Result<()> {

@@ -3,11 +3,10 @@
 use super::{print, run};
 use crate::error::Result;
 use crate::executor::{self, Description, block_on};
+use crate::fence::printable;
 use crate::policy::outcome::{ProtectionState, SandboxReport};
 use crate::policy::syntax::quote;
 use crate::redact::Redacted;
-
-const DENIED: u8 = 126;
 
 pub(super) fn check(args: &run::Args) -> Result<u8> {
     let checked = block_on(executor::check(&args.request()?))??;
@@ -26,9 +25,9 @@ pub(super) fn check(args: &run::Args) -> Result<u8> {
             ));
         }
         lines.extend(checked.boundary.iter().flat_map(boundary_lines));
-        print::ours(&lines.iter().map(|line| print::printable(line) + "\n").collect::<String>())?;
+        print::ours(&lines.iter().map(|line| printable(line) + "\n").collect::<String>())?;
     }
-    Ok(if checked.rule.is_some() { DENIED } else { 0 })
+    Ok(if checked.rule.is_some() { executor::REFUSED } else { 0 })
 }
 
 fn row(label: &str, text: impl std::fmt::Display) -> String {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::print;
 use crate::error::{Context, Result};
-use crate::executor::{block_on, probe_host};
+use crate::executor::{bare_redactor, block_on, probe_host};
 use crate::sandbox::Features;
 
 const APPARMOR_PROFILE: &str = include_str!("../../sandbox-profiles/palisade.apparmor");
@@ -27,7 +27,7 @@ pub(super) fn doctor(args: &Args) -> Result<u8> {
         let program = std::env::current_exe().context(|| "cannot tell where this binary is".into())?;
         return print::ours(&APPARMOR_PROFILE.replace(APPARMOR_PROGRAM, &program.to_string_lossy())).map(|()| 0);
     }
-    let (report, features, caveats) = block_on(probe_host())??;
+    let (report, features, caveats) = block_on(probe_host(&bare_redactor(&print::typed_request())))??;
     let cures = cures(&features);
     if args.json {
         let host = json!({ "landlockAbi": features.landlock.as_ref().ok(), "namespaces": features.namespaces.is_ok() });

@@ -1,5 +1,6 @@
 //! `palisade exec`: a request as JSON in, a result as JSON out.
 
+use std::cell::LazyCell;
 use std::io::{self, IsTerminal, Read};
 
 use super::options::Options;
@@ -29,7 +30,7 @@ pub(super) fn exec(args: &Args) -> Result<u8> {
         Ok((request, json)) => {
             let run = async |mut controls| executor::run(&request, &mut controls).await;
             let mut result = with_messages(signals::with_controls(run)?);
-            let redactor = print::fallback_redactor();
+            let redactor = LazyCell::new(|| executor::fallback_redactor(&request));
             result.warnings.extend(json.warnings.iter().map(|text| redactor.text(text).into_string()));
             print::json(&result)
         }

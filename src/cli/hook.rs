@@ -9,6 +9,7 @@ use super::print;
 use crate::config::request::MAX_REQUEST_BYTES;
 use crate::error::Result;
 use crate::executor::{self, Advice, Request};
+use crate::fence::printable;
 use crate::policy::names::Source;
 
 const EVENT: &str = "PreToolUse";
@@ -50,7 +51,7 @@ pub(super) fn hook(args: &Args) -> Result<u8> {
     let mut answer = json!({
         "hookEventName": EVENT,
         "permissionDecision": decision,
-        "permissionDecisionReason": format!("palisade: {}", print::printable(reason.as_str())),
+        "permissionDecisionReason": format!("palisade: {}", printable(reason.as_str())),
     });
     // Not redacted: the harness runs this, and it holds only what the harness sent.
     if let Advice::Allow(sandboxed) = advice {

@@ -25,9 +25,8 @@ use clap::error::ErrorKind;
 use clap::{Args, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-
-/// Bad usage, a bad config, or a failed set-up.
-const FAULT: u8 = 125;
+use crate::executor::{self, FAULT};
+use crate::redact::Redactor;
 
 /// Runs a command that you only half trust: no shell, a kernel sandbox, masked secrets, an audit log
 #[derive(Parser)]
@@ -98,14 +97,15 @@ enum Command {
 #[doc(hidden)]
 pub fn cli_main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    let outcome = match parse(&arguments) {
-        Ok(command) => dispatch(command),
-        Err(error) => usage(&error, &arguments),
-    };
-    ExitCode::from(outcome.unwrap_or_else(|error| {
-        print::error(&print::fallback_redactor().text(&error.to_string()));
+    let fail = |error: Error, redactor: Redactor| {
+        print::error(&redactor.text(&error.to_string()));
         FAULT
-    }))
+    };
+    ExitCode::from(match parse(&arguments) {
+        Ok(command) => dispatch(command).unwrap_or_else(|error| fail(error, print::fallback_redactor())),
+        Err(error) => usage(&error, &arguments)
+            .unwrap_or_else(|error| fail(error, executor::bare_redactor(&print::typed_request()))),
+    })
 }
 
 /// A well-formed `run` skips building every other subcommand's definition, and one with no option its own too.

@@ -9,21 +9,33 @@ use serde::Serialize;
 
 use crate::ci::{self, Inert};
 use crate::error::{Context, Result};
-use crate::process::{OutputStream, write_fully};
-use crate::redact::{Clean, Redacted, Redactor, Secrets};
+use crate::executor::{self, Request};
+use crate::fence::printable;
+use crate::process::OutputStream;
+use crate::redact::{Clean, Redacted, Redactor};
+use crate::store::write_fully;
 
 /// On GitHub's runner, one filter for each of a command's streams.
 static FILTERS: LazyLock<Option<[Mutex<Inert>; 2]>> = LazyLock::new(|| ci::is_github().then(Default::default));
 
-/// For messages from before a request's own redactor exists.
-pub(super) fn fallback_redactor() -> Redactor {
-    let mut secrets = Secrets::default();
+/// The command line as a request, as far as its secrets go. It need not be well formed.
+pub(super) fn typed_request() -> Request {
     let arguments: Vec<_> = env::args_os().collect();
-    secrets.add_environment(env::vars_os());
-    secrets.add_arguments(&arguments);
-    let named = arguments.windows(2).filter(|pair| pair[0] == "--secret").filter_map(|pair| env::var_os(&pair[1]));
-    named.for_each(|value| _ = secrets.add_value(value.as_encoded_bytes()));
-    Redactor::with_defaults(secrets)
+    let values_of = |flags: &'static [&str]| {
+        let spaced = arguments
+            .windows(2)
+            .filter(|pair| flags.iter().any(|flag| pair[0] == *flag))
+            .filter_map(|pair| pair[1].to_str());
+        let joined = arguments.iter().filter_map(|word| word.to_str()?.strip_prefix(flags[0])?.strip_prefix('='));
+        spaced.chain(joined)
+    };
+    let request = values_of(&["--secret"]).fold(Request::argv(&arguments), Request::secret);
+    values_of(&["--cwd", "-C"]).take(1).fold(request, Request::directory)
+}
+
+/// For messages that no request's own redactor has seen.
+pub(super) fn fallback_redactor() -> Redactor {
+    executor::fallback_redactor(&typed_request())
 }
 
 pub(super) fn error(text: &Redacted) {
@@ -50,12 +62,6 @@ pub(super) fn line(label: &str, colour: &str, text: &dyn fmt::Display) {
         io::stderr().as_fd(),
         harmless(format!("palisade: {label}{}\n", printable(&text.to_string()))).as_bytes(),
     );
-}
-
-/// A file name can hold a line break or a terminal escape; here it stays text.
-pub(super) fn printable(text: &str) -> String {
-    let is_plain = |c: char| !c.is_control() && !matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().flat_map(|c| if is_plain(c) { vec![c] } else { c.escape_default().collect() }).collect()
 }
 
 /// `text`, without what GitHub's runner would take for a command.

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -130,14 +130,15 @@ pub(super) fn run(args: &Args) -> Result<u8> {
 
 async fn in_turn(requests: &[Request], args: &Args, mut controls: UnboundedReceiver<Control>) -> Vec<Entry> {
     let (mut entries, mut goes_on) = (Vec::new(), true);
+    let redactor = LazyLock::new(|| executor::fallback_redactor(&requests[0]));
     for request in requests {
-        let name = job::name(request).unwrap_or_default().to_owned();
+        let name = job::name(request).unwrap_or_default();
         if !goes_on {
-            entries.push(Entry { name, result: None });
+            entries.push(Entry { name: redactor.text(name).into_string(), result: None });
             continue;
         }
         if requests.len() > 1 {
-            print::line("", "", &format!("running {name}"));
+            print::note(&redactor.text(&format!("running {name}")));
         }
         let result = match job::tampering(&entries) {
             Some(error) => RunResult::unusable(request, &error),

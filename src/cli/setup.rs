@@ -5,6 +5,7 @@ use super::print;
 use crate::config::{init, trust};
 use crate::error::{Result, bail};
 use crate::executor::{Request, Site, Target};
+use crate::fence::printable;
 
 #[derive(clap::Args)]
 pub(super) struct TrustArgs {
@@ -23,7 +24,7 @@ pub(super) struct TrustArgs {
 
 pub(super) fn say(lines: &[String]) -> Result<u8> {
     let redactor = print::fallback_redactor();
-    print::ours(&lines.iter().map(|line| print::printable(redactor.text(line).as_str()) + "\n").collect::<String>())
+    print::ours(&lines.iter().map(|line| printable(redactor.text(line).as_str()) + "\n").collect::<String>())
         .map(|()| 0)
 }
 

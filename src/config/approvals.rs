@@ -6,10 +6,12 @@
 mod tests;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::units::LONGEST;
 use crate::error::{Context, Error, Result, bail};
@@ -17,7 +19,7 @@ use crate::policy::capability::Scope;
 use crate::policy::names::Capability;
 use crate::policy::{Refusal, syntax};
 use crate::store::{self, Dir, Versioned};
-use crate::workspace::paths::{absolute, resolve};
+use crate::workspace::paths;
 
 pub(crate) const DEFAULT_TTL: Duration = Duration::from_secs(5 * 60);
 /// An expired approval is kept this long, so that a refusal can say what happened to it.
@@ -144,12 +146,13 @@ fn update<R>(state_dir: &Path, workspace: &Path, change: impl FnOnce(&mut Ledger
 /// One hash for every spelling of the same action. Paths count by where they lead now.
 fn action(capability: Capability, scope: &Scope, workspace: &Path) -> String {
     let Scope { command, paths, hosts, secrets, tool } = scope;
-    let command = command.as_ref().map(|text| syntax::parse(text).map_err(|_| text.trim()));
-    let paths = paths.iter().map(|path| absolute(path, workspace));
-    let paths: BTreeSet<_> = paths.map(|path| resolve(&path).map_or(path, |to| to.real)).collect();
+    let command =
+        command.as_ref().map(|text| syntax::parse(text).map(|script| script.to_string()).map_err(|_| text.trim()));
+    let real = |path: &PathBuf| store::hex(paths::real(&paths::absolute(path, workspace)).as_os_str().as_bytes());
+    let paths: BTreeSet<_> = paths.iter().map(real).collect();
     // A URL's path is case-sensitive; a bare host is not.
     let host = |host: &String| if host.contains('/') { host.clone() } else { host.to_lowercase() };
     let hosts: BTreeSet<_> = hosts.iter().map(host).collect();
     let secrets: BTreeSet<_> = secrets.iter().map(|name| name.to_ascii_uppercase()).collect();
-    store::digest(format!("{:?}", (capability, command, paths, hosts, secrets, tool)).as_bytes())
+    store::digest(json!([capability, command, paths, hosts, secrets, tool]).to_string().as_bytes())
 }

@@ -139,13 +139,7 @@ impl Safety {
             let at = format!("{at}.allow[{index}]");
             let known = ["capability", "paths", "commands", "secrets", "hosts"];
             warnings.extend(ignored(&at, &rule.unknown, &known));
-            let rule = CapabilityRule {
-                capability: rule.capability,
-                paths: rule.paths.0.into_iter().map(|path| path.0.into()).collect(),
-                commands: rule.commands.0,
-                secrets: rule.secrets.unwrapped(),
-                hosts: rule.hosts.unwrapped(),
-            };
+            let rule = capability_rule(rule.capability, rule.paths, rule.commands, rule.secrets, rule.hosts);
             warnings.extend(stray_scope(&rule).map(|stray| format!("{at}: {stray}")));
             rules.push(rule);
         }
@@ -164,6 +158,17 @@ impl Safety {
 pub(super) fn ignored(at: &str, unknown: &Unknown, known: &[&str]) -> Vec<String> {
     let warning = |key: &String| Fault::at_key(at, format!("ignoring the {}", unknown_key(key, known)));
     unknown.keys().take(MAX_WARNINGS).map(|key| warning(key).to_string()).collect()
+}
+
+pub(super) fn capability_rule(
+    capability: Capability,
+    paths: List<Text>,
+    Prefixes(commands): Prefixes,
+    secrets: List<Variable>,
+    hosts: List<Host>,
+) -> CapabilityRule {
+    let paths = paths.0.into_iter().map(|path| path.0.into()).collect();
+    CapabilityRule { capability, paths, commands, secrets: secrets.unwrapped(), hosts: hosts.unwrapped() }
 }
 
 /// Names a list of the rule that has no effect on its capability.

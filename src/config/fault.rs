@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Deserializer};
 
 use crate::error::{Error, nearest};
+use crate::fence::printable;
 
 /// A message quotes the file, which may hold a megabyte on one line.
 const LONGEST_PART: usize = 400;
@@ -56,15 +57,6 @@ fn shortened(text: &str) -> String {
     }
 }
 
-/// Spells out whatever could break a line, move the cursor or hide text.
-pub(crate) fn printable(text: &str) -> String {
-    let spell = |c: char| match c {
-        '"' | '\'' | '\\' => c.to_string(),
-        _ => c.escape_debug().to_string(),
-    };
-    text.chars().map(spell).collect()
-}
-
 /// Deserializes, and names the key on failure.
 pub(super) fn decode<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     input: D,
@@ -105,11 +97,6 @@ pub(super) fn unknown_key(typed: &str, known: &[&str]) -> String {
         Some(key) => format!("unknown key `{short}`; did you mean `{key}`?"),
         None => format!("unknown key `{short}`; the keys here are {}", known.join(", ")),
     }
-}
-
-/// The line, counted from 1, that holds the byte at `offset`.
-pub(super) fn line_at(bytes: &[u8], offset: usize) -> usize {
-    bytes.iter().take(offset).filter(|byte| **byte == b'\n').count() + 1
 }
 
 /// What remains of `key` after its first step, `.name` or `[index]`, if that is `step`.

@@ -8,10 +8,12 @@ mod tests;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::{CANDIDATES, read};
+use super::read;
 use crate::error::{Context, Result, bail};
 use crate::policy::syntax::quote;
 use crate::store::Dir;
+use crate::workspace::CONFIG_FILES;
+use crate::workspace::programs::is_executable;
 
 /// Directories whose projects are not the one being set up.
 const NOT_OURS: &[&str] = &[
@@ -64,11 +66,11 @@ struct Project<'a> {
 
 /// Creates `palisade.toml` in `dir`, and returns its path.
 pub(crate) fn write(dir: &Path) -> Result<PathBuf> {
-    let path = dir.join(CANDIDATES[0]);
+    let path = dir.join(CONFIG_FILES[0]);
     if path.symlink_metadata().is_ok() {
         bail!("{} already exists; edit it, or move it away first", path.display());
     }
-    Dir::open(dir, None, false)?.create(CANDIDATES[0], propose(dir)?.as_bytes())?;
+    Dir::open(dir, None, false)?.create(CONFIG_FILES[0], propose(dir)?.as_bytes())?;
     Ok(path)
 }
 
@@ -82,7 +84,7 @@ fn propose_with(dir: &Path, path: &[PathBuf]) -> Result<String> {
     let root = Project { dir: dir.to_owned(), path };
     let suites = root.suites();
     let mut text = HEADER.to_owned();
-    if let Some(other) = CANDIDATES[1..].iter().find(|name| root.has(name)) {
+    if let Some(other) = CONFIG_FILES[1..].iter().find(|name| root.has(name)) {
         text += &format!("# While this file exists, Palisade does not read {other}.\n");
     }
     text += "version = 1\n";
@@ -157,11 +159,6 @@ impl Project<'_> {
     fn program(&self, name: &str) -> Option<PathBuf> {
         self.path.iter().map(|dir| dir.join(name)).find(|file| is_executable(file))
     }
-}
-
-fn is_executable(file: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    fs::metadata(file).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0)
 }
 
 /// The names in a directory, sorted.

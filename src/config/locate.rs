@@ -4,9 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::CANDIDATES;
 use crate::error::{Context, Result, bail};
-use crate::workspace::paths;
+use crate::workspace::{CONFIG_FILES, paths};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Located {
@@ -54,7 +53,7 @@ impl Search<'_> {
             let (dir, name) = all.find(|(dir, name)| exists(&dir.join(name)))?;
             Some(Located { path: dir.join(name), workspace: dir.to_path_buf() })
         };
-        let [ours, codedecay @ .., correctless] = CANDIDATES else { return Ok(None) };
+        let [ours, codedecay @ .., correctless] = CONFIG_FILES else { return Ok(None) };
         let found = first(&[ours]).or_else(|| first(codedecay));
         let (found, named) = match (explicit, found, &self.correctless) {
             (Some(named), found, _) => (found, named),
@@ -94,12 +93,12 @@ impl Search<'_> {
     }
 
     fn may_be_workspace(&self, dir: &Path) -> bool {
-        dir.parent().is_some() && !self.home.as_ref().is_some_and(|home| home.starts_with(dir))
+        paths::may_be_workspace(dir, self.home.as_deref())
     }
 }
 
 /// The directory that a config with one of the usual names belongs to.
 fn root_of(path: &Path) -> Option<&Path> {
-    let name = CANDIDATES.iter().find(|name| path.ends_with(name))?;
+    let name = CONFIG_FILES.iter().find(|name| path.ends_with(name))?;
     path.ancestors().nth(name.split('/').count())
 }

@@ -22,15 +22,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::error::{Error, Result, bail, nearest};
+use crate::fence::printable;
 use crate::policy::capability::{self, CapabilityRule};
 use crate::policy::command::Command;
 use crate::policy::denylist::UserRule;
 use crate::policy::grants::Grants;
 use crate::policy::names::Capability;
 use crate::redact;
-pub(crate) use crate::store::CONFIG_FILES as CANDIDATES;
+
 pub(crate) use correctless::PATTERN_FILES;
-use fault::printable;
+
 pub(crate) use locate::{Located, locate, locate_with};
 pub(crate) use native::schema;
 pub(crate) use read::{MAX_BYTES, load, parse};

@@ -14,10 +14,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
-use super::fault::{Fault, beyond, decode, line_at};
+use super::fault::{Fault, beyond, decode};
 use super::values::{List, Table, Text, Timeout, Version, checked, described};
 use super::{Config, Gates, Review};
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, line_at};
 use crate::redact;
 use crate::workspace::paths::absolute;
 use command::CheckedCommand;

@@ -106,13 +106,8 @@ pub(crate) enum Condition {
 
 impl Profile {
     pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
-        let text = super::read::to_text(bytes).map_err(|fault| fault.in_file(Path::new(name)))?;
-        let profile = toml::from_str(&text).map_err(|error| {
-            let line =
-                error.span().map_or(1, |span| 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count());
-            format!("line {line}: {}", error.message())
-        });
-        Ok(Self { name: name.to_owned(), ..profile.context(|| format!("the profile {name}"))? })
+        let read = super::read::to_text(bytes).and_then(|text| super::native::from_toml(&text));
+        Ok(Self { name: name.to_owned(), ..read.map_err(|fault| fault.in_file(Path::new(name)))? })
     }
 
     /// Whether it adds anything to the default boundary.
@@ -184,6 +179,6 @@ mod tests {
     #[test]
     fn a_fault_names_its_line() {
         let error = Profile::parse("mine.toml", b"\xef\xbb\xbfabout = 'x'\r\ntool = []").unwrap_err().to_string();
-        assert!(error.contains("mine.toml: line 2: unknown field `tool`"), "{error}");
+        assert!(error.contains("mine.toml:2: tool: unknown key `tool`; did you mean `tools`?"), "{error}");
     }
 }

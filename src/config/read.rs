@@ -1,15 +1,13 @@
 //! From a file's bytes to a config, whichever tool's it is and however it was saved.
 
-use std::fs::File;
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use serde_json::Value;
 
-use super::fault::{Fault, line_at};
+use super::fault::Fault;
 use super::{Config, Located, codedecay, correctless, native, yaml};
-use crate::error::{Context, Result, bail};
+use crate::error::{Context, Result, line_at};
+use crate::workspace::try_read_start;
 
 pub(crate) const MAX_BYTES: usize = 1 << 20;
 
@@ -19,16 +17,7 @@ pub(crate) fn load(located: &Located) -> Result<Config> {
 
 /// A regular file, cut one byte past the limit. A FIFO is refused, not waited on.
 pub(super) fn bounded(path: &Path) -> Result<Vec<u8>> {
-    let attempt = || format!("cannot read {}", path.display());
-    // Asked first, because merely opening some devices has an effect.
-    if !path.metadata().context(attempt)?.is_file() {
-        bail!("{}: it is not a regular file", attempt());
-    }
-    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
-    let file = File::options().read(true).custom_flags(flags).open(path).context(attempt)?;
-    let mut bytes = Vec::with_capacity(4096);
-    file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).context(attempt)?;
-    Ok(bytes)
+    try_read_start(path, MAX_BYTES as u64 + 1).context(|| format!("cannot read {}", path.display()))
 }
 
 pub(crate) fn parse(located: &Located, bytes: &[u8]) -> Result<Config> {

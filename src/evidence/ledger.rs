@@ -189,7 +189,7 @@ impl Recording {
 impl Ledger {
     /// Keeps each check's latest run, and a failure for each check and contents: no number of
     /// retries may push one out.
-    pub fn prune(&mut self) {
+    pub(super) fn prune(&mut self) {
         let (mut names, mut failures, mut lists) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         let mut kept = Vec::new();
         for run in self.checks.iter().rev() {

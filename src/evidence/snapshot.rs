@@ -47,7 +47,7 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn digest(&self) -> String {
+    pub(super) fn digest(&self) -> String {
         let mut hasher = Sha256::new();
         for (path, hash) in &self.entries {
             [path, &[0][..], hash].iter().for_each(|part| hasher.update(part));

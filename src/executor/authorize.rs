@@ -9,7 +9,7 @@ use super::asked::Asked;
 use super::builder::setters;
 use super::decide::apply_approval;
 use super::findings::Findings;
-use super::prepare::{known_secrets, redactor_with};
+use super::prepare::{fallback_redactor, known_secrets, redactor_with};
 use super::request::{Claim, Request, Target};
 use super::site::Site;
 use crate::audit::{self, Details, Log, Phase, Trail};
@@ -200,9 +200,7 @@ impl Decision {
     }
 
     fn unusable(request: &Request, error: &Error) -> Self {
-        let secrets = known_secrets(request, &request.grants, &mut Vec::new());
-        let refusal = Refusal::new("error", error.to_string());
-        Self::new(request, Err(refusal), &Redactor::with_defaults(secrets))
+        Self::new(request, Err(Refusal::new("error", error.to_string())), &fallback_redactor(request))
     }
 }
 

@@ -245,13 +245,12 @@ impl Draft<'_> {
             }
         }
         self.offer(program, Access::Read, "a program");
-        let start = read_start(&found.real, 256)?;
-        let mut words = programs::interpreter(&start).map(Path::new);
+        let mut words = programs::interpreter_of(&found.real).into_iter();
         match words.next()? {
             launcher if launcher.ends_with("env") => {
                 toolkit.path.find_installed(words.find(|word| !word.starts_with("-S"))?, &self.site.workspace)
             }
-            interpreter => Some(interpreter.to_owned()).filter(|path| path.is_absolute()),
+            interpreter => Some(interpreter).filter(|path| path.is_absolute()),
         }
     }
 }

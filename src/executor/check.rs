@@ -9,11 +9,11 @@ use super::environment;
 use super::prepare::prepare;
 use super::request::Request;
 use super::result::redacted_report;
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::policy::outcome::SandboxReport;
 use crate::policy::syntax::Script;
 use crate::process::Session;
-use crate::redact::Redacted;
+use crate::redact::{Redacted, Redactor};
 use crate::sandbox::{self, Access, Boundary, Features, Grant, Hidden, Secrecy};
 
 #[derive(Debug, Serialize)]
@@ -95,8 +95,7 @@ pub(crate) async fn check(request: &Request) -> Result<Checked> {
 }
 
 /// What this host enforces for a made-up workspace that needs every protection, and the caveats.
-pub(crate) async fn probe_host() -> Result<(SandboxReport, Features, Vec<String>)> {
-    use crate::error::Context;
+pub(crate) async fn probe_host(redactor: &Redactor) -> Result<(SandboxReport, Features, Vec<Redacted>)> {
     let make = || {
         let directory = tempfile::Builder::new().prefix("palisade-doctor-").tempdir()?;
         let root = directory.path().canonicalize()?;
@@ -118,9 +117,6 @@ pub(crate) async fn probe_host() -> Result<(SandboxReport, Features, Vec<String>
         ..Boundary::default()
     });
     let session = Session::start(&boundary, None).await?;
-    Ok((
-        sandbox::report(&boundary, &session.plan),
-        session.plan.features.clone(),
-        sandbox::caveats(&boundary, &session.plan),
-    ))
+    let caveats = sandbox::caveats(&boundary, &session.plan).iter().map(|caveat| redactor.text(caveat)).collect();
+    Ok((redacted_report(sandbox::report(&boundary, &session.plan), redactor), session.plan.features.clone(), caveats))
 }

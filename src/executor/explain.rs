@@ -14,9 +14,8 @@ use crate::policy::outcome::Denial;
 use crate::policy::syntax::quote;
 use crate::process::{End, StepOutcome, Unstarted};
 use crate::sandbox::{self, Access, Attempt, Boundary, Observed, Secrecy, Sighting, Target};
-use crate::workspace::paths::resolve;
-use crate::workspace::survey::is_dotenv;
-use crate::workspace::{programs, read_start};
+use crate::workspace::paths::{may_be_workspace, resolve};
+use crate::workspace::{is_dotenv, programs};
 
 const MOST_DENIALS: usize = 40;
 /// More files than this in one directory are shown as that directory.
@@ -51,8 +50,7 @@ impl<'a> Explainer<'a> {
         for step in steps {
             let attempts = match &step.end {
                 End::Unstarted(Unstarted::Program(path, _)) => {
-                    let start = read_start(path, 256).unwrap_or_default();
-                    let interpreter = programs::interpreter(&start).next().map(PathBuf::from);
+                    let interpreter = programs::interpreter_of(path).into_iter().next();
                     [path.clone()].into_iter().chain(interpreter).map(|path| ("exec", path, Attempt::Read)).collect()
                 }
                 End::Unstarted(Unstarted::File { path, writing: false, .. }) => {
@@ -159,7 +157,7 @@ impl<'a> Explainer<'a> {
     }
 
     fn is_too_wide(&self, path: &Path) -> bool {
-        path.parent().is_none() || self.site.home.as_ref().is_some_and(|home| home.starts_with(path))
+        !may_be_workspace(path, self.site.home.as_deref())
     }
 
     fn describe(&self, sighting: &Sighting, known: &Known) -> Denial {

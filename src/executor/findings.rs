@@ -10,8 +10,8 @@ use crate::redact::Secrets;
 use crate::sandbox::Secrecy;
 use crate::workspace::git::{self, Repository, UserConfig};
 use crate::workspace::patterns::Patterns;
-use crate::workspace::survey::{is_dotenv, survey};
-use crate::workspace::{paths, read_start};
+use crate::workspace::survey::survey;
+use crate::workspace::{is_dotenv, paths, read_start};
 
 const LARGEST_DOTENV: u64 = 1 << 20;
 

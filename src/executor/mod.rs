@@ -32,10 +32,11 @@ pub(crate) use evidence::visible_files;
 pub(crate) use gate::{Expect, Expectation, run};
 pub(crate) use git::confined_git;
 pub(crate) use hook::{Advice, advise};
-pub(crate) use prepare::redactor_for;
+pub(crate) use prepare::{bare_redactor, fallback_redactor, redactor_for};
 pub use request::Request;
 pub(crate) use request::{Claim, Event, Target};
 pub use result::RunResult;
+pub(crate) use result::{FAULT, REFUSED};
 pub(crate) use site::Site;
 
 use crate::error::{Context, Result};

@@ -93,6 +93,23 @@ pub(crate) fn redactor_for(request: &Request, site: &Site) -> Result<(Redactor, 
     Ok((Redactor::new(secrets, &site.config.redact)?, warnings))
 }
 
+/// For a request that could not be read in full: whatever can be known of its secrets all the same.
+pub(crate) fn fallback_redactor(request: &Request) -> Redactor {
+    let Ok(site) = Site::of(request).or_else(|_| Site::around(request)) else { return bare_redactor(request) };
+    let mut grants = site.config.grants_for(None, &site.workspace);
+    grants.merge(&request.grants);
+    let mut secrets = known_secrets(request, &grants, &mut Vec::new());
+    if let Ok(findings) = Findings::gather(&site, &Grants::default()) {
+        findings.add_secrets(&site, &mut secrets);
+    }
+    redactor_with(secrets.clone(), &site, request).unwrap_or_else(|_| Redactor::with_defaults(secrets))
+}
+
+/// Reads no file.
+pub(crate) fn bare_redactor(request: &Request) -> Redactor {
+    Redactor::with_defaults(known_secrets(request, &request.grants, &mut Vec::new()))
+}
+
 /// The secrets that can be known without reading a file.
 pub(super) fn known_secrets(request: &Request, grants: &Grants, warnings: &mut Vec<String>) -> Secrets {
     let mut secrets = request.known_secrets.clone();

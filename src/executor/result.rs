@@ -6,16 +6,17 @@ use nix::errno::Errno;
 use nix::sys::signal::Signal;
 use serde::Serialize;
 
-use super::prepare::known_secrets;
+use super::prepare::fallback_redactor;
 use super::request::Request;
 use crate::error::Error;
 use crate::policy::outcome::{Denial, SandboxReport, Status, StepResult};
 use crate::process::{End, Interruption, StepOutcome, Unstarted};
 use crate::redact::Redactor;
 
-pub(super) const TIMED_OUT: u8 = 124;
-pub(super) const FAULT: u8 = 125;
-pub(super) const REFUSED: u8 = 126;
+const TIMED_OUT: u8 = 124;
+/// Bad usage, a bad config, or a failed set-up.
+pub(crate) const FAULT: u8 = 125;
+pub(crate) const REFUSED: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 /// What became of a request. Every text in it has been redacted.
@@ -109,7 +110,7 @@ impl RunResult {
 
     /// For a request that could not even be read.
     pub(crate) fn unusable(request: &Request, error: &Error) -> Self {
-        let redactor = Redactor::with_defaults(known_secrets(request, &request.grants, &mut Vec::new()));
+        let redactor = fallback_redactor(request);
         let blank = Self::blank(&request.target.text(), &request.target.words(), &redactor);
         Self { error: Some(redactor.text(&error.to_string()).into_string()), ..blank }
     }

@@ -84,8 +84,7 @@ impl Site {
             bail!("cannot run in {}: it is not a directory", cwd.display());
         }
         let home = paths::home().map(|home| fs::canonicalize(&home).unwrap_or(home));
-        let is_project =
-            |dir: &&Path| dir.parent().is_some() && !home.as_ref().is_some_and(|home| home.starts_with(dir));
+        let is_project = |dir: &&Path| paths::may_be_workspace(dir, home.as_deref());
         let root = git::root_above(&cwd).filter(is_project);
         let workspace = root.or(Some(&*cwd).filter(is_project)).unwrap_or(NOWHERE.as_ref()).to_owned();
         let repository = root.and_then(Repository::at);

@@ -88,6 +88,19 @@ pub(crate) fn strip_controls(text: &str) -> String {
     text.chars().filter(|&letter| !is_invisible(letter)).collect()
 }
 
+/// Spells out whatever could break a line, move the cursor or hide text, so that a quoted name stays text.
+pub(crate) fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if is_invisible(letter) || (letter.is_whitespace() && letter != ' ') {
+            shown.extend(letter.escape_default());
+        } else {
+            shown.push(letter);
+        }
+    }
+    shown
+}
+
 /// Controls, line separators, and Unicode's default-ignorable and annotation characters.
 pub(crate) fn is_invisible(letter: char) -> bool {
     (letter.is_control() && !matches!(letter, '\n' | '\t'))

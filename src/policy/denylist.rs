@@ -7,8 +7,8 @@ mod wrappers;
 
 use std::ffi::OsString;
 
-use super::Refusal;
-use args::{Args, listed, program_name};
+use super::{Refusal, listed};
+use args::{Args, program_name};
 use rules::RULES;
 use wrappers::Walk;
 

@@ -14,3 +14,8 @@ pub(crate) mod regex;
 pub(crate) mod syntax;
 
 pub(crate) use refusal::Refusal;
+
+/// Whether `word` is in a list of words with spaces between.
+fn listed(list: &str, word: &str) -> bool {
+    !word.is_empty() && list.split(' ').any(|each| each == word)
+}

@@ -13,11 +13,7 @@ pub(crate) struct Refusal {
 impl Refusal {
     /// Control characters are escaped, so that quoted input cannot forge a second line.
     pub(crate) fn new(rule: impl Into<String>, reason: impl AsRef<str>) -> Self {
-        let mut line = String::new();
-        for c in reason.as_ref().chars() {
-            if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
-        }
-        Self { rule: rule.into(), reason: line }
+        Self { rule: rule.into(), reason: crate::fence::printable(reason.as_ref()) }
     }
 }
 

@@ -20,7 +20,7 @@ mod tests;
 pub(crate) use capture::capture;
 pub(crate) use input::Input;
 pub use output::OutputStream;
-pub(crate) use output::{READ_SIZE, enlarge_pipe, write_fully};
+pub(crate) use output::{READ_SIZE, enlarge_pipe};
 pub(crate) use script::{Command, End, StepOutcome, Unstarted};
 pub(crate) use session::Session;
 pub(crate) use streams::Wiring;

@@ -1,13 +1,13 @@
 //! Copies one output stream through the redactor to its sink, and keeps its tail.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::unistd::{read, write};
+use nix::unistd::read;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::oneshot;
 
@@ -67,19 +67,6 @@ impl Captured {
             self.tail.iter().take(if self.truncated { 3 } else { 0 }).take_while(|byte| **byte & 0xc0 == 0x80).count();
         String::from_utf8_lossy(&self.tail[halves..]).into_owned()
     }
-}
-
-/// Writes all of `bytes`, waiting if someone has made the descriptor non-blocking.
-pub(crate) fn write_fully(fd: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match write(fd, bytes) {
-            Ok(count) => bytes = &bytes[count..],
-            Err(Errno::EAGAIN) => _ = poll(&mut [PollFd::new(fd, PollFlags::POLLOUT)], PollTimeout::NONE),
-            Err(Errno::EINTR) => {}
-            Err(other) => return Err(other.into()),
-        }
-    }
-    Ok(())
 }
 
 /// Fewer, larger transfers are faster. What is no pipe stays as it is.

@@ -10,7 +10,7 @@ use toml::Spanned;
 
 use super::Settings;
 use super::pattern::{Conditions, Pattern};
-use crate::error::{Context, Error, Result, bail};
+use crate::error::{Context, Error, Result, bail, line_at};
 
 const LARGEST_FILE: u64 = 4 << 20;
 
@@ -81,7 +81,7 @@ pub(super) fn parse(text: &str, is_toml: bool) -> Result<Vec<Pattern>> {
 }
 
 fn parse_gitleaks(text: &str) -> Result<Vec<Pattern>> {
-    let line = |at: usize| 1 + text.bytes().take(at).filter(|&byte| byte == b'\n').count();
+    let line = |at: usize| line_at(text.as_bytes(), at);
     let file: Gitleaks = toml::from_str(text).map_err(|error| {
         let at = error.span().map_or(0, |span| span.start);
         Error::new(format!("line {}: {}", line(at), error.message()))

@@ -12,7 +12,7 @@ use crate::policy::grants::{EnvGrant, Grants};
 use crate::policy::names::{Capability, Protection, SandboxMode, Source};
 use crate::redact::{Redactor, Secrets};
 use crate::workspace::git::Repository;
-use crate::workspace::paths::{absolute, resolve};
+use crate::workspace::paths::{absolute, real};
 
 /// Codex's own sandbox, around the model's commands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,15 +43,11 @@ pub(super) fn writable(operator: &Request, site: &Site) -> Vec<PathBuf> {
     let caches = private_cache(site).and_then(|cache| Some(cache.parent()?.to_owned()));
     let repository = site.repository.as_ref().map(|repository| repository.root.clone());
     let own = [site.workspace.clone()].into_iter().chain(repository).chain(caches);
-    own.chain(configured.map(real)).chain(typed_writes(operator, site)).collect()
+    own.chain(configured.map(|path| real(&path))).chain(typed_writes(operator, site)).collect()
 }
 
 fn typed_writes(operator: &Request, site: &Site) -> impl Iterator<Item = PathBuf> {
-    operator.grants.write.iter().map(|path| real(absolute(path, &site.origin)))
-}
-
-fn real(path: PathBuf) -> PathBuf {
-    resolve(&path).map_or(path, |found| found.real)
+    operator.grants.write.iter().map(|path| real(&absolute(path, &site.origin)))
 }
 
 /// The operator's options, and of the config only what narrows: its grants are meant for the project's commands.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Result, bail};
 use crate::workspace::paths::resolve;
-use crate::workspace::programs::{SearchPath, touches};
+use crate::workspace::programs::{SearchPath, is_executable, touches};
 use crate::workspace::read_start;
 
 const NPM_LAUNCHER: &str = "node_modules/@openai/codex/bin/codex.js";
@@ -87,8 +87,4 @@ fn native_program(package: &Path) -> Option<PathBuf> {
 
 fn triple(libc: &str) -> String {
     format!("{}-unknown-linux-{libc}", env::consts::ARCH)
-}
-
-fn is_executable(path: &Path) -> bool {
-    path.is_file() && nix::unistd::access(path, nix::unistd::AccessFlags::X_OK).is_ok()
 }

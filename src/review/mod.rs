@@ -17,9 +17,9 @@ use std::path::Path;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::error::{Context, Error, Result, bail};
-use crate::executor::{Request, Site};
+use crate::executor::{Request, Site, fallback_redactor};
 use crate::process::Control;
-use crate::redact::{Redactor, Secrets};
+
 use crate::store::Dir;
 use crate::workspace::paths;
 use history::History;
@@ -93,13 +93,4 @@ pub(crate) async fn review(
         report.warn(&Error::new(format!("the review is not in the history: {error}")), &redactor);
     }
     report
-}
-
-/// For messages from before the reviewer's own redactor exists.
-fn fallback_redactor(operator: &Request) -> Redactor {
-    let mut secrets = Secrets::default();
-    secrets.add_environment(std::env::vars_os());
-    let named = operator.grants.secrets.iter().filter_map(std::env::var_os);
-    named.for_each(|value| _ = secrets.add_value(value.as_encoded_bytes()));
-    Redactor::with_defaults(secrets)
 }

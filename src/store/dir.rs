@@ -14,7 +14,7 @@ use nix::sys::stat::{FileStat, Mode, fstatat, mkdirat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use crate::error::{Context, Result, bail};
-use crate::workspace::paths;
+use crate::workspace::{CONFIG_FILES, is_dotenv, paths};
 
 const DIRECTORY: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
 /// A command that holds a lock in the workspace must not stall Palisade for ever.
@@ -228,11 +228,6 @@ impl Dir {
     }
 }
 
-/// `.env` and `.env.*`, which the sandbox hides.
-pub(crate) fn is_env_file(name: &OsStr) -> bool {
-    name == ".env" || name.as_encoded_bytes().starts_with(b".env.")
-}
-
 fn unused_name(purpose: &str) -> io::Result<OsString> {
     let random = getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))?;
     Ok(format!(".palisade-{purpose}-{random:016x}").into())
@@ -250,11 +245,10 @@ pub(super) fn real_path(path: &Path, root: Option<&Path>) -> io::Result<PathBuf>
     let Some((link, _)) = resolved.links.iter().find(|(link, _)| link.starts_with(root)) else {
         return Ok(resolved.real);
     };
-    let is_config =
-        |inside: &Path| super::CONFIG_FILES.iter().any(|file| inside.ends_with(file) && !path.ends_with(file));
+    let is_config = |inside: &Path| CONFIG_FILES.iter().any(|file| inside.ends_with(file) && !path.ends_with(file));
     let fault = match resolved.real.strip_prefix(root) {
         Err(_) => "out of the workspace",
-        Ok(inside) if inside.iter().any(|name| name == ".git" || is_env_file(name)) || is_config(inside) => {
+        Ok(inside) if inside.iter().any(|name| name == ".git" || is_dotenv(name)) || is_config(inside) => {
             "to a protected file"
         }
         Ok(_) => return Ok(resolved.real),

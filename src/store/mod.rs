@@ -7,22 +7,10 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use dir::{Dir, is_env_file};
+pub(crate) use dir::Dir;
 pub(crate) use json::{Versioned, read_json, update_json};
-pub(crate) use output::OutputFile;
+pub(crate) use output::{OutputFile, write_fully};
 pub(crate) use state::{StateDir, state_dir, workspace_key};
-
-/// Every config file that Palisade can read, relative to a workspace, in order of preference.
-pub(crate) const CONFIG_FILES: &[&str] = &[
-    "palisade.toml",
-    ".codedecay/config.yml",
-    ".codedecay/config.yaml",
-    ".codedecay/config.json",
-    "codedecay.config.yml",
-    "codedecay.config.yaml",
-    "codedecay.config.json",
-    ".correctless/config/workflow-config.json",
-];
 
 /// The SHA-256 of `bytes`, in hexadecimal.
 pub(crate) fn digest(bytes: &[u8]) -> String {

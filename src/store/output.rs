@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -42,7 +42,7 @@ impl OutputFile {
 
     pub(crate) fn write(self, content: &[u8]) -> Result<()> {
         match self.target {
-            Target::Stream(file) => write_patiently(&file, content),
+            Target::Stream(file) => write_fully(file.as_fd(), content),
             Target::Regular { dir, name, existing } => {
                 // The command may have deleted the directory, or put another in its place.
                 match Dir::open_real(dir.path(), None, true) {
@@ -117,17 +117,15 @@ fn own_descriptor(path: &Path) -> Option<io::Result<File>> {
     })
 }
 
-/// An inherited descriptor may be non-blocking.
-fn write_patiently(mut file: &File, mut rest: &[u8]) -> io::Result<()> {
-    while !rest.is_empty() {
-        match file.write(rest) {
+/// Writes all of `bytes`, waiting if someone has made the descriptor non-blocking.
+pub(crate) fn write_fully(fd: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match nix::unistd::write(fd, bytes) {
             Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-            Ok(written) => rest = &rest[written..],
-            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
-                let _ = poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
-            }
-            Err(cause) => return Err(cause),
+            Ok(count) => bytes = &bytes[count..],
+            Err(Errno::EAGAIN) => _ = poll(&mut [PollFd::new(fd, PollFlags::POLLOUT)], PollTimeout::NONE),
+            Err(Errno::EINTR) => {}
+            Err(other) => return Err(other.into()),
         }
     }
     Ok(())

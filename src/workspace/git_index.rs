@@ -11,7 +11,7 @@ const EXTENDED: u8 = 0x40;
 /// Those of `wanted` that the index lists. A damaged index lists nothing from the damage on.
 pub(super) fn find<'a>(index: &Path, wanted: &BTreeSet<&'a [u8]>, hash_bytes: usize) -> Vec<&'a [u8]> {
     let mut found = Vec::new();
-    if let Some(file) = super::open_regular(index) {
+    if let Ok(file) = super::open_regular(index) {
         search(BufReader::new(file), wanted, hash_bytes, &mut found);
     }
     found

@@ -8,19 +8,47 @@ pub(crate) mod patterns;
 pub(crate) mod programs;
 pub(crate) mod survey;
 
+use std::ffi::OsStr;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-/// A regular file, opened so that a FIFO in its place cannot make us wait.
-fn open_regular(path: &Path) -> Option<File> {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
-    file.metadata().ok()?.is_file().then_some(file)
+/// Every config file that Palisade can read, relative to a workspace, in order of preference.
+pub(crate) const CONFIG_FILES: &[&str] = &[
+    "palisade.toml",
+    ".codedecay/config.yml",
+    ".codedecay/config.yaml",
+    ".codedecay/config.json",
+    "codedecay.config.yml",
+    "codedecay.config.yaml",
+    "codedecay.config.json",
+    ".correctless/config/workflow-config.json",
+];
+
+/// `.env` and `.env.*`, which the sandbox hides.
+pub(crate) fn is_dotenv(name: &OsStr) -> bool {
+    name == ".env" || name.as_encoded_bytes().starts_with(b".env.")
+}
+
+/// A regular file. Anything else is refused unopened: a FIFO would make us wait, and a device could act.
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+    let refusal = || io::Error::other("it is not a regular file");
+    if !path.metadata()?.is_file() {
+        return Err(refusal());
+    }
+    // It may have been replaced since.
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(refusal()) }
 }
 
 /// The first `limit` bytes of a regular file.
-pub(crate) fn read_start(path: &Path, limit: u64) -> Option<Vec<u8>> {
+pub(crate) fn try_read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(1024);
-    open_regular(path)?.take(limit).read_to_end(&mut bytes).ok().map(|_| bytes)
+    open_regular(path)?.take(limit).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// The same, for a file that need not be there.
+pub(crate) fn read_start(path: &Path, limit: u64) -> Option<Vec<u8>> {
+    try_read_start(path, limit).ok()
 }

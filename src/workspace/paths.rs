@@ -28,6 +28,11 @@ pub(crate) fn resolve(path: &Path) -> io::Result<Resolved> {
     Ok(resolved)
 }
 
+/// Where `path` really leads. A loop of links leads nowhere, so it stands for itself.
+pub(crate) fn real(path: &Path) -> PathBuf {
+    resolve(path).map_or_else(|_| path.to_owned(), |found| found.real)
+}
+
 fn follow(path: &Path, so_far: &mut Resolved) -> io::Result<()> {
     for component in path.components() {
         match component {
@@ -52,6 +57,11 @@ fn follow(path: &Path, so_far: &mut Resolved) -> io::Result<()> {
 /// `$HOME`, if it is an absolute path.
 pub(crate) fn home() -> Option<PathBuf> {
     env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute())
+}
+
+/// `/`, the home directory and those above it are never a workspace.
+pub(crate) fn may_be_workspace(directory: &Path, home: Option<&Path>) -> bool {
+    directory.parent().is_some() && !home.is_some_and(|home| home.starts_with(directory))
 }
 
 /// Makes a typed path absolute: `~` is the home directory, and anything relative starts at `base`.

@@ -26,10 +26,7 @@ impl SearchPath {
     }
 
     fn candidates(&self, name: &OsStr) -> impl Iterator<Item = PathBuf> {
-        let paths = self.0.iter().map(move |directory| directory.join(name));
-        paths.filter(|path| {
-            path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
-        })
+        self.0.iter().map(move |directory| directory.join(name)).filter(|path| is_executable(path))
     }
 
     /// The first `name` that the workspace has no say in.
@@ -50,6 +47,10 @@ impl SearchPath {
     }
 }
 
+pub(crate) fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+}
+
 /// Whether `path` lies in `workspace`, or gets where it does through a link there.
 pub(crate) fn touches(path: &Path, workspace: &Path) -> bool {
     resolve(path).map_or(true, |found| found.real.starts_with(workspace) || found.escapes_through_link_in(workspace))
@@ -61,7 +62,12 @@ fn is_in_environment(program: &Path) -> bool {
         || ["pyvenv.cfg", "conda-meta"].iter().any(|marker| environment.join(marker).exists())
 }
 
-/// The words of a script's `#!` line.
+/// The words of the `#!` line of the file at `script`, if it has one.
+pub(crate) fn interpreter_of(script: &Path) -> Vec<PathBuf> {
+    interpreter(&super::read_start(script, 256).unwrap_or_default()).map(PathBuf::from).collect()
+}
+
+/// The same, from the start of the file.
 pub(crate) fn interpreter(start: &[u8]) -> impl Iterator<Item = &OsStr> {
     let line = start.strip_prefix(b"#!").and_then(|rest| rest.split(|byte| *byte == b'\n').next()).unwrap_or_default();
     line.split(|byte| b" \t".contains(byte)).filter(|word| !word.is_empty()).map(OsStr::from_bytes)

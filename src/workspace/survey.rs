@@ -15,6 +15,7 @@ use nix::fcntl::AtFlags;
 use nix::sys::stat::{FileStat, fstatat};
 use nix::unistd::geteuid;
 
+use super::is_dotenv;
 use super::patterns::Patterns;
 use crate::store::{Dir, digest};
 
@@ -41,10 +42,6 @@ pub(crate) struct Survey {
     pub notable: Vec<PathBuf>,
     /// Directories that their owner cannot list now, but could open again during the run.
     pub locked: Vec<PathBuf>,
-}
-
-pub(crate) fn is_dotenv(name: &OsStr) -> bool {
-    name == ".env" || name.as_bytes().starts_with(b".env.")
 }
 
 /// `memory` is a directory beyond the command's reach.

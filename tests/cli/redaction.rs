@@ -166,3 +166,18 @@ fn the_config_adds_patterns_and_a_bad_one_fails_closed() {
         assert_eq!(launch.run().exited(125).said("secret-patterns.txt").said("line 2").stdout, "");
     }
 }
+
+#[test]
+fn an_error_that_comes_before_any_run_is_masked_like_output() {
+    let (scene, value) = (Scene::new(), made_up(24));
+    scene.write(".env", format!("SERVICE_TOKEN={value}\n"));
+    scene.write("palisade.toml", "redact.patterns = 'acme[0-9]+'\n[commands.fail]\nrun = 'false'\n");
+    for secret in [&*value, "acme123456"] {
+        for words in
+            ["run %", "check %", "run --read /% -- true", "run --config % fail", "run fail %", "approve --session a %"]
+        {
+            let ran = scene.typed(&words.replace('%', secret)).never_showed(secret);
+            assert!(ran.code != 0 && ran.stderr.contains("[redacted]"), "{words}: {ran:?}");
+        }
+    }
+}

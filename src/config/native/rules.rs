@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::codedecay::{Prefixes, stray_scope};
+use crate::config::codedecay::{Prefixes, capability_rule, stray_scope};
 use crate::config::values::{Host, List, Table, Text, Variable, checked, described};
 use crate::error::{Result, bail};
 use crate::policy::capability::{CapabilityRule, ScopedBy};
@@ -71,13 +71,7 @@ checked!(
     #[schemars(with = "Allow", inline)]
     CheckedAllow(CapabilityRule) from Table<Allow>,
     |Table(table)| {
-        let rule = CapabilityRule {
-            capability: table.capability,
-            paths: table.paths.0.into_iter().map(|path| path.0.into()).collect(),
-            commands: table.commands.0,
-            secrets: table.secrets.unwrapped(),
-            hosts: table.hosts.unwrapped(),
-        };
+        let rule = capability_rule(table.capability, table.paths, table.commands, table.secrets, table.hosts);
         if let Some(stray) = stray_scope(&rule) {
             bail!("{stray}");
         }

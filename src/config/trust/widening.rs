@@ -6,13 +6,14 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::config::fault::printable;
-use crate::config::{CANDIDATES, Config, Gates, Review, read};
+use crate::config::{Config, Gates, Review, read};
+use crate::fence::printable;
 use crate::policy::capability::CapabilityRule;
 use crate::policy::command::Command;
 use crate::policy::grants::{EnvGrant, Grants};
 use crate::policy::names::{Capability, Network, SandboxMode};
-use crate::workspace::paths::{absolute, resolve};
+use crate::workspace::paths::{self, absolute};
+use crate::workspace::{CONFIG_FILES, is_dotenv};
 use crate::{redact, store};
 
 /// One thing that a config asks for beyond the default boundary.
@@ -158,17 +159,17 @@ impl<'a> Judge<'a> {
     }
 
     fn path(&mut self, verb: &str, typed: &Path, writes: bool) {
-        let real = lead(&absolute(typed, self.workspace));
-        let workspace = self.real_workspace.get_or_init(|| lead(self.workspace));
+        let real = paths::real(&absolute(typed, self.workspace));
+        let workspace = self.real_workspace.get_or_init(|| paths::real(self.workspace));
         let find_configs = || {
-            let configs = CANDIDATES.iter().map(|name| workspace.join(name));
-            configs.chain(self.config.path.clone()).map(|config| lead(&config)).collect()
+            let configs = CONFIG_FILES.iter().map(|name| workspace.join(name));
+            configs.chain(self.config.path.clone()).map(|config| paths::real(&config)).collect()
         };
         let is_config = || self.real_configs.get_or_init(find_configs).iter().any(|each| each.starts_with(&real));
         // Inside the workspace, a grant matters only where the default hides or protects.
         let widens = real.strip_prefix(workspace).map_or(true, |inside| {
             let is_git = inside.iter().any(|name| name == ".git");
-            let is_env = inside.iter().any(store::is_env_file);
+            let is_env = inside.iter().any(is_dotenv);
             is_env || writes && real != *workspace && (is_git || is_config())
         });
         if widens {
@@ -179,7 +180,7 @@ impl<'a> Judge<'a> {
     /// One that cannot be read is pinned as empty, and fails when it is used.
     fn profile(&mut self, file: &Path) {
         let content = read::bounded(file).unwrap_or_default();
-        self.add(format!("use the profile file {}", lead(file).display()), &content);
+        self.add(format!("use the profile file {}", paths::real(file).display()), &content);
     }
 
     fn each(&mut self, verb: &str, items: impl IntoIterator<Item = impl fmt::Display>) {
@@ -190,9 +191,4 @@ impl<'a> Judge<'a> {
         let detail = store::digest(detail);
         self.found.push(Widening { phrase, detail, command: self.command.cloned() });
     }
-}
-
-/// Where `path` really leads. A loop of links leads nowhere, so it can stand for itself.
-fn lead(path: &Path) -> PathBuf {
-    resolve(path).map_or_else(|_| path.to_owned(), |resolved| resolved.real)
 }

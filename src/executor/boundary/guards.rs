@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{AccessFlags, access};
 
 use super::{Draft, expand_path, plain_settings};
-use crate::config;
+
 use crate::executor::findings::Findings;
 use crate::executor::profiles::Toolkit;
 use crate::executor::request::Request;
 use crate::policy::grants::Grants;
 use crate::policy::names::Capability;
 use crate::sandbox::{Access, Boundary, Hidden, Secrecy};
+use crate::workspace::CONFIG_FILES;
 use crate::workspace::git::Repository;
 use crate::workspace::paths::{self, Resolved, resolve};
 
@@ -58,8 +59,7 @@ impl Draft<'_> {
         let site = self.site;
         let top = site.repository.as_ref().map_or(&site.workspace, |repository| &repository.root);
         let directories: Vec<_> = site.origin.ancestors().take_while(|directory| directory.starts_with(top)).collect();
-        let configs =
-            directories.iter().flat_map(|directory| config::CANDIDATES.iter().map(|name| directory.join(name)));
+        let configs = directories.iter().flat_map(|directory| CONFIG_FILES.iter().map(|name| directory.join(name)));
         let profiles = grants.profiles.iter().filter(|name| name.starts_with('/')).map(PathBuf::from);
         let mut watched: Vec<_> = configs
             .chain(site.config.path.clone())

@@ -1,5 +1,7 @@
 //! Sorts one program's arguments into flags and operands, the way option parsers commonly do.
 
+use crate::policy::listed;
+
 /// Programs with the options that take a value. Every other option of theirs takes none.
 const KNOWN_OPTIONS: &[(&str, &str)] = &[
     (
@@ -36,10 +38,6 @@ const SOME_OPTIONS: &[(&str, &str)] = &[
 
 /// Taken to have no value in those programs, so that `npm -s run publish` is not `npm publish`.
 const USUAL_SWITCHES: &str = "-q -r -s -v -y --frozen --locked --offline --quiet --recursive --silent --verbose --yes";
-
-pub(super) fn listed(list: &str, word: &str) -> bool {
-    !word.is_empty() && list.split(' ').any(|each| each == word)
-}
 
 /// `/usr/bin/git`, `vercel@latest`, `@railway/cli` and `python3.12` under their plain names.
 pub(super) fn program_name(word: &str) -> &str {

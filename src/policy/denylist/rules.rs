@@ -1,6 +1,7 @@
 //! The built-in rules. Lists are words with spaces between; several rows may share an id.
 
-use super::args::{Args, Operand, listed};
+use super::args::{Args, Operand};
+use crate::policy::listed;
 
 pub(super) struct Rule {
     pub id: &'static str,

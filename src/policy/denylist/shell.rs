@@ -1,8 +1,8 @@
 //! Picks the simple commands out of any shell script. It guesses where it must, and never runs one.
 
-use super::args::{listed, program_name};
+use super::args::program_name;
 use super::wrappers::{MAX_DEPTH, SHELLS, too_deep};
-use crate::policy::Refusal;
+use crate::policy::{Refusal, listed};
 
 /// Words after which a command starts.
 const OPENERS: &str = "! { coproc do elif else if then until while";

@@ -2,9 +2,9 @@
 
 use std::ffi::OsString;
 
-use super::args::{Args, Flag, Operand, listed};
+use super::args::{Args, Flag, Operand};
 use super::shell;
-use crate::policy::Refusal;
+use crate::policy::{Refusal, listed};
 
 pub(super) const SHELLS: &str = "sh ash bash dash fish ksh mksh zsh";
 pub(super) const MAX_DEPTH: usize = 32;

@@ -2,7 +2,7 @@
 
 use super::word::RawWord;
 use super::{MAX_COMMAND_BYTES, MAX_STEPS, Pipeline, Redirect, Script, Step, When};
-use crate::policy::{Refusal, denylist};
+use crate::policy::{Refusal, denylist, listed};
 
 const KEYWORDS: &str = "! [[ ]] { } case coproc do done elif else esac fi for function if in \
     select then time until while";
@@ -102,7 +102,7 @@ impl Parser<'_> {
     fn add_word(&self, step: &mut Step, word: RawWord, at: usize) -> Result<(), Refusal> {
         if step.words.is_empty() {
             let text = word.text();
-            let listed = |list: &str, name: &str| list.split(' ').any(|each| each == name);
+
             match word.split_name() {
                 Some((name, rest)) if rest.starts_with('=') && !word.has_tilde() => {
                     step.env.push((name.to_owned(), text[name.len() + 1..].into()));

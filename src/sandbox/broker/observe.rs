@@ -1,9 +1,7 @@
 //! Notes the calls that the kernel is about to refuse. It decides nothing: the call resumes either way.
 
-use std::fs::{self, File};
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::Path;
 
 use libc::AT_FDCWD;
 
@@ -14,6 +12,7 @@ use super::metadata::{self, Place};
 use crate::sandbox::syscalls::SYS_RENAMEAT;
 use crate::sandbox::{Attempt, Target, refuses};
 use crate::workspace::paths::resolve;
+use crate::workspace::programs::interpreter_of;
 
 const DNS_PORT: u16 = 53;
 
@@ -121,7 +120,8 @@ fn note_file(
     if refuses(&run.boundary, run.isolated, &real, attempt) {
         run.saw(caller, operation, Target::File(real, attempt));
     } else if operation == "exec" {
-        let interpreter = resolve(&interpreter_of(&real)?).ok()?.real;
+        let named = interpreter_of(&real).into_iter().next().filter(|path| path.is_absolute() && path.exists())?;
+        let interpreter = resolve(&named).ok()?.real;
         if refuses(&run.boundary, run.isolated, &interpreter, attempt) {
             run.saw(caller, operation, Target::File(interpreter, attempt));
         }
@@ -144,15 +144,6 @@ fn is_private(caller: &Caller, real: &Path, attempt: Attempt) -> bool {
     };
     real.starts_with("/dev/pts")
         || ((real.starts_with("/tmp") || real.starts_with("/dev/shm")) && usable() && !masked())
-}
-
-fn interpreter_of(script: &Path) -> Option<PathBuf> {
-    let mut start = [0; 256];
-    let length = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(script).ok()?.read(&mut start).ok()?;
-    crate::workspace::programs::interpreter(&start[..length])
-        .next()
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute() && path.exists())
 }
 
 fn note_address(caller: &Caller, run: &Run) -> Option<()> {
