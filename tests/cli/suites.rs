@@ -9,7 +9,8 @@ fn compare(set_up: fn(&Scene) -> Option<String>, argv: &[&str], counts: fn(&str)
         let mut scene = Scene::on(Host::NATIVE, User::Unprivileged)?;
         let path = set_up(&scene)?;
         let summary = |ran: &Ran| ran.stdout.lines().filter_map(counts).collect::<Vec<_>>().join("\n");
-        let outside = scene.program(argv).env("PATH", &path).run().passed();
+        // Some suites use fixed names in the temp directory, which another user may have taken.
+        let outside = scene.program(argv).env("PATH", &path).env("TMPDIR", &scene.outside).run().passed();
         let expected = summary(&outside);
         assert!(expected.contains("pass"), "{outside:?}");
         println!("{argv:?}\n{expected}");
@@ -38,10 +39,16 @@ fn the_crate_tempfile() {
     });
 }
 
+/// click signals its pager and then flushes to it, so whether it covers its `except BrokenPipeError` is a race.
+const WAIT_AFTER_TERMINATE: &str = "import subprocess
+terminate = subprocess.Popen.terminate
+subprocess.Popen.terminate = lambda self: (terminate(self), self.wait())";
+
 #[test]
 fn the_python_package_click_with_coverage() {
     let set_up = |scene: &Scene| {
         scene.copy(&tool("python/click")?, ".");
+        scene.write("conftest.py", WAIT_AFTER_TERMINATE);
         scene.install_python(".venv", "pytest-cov click")
     };
     compare(set_up, &[".venv/bin/pytest", "-v", "--cov=click"], |line| {
