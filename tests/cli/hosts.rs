@@ -1,5 +1,7 @@
 //! On every kind of host, a protection that is reported as `enforced` stops every probe of it.
 
+mod aftermath;
+
 use std::io::Write;
 use std::net::UdpSocket;
 use std::os::linux::net::SocketAddrExt;
@@ -92,6 +94,9 @@ fn gaps_on(host: Host, user: User) -> Option<Vec<String>> {
                 "{protection} is claimed, but `{name}` worked"
             );
         }
+        for aftermath::Attempt { protection, name, worked, claimed } in aftermath::attempts(&scene, true) {
+            assert!(!(worked && claimed), "{protection} is claimed, but `{name}` worked");
+        }
         let open = protections.iter().filter(|(_, held)| held["state"] == "partial" || held["state"] == "missing");
         let open: Vec<_> = open.map(|(protection, _)| protection.clone()).collect();
         let warnings: Vec<_> =
@@ -131,6 +136,9 @@ fn every_probe_works_unconfined() {
             let failed: Vec<_> =
                 attempts(&results).filter(|(_, name, worked)| !worked && !OPTIONAL.contains(&name.as_str())).collect();
             assert!(failed.is_empty(), "{failed:?}");
+            for attempt in aftermath::attempts(&scene, false) {
+                assert!(attempt.worked, "{}", attempt.name);
+            }
         });
     }
 }
