@@ -22,6 +22,7 @@ mod policy;
 mod processes;
 mod redaction;
 mod review;
+mod stored;
 mod stress;
 mod suites;
 mod support;
