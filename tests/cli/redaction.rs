@@ -172,12 +172,14 @@ fn an_error_that_comes_before_any_run_is_masked_like_output() {
     let (scene, value) = (Scene::new(), made_up(24));
     scene.write(".env", format!("SERVICE_TOKEN={value}\n"));
     scene.write("palisade.toml", "redact.patterns = 'acme[0-9]+'\n[commands.fail]\nrun = 'false'\n");
-    for secret in [&*value, "acme123456"] {
-        for words in
-            ["run %", "check %", "run --read /% -- true", "run --config % fail", "run fail %", "approve --session a %"]
-        {
-            let ran = scene.typed(&words.replace('%', secret)).never_showed(secret);
-            assert!(ran.code != 0 && ran.stderr.contains("[redacted]"), "{words}: {ran:?}");
-        }
+    let is_masked = |words: &str, secret| {
+        let ran = scene.typed(&words.replace('%', secret)).never_showed(secret);
+        assert!(ran.code != 0 && ran.stderr.contains("[redacted]"), "{words}: {ran:?}");
+    };
+    for words in ["run %", "check %", "run --read /% -- true", "run fail %", "approve --session a %"] {
+        is_masked(words, &value);
+        is_masked(words, "acme123456");
     }
+    // That selects another config, so this one's patterns do not apply.
+    is_masked("run --config % fail", &value);
 }
