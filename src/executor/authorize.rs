@@ -12,7 +12,7 @@ use super::findings::Findings;
 use super::prepare::{fallback_redactor, known_secrets, redactor_with};
 use super::request::{Claim, Request, Target};
 use super::site::Site;
-use crate::audit::{self, Details, Log, Phase, Trail};
+use crate::audit::{self, Details, Phase, Trail};
 use crate::config::approvals::{self, Approval};
 use crate::error::{Error, Result, bail};
 use crate::policy::Refusal;
@@ -171,14 +171,7 @@ pub(super) fn open_trail(
     let mut secrets = known_secrets(request, &asked.grants, &mut Vec::new());
     Findings::gather(site, &Grants::default())?.add_secrets(site, &mut secrets);
     let redactor = redactor_with(secrets, site, request)?;
-    let log = request.audit_log.as_ref().map(|log| paths::absolute(log, &site.origin));
-    let log = Log::open(&log.unwrap_or(site.state.path.join(audit::FILE_NAME)), &site.workspace)?;
-    let (capability, source) = (request.capability, request.stated_source());
-    let mut trail = Trail::new(log, audit::new_id(), capability, source, &asked.text, redactor.clone());
-    if let Some(mirror) = &site.config.mirror_audit {
-        // That log is a courtesy: ours is the record.
-        let _ = trail.mirror_to(mirror, &site.workspace);
-    }
+    let (mut trail, _) = site.open_trail(request, &audit::new_id(), &asked.text, &redactor)?;
     let about = if named.is_empty() { String::new() } else { format!(" for {}", named.join(", ")) };
     let details = Details { paths: paths.to_vec(), ..Details::default() };
     trail.record(Phase::Requested, &format!("a decision was requested{about}"), details)?;

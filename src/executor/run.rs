@@ -1,35 +1,32 @@
 //! One run, phase by phase.
 
+mod network;
+mod outcome;
+
 use std::ffi::OsString;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::task::JoinSet;
 
+use self::network::Gateway;
 use super::decide::SWITCHED_OFF;
 use super::description::Description;
 use super::explain::Explainer;
 use super::prepare::{Authorized, Prepared, prepare};
 use super::profiles::Toolkit;
 use super::request::{Event, Request};
-use super::result::{FAULT, REFUSED, RunResult, complaint, redacted_report, step_result};
+use super::result::{FAULT, REFUSED, RunResult, redacted_report};
 use super::{boundary, environment, evidence};
-use crate::audit::{self, Details, Log, Phase, Trail};
+use crate::audit::{Details, Phase, Trail};
 use crate::config::approvals;
 use crate::error::Result;
 use crate::evidence::Recording;
 use crate::policy::Refusal;
-use crate::policy::hosts::HostRule;
-use crate::policy::names::{Capability, Network};
-use crate::policy::outcome::{Denial, Status};
+use crate::policy::outcome::Status;
 use crate::policy::syntax::Script;
 use crate::process::{self, Command, Control, Interruption, Outcome, Session};
-use crate::proxy::{self, Egress, Upstream};
 use crate::sandbox::{self, Boundary, Watch};
-use crate::workspace::paths;
-
-const MOST_REFUSED_HOSTS: usize = 256;
 
 pub(crate) async fn run(request: &Request, controls: &mut UnboundedReceiver<Control>) -> RunResult {
     let (prepared, verdict) = match prepare(request) {
@@ -76,12 +73,11 @@ impl Run<'_> {
     ) -> Result<()> {
         let Prepared { site, asked, redactor, warnings, .. } = self.prepared;
         warnings.iter().for_each(|warning| self.warn(warning));
-        let log = self
-            .request
-            .audit_log
-            .as_ref()
-            .map_or(site.state.path.join(audit::FILE_NAME), |log| paths::absolute(log, &site.origin));
-        self.open_trail(Log::open(&log, &site.workspace)?)?;
+        let log = site.audit_log(self.request);
+        let (mut trail, unmirrored) = site.open_trail(self.request, &self.result.run_id, &asked.text, redactor)?;
+        unmirrored.inspect(|error| self.warn(&error.to_string()));
+        trail.record(Phase::Requested, "the command was requested", Details::default())?;
+        self.trail = Some(trail);
         self.check = evidence::begin(self.request, self.prepared, &self.result.run_id, &log).await?;
         let Authorized { scripts, toolkit, mut boundary } = match verdict {
             Ok(authorized) => authorized,
@@ -155,26 +151,6 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn open_trail(&mut self, log: Log) -> Result<()> {
-        let Prepared { site, asked, redactor, .. } = self.prepared;
-        let mut trail = Trail::new(
-            log,
-            self.result.run_id.clone(),
-            self.request.capability,
-            self.request.stated_source(),
-            &asked.text,
-            redactor.clone(),
-        );
-        if let Some(Err(error)) =
-            site.config.mirror_audit.as_ref().map(|mirror| trail.mirror_to(mirror, &site.workspace))
-        {
-            self.warn(&error.to_string());
-        }
-        trail.record(Phase::Requested, "the command was requested", Details::default())?;
-        self.trail = Some(trail);
-        Ok(())
-    }
-
     async fn run_script(
         &mut self,
         script: &Script,
@@ -197,8 +173,7 @@ impl Run<'_> {
         self.request.tell(Event::Starting(&|| {
             Description::new(prepared, toolkit, boundary, &environment, &self.result.sandbox)
         }));
-        let refused = Arc::new(Mutex::new(Vec::new()));
-        let network = open_network(session, boundary, Arc::clone(&refused));
+        let gateway = Gateway::open(session, boundary);
         let admit = |step: &_, argv: &[OsString]| prepared.admit(toolkit, step, argv);
         let command = Command { script, cwd: &site.cwd, environment: &environment, admit: &admit };
         let outcome = process::supervise(
@@ -210,95 +185,12 @@ impl Run<'_> {
             controls,
         )
         .await?;
-        drop(network);
-
-        explainer.gather(
-            &session.observed,
-            &outcome.steps,
-            std::mem::take(&mut refused.lock().unwrap_or_else(PoisonError::into_inner)),
-        );
+        explainer.gather(&session.observed, &outcome.steps, gateway.close());
         let withheld = self.request.explain.then(|| environment::withheld(&environment).join(" "));
         if let Some(names) = withheld.filter(|names| !names.is_empty()) {
             self.note(&format!("withheld variables (pass one with --env NAME or --secret NAME): {names}"));
         }
         Ok(outcome)
-    }
-
-    /// Adds one script's outcome to the result. The first that does not pass decides, unless one is cancelled.
-    fn absorb(&mut self, outcome: &Outcome) {
-        let redactor = &self.prepared.redactor;
-        self.result.steps.extend(outcome.steps.iter().map(|step| step_result(step, outcome.interruption, redactor)));
-        for (text, captured) in [(&mut self.result.stdout, &outcome.stdout), (&mut self.result.stderr, &outcome.stderr)]
-        {
-            text.push_str(&captured.text());
-            self.result.truncated |= captured.truncated;
-            self.result.redactions += captured.redactions;
-        }
-        let decides =
-            self.result.status == Status::Passed || matches!(outcome.interruption, Some(Interruption::Cancelled(_)));
-        if decides {
-            self.result.exit_code = None;
-            self.result.conclude(&outcome.steps[outcome.deciding_step], outcome.interruption, redactor);
-        }
-        let complaints = outcome.steps.iter().filter_map(complaint).map(|text| redactor.text(&text).into_string());
-        let mut warnings: Vec<_> = complaints.filter(|text| Some(text) != self.result.error.as_ref()).collect();
-        let lost = outcome.stdout.failure.as_ref().or(outcome.stderr.failure.as_ref());
-        match lost.map(|cause| format!("the command's output could not be written: {cause}")) {
-            // On its own, the command would have met this error itself.
-            Some(text) if self.result.status == Status::Passed => {
-                self.result.error = Some(self.redact(&text));
-                (self.result.status, self.result.exit) = (Status::Error, FAULT);
-            }
-            text => warnings.extend(text),
-        }
-        warnings.extend(
-            outcome.unswept.then(|| "the keeper process died or hung, so processes of this run may be left".to_owned()),
-        );
-        warnings.iter().for_each(|warning| self.warn(warning));
-        let grants = &self.prepared.asked.grants;
-        match (outcome.interruption, grants.timeout) {
-            (Some(Interruption::TimedOut), Some(limit)) => self.note(&format!(
-                "timed out after {}; raise --timeout to give it longer",
-                humantime::format_duration(limit)
-            )),
-            (None, _) if grants.max_memory.is_some() && self.result.signal.as_deref() == Some("SIGKILL") => {
-                self.note("the command was killed, as it is when it goes over its memory limit; raise --max-memory");
-            }
-            _ => {}
-        }
-    }
-
-    fn explain(&mut self, explainer: Explainer<'_>, boundary: &Boundary) {
-        let failed = self.result.status != Status::Passed;
-        let (denials, omitted) = explainer.denials(failed);
-        let redact = |denial: Denial| Denial {
-            target: self.redact(&denial.target),
-            suggestion: denial.suggestion.map(|text| self.redact(&text)),
-            program: denial.program.map(|text| self.redact(&text)),
-            note: denial.note.map(|text| self.redact(&text)),
-            ..denial
-        };
-        self.result.denials = denials.into_iter().map(redact).collect();
-        if omitted > 0 {
-            self.note(&format!("{omitted} more denials are not listed"));
-        }
-        let installs = self.prepared.asked.grants.has(Capability::PackageInstall);
-        if self.result.status == Status::Failed
-            && installs
-            && boundary.net != Network::Open
-            && boundary.hosts.is_empty()
-            && self.result.denials.is_empty()
-        {
-            self.note("--install does not open the network; add --allow-host HOST for each registry, or --net open");
-        }
-        if self.request.fail_on_denial
-            && !self.result.denials.is_empty()
-            && matches!(self.result.status, Status::Passed | Status::Failed)
-        {
-            self.result.rule = Some("fail-on-denial".into());
-            self.result.blocked_reason = Some("the sandbox refused something, and --fail-on-denial is set".into());
-            (self.result.status, self.result.exit) = (Status::Blocked, REFUSED);
-        }
     }
 
     fn refuse(&mut self, refusal: &Refusal) {
@@ -358,27 +250,4 @@ impl Run<'_> {
     fn note(&self, text: &str) {
         self.request.tell(Event::Note(&self.prepared.redactor.text(text)));
     }
-}
-
-/// Starts the proxy and the relays for granted ports. They end when the returned set is dropped.
-fn open_network(session: &mut Session, boundary: &Boundary, refused: Arc<Mutex<Vec<Denial>>>) -> JoinSet<()> {
-    let mut tasks = JoinSet::new();
-    if let Some(listener) = session.proxy.take() {
-        let on_refusal = move |denial| {
-            let mut refused = refused.lock().unwrap_or_else(PoisonError::into_inner);
-            if refused.len() < MOST_REFUSED_HOSTS && !refused.contains(&denial) {
-                refused.push(denial);
-            }
-        };
-        tasks.spawn(
-            Egress::new(boundary.hosts.clone(), Upstream::from_environment(), Arc::new(on_refusal)).serve(listener),
-        );
-    }
-    for (listener, address) in session.forwards.drain(..) {
-        // `localhost` is two addresses, and the server may listen on either.
-        let rules = boundary.hosts.iter().map(HostRule::loopback_addresses);
-        let spellings: Vec<_> = rules.filter(|addresses| addresses.contains(&address)).flatten().collect();
-        tasks.spawn(async move { proxy::forward(listener, &spellings[..]).await });
-    }
-    tasks
 }

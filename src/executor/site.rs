@@ -5,8 +5,10 @@ use std::{env, fs};
 
 use super::request::{Request, Target};
 use super::revision::Revision;
+use crate::audit::{self, Log, Trail};
 use crate::config::{self, Config, Format, codedecay};
-use crate::error::{Context, Result, bail};
+use crate::error::{Context, Error, Result, bail};
+use crate::redact::Redactor;
 use crate::store::{self, StateDir};
 use crate::workspace::git::{self, Repository};
 use crate::workspace::paths;
@@ -104,6 +106,26 @@ impl Site {
 
     pub(crate) fn has_workspace(&self) -> bool {
         self.workspace != Path::new(NOWHERE)
+    }
+
+    pub(super) fn audit_log(&self, request: &Request) -> PathBuf {
+        let chosen = request.audit_log.as_ref().map(|log| paths::absolute(log, &self.origin));
+        chosen.unwrap_or_else(|| self.state.path.join(audit::FILE_NAME))
+    }
+
+    /// Also returns why CodeDecay's log cannot be written. That log is a courtesy: ours is the record.
+    pub(super) fn open_trail(
+        &self,
+        request: &Request,
+        run_id: &str,
+        command: &str,
+        redactor: &Redactor,
+    ) -> Result<(Trail, Option<Error>)> {
+        let log = Log::open(&self.audit_log(request), &self.workspace)?;
+        let (capability, source) = (request.capability, request.stated_source());
+        let mut trail = Trail::new(log, run_id.to_owned(), capability, source, command, redactor.clone());
+        let mirrored = self.config.mirror_audit.as_ref().map(|mirror| trail.mirror_to(mirror, &self.workspace));
+        Ok((trail, mirrored.and_then(Result::err)))
     }
 
     /// A file that belongs to the policy: with `--config-ref`, the checkout has no say in it.
