@@ -7,6 +7,8 @@ use std::ops::Range;
 
 use wide::u8x16;
 
+use crate::sys::cpu::with_newer_instructions;
+
 const ESCAPE: u8 = 0x1b;
 /// Bytes are searched by the block. No code is longer than one.
 const BLOCK: usize = 64;
@@ -46,6 +48,14 @@ impl Uncoloured {
     }
 
     pub(super) fn extend(&mut self, input: &[u8], ended: bool) {
+        with_newer_instructions(
+            #[inline(always)]
+            || self.separate(input, ended),
+        );
+    }
+
+    #[inline(always)]
+    fn separate(&mut self, input: &[u8], ended: bool) {
         self.raw.extend_from_slice(input);
         let (length, mut removed) = (self.raw.len(), self.removed_before(self.codes.len()));
         let (mut from, mut end) = (self.text.len() + removed, length);
@@ -115,27 +125,34 @@ impl Uncoloured {
     }
 }
 
+#[inline(always)]
 fn copy(from: &[u8], to: &mut [u8], length: usize) {
-    to[..OVERSHOOT].copy_from_slice(&from[..OVERSHOOT]);
+    *to.first_chunk_mut().expect("it is padded") = *from.first_chunk::<OVERSHOOT>().expect("it is padded");
     if length > OVERSHOOT {
         to[OVERSHOOT..length].copy_from_slice(&from[OVERSHOOT..length]);
     }
 }
 
+#[inline(always)]
 fn find_escapes<'a>(padded: &[u8], range: Range<usize>, places: &'a mut Vec<u32>) -> &'a [u32] {
     places.resize(places.len().max(range.len() + BLOCK), 0);
     let escapes = |&part| u64::from(u8x16::new(part).simd_eq(u8x16::splat(ESCAPE)).to_bitmask());
     let blocks = padded[range.start..].as_chunks::<BLOCK>().0;
     let mut count = 0;
     for (start, block) in range.step_by(BLOCK).zip(blocks) {
-        let mut bits = block.as_chunks().0.iter().rfold(0, |bits, part| bits << 16 | escapes(part));
+        let parts = block.as_chunks().0;
+        let mut bits =
+            escapes(&parts[0]) | escapes(&parts[1]) << 16 | escapes(&parts[2]) << 32 | escapes(&parts[3]) << 48;
         let mut next = count;
         count += bits.count_ones() as usize;
         loop {
-            for place in &mut places[next..next + 6] {
-                *place = start as u32 + bits.trailing_zeros();
+            let mut lowest = || {
+                let place = start as u32 + bits.trailing_zeros();
                 bits &= bits.wrapping_sub(1);
-            }
+                place
+            };
+            *places[next..].first_chunk_mut().expect("it is padded") =
+                [lowest(), lowest(), lowest(), lowest(), lowest(), lowest()];
             if bits == 0 {
                 break;
             }
@@ -147,6 +164,7 @@ fn find_escapes<'a>(padded: &[u8], range: Range<usize>, places: &'a mut Vec<u32>
 
 /// The length of the code that starts `block`, or else the index of the byte that spoils it. Codes
 /// are colours, the erasing that `grep` and `gcc` put after each, and a half of `tput sgr0`.
+#[inline(always)]
 fn code_length(block: &[u8; BLOCK]) -> Result<usize, usize> {
     match block {
         [_, b'[', rest @ ..] => {

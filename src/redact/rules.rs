@@ -8,6 +8,7 @@ use super::shapes::{SHAPES, Shape};
 use super::sieve::{self, Literal, Sieve};
 use super::text::{Answer, Findings, Text};
 use super::{contexts, key_block};
+use crate::sys::cpu::with_newer_instructions;
 
 /// The sieve's groups for long literals. Short triggers have the other four, one for each length.
 const LONG_GROUPS: u8 = 0xf0;
@@ -85,7 +86,10 @@ impl Rules {
         let mut pass = Pass { rules: self, text, found, open: Progress { resume: end, hold: end } };
         let mut sifted = start;
         if sift {
-            sifted = self.sieve().scan(text.bytes, start, |at, groups| pass.examine(at, groups));
+            sifted = with_newer_instructions(
+                #[inline(always)]
+                || self.sieve().scan(text.bytes, start, |at, groups| pass.examine(at, groups)),
+            );
             // A line break among its first bytes hides a needle from the sieve.
             if self.known.needles().next().is_some() {
                 known::each_line_wrap(text, start, |wrap| {

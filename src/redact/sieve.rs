@@ -74,7 +74,7 @@ impl Sieve {
 
     /// Calls `visit` with each place from `start` on and the groups that may match there, one bit
     /// each. Returns the first place that it did not examine, which is close to the end.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn scan(&self, bytes: &[u8], start: usize, mut visit: impl FnMut(usize, u8)) -> usize {
         // Byte `n` of a verdict is about the place `at + n - REACH`. Those before `start` are out.
         let mut carry = (1 << (8 * REACH)) - 1;
@@ -109,6 +109,7 @@ impl Sieve {
         at.saturating_sub(REACH).max(start)
     }
 
+    #[inline(always)]
     fn confirm(&self, text: &[u8], groups: u8) -> u8 {
         let is_absent = |(index, bits): (usize, u64)| self.hashes[index] & bits != bits;
         if groups & self.hashed != 0 && text.first_chunk().map(hash).is_some_and(is_absent) {

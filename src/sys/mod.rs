@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod channel;
+pub(crate) mod cpu;
 #[cfg(test)]
 mod fork_guard;
 pub(crate) mod fs;
