@@ -12,8 +12,9 @@ use std::thread;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use nix::fcntl::AtFlags;
+use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::sys::stat::{FileStat, fstatat};
-use nix::unistd::geteuid;
+use nix::unistd::{Pid, geteuid};
 
 use super::is_dotenv;
 use super::patterns::Patterns;
@@ -86,6 +87,14 @@ fn directory_in(record: &[u8]) -> Option<(&[u8], &Path)> {
     Some((stamp, Path::new(OsStr::from_bytes(path))))
 }
 
+/// Some schedulers keep a new thread behind its parent for longer than the whole job takes.
+fn leave_cpu(busy: usize) -> nix::Result<()> {
+    let this_thread = Pid::from_raw(0);
+    let mut allowed = sched_getaffinity(this_thread)?;
+    allowed.unset(busy)?;
+    sched_setaffinity(this_thread, &allowed)
+}
+
 struct Walk<'a> {
     root: &'a Path,
     handle: File,
@@ -132,8 +141,14 @@ impl Walk<'_> {
             directories.len().div_ceil(thread::available_parallelism().map_or(1, usize::from)).max(WORTH_A_THREAD);
         let (own, rest) = directories.split_at(share);
         thread::scope(|scope| {
-            let spawn = |part| (part, thread::Builder::new().spawn_scoped(scope, move || judge(part)));
+            let busy = sched_getcpu();
+            let help = move |part| {
+                let _ = busy.and_then(leave_cpu);
+                judge(part)
+            };
+            let spawn = |part| (part, thread::Builder::new().spawn_scoped(scope, move || help(part)));
             let helpers: Vec<_> = rest.chunks(share).map(spawn).collect();
+            thread::yield_now();
             let first = judge(own);
             let others = helpers.into_iter().flat_map(|(part, helper)| {
                 helper.ok().and_then(|helper| helper.join().ok()).unwrap_or_else(|| judge(part))
