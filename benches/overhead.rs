@@ -79,10 +79,10 @@ fn main() {
     let mut scene = new_scene();
     scene.write("README", "");
     scene.commit_all();
-    compare(&mut scene, path, "/bin/true under bubblewrap", (20, 40), Some(BUBBLEWRAP), "/bin/true");
+    compare(&mut scene, path, "/bin/true under bubblewrap", (60, 15), Some(BUBBLEWRAP), "/bin/true");
 
     fill(&scene, "files", 300, 200);
-    compare(&mut scene, path, "reading 60,000 files, bare", (5, 4), None, "grep -r -c --max-count=1 text files");
+    compare(&mut scene, path, "reading 60,000 files, bare", (20, 1), None, "grep -r --files-without-match text files");
 
     let mut scene = new_scene();
     scene.write("chmod.py", "import os\nfor _ in range(10_000): os.chmod('chmod.py', 0o644)");
@@ -93,22 +93,23 @@ fn main() {
     let mut scene = new_scene();
     fill(&scene, "small", 1, 10);
     fill(&scene, "wide", 200, 1000);
+    fill(&scene, "middling", 2000, 100);
     fill(&scene, "deep", 10_000, 20);
-    scene.set_up("for tree in small wide deep; do git init -q $tree; done; sleep 3");
+    scene.set_up("for tree in small wide middling deep; do git init -q $tree; done; sleep 3");
     let command = format!("{} run -- /bin/true", scene.binary().display());
     let medians = race(
         &mut scene,
         path,
-        (10, 20),
-        &["small", "wide", "deep"].map(|tree| Entrant(command.clone(), tree, Host::NATIVE)),
+        (30, 8),
+        &["small", "wide", "middling", "deep"].map(|tree| Entrant(command.clone(), tree, Host::NATIVE)),
     );
     println!("start-up in a small repository: {:.2} ms", medians[0]);
-    for (directories, median) in ["200", "10,000"].iter().zip(&medians[1..]) {
+    for (directories, median) in ["200", "2,000", "10,000"].iter().zip(&medians[1..]) {
         println!("  200,000 files in {directories} directories: {median:.2} ms, {:.2} times", median / medians[0]);
     }
 
     let mut scene = new_scene();
     scene.copy(&support::tool("python/click").expect("run `make tools`"), ".");
     let path = scene.install_python(".venv", "pytest-cov click").expect("run `make tools`");
-    compare(&mut scene, &path, "click's test suite, bare", (4, 2), None, ".venv/bin/pytest -q");
+    compare(&mut scene, &path, "click's test suite, bare", (12, 1), None, ".venv/bin/pytest -q");
 }

@@ -128,7 +128,16 @@ fn main() -> ExitCode {
     report("redact, 20 values", input.len(), ours);
     report("redact, 1,000 values", input.len(), with_many);
     let through_run = measure(&mut palisade(home, &["run", "--", "cat"], values), &input, 16, |_| ());
-    report("run -- cat, 1 GiB", 16 * input.len(), through_run);
+    report("run -- cat, 1 GiB from its input", 16 * input.len(), through_run);
+
+    // Both sides get their input from the same command.
+    fs::write(home.join("project/log"), &input).unwrap();
+    let print = [&["cat"][..], &["log"; 16]].concat();
+    let (mut piped, rg) = (Command::new("sh"), ripgrep());
+    piped.args(["-c", &format!("{} | \"$@\"", print.join(" ")), "sh"]).arg(rg.get_program()).args(rg.get_args());
+    piped.current_dir(home.join("project"));
+    let [piped, run] = contest([piped, palisade(home, &[&["run", "--"], &print[..]].concat(), values)], &[], 3);
+    let run_ratio = piped.seconds / run.seconds;
 
     let mut memory = ours.memory_mib.max(through_run.memory_mib);
     let mut growth = 0_f64;
@@ -145,7 +154,9 @@ fn main() -> ExitCode {
     let ratio = theirs.seconds / ours.seconds;
     let cpu_ratio = theirs.cpu_seconds / ours.cpu_seconds;
     println!("\n{ratio:.1} times ripgrep, {cpu_ratio:.1} by CPU time (at least {LEAST_RATIO})");
+    let rates = [run, piped].map(|sample| 16.0 * input.len() as f64 / 1e6 / sample.seconds);
+    println!("{run_ratio:.1} times for 1 GiB that a command prints under `run`: {rates:.0?} MB/s");
     println!("{memory:.1} MiB at most with 20 values (at most {MOST_MEMORY_MIB})");
     println!("{growth:.1} times the time for 4 times the worst input (quadratic would be 16)");
-    ExitCode::from(u8::from(ratio < LEAST_RATIO || memory > MOST_MEMORY_MIB || growth > 8.0))
+    ExitCode::from(u8::from(ratio.min(run_ratio) < LEAST_RATIO || memory > MOST_MEMORY_MIB || growth > 8.0))
 }
