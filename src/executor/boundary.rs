@@ -42,6 +42,7 @@ pub(super) fn build(
         mode: grants.mode.unwrap_or_default(),
         workspace: site.workspace.clone(),
         cwd: site.cwd.clone(),
+        home: site.home.clone().filter(|home| home.is_dir()),
         temp: sandbox::temp_path(&site.workspace)?,
         proxy: net == Network::Loopback && (wants_names || hosts.iter().any(HostRule::needs_proxy)),
         net,
@@ -142,10 +143,14 @@ impl Draft<'_> {
         // This fails only where there is no workspace.
         let _ =
             self.add(Resolved { real: self.site.workspace.clone(), links: Vec::new() }, access, false, "the workspace");
-        // The shell may know the directory by another name, and so may the arguments.
-        let spelling =
-            env::var_os("PWD").and_then(|pwd| resolve(pwd.as_ref()).ok()).filter(|found| found.real == self.site.cwd);
-        self.boundary.links.extend(spelling.into_iter().flat_map(|found| found.links));
+        // The shell may know these directories by other names, and so may the arguments.
+        for (variable, real) in [("PWD", Some(&self.site.cwd)), ("HOME", self.site.home.as_ref())] {
+            let spelling =
+                env::var_os(variable).filter(|typed| Some(typed.as_os_str()) != real.map(|real| real.as_os_str()));
+            let found =
+                spelling.and_then(|typed| resolve(typed.as_ref()).ok()).filter(|found| Some(&found.real) == real);
+            self.boundary.links.extend(found.into_iter().flat_map(|found| found.links));
+        }
         if let Some(cache) = private_cache(self.site) {
             self.offer(&cache, Access::Write, "this workspace's private cache");
         }

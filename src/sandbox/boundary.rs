@@ -55,6 +55,8 @@ pub(crate) struct Boundary {
     pub mode: SandboxMode,
     pub workspace: PathBuf,
     pub cwd: PathBuf,
+    /// It exists for the command, even with nothing granted in it.
+    pub home: Option<PathBuf>,
     /// The private temp directory. It exists only while the run does.
     pub temp: PathBuf,
     pub grants: Vec<Grant>,

@@ -140,7 +140,7 @@ impl View {
 /// What stands at each path. Later entries win, so hiding beats protecting, which beats granting.
 fn nodes(boundary: &Boundary) -> BTreeMap<PathBuf, Node> {
     let mut nodes = BTreeMap::new();
-    nodes.insert(boundary.cwd.clone(), Node::Directory);
+    nodes.extend(boundary.home.iter().chain([&boundary.cwd]).map(|path| (path.clone(), Node::Directory)));
     nodes.extend(boundary.links.iter().map(|(place, text)| (place.clone(), Node::Link(text.clone()))));
     nodes.extend(["/tmp", "/dev/shm"].map(|place| (place.into(), Node::Scratch)));
     let mut show = |path: &Path, is_dir| {
@@ -180,7 +180,10 @@ fn nodes(boundary: &Boundary) -> BTreeMap<PathBuf, Node> {
     if nodes.get(Path::new("/tmp")) == Some(&Node::Scratch) {
         let beneath = nodes.keys().filter_map(|path| path.strip_prefix("/tmp").ok()?.iter().next());
         for way in beneath.map(|name| Path::new("/tmp").join(name)).collect::<Vec<_>>() {
-            nodes.entry(way).or_insert(Node::Sealed);
+            let node = nodes.entry(way).or_insert(Node::Directory);
+            if *node == Node::Directory {
+                *node = Node::Sealed;
+            }
         }
     }
     nodes

@@ -171,3 +171,16 @@ fn cmake_configures_builds_and_tests() {
         assert!(passes_quietly(scene, &[], &["ctest", "--test-dir", "build"]).contains("100% tests passed"));
     });
 }
+
+#[test]
+fn the_home_directory_exists_by_any_name_with_nothing_granted_in_it() {
+    on_both_hosts(|scene| {
+        scene.write(scene.home.join("private"), "");
+        scene.set_up("ln -s ../home ../outside/alias");
+        for home in [&scene.home, &scene.outside.join("alias")] {
+            let launch = scene.shell(&[], "cd && ! cat private && ! touch new").env("HOME", home);
+            launch.env("XDG_CACHE_HOME", &scene.outside).env("XDG_STATE_HOME", &scene.outside).run().passed();
+        }
+        scene.set_up("cd && cat private && touch new");
+    });
+}

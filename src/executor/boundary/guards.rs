@@ -72,7 +72,7 @@ impl Draft<'_> {
         let nested = findings
             .controls
             .iter()
-            .filter(|path| path.ends_with(".git"))
+            .filter(|path| path.ends_with(".git") && site.repository.as_ref().is_none_or(|own| **path != own.git_dir))
             .filter_map(|entry| Repository::at(entry.parent()?));
         watched.extend(site.repository.iter().cloned().chain(nested).flat_map(|repository| repository.controls()));
 
