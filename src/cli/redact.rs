@@ -11,7 +11,7 @@ use super::print;
 use crate::config::units::parse_size;
 use crate::error::{Context, Result};
 use crate::executor::{Site, Target, redactor_for};
-use crate::process::{OutputStream, READ_SIZE, enlarge_pipe};
+use crate::process::{OutputStream, enlarge_pipe, flow};
 use crate::redact::Redactor;
 use crate::workspace::paths;
 
@@ -64,23 +64,23 @@ fn redactor(args: RedactArgs) -> Result<Redactor> {
 }
 
 pub(super) fn redact(args: RedactArgs) -> Result<u8> {
-    let (mut masker, mut buffer) = (redactor(args)?.stream(), vec![0; READ_SIZE]);
+    let (mut masker, mut failure) = (redactor(args)?.stream(), Ok(()));
     enlarge_pipe(io::stdin());
     enlarge_pipe(io::stdout());
+    let next = |buffer: &mut [u8]| read_input(buffer).inspect_err(|cause| failure = Err(*cause)).unwrap_or(0);
+    let written = flow(next, |piece| print::stream(OutputStream::Stdout, masker.push(piece)));
+    failure.context(|| "cannot read standard input".into())?;
+    print::unless_reader_left(written.and_then(|()| print::stream(OutputStream::Stdout, masker.finish()))).map(|()| 0)
+}
+
+/// Waits even if another program has made the input non-blocking.
+fn read_input(buffer: &mut [u8]) -> nix::Result<usize> {
     loop {
-        let count = match nix::unistd::read(io::stdin(), &mut buffer) {
+        match nix::unistd::read(io::stdin(), buffer) {
             Err(nix::Error::EAGAIN | nix::Error::EINTR) => {
                 let _ = poll(&mut [PollFd::new(io::stdin().as_fd(), PollFlags::POLLIN)], PollTimeout::NONE);
-                continue;
             }
-            result => result.context(|| "cannot read standard input".into())?,
-        };
-        let written = print::stream(
-            OutputStream::Stdout,
-            if count == 0 { masker.finish() } else { masker.push(&buffer[..count]) },
-        );
-        if count == 0 || written.is_err() {
-            return print::unless_reader_left(written).map(|()| 0);
+            result => return result,
         }
     }
 }

@@ -4,6 +4,7 @@
 //! which is confined and then starts the steps that Palisade sends it.
 
 mod capture;
+mod flow;
 mod input;
 mod keeper;
 mod output;
@@ -18,9 +19,9 @@ mod terminal;
 mod tests;
 
 pub(crate) use capture::capture;
+pub(crate) use flow::{enlarge_pipe, flow};
 pub(crate) use input::Input;
 pub use output::OutputStream;
-pub(crate) use output::{READ_SIZE, enlarge_pipe};
 pub(crate) use script::{Command, End, StepOutcome, Unstarted};
 pub(crate) use session::Session;
 pub(crate) use streams::Wiring;

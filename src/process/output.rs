@@ -5,20 +5,17 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::read;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::oneshot;
 
+use super::flow::{LARGEST_PIPE, enlarge_pipe, flow};
 use super::streams::{Stop, Wiring};
 use crate::redact::{Clean, Redactor};
 use crate::sys;
 
-pub(crate) const READ_SIZE: usize = 256 * 1024;
 const DEFAULT_PIPE_SIZE: usize = 64 * 1024;
-/// The most that a pipe can hold. Whatever comes after that much was written after the run.
-const LARGEST_PIPE: usize = 1024 * 1024;
 
 /// Which of a command's two output streams some bytes came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,11 +64,6 @@ impl Captured {
             self.tail.iter().take(if self.truncated { 3 } else { 0 }).take_while(|byte| **byte & 0xc0 == 0x80).count();
         String::from_utf8_lossy(&self.tail[halves..]).into_owned()
     }
-}
-
-/// Fewer, larger transfers are faster. What is no pipe stays as it is.
-pub(crate) fn enlarge_pipe(pipe: impl AsFd) {
-    let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(LARGEST_PIPE as i32));
 }
 
 struct Copier {
@@ -168,20 +160,11 @@ impl Copier {
     }
 
     fn copy(&self, source: OwnedFd) -> io::Result<()> {
-        let (mut masker, mut buffer) = (self.redactor.stream(), vec![0; READ_SIZE]);
+        // Whatever comes after a pipeful was written after the run.
         let (mut left_after_stop, mut enlarged) = (LARGEST_PIPE, false);
-        while left_after_stop > 0 {
-            // Read after looking, so that the last look at the stream comes after the stop.
-            let stopped = self.stop.is_set();
-            let count = match read(&source, &mut buffer) {
-                Ok(count @ 1..) => count,
-                Err(Errno::EAGAIN) if !stopped => {
-                    self.stop.wait_for(&source, PollFlags::POLLIN, PollTimeout::NONE);
-                    continue;
-                }
-                // A pty ends with an error.
-                _ => break,
-            };
+        let next = |buffer: &mut [u8]| {
+            let (count, stopped) = if left_after_stop > 0 { self.read(&source, buffer) } else { (0, true) };
+            left_after_stop = left_after_stop.saturating_sub(if stopped { count } else { 0 });
             // Large pipes count against the user's quota, so only a busy stream gets one.
             if count >= DEFAULT_PIPE_SIZE / 2 && !std::mem::replace(&mut enlarged, true) {
                 enlarge_pipe(&source);
@@ -191,14 +174,32 @@ impl Copier {
                     OutputStream::Stderr => enlarge_pipe(io::stderr()),
                 }
             }
-            left_after_stop = left_after_stop.saturating_sub(if stopped { count } else { 0 });
-            let delivered = self.deliver(masker.push(&buffer[..count]));
+            count
+        };
+        let mut masker = self.redactor.stream();
+        let mut pass_on = |piece: Option<&[u8]>| {
+            let delivered = self.deliver(match piece {
+                Some(piece) => masker.push(piece),
+                None => masker.finish(),
+            });
             self.captured().redactions = masker.count();
-            delivered?;
+            delivered
+        };
+        flow(next, |piece| pass_on(Some(piece)))?;
+        pass_on(None)
+    }
+
+    /// How many bytes came, or 0 at the end, and whether the command had gone by then.
+    fn read(&self, source: &OwnedFd, buffer: &mut [u8]) -> (usize, bool) {
+        loop {
+            // Read after looking, so that the last look at the stream comes after the stop.
+            let stopped = self.stop.is_set();
+            match read(source, buffer) {
+                Err(Errno::EAGAIN) if !stopped => self.stop.wait_for(source, PollFlags::POLLIN, PollTimeout::NONE),
+                // A pty ends with an error.
+                result => return (result.unwrap_or(0), stopped),
+            };
         }
-        let delivered = self.deliver(masker.finish());
-        self.captured().redactions = masker.count();
-        delivered
     }
 
     fn deliver(&self, clean: Clean<'_>) -> io::Result<()> {

@@ -237,7 +237,8 @@ pub(super) fn each_line_wrap(text: Text, start: usize, mut visit: impl FnMut(usi
 /// Rules out the commonest separators only, which is quicker than the whole truth.
 fn may_be_base64(bytes: [u8; 16]) -> bool {
     let bytes = u8x16::new(bytes);
-    (bytes.min(u8x16::splat(b'*')).simd_eq(bytes) | bytes.simd_eq(u8x16::splat(b'.'))).none()
+    let is = |byte| bytes.simd_eq(u8x16::splat(byte));
+    (bytes.min(u8x16::splat(b'*')).simd_eq(bytes) | is(b'.') | is(b':')).none()
 }
 
 fn ends_long_run(text: Text, at: usize) -> bool {
