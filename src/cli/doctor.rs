@@ -55,19 +55,24 @@ fn cures(features: &Features) -> Vec<&'static str> {
         fs::read_to_string(format!("/proc/sys/{name}")).is_ok_and(|text| text.trim() == value)
     };
     let namespaces = if setting_is("kernel/apparmor_restrict_unprivileged_userns", "1") {
-        "AppArmor restricts user namespaces. Allow them for Palisade alone (this profile has not been tested on Ubuntu):\n  \
-         palisade doctor --apparmor-profile | sudo tee /etc/apparmor.d/palisade && sudo apparmor_parser -r /etc/apparmor.d/palisade"
+        "AppArmor restricts user namespaces. Allow them for Palisade alone \
+         (this profile has not been tested on Ubuntu):\n  \
+         palisade doctor --apparmor-profile | sudo tee /etc/apparmor.d/palisade && \
+         sudo apparmor_parser -r /etc/apparmor.d/palisade"
     } else if setting_is("user/max_user_namespaces", "0") || setting_is("kernel/unprivileged_userns_clone", "0") {
-        "user namespaces are switched off; an administrator can raise user.max_user_namespaces or kernel.unprivileged_userns_clone."
+        "user namespaces are switched off; an administrator can raise user.max_user_namespaces \
+         or kernel.unprivileged_userns_clone."
     } else {
-        "a container or another sandbox refuses namespaces. Run Palisade outside it, or keep secrets out of the workspace and pass \
-         --accept-gap hidden-files,protected-files. On Ubuntu 24.04, see `palisade doctor --apparmor-profile`."
+        "a container or another sandbox refuses namespaces. Run Palisade outside it, or keep secrets out of the \
+         workspace and pass --accept-gap hidden-files,protected-files. \
+         On Ubuntu 24.04, see `palisade doctor --apparmor-profile`."
     };
     let cures = [
         (features.namespaces.is_err(), namespaces),
         (
             features.landlock.is_err(),
-            "Landlock needs Linux 5.13 or later, `landlock` in the kernel's lsm= list, and a container filter that allows it.",
+            "Landlock needs Linux 5.13 or later, `landlock` in the kernel's lsm= list, \
+             and a container filter that allows it.",
         ),
         (
             features.landlock.is_ok() && features.scopes.is_err() && features.namespaces.is_err(),
@@ -79,7 +84,8 @@ fn cures(features: &Features) -> Vec<&'static str> {
         ),
         (
             features.cgroup.is_err(),
-            "for --max-memory and --max-procs, start Palisade in a delegated cgroup: systemd-run --user --scope palisade run ...",
+            "for --max-memory and --max-procs, start Palisade in a delegated cgroup: \
+             systemd-run --user --scope palisade run ...",
         ),
     ];
     cures.into_iter().filter(|(applies, _)| *applies).map(|(_, cure)| cure).collect()

@@ -11,6 +11,7 @@ use super::print;
 use crate::config::units::parse_size;
 use crate::error::{Context, Result};
 use crate::executor::{Site, Target, redactor_for};
+use crate::fence;
 use crate::process::{OutputStream, enlarge_pipe, flow};
 use crate::redact::Redactor;
 use crate::workspace::paths;
@@ -89,11 +90,10 @@ pub(super) fn fence(args: &FenceArgs) -> Result<u8> {
     let (redactor, mut bytes) = (redactor(RedactArgs::default())?, Vec::new());
     let limit = args.max_bytes.saturating_add(OVERREAD);
     io::stdin().take(limit).read_to_end(&mut bytes).context(|| "cannot read standard input".into())?;
-    let text = crate::fence::clean(&String::from_utf8_lossy(&bytes), &redactor);
+    let text = fence::clean(&String::from_utf8_lossy(&bytes), &redactor);
     // Where the reading stopped early, the end may be half of a secret.
     let goes_on = bytes.len() as u64 == limit;
     let whole = text.len().saturating_sub(if goes_on { OVERREAD as usize } else { 0 });
-    let shown = crate::fence::cut(&text, whole.min(args.max_bytes as usize));
-    print::ours(&print::harmless(crate::fence::wrap(&args.label, shown, goes_on || shown.len() < text.len())?))
-        .map(|()| 0)
+    let shown = fence::cut(&text, whole.min(args.max_bytes as usize));
+    print::ours(&print::harmless(fence::wrap(&args.label, shown, goes_on || shown.len() < text.len())?)).map(|()| 0)
 }

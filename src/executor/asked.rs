@@ -13,7 +13,7 @@ use crate::policy::grants::{EnvGrant, Grants};
 use crate::policy::names::UnknownName;
 use crate::policy::syntax::{self, Script};
 use crate::policy::{Refusal, capability, denylist};
-use crate::workspace::paths;
+use crate::workspace::{paths, programs};
 
 pub(super) struct Asked {
     /// The configured command that it names or matches.
@@ -75,7 +75,7 @@ fn merged_grants(site: &Site, request: &Request, command: Option<&Command>) -> R
     let mut grants = configured.clone();
     // Writing inside the workspace needs no trust, so it must not undo the caller's `read-only`.
     if request.grants.profiles.iter().any(|name| name == "read-only") {
-        grants.write.retain(|path| !crate::workspace::programs::touches(path, &site.workspace));
+        grants.write.retain(|path| !programs::touches(path, &site.workspace));
     }
     // Test runners that watch for changes would otherwise never end, so CodeDecay sets this.
     if request.safety.is_some() || command.is_some() && site.config.format == Format::CodeDecay {

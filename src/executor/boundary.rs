@@ -17,7 +17,7 @@ use crate::config::profile;
 use crate::error::{Context, Result, bail};
 use crate::policy::grants::Grants;
 use crate::policy::hosts::HostRule;
-use crate::policy::names::{Capability, Network};
+use crate::policy::names::{Capability, Network, SandboxMode};
 use crate::sandbox::{self, Access, Boundary, Grant};
 use crate::store;
 use crate::workspace::paths::{Resolved, resolve};
@@ -53,7 +53,7 @@ pub(super) fn build(
         nests: request.nests,
         ..Boundary::default()
     };
-    boundary.proxy &= boundary.mode != crate::policy::names::SandboxMode::Off;
+    boundary.proxy &= boundary.mode != SandboxMode::Off;
     let mut draft = Draft { boundary, site };
     draft.grant_workspace(toolkit);
     draft.grant_named(grants)?;

@@ -11,7 +11,7 @@ use super::request::Request;
 use super::result::redacted_report;
 use crate::error::{Context, Result};
 use crate::policy::outcome::SandboxReport;
-use crate::policy::syntax::Script;
+use crate::policy::syntax::{Script, Step};
 use crate::process::Session;
 use crate::redact::{Redacted, Redactor};
 use crate::sandbox::{self, Access, Boundary, Features, Grant, Hidden, Secrecy};
@@ -44,7 +44,7 @@ pub(crate) struct CheckedStep {
 pub(crate) async fn check(request: &Request) -> Result<Checked> {
     let (prepared, verdict) = prepare(request)?;
     let text = |text: &str| prepared.redactor.text(text);
-    let step = |step: &crate::policy::syntax::Step| {
+    let step = |step: &Step| {
         let program = verdict
             .as_ref()
             .ok()

@@ -14,7 +14,7 @@ use crate::policy::grants::Grants;
 use crate::policy::names::{Capability, Network, SandboxMode};
 use crate::policy::syntax::{self, MAX_COMMAND_BYTES, Script};
 use crate::policy::{Refusal, denylist};
-use crate::workspace::paths;
+use crate::workspace::{paths, programs};
 
 /// The one rule whose refusal is `skipped`, not `blocked`.
 pub(super) const SWITCHED_OFF: &str = "commands-off";
@@ -152,7 +152,7 @@ impl Asked {
             asked.extend(trust::widenings(config, command, &site.workspace).iter().map(ToString::to_string));
         }
         for file in anchored(&request.grants, &site.origin).profiles.iter().filter(|name| name.starts_with('/')) {
-            if crate::workspace::programs::touches(file.as_ref(), &site.workspace)
+            if programs::touches(file.as_ref(), &site.workspace)
                 && Profile::parse(file, &site.policy_file(file.as_ref())?)?.widens()
             {
                 asked.push(format!(
@@ -161,7 +161,8 @@ impl Asked {
             }
         }
         let reason = format!(
-            "the repository asks for more than the default sandbox: {}. If you agree, run `palisade trust`, or pass --trust-config",
+            "the repository asks for more than the default sandbox: {}. \
+             If you agree, run `palisade trust`, or pass --trust-config",
             asked.join("; ")
         );
         Ok(if asked.is_empty() { Ok(()) } else { Err(Refusal::new("trust", reason)) })

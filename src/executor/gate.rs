@@ -14,9 +14,13 @@ use crate::error::{Context, Result};
 use crate::policy::names::vocabulary;
 use crate::policy::outcome::Status;
 use crate::process::{Control, OutputStream};
+use crate::redact::Redacted;
 
 /// How common toolchains say that the tests were never reached.
-const USUAL_BUILD_ERRORS: &str = r"could not compile|\[(build|setup) failed\]|error TS[0-9]+|SyntaxError: |errors? during collection|COMPILATION ERROR|Compilation failed|:[0-9]+:[0-9]+: (fatal )?error: ";
+const USUAL_BUILD_ERRORS: &str = concat!(
+    r"could not compile|\[(build|setup) failed\]|error TS[0-9]+|SyntaxError: |errors? during collection|",
+    r"COMPILATION ERROR|Compilation failed|:[0-9]+:[0-9]+: (fatal )?error: "
+);
 /// A longer line is matched in pieces that overlap by half.
 const LONGEST_LINE: usize = 64 * 1024;
 
@@ -65,7 +69,7 @@ pub(crate) async fn run(request: &Request, controls: &mut UnboundedReceiver<Cont
     }
     if !met {
         let lead = if expected == Expect::Red { "expected red" } else { "expected green" };
-        request.tell(Event::Note(&crate::redact::Redacted::literals(&[lead, ", but ", reason])));
+        request.tell(Event::Note(&Redacted::literals(&[lead, ", but ", reason])));
     }
     RunResult { expectation: Some(Expectation { expected, met, reason }), ..result }
 }

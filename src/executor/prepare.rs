@@ -14,7 +14,7 @@ use super::site::Site;
 use crate::error::Result;
 use crate::policy::grants::Grants;
 use crate::policy::names::{Network, Protection, SandboxMode};
-use crate::policy::outcome::{ProtectionState, SandboxReport};
+use crate::policy::outcome::{ProtectionReport, ProtectionState, SandboxReport};
 use crate::policy::syntax::{Script, Step};
 use crate::policy::{Refusal, denylist};
 use crate::process::Unstarted;
@@ -185,9 +185,7 @@ impl Prepared {
 }
 
 /// The names as a flag takes them, and the names grouped by their cause.
-fn describe_gaps<'a>(
-    gaps: impl Iterator<Item = (Protection, &'a crate::policy::outcome::ProtectionReport)>,
-) -> Option<(String, String)> {
+fn describe_gaps<'a>(gaps: impl Iterator<Item = (Protection, &'a ProtectionReport)>) -> Option<(String, String)> {
     let mut by_cause: Vec<(&str, Vec<&str>)> = Vec::new();
     for (protection, held) in gaps {
         let cause = held.reason.as_deref().unwrap_or_default();

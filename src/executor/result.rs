@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::prepare::fallback_redactor;
 use super::request::Request;
 use crate::error::Error;
-use crate::policy::outcome::{Denial, SandboxReport, Status, StepResult};
+use crate::policy::outcome::{Denial, ProtectionState, SandboxReport, Status, StepResult};
 use crate::process::{End, Interruption, StepOutcome, Unstarted};
 use crate::redact::Redactor;
 
@@ -205,10 +205,7 @@ pub(super) fn step_result(step: &StepOutcome, interruption: Option<Interruption>
 }
 
 pub(super) fn redacted_report(mut report: SandboxReport, redactor: &Redactor) -> SandboxReport {
-    let reasons = report
-        .protections
-        .values_mut()
-        .filter(|held| held.state != crate::policy::outcome::ProtectionState::NotRequested);
+    let reasons = report.protections.values_mut().filter(|held| held.state != ProtectionState::NotRequested);
     reasons.filter_map(|held| held.reason.as_mut()).for_each(|reason| *reason = redactor.text(reason).into_string());
     report
 }

@@ -20,7 +20,7 @@ use super::result::{FAULT, REFUSED, RunResult, redacted_report};
 use super::{boundary, environment, evidence};
 use crate::audit::{Details, Phase, Trail};
 use crate::config::approvals;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::evidence::Recording;
 use crate::policy::Refusal;
 use crate::policy::outcome::Status;
@@ -123,7 +123,7 @@ impl Run<'_> {
                 session = Session::start(&boundary, Some((script, &self.request.wiring))).await?;
                 self.prepared
                     .check_floor(&sandbox::report(&boundary, &session.plan))
-                    .map_err(|refusal| crate::error::Error::new(refusal.reason))?;
+                    .map_err(|refusal| Error::new(refusal.reason))?;
             }
             let outcome = self.run_script(script, &mut session, &toolkit, &boundary, &mut explainer, controls).await?;
             self.absorb(&outcome);

@@ -4,11 +4,12 @@ use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::termios::{LocalFlags, OutputFlags, SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
 use nix::unistd::{getpgrp, tcgetpgrp};
 
 use super::streams::nonblocking;
-use crate::sys::terminal::copy_window_size;
+use crate::sys::terminal::{STDIN, copy_window_size};
 
 /// Plain colours, a visible cursor, and no mouse or paste reports.
 const PLAIN_SCREEN: &[u8] = b"\x1b[0m\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?2004l";
@@ -48,7 +49,7 @@ impl Modes {
 
     /// For the keeper, after Palisade was killed. Modes that a shell has set since are left alone.
     pub(super) fn restore_if_abandoned(&self) {
-        let (stdin, raw) = (crate::sys::terminal::STDIN, self.raw());
+        let (stdin, raw) = (STDIN, self.raw());
         if self.interactive
             && tcgetattr(stdin)
                 .is_ok_and(|now| (now.local_flags, now.output_flags) == (raw.local_flags, raw.output_flags))
@@ -108,8 +109,8 @@ impl Terminal {
     /// For a command that was cut short, and could not tidy up.
     pub(super) fn reset_screen(&self) {
         if self.modes.interactive {
-            let mut wait = [nix::poll::PollFd::new(crate::sys::terminal::STDIN, nix::poll::PollFlags::POLLOUT)];
-            if nix::poll::poll(&mut wait, nix::poll::PollTimeout::ZERO) == Ok(1) {
+            let mut wait = [PollFd::new(STDIN, PollFlags::POLLOUT)];
+            if poll(&mut wait, PollTimeout::ZERO) == Ok(1) {
                 let _ = nix::unistd::write(io::stdout(), PLAIN_SCREEN);
             }
         }

@@ -36,7 +36,11 @@ const ESCAPES: &[Escape] = &[
     |c, out| if c.is_ascii() { backslash(c, "\"\\", out) } else { utf16(c, out) },
     |c, out| if c.is_ascii() { backslash(c, "\"\\/", out) } else { utf16(c, out) },
     |c, out| if "<>&".contains(c) { utf16(c, out) } else { backslash(c, "\"\\", out) },
-    |c, out| { let mut once = Vec::new(); backslash(c, "\"\\", &mut once); String::from_utf8_lossy(&once).chars().for_each(|c| backslash(c, "\"\\", out)) },
+    |c, out| {
+        let mut once = Vec::new();
+        backslash(c, "\"\\", &mut once);
+        String::from_utf8_lossy(&once).chars().for_each(|c| backslash(c, "\"\\", out))
+    },
     // Shells: the two ways out of single quotes, double quotes, `printf %q`; and Python's `repr`.
     |c, out| if c == '\'' { out.extend(b"'\\''") } else { verbatim(c, out) },
     |c, out| if c == '\'' { out.extend(b"'\"'\"'") } else { verbatim(c, out) },
@@ -44,7 +48,13 @@ const ESCAPES: &[Escape] = &[
     |c, out| backslash(c, " !\"$&'()*,;<>?[\\]^`{|}", out),
     |c, out| backslash(c, "'\\", out),
     // XML, as in a JUnit report.
-    |c, out| match c { '&' => out.extend(b"&amp;"), '<' => out.extend(b"&lt;"), '>' => out.extend(b"&gt;"), '"' => out.extend(b"&quot;"), _ => verbatim(c, out) },
+    |c, out| match c {
+        '&' => out.extend(b"&amp;"),
+        '<' => out.extend(b"&lt;"),
+        '>' => out.extend(b"&gt;"),
+        '"' => out.extend(b"&quot;"),
+        _ => verbatim(c, out),
+    },
 ];
 
 /// Calls `emit` with each spelling of `value`. Some may come twice.

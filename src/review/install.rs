@@ -48,7 +48,8 @@ impl Install {
         }
         let Some(install) = install else {
             bail!(
-                "{} is not a recognised codex install; set the reviewer's `bin` to the npm package's bin/codex.js, or to the standalone program",
+                "{} is not a recognised codex install; set the reviewer's `bin` to the npm package's bin/codex.js, \
+                 or to the standalone program",
                 found.display()
             )
         };

@@ -148,7 +148,8 @@ impl<'a> Launch<'a> {
             let held = result.sandbox.protections.get(&Protection::FsWrite);
             if held.is_none_or(|held| held.state != ProtectionState::Enforced) {
                 report.detail = last_words(&result, &self.redactor);
-                let reason = "preflight: codex's own sandbox cannot start, and Palisade's does not enforce fs-write here; a review never runs with both off, so see `palisade doctor`";
+                let reason = "preflight: codex's own sandbox cannot start, and Palisade's does not \
+                    enforce fs-write here; a review never runs with both off, so see `palisade doctor`";
                 return Err(Error::new(reason).into());
             }
             (inner, result) = (Inner::Off, self.probe(Inner::Off, home, controls).await);

@@ -15,6 +15,8 @@ const LANDLOCK: &str = "landlock";
 const NAMESPACES: &str = "namespaces";
 const SECCOMP: &str = "seccomp";
 const BROKER: &str = "broker";
+const KEPT_CAPABILITIES: &str =
+    "root keeps CAP_DAC_OVERRIDE and CAP_FOWNER to work on another user's files; run as their owner to drop them";
 
 pub(crate) fn report(boundary: &Boundary, plan: &Plan) -> SandboxReport {
     let applied = Applied::new(boundary, plan);
@@ -27,7 +29,8 @@ pub(crate) fn caveats(boundary: &Boundary, plan: &Plan) -> Vec<String> {
     let applied = Applied::new(boundary, plan);
     let mut caveats = Vec::new();
     if applied.files && applied.abi < ABI_RENAME {
-        caveats.push("Landlock ABI 1 refuses every rename between directories, which cargo and others need; use Linux 5.19 or later".into());
+        let fault = "Landlock ABI 1 refuses every rename between directories, which cargo and others need";
+        caveats.push(format!("{fault}; use Linux 5.19 or later"));
     }
     if let (true, false, Err(reason)) = (plan.confines, applied.isolated, &plan.features.broker) {
         let servers = if boundary.net == Network::Loopback { "TCP, even on loopback, " } else { "" };
@@ -105,26 +108,38 @@ impl<'a> Applied<'a> {
             _ if !self.plan.confines => unheld(NotRequested, "the sandbox is off"),
             Protection::FsRead => self.file_rules().unless(self.uncarved(true)),
             Protection::FsWrite => self.writes(),
-            Protection::FsMetadata if self.isolated || self.plan.duties.metadata => held(&[(NAMESPACES, self.isolated), (BROKER, !self.isolated)]),
-            Protection::FsMetadata => unheld(Missing, self.open_to_takeover().unwrap_or_else(|| self.cause(&features.broker))),
+            Protection::FsMetadata if self.isolated || self.plan.duties.metadata => {
+                held(&[(NAMESPACES, self.isolated), (BROKER, !self.isolated)])
+            }
+            Protection::FsMetadata => {
+                unheld(Missing, self.open_to_takeover().unwrap_or_else(|| self.cause(&features.broker)))
+            }
             Protection::HiddenFiles => self.hidden_files(),
             Protection::ProtectedFiles => self.protected_files(),
-            Protection::Network | Protection::HostSockets if self.boundary.net == Network::Open => unheld(NotRequested, "the network is open"),
+            Protection::Network | Protection::HostSockets if self.boundary.net == Network::Open => {
+                unheld(NotRequested, "the network is open")
+            }
             Protection::Network => self.network(),
             Protection::HostSockets => self.host_sockets(),
-            Protection::Signals if self.isolated || self.scoped => held(&[(NAMESPACES, self.isolated), (LANDLOCK, self.scoped)]),
-            Protection::Signals if self.plan.duties.signals => held(&[(BROKER, true)]).unless(Some(self.cause(&features.scopes))),
+            Protection::Signals if self.isolated || self.scoped => {
+                held(&[(NAMESPACES, self.isolated), (LANDLOCK, self.scoped)])
+            }
+            Protection::Signals if self.plan.duties.signals => {
+                held(&[(BROKER, true)]).unless(Some(self.cause(&features.scopes)))
+            }
             Protection::Signals => unheld(Missing, self.cause(&features.scopes)),
-            Protection::Syscalls => self.unfiltered().map_or_else(|| held(&[(SECCOMP, true)]), |reason| unheld(Missing, reason)),
-            Protection::Privileges => held(&[("no_new_privs", true), ("capabilities", true)]).unless(
-                (self.plan.kept_capabilities != 0)
-                    .then(|| "root keeps CAP_DAC_OVERRIDE and CAP_FOWNER to work on another user's files; run as their owner to drop them".into()),
-            ),
-            Protection::ProcessTree => held(&[(NAMESPACES, self.isolated), ("keeper", true)]).unless(match (self.isolated, self.scoped) {
-                (true, _) => None,
-                (false, true) => self.unfiltered(),
-                (false, false) => Some(self.cause(&features.scopes)),
-            }),
+            Protection::Syscalls => {
+                self.unfiltered().map_or_else(|| held(&[(SECCOMP, true)]), |reason| unheld(Missing, reason))
+            }
+            Protection::Privileges => held(&[("no_new_privs", true), ("capabilities", true)])
+                .unless((self.plan.kept_capabilities != 0).then(|| KEPT_CAPABILITIES.into())),
+            Protection::ProcessTree => {
+                held(&[(NAMESPACES, self.isolated), ("keeper", true)]).unless(match (self.isolated, self.scoped) {
+                    (true, _) => None,
+                    (false, true) => self.unfiltered(),
+                    (false, false) => Some(self.cause(&features.scopes)),
+                })
+            }
         }
     }
 

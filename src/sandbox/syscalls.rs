@@ -65,7 +65,7 @@ impl Rule {
     }
 }
 
-/// One rule a line: `action "why": [calls] x86 [older calls that aarch64 lacks] if [tests];`
+/// Each rule reads `action, "why": [calls] x86 [older calls that aarch64 lacks] if [tests];`
 macro_rules! rules {
     ($($action:expr, $why:literal: [$($call:expr),*] $(x86 [$($older:expr),*])? $(if [$($test:expr),*])?;)*) => {
         &[$(Rule {
@@ -82,19 +82,28 @@ const fn has(index: u8, bits: i32) -> Test {
 }
 
 const ALWAYS: &[Rule] = rules! {
-    Refuse(EPERM), "changing the running kernel": [SYS_init_module, SYS_finit_module, SYS_delete_module, SYS_kexec_load, SYS_reboot, SYS_swapon, SYS_swapoff, SYS_acct] x86 [SYS_kexec_file_load, SYS_iopl, SYS_ioperm];
-    Refuse(EPERM), "kernel interfaces with a record of exploits": [SYS_bpf, SYS_perf_event_open, SYS_userfaultfd] x86 [SYS_modify_ldt, SYS_uselib];
+    Refuse(EPERM), "changing the running kernel":
+        [SYS_init_module, SYS_finit_module, SYS_delete_module, SYS_kexec_load, SYS_reboot, SYS_swapon, SYS_swapoff,
+         SYS_acct]
+        x86 [SYS_kexec_file_load, SYS_iopl, SYS_ioperm];
+    Refuse(EPERM), "kernel interfaces with a record of exploits":
+        [SYS_bpf, SYS_perf_event_open, SYS_userfaultfd] x86 [SYS_modify_ldt, SYS_uselib];
     Refuse(EPERM), "the user's kernel keyring": [SYS_keyctl, SYS_add_key, SYS_request_key];
     Refuse(EPERM), "watching or opening files without a path": [SYS_open_by_handle_at, SYS_fanotify_init];
     Refuse(EPERM), "the kernel's log": [SYS_syslog];
     Refuse(EPERM), "typing into a terminal": [SYS_ioctl] if [Is(1, TIOCSTI as i32)];
     Refuse(EPERM), "pasting into a console": [SYS_ioctl] if [Is(1, TIOCLINUX as i32)];
-    Refuse(ENOSYS), "io_uring, whose requests no filter sees": [SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register];
-    Refuse(EAFNOSUPPORT), "socket families that no namespace holds": [SYS_socket, SYS_socketpair] if [IsNot(0, AF_UNIX), IsNot(0, AF_INET), IsNot(0, AF_INET6), IsNot(0, AF_NETLINK)];
+    Refuse(ENOSYS), "io_uring, whose requests no filter sees":
+        [SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register];
+    Refuse(EAFNOSUPPORT), "socket families that no namespace holds":
+        [SYS_socket, SYS_socketpair]
+        if [IsNot(0, AF_UNIX), IsNot(0, AF_INET), IsNot(0, AF_INET6), IsNot(0, AF_NETLINK)];
 };
 
 const UNLESS_NESTING: &[Rule] = rules! {
-    Refuse(EPERM), "changing mounts or entering a namespace": [SYS_mount, SYS_umount2, SYS_pivot_root, SYS_setns, SYS_fsopen, SYS_fspick, SYS_open_tree, SYS_OPEN_TREE_ATTR, SYS_move_mount, SYS_mount_setattr];
+    Refuse(EPERM), "changing mounts or entering a namespace":
+        [SYS_mount, SYS_umount2, SYS_pivot_root, SYS_setns, SYS_fsopen, SYS_fspick, SYS_open_tree, SYS_OPEN_TREE_ATTR,
+         SYS_move_mount, SYS_mount_setattr];
     Refuse(EPERM), "a user namespace, which gives capabilities": [SYS_unshare, SYS_clone] if [has(0, CLONE_NEWUSER)];
     Refuse(ENOSYS), "clone3, whose flags no filter sees": [SYS_clone3];
 };
@@ -105,11 +114,13 @@ const WITH_NAMESPACES: &[Rule] = rules! {
 
 const WITHOUT_NAMESPACES: &[Rule] = rules! {
     Refuse(ENOSYS), "the host's message queues": [SYS_mq_open, SYS_mq_unlink];
-    Refuse(EPROTONOSUPPORT), "netlink beyond routes and socket lists": [SYS_socket] if [Is(0, AF_NETLINK), IsNot(2, NETLINK_ROUTE), IsNot(2, NETLINK_SOCK_DIAG)];
+    Refuse(EPROTONOSUPPORT), "netlink beyond routes and socket lists":
+        [SYS_socket] if [Is(0, AF_NETLINK), IsNot(2, NETLINK_ROUTE), IsNot(2, NETLINK_SOCK_DIAG)];
 };
 
 const WITHOUT_LANDLOCK: &[Rule] = rules! {
-    Refuse(EPERM), "taking over another process": [SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_getfd];
+    Refuse(EPERM), "taking over another process":
+        [SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_getfd];
 };
 
 const NO_IP: &[Rule] = rules! {
@@ -118,13 +129,16 @@ const NO_IP: &[Rule] = rules! {
 };
 
 const BROKERED: &[Rule] = rules! {
-    Refuse(EBUSY), "a second listener, which would outrank the broker's": [SYS_seccomp] if [Is(0, SECCOMP_SET_MODE_FILTER as i32), has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)];
+    Refuse(EBUSY), "a second listener, which would outrank the broker's":
+        [SYS_seccomp] if [Is(0, SECCOMP_SET_MODE_FILTER as i32), has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)];
     Notify, "limits may be set only inside the run": [SYS_prlimit64] if [IsNot(0, 0), NotNull(2)];
 };
 
 const UNBROKERED: &[Rule] = rules! {
     Refuse(EPERM), "setting another process's limits": [SYS_prlimit64] if [IsNot(0, 0), NotNull(2)];
-    Refuse(ENOSYS), "the host's System V objects": [SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl];
+    Refuse(ENOSYS), "the host's System V objects":
+        [SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_msgget, SYS_msgsnd,
+         SYS_msgrcv, SYS_msgctl];
 };
 
 const SOCKETS: &[Rule] = rules! {
@@ -134,9 +148,11 @@ const SOCKETS: &[Rule] = rules! {
 };
 
 const TCP: &[Rule] = rules! {
-    Refuse(EOPNOTSUPP), "TCP Fast Open, which connects without connect": [SYS_sendto, SYS_sendmmsg] if [has(3, MSG_FASTOPEN)];
+    Refuse(EOPNOTSUPP), "TCP Fast Open, which connects without connect":
+        [SYS_sendto, SYS_sendmmsg] if [has(3, MSG_FASTOPEN)];
     Refuse(EOPNOTSUPP), "the same through sendmsg": [SYS_sendmsg] if [has(2, MSG_FASTOPEN)];
-    Refuse(EPERM), "source routes, which change where a packet goes": [SYS_setsockopt] if [Is(1, IPPROTO_IP), Is(2, IP_OPTIONS)];
+    Refuse(EPERM), "source routes, which change where a packet goes":
+        [SYS_setsockopt] if [Is(1, IPPROTO_IP), Is(2, IP_OPTIONS)];
     Refuse(EPERM), "IPv6 routing headers": [SYS_setsockopt] if [Is(1, IPPROTO_IPV6), Is(2, IPV6_RTHDR)];
 };
 
@@ -146,7 +162,8 @@ const UNIX: &[Rule] = rules! {
 
 const NO_UNIX_DATAGRAMS: &[Rule] = rules! {
     // Raw, the neighbouring number, means datagram too.
-    Refuse(EACCES), "Unix datagrams, which can be sent to any path": [SYS_socket, SYS_socketpair] if [Is(0, AF_UNIX), Masked(1, SOCKET_KIND & !1, SOCK_DGRAM)];
+    Refuse(EACCES), "Unix datagrams, which can be sent to any path":
+        [SYS_socket, SYS_socketpair] if [Is(0, AF_UNIX), Masked(1, SOCKET_KIND & !1, SOCK_DGRAM)];
 };
 
 const NO_UNIX: &[Rule] = rules! {
@@ -157,19 +174,22 @@ const METADATA: &[Rule] = rules! {
     Notify, "modes change only inside the write grants": [SYS_fchmod, SYS_fchmodat, SYS_FCHMODAT2] x86 [SYS_chmod];
     Notify, "so do owners": [SYS_fchown, SYS_fchownat] x86 [SYS_chown, SYS_lchown];
     Notify, "and times": [SYS_utimensat] x86 [SYS_utime, SYS_utimes, SYS_futimesat];
-    Notify, "and attributes": [SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr];
+    Notify, "and attributes":
+        [SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr];
 };
 
 const OTHER_METADATA: &[Rule] = rules! {
     Refuse(ENOSYS), "newer spellings of the attribute calls": [SYS_SETXATTRAT, SYS_REMOVEXATTRAT, SYS_FILE_SETATTR];
-    Refuse(EOPNOTSUPP), "inode flags, which a read-only descriptor can set": [SYS_ioctl] if [Is(1, FS_IOC_SETFLAGS as i32)];
+    Refuse(EOPNOTSUPP), "inode flags, which a read-only descriptor can set":
+        [SYS_ioctl] if [Is(1, FS_IOC_SETFLAGS as i32)];
     Refuse(EOPNOTSUPP), "extended inode flags": [SYS_ioctl] if [Is(1, FS_IOC_FSSETXATTR)];
     Refuse(EOPNOTSUPP), "the inode's generation": [SYS_ioctl] if [Is(1, FS_IOC_SETVERSION as i32)];
     Refuse(EOPNOTSUPP), "fs-verity, which freezes a file": [SYS_ioctl] if [Is(1, FS_IOC_ENABLE_VERITY)];
 };
 
 const BLIND_TRUNCATION: &[Rule] = rules! {
-    Refuse(EACCES), "truncating a file that is not opened for writing": [SYS_openat] if [Masked(2, O_TRUNC | O_ACCMODE, O_TRUNC)];
+    Refuse(EACCES), "truncating a file that is not opened for writing":
+        [SYS_openat] if [Masked(2, O_TRUNC | O_ACCMODE, O_TRUNC)];
     Refuse(EACCES), "the same with no access at all": [SYS_openat] if [has(2, O_TRUNC | O_ACCMODE)];
     Refuse(EACCES), "the same through open": [] x86 [SYS_open] if [Masked(1, O_TRUNC | O_ACCMODE, O_TRUNC)];
     Refuse(EACCES), "and with no access at all": [] x86 [SYS_open] if [has(1, O_TRUNC | O_ACCMODE)];
@@ -186,13 +206,16 @@ const NO_TRUNCATE: &[Rule] = rules! {
 
 /// Reading, plain writing and plain creating raise no notification.
 const SHARED: &[Rule] = rules! {
-    Notify, "shm_open": [SYS_openat] if [Masked(2, O_NOFOLLOW | O_CLOEXEC | O_DIRECTORY | O_ACCMODE, O_NOFOLLOW | O_CLOEXEC | O_RDWR)];
+    Notify, "shm_open":
+        [SYS_openat] if [Masked(2, O_NOFOLLOW | O_CLOEXEC | O_DIRECTORY | O_ACCMODE, O_NOFOLLOW | O_CLOEXEC | O_RDWR)];
     Notify, "sem_open and mkstemp": [SYS_openat] if [Masked(2, O_EXCL | O_ACCMODE, O_EXCL | O_RDWR)];
     Notify, "a pty or an existing semaphore": [SYS_openat] if [Masked(2, O_CREAT | O_ACCMODE, O_RDWR)];
     Notify, "the same through open, as musl does": [] x86 [SYS_open] if [Masked(1, O_ACCMODE, O_RDWR)];
     Notify, "a pty through its master": [SYS_ioctl] if [Is(1, TIOCGPTPEER as i32)];
     Notify, "naming and removing shared memory": [] x86 [SYS_link, SYS_unlink];
-    Notify, "System V objects are the run's own": [SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl];
+    Notify, "System V objects are the run's own":
+        [SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_msgget, SYS_msgsnd,
+         SYS_msgrcv, SYS_msgctl];
 };
 
 const SHARED_WITHOUT_OLDER_CALLS: &[Rule] = rules! {
@@ -212,7 +235,9 @@ const RENAMES: &[Rule] = rules! {
 
 const OBSERVED: &[Rule] = rules! {
     Notify, "opening and running": [SYS_openat, SYS_openat2, SYS_execve, SYS_truncate] x86 [SYS_open, SYS_creat];
-    Notify, "changing a directory": [SYS_mkdirat, SYS_mknodat, SYS_unlinkat, SYS_symlinkat, SYS_linkat] x86 [SYS_mkdir, SYS_mknod, SYS_unlink, SYS_rmdir, SYS_symlink, SYS_link];
+    Notify, "changing a directory":
+        [SYS_mkdirat, SYS_mknodat, SYS_unlinkat, SYS_symlinkat, SYS_linkat]
+        x86 [SYS_mkdir, SYS_mknod, SYS_unlink, SYS_rmdir, SYS_symlink, SYS_link];
     Notify, "making a socket file": [SYS_bind];
 };
 
@@ -221,7 +246,8 @@ const OBSERVED_CONNECTIONS: &[Rule] = rules! {
 };
 
 const OBSERVED_IN_VIEW: &[Rule] = rules! {
-    Notify, "looking for a file, which the view makes look absent": [SYS_statx, SYS_newfstatat, SYS_faccessat, SYS_faccessat2, SYS_chdir] x86 [SYS_stat, SYS_lstat, SYS_access];
+    Notify, "looking for a file, which the view makes look absent":
+        [SYS_statx, SYS_newfstatat, SYS_faccessat, SYS_faccessat2, SYS_chdir] x86 [SYS_stat, SYS_lstat, SYS_access];
 };
 
 /// The libc crate names it on x86-64 alone.

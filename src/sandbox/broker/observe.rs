@@ -4,11 +4,13 @@ use std::fs;
 use std::path::Path;
 
 use libc::AT_FDCWD;
+use nix::unistd::{AccessFlags, access};
 
 use super::Run;
 use super::caller::Caller;
 use super::listeners::{Address, destination, listed_listener, tcp_listener};
 use super::metadata::{self, Place};
+use crate::policy::names::Network;
 use crate::sandbox::syscalls::SYS_RENAMEAT;
 use crate::sandbox::{Attempt, Target, refuses};
 use crate::workspace::paths::resolve;
@@ -131,7 +133,6 @@ fn note_file(
 
 /// Whether the view has a file or directory of its own there.
 fn is_private(caller: &Caller, real: &Path, attempt: Attempt) -> bool {
-    use nix::unistd::{AccessFlags, access};
     let inside = |path: &Path| caller.in_proc(format_args!("root{}", path.display()));
     let usable = || match attempt {
         Attempt::Look | Attempt::Read => access(&inside(real), AccessFlags::R_OK).is_ok(),
@@ -154,7 +155,7 @@ fn note_address(caller: &Caller, run: &Run) -> Option<()> {
                 if connects { ("connect", Need::Existing(Attempt::Change)) } else { ("create", Need::Absent) };
             note_file(caller, run, operation, need, AT_FDCWD, path)?;
         }
-        Address::Ip(_) if run.boundary.net == crate::policy::names::Network::Open => {}
+        Address::Ip(_) if run.boundary.net == Network::Open => {}
         Address::Ip(address) if connects && caller.is_tcp(caller.int(0)) => {
             let address = destination(address);
             if !address.ip().is_loopback()

@@ -1,6 +1,7 @@
 //! A private `/dev/shm`. A Landlock grant there would expose the user's other files, so the names that the
 //! command uses are redirected into a directory of the run's own, which only the broker can reach.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::Result;
@@ -52,6 +53,5 @@ fn open_private(path: &Path, flags: i32, mode: u32, run: &Run) -> Result<std::os
 }
 
 fn is_ours(directory: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
     directory.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == nix::unistd::geteuid().as_raw())
 }
