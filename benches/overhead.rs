@@ -23,14 +23,16 @@ struct Entrant<'a>(String, &'a str, Host);
 fn race(scene: &mut Scene, path: &str, (rounds, runs): (usize, usize), entrants: &[Entrant<'_>]) -> Vec<f64> {
     let mut times = vec![Vec::new(); entrants.len()];
     let report = scene.home.join("times.json");
-    for _ in 0..rounds {
+    for round in 0..rounds {
+        // A long command needs warming once. A short one also pays for whatever ran just before it.
+        let warm_ups = if round == 0 || runs > 1 { "1" } else { "0" };
         for (Entrant(command, directory, host), times) in entrants.iter().zip(&mut times) {
             scene.host = *host;
             let options = [
                 "hyperfine",
                 "-N",
                 "--warmup",
-                "1",
+                warm_ups,
                 "--runs",
                 &runs.to_string(),
                 "--export-json",
@@ -52,14 +54,15 @@ fn race(scene: &mut Scene, path: &str, (rounds, runs): (usize, usize), entrants:
     times.into_iter().map(median).collect()
 }
 
-/// Races `ours` on both hosts against `baseline`, and prints the ratios.
+/// Races `command` on both hosts against `baseline`, and prints the ratios. The baseline runs twice, to show the noise.
 fn compare(scene: &mut Scene, path: &str, title: &str, effort: (usize, usize), baseline: Option<&str>, command: &str) {
     let confined = format!("{} run -- {command}", scene.binary().display());
     let mut entrants = vec![Entrant(baseline.unwrap_or(command).into(), ".", Host::NATIVE)];
     entrants.extend(HOSTS.map(|(_, host)| Entrant(confined.clone(), ".", host)));
+    entrants.push(Entrant(baseline.unwrap_or(command).into(), ".", Host::NATIVE));
     let medians = race(scene, path, effort, &entrants);
     println!("{title}: {:.2} ms", medians[0]);
-    for ((label, _), median) in HOSTS.iter().zip(&medians[1..]) {
+    for (label, median) in HOSTS.iter().map(|(label, _)| *label).chain(["the baseline again"]).zip(&medians[1..]) {
         println!("  {label:<20}{median:>10.2} ms {:>6.2} times", median / medians[0]);
     }
 }
@@ -82,7 +85,7 @@ fn main() {
     compare(&mut scene, path, "/bin/true under bubblewrap", (60, 15), Some(BUBBLEWRAP), "/bin/true");
 
     fill(&scene, "files", 300, 200);
-    compare(&mut scene, path, "reading 60,000 files, bare", (20, 1), None, "grep -r --files-without-match text files");
+    compare(&mut scene, path, "reading 60,000 files, bare", (41, 1), None, "grep -r --files-without-match text files");
 
     let mut scene = new_scene();
     scene.write("chmod.py", "import os\nfor _ in range(10_000): os.chmod('chmod.py', 0o644)");
@@ -111,5 +114,5 @@ fn main() {
     let mut scene = new_scene();
     scene.copy(&support::tool("python/click").expect("run `make tools`"), ".");
     let path = scene.install_python(".venv", "pytest-cov click").expect("run `make tools`");
-    compare(&mut scene, &path, "click's test suite, bare", (12, 1), None, ".venv/bin/pytest -q");
+    compare(&mut scene, &path, "click's test suite, bare", (31, 1), None, ".venv/bin/pytest -q");
 }
