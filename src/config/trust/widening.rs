@@ -19,6 +19,7 @@ use crate::{redact, store};
 /// One thing that a config asks for beyond the default boundary.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Widening {
+    /// Pinned by its hash, so rewording one voids the trust that users have stored.
     phrase: String,
     /// What is pinned along with the phrase: the hash of a path's exact bytes, or of a file's content.
     detail: String,
