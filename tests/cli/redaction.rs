@@ -183,3 +183,14 @@ fn an_error_that_comes_before_any_run_is_masked_like_output() {
     // That selects another config, so this one's patterns do not apply.
     is_masked("run --config % fail", &value);
 }
+
+#[test]
+fn a_busy_stream_arrives_whole_in_order_and_masked() {
+    let (scene, secret) = (Scene::new(), made_up(24));
+    let log = |secret: &str| (0..200_000).map(|line| format!("\x1b[32m{line}\x1b[0m {secret}\n")).collect::<String>();
+    let (file, expected) = (scene.write("log", log(&secret)), log("[redacted]"));
+    let filter = scene.palisade(["redact"]).args(PASS_S).with(|command| command.stdin(fs::File::open(&file).unwrap()));
+    for launch in [filter, scene.shell(PASS_S, "cat log")] {
+        assert!(launch.env("S", &secret).run().passed().stdout == expected);
+    }
+}
