@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Result, bail};
 use crate::workspace::paths::resolve;
-use crate::workspace::programs::{SearchPath, is_executable, touches};
+use crate::workspace::programs::{SearchPath, touches};
 use crate::workspace::read_start;
 
 const NPM_LAUNCHER: &str = "node_modules/@openai/codex/bin/codex.js";
@@ -30,7 +30,7 @@ impl Install {
             _ => bail!("the reviewer's `bin` must be `codex` or an absolute path"),
         };
         let tainted = |path: &Path| writable.iter().find(|tree| touches(path, tree));
-        let present = candidates.iter().filter(|path| is_executable(path));
+        let present = candidates.iter().filter(|path| may_execute(path));
         let Some(found) = present.min_by_key(|path| tainted(path).is_some()) else {
             let place = if bin == "codex" { "on PATH".to_owned() } else { format!("at {bin}") };
             bail!("codex is not installed {place}; install it with `npm install -g @openai/codex`")
@@ -83,9 +83,14 @@ fn native_program(package: &Path) -> Option<PathBuf> {
     ];
     let vendored = holders.map(|holder| holder.join("vendor").join(triple("musl")));
     let places = vendored.iter().flat_map(|root| ["bin/codex", "codex/codex"].map(|it| root.join(it)));
-    places.filter_map(|path| path.canonicalize().ok()).find(|path| is_executable(path))
+    places.filter_map(|path| path.canonicalize().ok()).find(|path| may_execute(path))
 }
 
 fn triple(libc: &str) -> String {
     format!("{}-unknown-linux-{libc}", env::consts::ARCH)
+}
+
+/// For this user, which the mode alone does not tell.
+fn may_execute(path: &Path) -> bool {
+    path.is_file() && nix::unistd::access(path, nix::unistd::AccessFlags::X_OK).is_ok()
 }

@@ -1,14 +1,13 @@
 //! What cannot be prevented is detected: notices protected files that appeared, changed or vanished.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
-
-use crate::workspace::read_start;
 
 /// A larger file is compared by its size and change time, which cannot be set back.
 const LARGEST_HASHED: u64 = 64 * 1024;
@@ -79,5 +78,8 @@ fn fingerprint(path: &Path) -> Option<Fingerprint> {
 }
 
 fn hash(path: &Path) -> Option<Vec<u8>> {
-    read_start(path, LARGEST_HASHED + 1).map(|bytes| Sha256::digest(bytes).to_vec())
+    let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
+    let mut bytes = Vec::with_capacity(4096);
+    file.take(LARGEST_HASHED + 1).read_to_end(&mut bytes).ok()?;
+    Some(Sha256::digest(bytes).to_vec())
 }
