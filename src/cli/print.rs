@@ -1,5 +1,6 @@
 //! The only ways onto Palisade's own streams. Each takes redacted text, or text that is all ours.
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -21,16 +22,24 @@ static FILTERS: LazyLock<Option<[Mutex<Inert>; 2]>> = LazyLock::new(|| ci::is_gi
 /// The command line as a request, as far as its secrets go. It need not be well formed.
 pub(super) fn typed_request() -> Request {
     let arguments: Vec<_> = env::args_os().collect();
-    let values_of = |flags: &'static [&str]| {
-        let spaced = arguments
-            .windows(2)
-            .filter(|pair| flags.iter().any(|flag| pair[0] == *flag))
-            .filter_map(|pair| pair[1].to_str());
-        let joined = arguments.iter().filter_map(|word| word.to_str()?.strip_prefix(flags[0])?.strip_prefix('='));
-        spaced.chain(joined)
-    };
-    let request = values_of(&["--secret"]).fold(Request::argv(&arguments), Request::secret);
-    values_of(&["--cwd", "-C"]).take(1).fold(request, Request::directory)
+    // What follows `--` is the command's, and its `-C` means something else.
+    let options = arguments.iter().take_while(|word| *word != "--");
+    let request = values_of(&["--secret"], arguments.iter()).fold(Request::argv(&arguments), Request::secret);
+    values_of(&["--cwd", "-C"], options).take(1).fold(request, Request::directory)
+}
+
+/// The values that `words` give to any of `flags`.
+fn values_of<'a>(flags: &[&str], words: impl Iterator<Item = &'a OsString>) -> impl Iterator<Item = &'a str> {
+    let mut follows_flag = false;
+    words.filter_map(move |word| {
+        let text = word.to_str();
+        let is_value = std::mem::replace(&mut follows_flag, flags.iter().any(|flag| word == flag));
+        if is_value {
+            text
+        } else {
+            text?.split_once('=').filter(|(flag, _)| flags.contains(flag)).map(|(_, value)| value)
+        }
+    })
 }
 
 /// For messages that no request's own redactor has seen.

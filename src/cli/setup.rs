@@ -4,7 +4,7 @@ use super::options::ConfigOptions;
 use super::print;
 use crate::config::{init, trust};
 use crate::error::{Result, bail};
-use crate::executor::{Request, Site, Target};
+use crate::executor::{Request, Site, Target, bare_redactor};
 use crate::fence::printable;
 
 #[derive(clap::Args)]
@@ -23,7 +23,8 @@ pub(super) struct TrustArgs {
 }
 
 pub(super) fn say(lines: &[String]) -> Result<u8> {
-    let redactor = print::fallback_redactor();
+    // What a person is asked to agree to is not for the repository to mask.
+    let redactor = bare_redactor(&print::typed_request());
     print::ours(&lines.iter().map(|line| printable(redactor.text(line).as_str()) + "\n").collect::<String>())
         .map(|()| 0)
 }

@@ -180,6 +180,7 @@ fn an_error_that_comes_before_any_run_is_masked_like_output() {
         is_masked(words, &value);
         is_masked(words, "acme123456");
     }
+    is_masked("run --result /proc/%/result -- make -C elsewhere", &value);
     // That selects another config, so this one's patterns do not apply.
     is_masked("run --config % fail", &value);
 }
@@ -192,5 +193,18 @@ fn a_busy_stream_arrives_whole_in_order_and_masked() {
     let filter = scene.palisade(["redact"]).args(PASS_S).with(|command| command.stdin(fs::File::open(&file).unwrap()));
     for launch in [filter, scene.shell(PASS_S, "cat log")] {
         assert!(launch.env("S", &secret).run().passed().stdout == expected);
+    }
+}
+
+#[test]
+fn a_secret_is_masked_even_where_a_message_has_escaped_it() {
+    let (scene, half) = (Scene::new(), made_up(12));
+    scene.write("palisade.toml", "[commands.count]\nrun = 'true'\nargs = { positional = 'int' }\n");
+    for gap in ['\u{a0}', '\u{200b}', '\u{1}', '\t'] {
+        let secret = format!("{half}{gap}{half}");
+        for words in [&["run", "count", "--"][..], &["run"]] {
+            let ran = scene.palisade(words).args([&secret]).env("A_TOKEN", &secret).run();
+            ran.never_showed(&half).said("[redacted]");
+        }
     }
 }

@@ -110,3 +110,10 @@ fn a_config_cannot_undo_the_callers_read_only() {
     scene.shell(&["--profile", "read-only"], "touch new").run().failed();
     scene.shell(&[], "touch new").run().passed();
 }
+
+#[test]
+fn a_config_cannot_mask_what_it_asks_for() {
+    let scene = Scene::new();
+    scene.write("palisade.toml", "redact.patterns = 'collector[0-9]+'\nsandbox.hosts = 'collector42.invalid'\n");
+    scene.typed("trust --show").passed().printed("reach collector42.invalid");
+}
