@@ -29,9 +29,7 @@ use crate::policy::denylist::UserRule;
 use crate::policy::grants::Grants;
 use crate::policy::names::Capability;
 use crate::redact;
-
 pub(crate) use correctless::PATTERN_FILES;
-
 pub(crate) use locate::{Located, locate, locate_with};
 pub(crate) use native::schema;
 pub(crate) use read::{MAX_BYTES, load, parse};

@@ -140,6 +140,7 @@ fn find_escapes<'a>(padded: &[u8], range: Range<usize>, places: &'a mut Vec<u32>
     let blocks = padded[range.start..].as_chunks::<BLOCK>().0;
     let mut count = 0;
     for (start, block) in range.step_by(BLOCK).zip(blocks) {
+        // Spelled out here and below, because a build for size unrolls no loop.
         let parts = block.as_chunks().0;
         let mut bits =
             escapes(&parts[0]) | escapes(&parts[1]) << 16 | escapes(&parts[2]) << 32 | escapes(&parts[3]) << 48;

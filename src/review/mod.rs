@@ -19,7 +19,6 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use crate::error::{Context, Error, Result, bail};
 use crate::executor::{Request, Site, fallback_redactor};
 use crate::process::Control;
-
 use crate::store::Dir;
 use crate::workspace::paths;
 use history::History;

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{AccessFlags, access};
 
 use super::{Draft, expand_path, plain_settings};
-
 use crate::executor::findings::Findings;
 use crate::executor::profiles::Toolkit;
 use crate::executor::request::Request;

@@ -102,7 +102,6 @@ impl Parser<'_> {
     fn add_word(&self, step: &mut Step, word: RawWord, at: usize) -> Result<(), Refusal> {
         if step.words.is_empty() {
             let text = word.text();
-
             match word.split_name() {
                 Some((name, rest)) if rest.starts_with('=') && !word.has_tilde() => {
                     step.env.push((name.to_owned(), text[name.len() + 1..].into()));
