@@ -1,10 +1,13 @@
-//! Takes two costs out of every start: parsing the built-in profiles as TOML, and loading `libgcc_s`.
+//! Takes two costs out of every start: parsing the built-in profiles, and loading `libgcc_s`.
 
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
 use toml::de::{DeTable, DeValue};
+
+/// These come first, in this order. A later profile's settings win.
+const FIRST: [&str; 9] = ["base", "rust", "python", "node", "pnpm", "go", "jvm", "c", "git"];
 
 fn json(value: &DeValue) -> String {
     let list = |items: Vec<String>| items.join(",");
@@ -21,6 +24,16 @@ fn json(value: &DeValue) -> String {
         }
         other => panic!("no key of a profile takes {other:?}"),
     }
+}
+
+/// A profile as a `BuiltIn`: what selects it is at hand, and the rest is parsed only if it is chosen.
+fn built_in(name: &str) -> std::io::Result<String> {
+    let source = fs::read_to_string(format!("sandbox-profiles/{name}.toml"))?;
+    let table = DeTable::parse(&source).unwrap_or_else(|error| panic!("the profile {name}: {error}")).into_inner();
+    let list = |key: &str| table.get(key).map_or("[]".to_owned(), |value| json(value.get_ref()));
+    let signs = format!("tools: &{}, programs: &{}, markers: &{}", list("tools"), list("programs"), list("markers"));
+    let whole = json(&DeValue::Table(table));
+    Ok(format!("BuiltIn {{ name: {name:?}, source: {source:?}, json: {whole:?}, {signs} }},\n"))
 }
 
 /// Only the host's own compiler is asked, so a cross build keeps the shared library.
@@ -41,14 +54,18 @@ fn main() -> std::io::Result<()> {
         println!("cargo::rustc-cfg=fuzzing");
     }
     println!("cargo::rerun-if-changed=sandbox-profiles");
-    let out = env::var_os("OUT_DIR").expect("cargo sets it");
+    let mut others = Vec::new();
     for entry in fs::read_dir("sandbox-profiles")? {
-        let path = entry?.path();
-        if let Some(name) = path.file_name().filter(|_| path.extension() == Some("toml".as_ref())) {
-            let text = fs::read_to_string(&path)?;
-            let table = DeTable::parse(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-            fs::write(Path::new(&out).join(name).with_extension("json"), json(&DeValue::Table(table.into_inner())))?;
+        let file = entry?.file_name();
+        if let Some(name) = file.to_string_lossy().strip_suffix(".toml").filter(|name| !FIRST.contains(name)) {
+            others.push(name.to_owned());
         }
     }
-    Ok(())
+    others.sort();
+    let mut profiles = String::new();
+    for name in FIRST.into_iter().chain(others.iter().map(String::as_str)) {
+        profiles += &built_in(name)?;
+    }
+    let out = env::var_os("OUT_DIR").expect("cargo sets it");
+    fs::write(Path::new(&out).join("profiles.rs"), format!("&[{profiles}]"))
 }

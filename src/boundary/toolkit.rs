@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::config::profile::{BUILT_IN, BuiltIn, Paths, Profile, is_listed};
+use crate::config::profile::{BUILT_IN, BuiltIn, Paths, Profile, is_listed, matches};
 use crate::error::Result;
 use crate::resolve::{Context, Place};
 use crate::workspace::programs::SearchPath;
@@ -64,7 +65,7 @@ impl Toolkit {
         // Naming a toolchain's profile replaces detection; git belongs to every project.
         let detects = !chosen.iter().any(|name| name == "base")
             && !named.iter().any(|profile| profile.is_built_in && !profile.tools.is_empty());
-        let mut types_a_toolchain = false;
+        let (mut types_a_toolchain, nearby) = (false, names_nearby(context));
         for built_in in BUILT_IN {
             let is_candidate = match built_in.name {
                 "base" | "read-only" => false,
@@ -74,17 +75,20 @@ impl Toolkit {
             if !is_candidate {
                 continue;
             }
-            let profile = built_in.load()?;
             let is_typed =
-                words.iter().any(|word| is_listed(&profile.tools, word) || is_listed(&profile.programs, word));
-            let has_caches = profile.grant.iter().any(|grant| !grant.cache.is_empty());
-            types_a_toolchain |= is_typed && has_caches;
-            if is_typed || (starts_anything && toolkit.is_installed(&profile, place)) {
-                toolkit.add(profile, place);
-            } else if is_marked(&profile, context) {
-                toolkit.marked_only.extend(has_caches.then(|| profile.name.clone()));
-                toolkit.add(profile, place);
+                words.iter().any(|word| is_listed(built_in.tools, word) || is_listed(built_in.programs, word));
+            let is_wanted = is_typed || (starts_anything && toolkit.is_installed(built_in, place));
+            if !is_wanted && !is_marked(built_in, &nearby, place) {
+                continue;
             }
+            let profile = built_in.load()?;
+            if profile.grant.iter().any(|grant| !grant.cache.is_empty()) {
+                types_a_toolchain |= is_typed;
+                if !is_wanted {
+                    toolkit.marked_only.push(profile.name.clone());
+                }
+            }
+            toolkit.add(profile, place);
         }
         if !types_a_toolchain {
             toolkit.marked_only.clear();
@@ -95,7 +99,7 @@ impl Toolkit {
         Ok(toolkit)
     }
 
-    fn is_installed(&self, profile: &Profile, place: &Place) -> bool {
+    fn is_installed(&self, profile: &BuiltIn, place: &Place) -> bool {
         profile.tools.iter().any(|tool| self.path.find_installed(tool, place.scope()).is_some())
     }
 
@@ -129,13 +133,25 @@ fn is_launcher(program: &OsStr, base: &Profile, cwd: &Path) -> bool {
     program.as_encoded_bytes().contains(&b'/') && read_start(&cwd.join(program), 2).is_none_or(|start| start == b"#!")
 }
 
-fn is_marked(profile: &Profile, Context { place, cwd, .. }: &Context) -> bool {
-    if profile.name == "git" && place.repository.is_some() {
-        return true;
-    }
-    let Some(workspace) = &place.workspace else { return false };
+/// The names in the directories from the current one up to the workspace's root.
+fn names_nearby(Context { place, cwd, .. }: &Context) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    let Some(workspace) = &place.workspace else { return names };
     let below = cwd.ancestors().take_while(|directory| directory.starts_with(workspace) && directory != workspace);
-    below.chain([&**workspace]).any(|directory| profile.markers.iter().any(|marker| directory.join(marker).exists()))
+    for directory in below.chain([&**workspace]) {
+        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+            names.extend(entry.file_name().into_string());
+        }
+    }
+    names
+}
+
+fn is_marked(profile: &BuiltIn, nearby: &BTreeSet<String>, place: &Place) -> bool {
+    let is_there = |marker: &&str| match marker.contains(['*', '?']) {
+        true => nearby.iter().any(|name| matches(marker, name)),
+        false => nearby.contains(*marker),
+    };
+    (profile.name == "git" && place.repository.is_some()) || profile.markers.iter().any(is_there)
 }
 
 fn holds_no_login(file: &Path) -> bool {

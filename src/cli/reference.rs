@@ -15,7 +15,7 @@ pub(super) enum ProfileCommand {
 }
 
 pub(super) fn profile(command: &ProfileCommand) -> Result<u8> {
-    let row = |each: &BuiltIn| Ok(format!("{:<11}{}\n", each.name, each.load()?.about));
+    let row = |each: &BuiltIn| Ok(format!("{:<12}{}\n", each.name, each.load()?.about));
     let text = match command {
         ProfileCommand::List => BUILT_IN.iter().map(row).collect::<Result<String>>()?,
         ProfileCommand::Show { name } => BuiltIn::named(name)?.source.to_owned(),

@@ -10,25 +10,18 @@ use crate::error::{Context, Error, Result};
 use crate::policy::names::UnknownName;
 use crate::workspace::paths;
 
-macro_rules! embedded {
-    ($($name:literal),*) => {
-        &[$(BuiltIn {
-            name: $name,
-            source: include_str!(concat!("../../sandbox-profiles/", $name, ".toml")),
-            json: include_str!(concat!(env!("OUT_DIR"), "/", $name, ".json")),
-        }),*]
-    };
-}
-
 pub(crate) struct BuiltIn {
     pub name: &'static str,
     pub source: &'static str,
     /// The same, as `build.rs` rewrote it.
     json: &'static str,
+    /// Its keys of these names, so that a run need not parse a profile that it does not use.
+    pub tools: &'static [&'static str],
+    pub programs: &'static [&'static str],
+    pub markers: &'static [&'static str],
 }
 
-pub(crate) const BUILT_IN: &[BuiltIn] =
-    embedded!("base", "rust", "python", "node", "pnpm", "go", "jvm", "c", "git", "read-only");
+pub(crate) const BUILT_IN: &[BuiltIn] = include!(concat!(env!("OUT_DIR"), "/profiles.rs"));
 
 impl BuiltIn {
     pub(crate) fn named(name: &str) -> Result<&'static Self> {
@@ -164,8 +157,8 @@ impl Profile {
     }
 }
 
-pub(crate) fn is_listed(patterns: &[String], name: &str) -> bool {
-    patterns.iter().any(|pattern| matches(pattern, name))
+pub(crate) fn is_listed(patterns: &[impl AsRef<str>], name: &str) -> bool {
+    patterns.iter().any(|pattern| matches(pattern.as_ref(), name))
 }
 
 /// `*` stands for any text, and `?` for one byte. Names are many and short, so nothing is compiled.
@@ -216,6 +209,8 @@ mod tests {
         for built_in in BUILT_IN {
             let parsed = Profile::parse(built_in.name, built_in.source.as_bytes()).unwrap();
             assert!(!parsed.about.is_empty(), "{}", built_in.name);
+            let signs = [&parsed.tools, &parsed.programs, &parsed.markers];
+            assert_eq!(signs, [built_in.tools, built_in.programs, built_in.markers]);
             let parsed = Profile { is_built_in: true, ..parsed };
             assert_eq!(format!("{:?}", built_in.load().unwrap()), format!("{parsed:?}"));
         }
