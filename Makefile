@@ -1,4 +1,4 @@
-.PHONY: build dist test-dist test-fresh tools test lint lint-examples run bench stress compat test-install test-kernels
+.PHONY: build dist test-dist test-fresh tools test lint lint-examples run bench stress compat corpus test-install test-kernels
 
 build:
 	cargo build --release --locked
@@ -23,6 +23,9 @@ lint: lint-examples
 	cp Cargo.lock fuzz/
 	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
 	$(LINTERS)/python/bin/ruff check --no-cache --ignore SIM115 tests
+	$(LINTERS)/python/bin/ruff check --no-cache --extend-select ANN,B,I,UP tests/corpus
+	$(LINTERS)/python/bin/ruff format --no-cache --check --line-length 100 tests/corpus
+	PYTHONPATH=$(LINTERS)/python python3 -m mypy --strict --cache-dir $(LINTERS)/cache tests/corpus
 	git ls-files -z '*.sh' .ci/run 'packaging/debian/post*' | xargs -0 shellcheck --external-sources
 
 run:
@@ -32,6 +35,10 @@ run:
 # Needs root, and a python3 that has the whole of its `test` package.
 compat:
 	cargo test --locked --test cli -- --ignored --nocapture --test-threads 3 compat::
+
+# Needs root and micromamba, and installs Debian packages. PROJECT=NAME runs one.
+corpus: build
+	tests/corpus/run.py --binary "$${CARGO_TARGET_DIR:-target}/release/palisade" $(PROJECT)
 
 # Needs bubblewrap, curl, ripgrep and hyperfine, and an idle machine.
 bench: tools

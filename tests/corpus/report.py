@@ -1,0 +1,61 @@
+"""The table for docs/compatibility.md, and the verdict on the whole list."""
+
+from compare import Result, summary
+from home import Host
+from project import Project
+
+# A project's results, by step: "bare", a host's value, or "init". A step that could not run has none.
+Results = dict[str, Result]
+HOSTS = [Host.NATIVE.value, Host.DOCKER.value]
+# The percentage of projects that must pass each step.
+NEEDED = {HOSTS[0]: 96, HOSTS[1]: 96, "init": 90}
+
+
+def verdict(step: str, result: Result | None) -> str:
+    if result is None:
+        return "not run"
+    if step == "bare":
+        return summary(result) + (f"; exit {result.code}" if result.code else "")
+    if not result.faults:
+        return "works" if step == "init" else "same"
+    text = "; ".join(result.faults)
+    if result.flags:
+        effect = "same with" if result.flags_work else "still differs with"
+        text += f"; {effect} `{' '.join(result.flags)}`"
+    return text
+
+
+def table(rows: list[tuple[Project, Results]]) -> str:
+    lines = [
+        "| Project | Command | Uses | Run with | Bare | With namespaces | Without | `init` |",
+        "|---|---|---|---|---|---|---|---|",
+    ]
+    for project, results in rows:
+        _, name, version = project.pin()
+        setting = ["`.env`"] * project.dotenv + ["root"] * project.root
+        cells = [f"{name} {version}", f"`{project.command}`"]
+        cells += [", ".join(project.uses), ", ".join(setting)]
+        cells += [verdict(step, results.get(step)) for step in ["bare", *NEEDED]]
+        lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+    return "\n".join(lines) + "\n"
+
+
+def judge(rows: list[tuple[Project, Results]], steps: list[str]) -> bool:
+    """Prints the totals, and returns whether they are good enough."""
+    good = True
+    for step in steps:
+        failing = []
+        for project, results in rows:
+            result = results.get(step)
+            if result is None or result.faults:
+                failing.append(project.name)
+                good &= result is not None and is_tolerable(step, result)
+        passing = len(rows) - len(failing)
+        good &= passing * 100 >= NEEDED.get(step, 100) * len(rows)
+        others = f"; not {', '.join(failing)}" if failing else ""
+        print(f"{step}: {passing} of {len(rows)}{others}")
+    return good
+
+
+def is_tolerable(step: str, result: Result) -> bool:
+    return not result.breaks_command if step == "init" else result.flags_work
