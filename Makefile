@@ -23,8 +23,7 @@ lint: lint-examples
 	cp Cargo.lock fuzz/
 	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
 	$(LINTERS)/python/bin/ruff check --no-cache --ignore SIM115 tests
-	$(LINTERS)/python/bin/ruff check --no-cache --extend-select ANN,B,I,UP tests/corpus
-	$(LINTERS)/python/bin/ruff format --no-cache --check --line-length 100 tests/corpus
+	$(LINTERS)/python/bin/ruff format --no-cache --check tests/corpus
 	PYTHONPATH=$(LINTERS)/python python3 -m mypy --strict --cache-dir $(LINTERS)/cache tests/corpus
 	git ls-files -z '*.sh' .ci/run 'packaging/debian/post*' | xargs -0 shellcheck --external-sources
 

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import time
+import tomllib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,7 +70,8 @@ class Trial:
             result.faults.append("`palisade redact` changes the log")
         return result
 
-    def init(self, bare: Result) -> Result:
+    def init(self, bare: Result, part: str) -> Result:
+        """`part` holds the arguments that narrow the suite."""
         self.workspace.reset()
         before = self._boundary()
         result = self._run([PALISADE, "init"], Host.NATIVE, "init")
@@ -78,6 +80,7 @@ class Trial:
             return result
         after = self._boundary()
         written = self._json(["check", "--json", "test"], Host.NATIVE, "init-check")
+        self._append_to_test_command(part)
         result = self._run([PALISADE, "run", "test"], Host.NATIVE, "init-test")
         result.written = written.get("command") or ""
         if not written.get("steps"):
@@ -97,6 +100,17 @@ class Trial:
         if result.breaks_command:
             result.faults.append("the config breaks the usual command")
         return result
+
+    def _append_to_test_command(self, part: str) -> None:
+        home = self.workspace.home
+        file = home.outside(self.workspace.path) / "palisade.toml"
+        if not part or not file.exists():
+            return
+        text = file.read_text()
+        found = re.search(r"(?m)^\[commands\.test\]\n(run = .*)", text)
+        if found:
+            longer = json.dumps(f"{tomllib.loads(found[1])['run']} {part}")
+            file.write_text(text.replace(found[1], f"run = {longer}", 1))
 
     def _matched(self, flags: list[str], host: Host, name: str, bare: Result) -> Result:
         before = self.workspace.rest_of_home()

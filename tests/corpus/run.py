@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -71,15 +72,20 @@ def run_steps(
     saved = json.loads(file.read_text()) if file.exists() else {}
     print(f"{label}: preparing", flush=True)
     workspace.prepare()
+    part = tomllib.loads((HERE / "init.toml").read_text()).get(workspace.project.name)
     for step in options.steps:
         key = workspace.project.key() + ("" if step == "bare" else options.binary_hash)
+        if step == "init":
+            if part is None:
+                raise Failure("init: not run; read the suite, then add a line to init.toml")
+            key += part
         if not options.again and saved.get(step, {}).get("key") == key:
             result = Result(**saved[step]["result"])
         elif step == "bare":
             result = trial.bare()
             saved = {}
         elif step == "init":
-            result = trial.init(results["bare"])
+            result = trial.init(results["bare"], part or "")
         else:
             result = trial.confined(Host(step), results["bare"])
         results[step] = result
