@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::toolkit::Toolkit;
-use super::{commons, downloads, grants, guards, programs, unpacked};
+use super::{commons, downloads, grants, guards, home, programs, unpacked};
 use crate::error::Result;
 use crate::policy::hosts::HostRule;
 use crate::policy::names::{Capability, Network, SandboxMode};
@@ -34,6 +34,7 @@ pub(crate) fn build(context: &Context, toolkit: &Toolkit, cache: Option<&Path>) 
     guards::close_untrusted_openings(&mut boundary, context);
     grants::refuse_planted_links(&boundary, context)?;
     boundary.joins_temp = joins_temp(&boundary);
+    boundary.private_home = cache.and_then(|cache| home::plan(&boundary, context, toolkit, cache));
     Ok(boundary)
 }
 

@@ -5,6 +5,7 @@ pub(crate) mod commons;
 mod downloads;
 mod grants;
 mod guards;
+mod home;
 mod landmarks;
 mod programs;
 mod toolkit;

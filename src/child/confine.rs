@@ -1,6 +1,6 @@
 //! Applies a plan. Read [`surround`] and then [`restrict`] to know what a command can do.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use nix::fcntl::{OFlag, open};
 use nix::sys::prctl;
@@ -14,7 +14,7 @@ use crate::sys::fork::Forked;
 use crate::sys::{net, security};
 
 /// Builds the run's surroundings, in the keeper. It shares them, but is not restricted, so the command cannot touch it.
-pub(super) fn surround(forked: &Forked, plan: &Plan) -> Result<(), Failure> {
+pub(super) fn surround(forked: &Forked, plan: &Plan, palisade: BorrowedFd<'_>) -> Result<(), Failure> {
     // Until its ids are mapped, a process in a new user namespace can create no file.
     if let Confinement::Namespaces(namespaces, _) = &plan.confinement {
         map_ids(namespaces)?;
@@ -36,7 +36,7 @@ pub(super) fn surround(forked: &Forked, plan: &Plan) -> Result<(), Failure> {
         Stage::Spares.run_item(index, made)?;
     }
     if let Confinement::Namespaces(namespaces, _) = &plan.confinement {
-        view::enter(forked, &namespaces.view)?;
+        view::enter(forked, &namespaces.view, palisade)?;
         if namespaces.has_loopback {
             Stage::Network.run(net::bring_up_loopback())?;
         }

@@ -63,7 +63,7 @@ fn set_up(forked: &Forked, orders: &Orders<'_>) -> Result<(Pid, SignalFd, Option
     // Its own session: no signal meant for Palisade's group or terminal reaches the run.
     Stage::Keeper.run(setsid())?;
     Stage::Keeper.run(forked.close_all_except(orders.descriptors))?;
-    confine::surround(forked, orders.plan)?;
+    confine::surround(forked, orders.plan, orders.runner)?;
     Stage::Keeper.run(prctl::set_child_subreaper(true))?;
     Stage::Listening.run(ports::open(forked, orders.addresses, orders.nameservers, orders.runner))?;
     let slave = match orders.terminal {

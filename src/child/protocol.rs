@@ -18,6 +18,8 @@ pub(crate) enum Message {
     Listening(i32),
     /// From the keeper, with a UDP socket at the address of a name server.
     Nameserver,
+    /// From the keeper, with a way to write the view's home directory.
+    Home,
     /// From the keeper, with the master and the slave of the run's pty.
     Terminal,
     /// From the runner, with the broker's listener if there is one.
@@ -72,6 +74,7 @@ impl Message {
             Self::Stopped => [10, 0, 0, 0],
             Self::Signal { number, ending } => [11, number, ending.into(), 0],
             Self::Nameserver => [12, 0, 0, 0],
+            Self::Home => [13, 0, 0, 0],
         }
     }
 
@@ -94,6 +97,7 @@ impl Message {
             10 => Self::Stopped,
             11 => Self::Signal { number: a, ending: b != 0 },
             12 => Self::Nameserver,
+            13 => Self::Home,
             _ => return None,
         })
     }

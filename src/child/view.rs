@@ -1,27 +1,29 @@
 //! Builds the private mount tree, and makes it this process's root.
 
 use std::ffi::CStr;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::fcntl::AT_FDCWD;
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::{Mode, SFlag, mknod};
 use nix::unistd::{UnlinkatFlags, chdir, mkdir, pivot_root, symlinkat, unlinkat};
 
+use super::protocol::Message;
 use crate::sandbox::view::{Action, HOST, PINS, READ_ONLY, View};
 use crate::sandbox::{Failure, Stage};
 use crate::sys::fork::Forked;
-use crate::sys::fs::{mount_link_on_itself, restrict_mount};
+use crate::sys::fs::{clone_mount, mount_link_on_itself, restrict_mount};
 
 const NONE: Option<&CStr> = None;
 
-pub(super) fn enter(_: &Forked, view: &View) -> Result<(), Failure> {
+pub(super) fn enter(_: &Forked, view: &View, palisade: BorrowedFd<'_>) -> Result<(), Failure> {
     for (index, step) in view.steps.iter().enumerate() {
-        Stage::View.run_item(index, apply(&step.action, &step.path))?;
+        Stage::View.run_item(index, apply(&step.action, &step.path, palisade))?;
     }
     Ok(())
 }
 
-fn apply(action: &Action, path: &CStr) -> nix::Result<()> {
+fn apply(action: &Action, path: &CStr, palisade: BorrowedFd<'_>) -> nix::Result<()> {
     match action {
         Action::MakePrivate => mount(NONE, path, NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE),
         Action::Pivot => {
@@ -40,6 +42,8 @@ fn apply(action: &Action, path: &CStr) -> nix::Result<()> {
         Action::Pin { from } => bind(from, PINS, READ_ONLY),
         Action::FixLink => mount_link_on_itself(path),
         Action::Mount { kind, flags, options } => mount(Some(*kind), path, Some(*kind), *flags, Some(*options)),
+        // Where a filter refuses this call alone, tools go without their state, and the view is still whole.
+        Action::Lend => clone_mount(path).map_or(Ok(()), |home| Message::Home.send(palisade, &[home.as_fd()])),
         Action::Restrict(attributes) => restrict_mount(path, *attributes, false),
     }
 }

@@ -38,6 +38,8 @@ pub(super) struct Environment<'a> {
     pub cache: Option<&'a Path>,
     pub credentials: &'a [Arc<Credential>],
     pub tier: Tier,
+    /// What stands in for the home directory, where there is no view to do so.
+    pub moved_home: Option<&'a Path>,
 }
 
 impl Environment<'_> {
@@ -50,6 +52,9 @@ impl Environment<'_> {
         });
         if let Ok(path) = env::join_paths(&self.toolkit.path.0) {
             variables.insert("PATH".into(), path);
+        }
+        if let Some(front) = self.moved_home {
+            move_home(&mut variables, front);
         }
         for setting in self.toolkit.profiles.iter().flat_map(|profile| &profile.set) {
             for (name, template) in &setting.env {
@@ -165,6 +170,15 @@ impl Environment<'_> {
             Some(Condition::TmpDenied) => {
                 self.tier == Tier::Shared && self.boundary.granted("/tmp".as_ref()) != Some(Access::Write)
             }
+        }
+    }
+}
+
+fn move_home(variables: &mut Variables, front: &Path) {
+    let Some(real) = variables.insert("HOME".into(), front.into()) else { return };
+    for (name, usual) in [("XDG_CONFIG_HOME", ".config"), ("XDG_DATA_HOME", ".local/share")] {
+        if variables.get(OsStr::new(name)).is_some_and(|value| Path::new(value) == Path::new(&real).join(usual)) {
+            variables.insert(name.into(), front.join(usual).into());
         }
     }
 }

@@ -111,14 +111,14 @@ impl Permit {
         Landmarks::new(&self.context, &self.toolkit)
     }
 
-    pub(crate) fn environment(&self, tier: Tier, proxy_port: Option<u16>) -> Variables {
-        let environment = self.environment_for(tier);
+    pub(crate) fn environment(&self, tier: Tier, moved_home: Option<&Path>, proxy_port: Option<u16>) -> Variables {
+        let environment = Environment { moved_home, ..self.environment_for(tier) };
         if self.only_observes() { environment.whole(proxy_port) } else { environment.build(proxy_port) }
     }
 
     fn environment_for(&self, tier: Tier) -> Environment<'_> {
         let Self { context, toolkit, boundary, cache, credentials, .. } = self;
-        Environment { context, toolkit, boundary, cache: cache.as_deref(), credentials, tier }
+        Environment { context, toolkit, boundary, cache: cache.as_deref(), credentials, tier, moved_home: None }
     }
 
     pub(crate) fn credentials(&self) -> &[Arc<Credential>] {

@@ -1,7 +1,7 @@
 //! Gathers what was refused, from the broker, the proxy and the ends of the steps.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::listing::Listing;
 use crate::boundary::Landmarks;
@@ -12,6 +12,7 @@ use crate::workspace::{paths, programs};
 
 /// How a shell reports a program that SIGSYS killed.
 const SHELLS_CODE: i32 = 128 + libc::SIGSYS;
+const MOST_NAMED: usize = 5;
 
 /// What was seen to be refused, in all of a run's sandboxes.
 #[derive(Default)]
@@ -19,6 +20,8 @@ pub(crate) struct Seen {
     sightings: Vec<Sighting>,
     refused_hosts: Vec<Denial>,
     adjustments: BTreeSet<Adjustment>,
+    /// The tools' directories that were made in the private home.
+    private: BTreeSet<PathBuf>,
     /// The broker saw more than it could keep.
     pub is_incomplete: bool,
 }
@@ -28,6 +31,7 @@ impl Seen {
         self.refused_hosts.extend(hosts);
         self.is_incomplete |= sandbox.observed.is_full();
         self.adjustments.extend(sandbox.observed.adjustments());
+        self.private.extend(sandbox.observed.take_private());
         self.sightings.extend(sandbox.observed.take());
         for (operation, path, attempt) in steps.iter().flat_map(attempts_of) {
             let real = paths::real(&path);
@@ -67,6 +71,24 @@ impl Seen {
             });
         }
         (!parts.is_empty()).then(|| format!("{}; --multi-user applies owners and modes exactly", parts.join(", and ")))
+    }
+
+    /// What will not be found in the real home, in one line. A profile's probes name what nobody would look for.
+    pub(crate) fn private_directories(&self, known: impl FnOnce() -> Landmarks) -> Option<String> {
+        self.private.first()?;
+        let known = known();
+        let mut names = Vec::new();
+        for path in self.private.iter().filter(|path| !known.probes.iter().any(|probe| probe.starts_with(path))) {
+            names.push(Path::new("~").join(path.strip_prefix(known.home.as_ref()?).ok()?).display().to_string());
+        }
+        let (first, more) = (names.first()?.clone(), names.len().saturating_sub(MOST_NAMED));
+        names.truncate(MOST_NAMED);
+        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+        Some(format!(
+            "this workspace's private home now has {}{more}; your own is unchanged, and a flag such as --write {first} \
+             would use it",
+            names.join(", ")
+        ))
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
 use std::sync::Arc;
 
 use nix::errno::Errno;
@@ -18,7 +19,7 @@ use crate::error::{Context, Result, bail};
 use crate::policy::outcome::SandboxReport;
 use crate::policy::syntax::Script;
 use crate::sandbox::broker::{Broker, Owner};
-use crate::sandbox::{Announced, Boundary, Cover, Failure, Fault, Host, Observed, Plan, Stage, Tier};
+use crate::sandbox::{Announced, Boundary, Cover, Failure, Fault, Front, Host, Observed, Plan, Stage, Tier};
 use crate::sys::fork::{Memory, fork};
 
 enum Attempt {
@@ -82,6 +83,12 @@ impl Sandbox {
 
     pub(crate) fn tier(&self) -> Tier {
         self.plan.confinement.tier()
+    }
+
+    /// What `$HOME` has to name, if that is not the real home directory.
+    pub(crate) fn moved_home(&self) -> Option<&Path> {
+        let front = self.plan.front.as_ref().filter(|_| self.tier() == Tier::Shared)?;
+        Some(&front.path)
     }
 
     pub(crate) fn cover(&self) -> Cover {
@@ -170,6 +177,9 @@ impl Sandbox {
                     self.ports.add(socket.into(), addresses[index as usize]);
                 }
                 Some((Message::Nameserver, [Some(socket), ..])) => self.ports.nameservers.push(socket.into()),
+                Some((Message::Home, [Some(fd), ..])) => {
+                    self.plan.front = self.boundary.home.clone().map(|path| Arc::new(Front { path, fd }));
+                }
                 Some((Message::Terminal, [Some(master), Some(slave), ..])) => self.pty = Some((master, slave)),
                 Some((Message::Failed(failure), _)) => return Ok(Attempt::Failed(self.plan.diagnose(failure))),
                 Some((Message::Ready, [listener, ..])) => break listener,

@@ -31,7 +31,7 @@ pub(super) async fn launch(permit: &Permit, script: Option<&Script>) -> Result<L
     for (protection, reason) in &permit.boundary().gaps {
         report.weaken(*protection, reason);
     }
-    let environment = permit.environment(sandbox.tier(), sandbox.proxy_port());
+    let environment = permit.environment(sandbox.tier(), sandbox.moved_home(), sandbox.proxy_port());
     let kept_back = permit.kept_back(&environment, sandbox.cover());
     let of_credentials = permit.credential_warnings(&environment, sandbox.cover());
     let warnings = [permit.warnings(&report), of_credentials, sandbox.caveats()].concat();

@@ -62,6 +62,9 @@ pub(super) fn list_denials(seen: Seen, permit: &Permit, sandbox: &Sandbox, recor
     if let Some(text) = seen.adjustments() {
         record.note(&text);
     }
+    if let Some(text) = seen.private_directories(|| permit.landmarks()) {
+        record.note(&text);
+    }
     let mut listing =
         if seen.is_empty() { Listing::default() } else { seen.list(boundary, &permit.landmarks(), status) };
     if permit.only_observes() {

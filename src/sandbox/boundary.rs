@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use super::cover::Cover;
+use super::home::PrivateHome;
 use super::host::Tier;
 use crate::policy::hosts::{CredentialRule, HostRule};
 use crate::policy::names::{Network, Protection, SandboxMode};
@@ -82,6 +83,7 @@ pub(crate) struct Boundary {
     pub cwd: PathBuf,
     /// It exists for the command, even with nothing granted in it.
     pub home: Option<PathBuf>,
+    pub private_home: Option<PrivateHome>,
     /// The private temp directory. It exists only while the run does.
     pub temp: PathBuf,
     pub grants: Vec<Grant>,

@@ -22,6 +22,8 @@ pub(crate) struct Duties {
     /// What is new beside a hidden file has no rule, even for reading.
     pub reads: bool,
     pub signals: bool,
+    /// Make tools' directories in the private home.
+    pub home: bool,
     /// Renames from one write grant to another.
     pub renames: bool,
     /// Keep what root makes within its reach, since it has no capability.
@@ -49,6 +51,7 @@ impl Duties {
                 renames: !boundary.nests
                     && (boundary.joins_temp || boundary.grants.iter().any(Grant::is_named_write_tree)),
                 detours,
+                home: boundary.private_home.is_some() && !boundary.starts_palisade,
                 reach: powers == Powers::Withheld && !boundary.nests && !boundary.starts_palisade,
                 users: powers == Powers::Users,
                 observe: boundary.observe,
@@ -62,6 +65,7 @@ impl Duties {
                 metadata: abi > 0,
                 truncate: (1..ABI_TRUNCATE).contains(&abi) || !spine.is_empty(),
                 shared: abi > 0,
+                home: boundary.private_home.is_some() && abi > 0,
                 reads: spine.has(Part::AboveHidden),
                 protected: boundary.mutates_git && spine.guards.contains(&Protection::ProtectedFiles),
                 signals: host.scopes.is_err(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use nix::unistd::{AccessFlags, access};
 
@@ -66,31 +66,54 @@ pub(crate) enum Adjustment {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Observed(Arc<Mutex<BTreeSet<Sighting>>>, Arc<Mutex<BTreeSet<Adjustment>>>);
+pub(crate) struct Observed(Arc<Mutex<Notes>>);
+
+#[derive(Debug, Default)]
+struct Notes {
+    sightings: BTreeSet<Sighting>,
+    adjustments: BTreeSet<Adjustment>,
+    /// The real paths that new directories in the private home stand for.
+    private: BTreeSet<PathBuf>,
+}
 
 impl Observed {
+    fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(super) fn adjusted(&self, adjustment: Adjustment) {
-        self.1.lock().unwrap_or_else(PoisonError::into_inner).insert(adjustment);
+        self.notes().adjustments.insert(adjustment);
     }
 
     pub(crate) fn adjustments(&self) -> BTreeSet<Adjustment> {
-        self.1.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.notes().adjustments.clone()
+    }
+
+    pub(super) fn made_private(&self, directory: PathBuf) {
+        let mut notes = self.notes();
+        if notes.private.len() < MOST_SIGHTINGS {
+            notes.private.insert(directory);
+        }
+    }
+
+    pub(crate) fn take_private(&self) -> BTreeSet<PathBuf> {
+        std::mem::take(&mut self.notes().private)
     }
 
     pub(crate) fn add(&self, sighting: Sighting) {
-        let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if seen.len() < MOST_SIGHTINGS {
-            seen.insert(sighting);
+        let mut notes = self.notes();
+        if notes.sightings.len() < MOST_SIGHTINGS {
+            notes.sightings.insert(sighting);
         }
     }
 
     /// Whether later sightings may have been dropped.
     pub(crate) fn is_full(&self) -> bool {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).len() == MOST_SIGHTINGS
+        self.notes().sightings.len() == MOST_SIGHTINGS
     }
 
     pub(crate) fn take(&self) -> impl Iterator<Item = Sighting> + use<> {
-        std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner)).into_iter()
+        std::mem::take(&mut self.notes().sightings).into_iter()
     }
 }
 

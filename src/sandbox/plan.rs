@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
 
 use caps::Capability;
 use nix::sched::CloneFlags;
@@ -13,6 +14,7 @@ use super::cover::Cover;
 use super::duties::Duties;
 use super::failure::{Failure, Fault, Stage, is_shortage};
 use super::filter::Filter;
+use super::home::Front;
 use super::host::{Host, Tier};
 use super::landlock::{Ruleset, record_gaps_without_a_view};
 use super::limits::Limits;
@@ -37,6 +39,8 @@ pub(crate) struct Plan {
     pub temp_mode: Mode,
     pub spares: Vec<Spare>,
     pub limits: Limits,
+    /// What `$HOME` names, if it is private. With namespaces, it comes once the view is built.
+    pub front: Option<Arc<Front>>,
     /// True once the plan has been applied.
     pub claims: Claims,
 }
@@ -87,7 +91,8 @@ impl Plan {
         let limits = Limits::new(boundary, &mut host, confinement.clone_flags(), &mut scratch, &mut claims)?;
         // Every run has a keeper. Where the command could get at it, Landlock or the filter has recorded a gap.
         claims.hold(&[Protection::ProcessTree], Mechanism::Keeper);
-        Ok(Self { host, confinement, temp: c_path(&boundary.temp), temp_mode, spares, limits, scratch, claims })
+        let (temp, front) = (c_path(&boundary.temp), confinement.furnish_home(boundary).map(Arc::new));
+        Ok(Self { host, confinement, temp, temp_mode, spares, limits, front, scratch, claims })
     }
 
     pub(crate) fn cover(&self) -> Cover {
@@ -182,8 +187,15 @@ impl Confinement {
         if tier == Tier::Shared {
             return Ok(Self::Shared(restrictions));
         }
-        let view = View::new(boundary, restrictions.ruleset.as_ref(), claims)?;
+        let view = View::new(boundary, restrictions.ruleset.as_ref(), duties, claims)?;
         Ok(Self::Namespaces(Namespaces::new(boundary, authority, view, claims), restrictions))
+    }
+
+    fn furnish_home(&self, boundary: &Boundary) -> Option<Front> {
+        let Self::Shared(Restrictions { ruleset: Some(ruleset), filter: Some(filter), .. }) = self else { return None };
+        let front = boundary.private_home.as_ref().filter(|_| filter.duties.home)?.furnish()?;
+        ruleset.allow_listing(&front.fd).ok()?;
+        Some(front)
     }
 
     pub(crate) fn tier(&self) -> Tier {

@@ -308,6 +308,15 @@ const SIGNALS: &[Rule] = rules! {
     Refuse(EINVAL), "choosing the signal that I/O sends": [SYS_fcntl] if [Is(1, F_SETSIG), IsNot(2, 0)];
 };
 
+/// The flags of an `open` that takes a directory, and no link to one.
+pub(super) const ENTERING: i32 = O_DIRECTORY | O_NOFOLLOW;
+
+const HOME: &[Rule] = rules! {
+    Notify, "a tool makes its directory in the home": [SYS_mkdirat] x86 [SYS_mkdir];
+    Notify, "and enters it, though it is a link": [SYS_openat] if [Is(0, AT_FDCWD), has(2, ENTERING)];
+    Notify, "the same through open": [] x86 [SYS_open] if [has(1, ENTERING)];
+};
+
 const RENAMES: &[Rule] = rules! {
     Notify, "renaming between mounts": [SYS_RENAMEAT, SYS_renameat2] x86 [SYS_rename];
 };
@@ -345,7 +354,7 @@ const OBSERVED_CONNECTIONS: &[Rule] = rules! {
 };
 
 const OBSERVED_IN_VIEW: &[Rule] = rules! {
-    Notify, "looking for a file, which the view makes look absent":
+    Notify, "looking for a file, which the view or the private home makes look absent":
         [SYS_statx, SYS_newfstatat, SYS_faccessat, SYS_faccessat2, SYS_chdir] x86 [SYS_stat, SYS_lstat, SYS_access];
 };
 
@@ -374,7 +383,7 @@ pub(super) fn select(boundary: &Boundary, host: &Host, tier: Tier, duties: Dutie
     let mut groups = vec![(ALWAYS, true), (UNLESS_NESTING, !allows_nesting(boundary, tier))];
     match tier {
         Tier::Off => return Vec::new(),
-        Tier::Namespaces => groups.extend([(WITH_NAMESPACES, true), (OBSERVED_IN_VIEW, duties.observe)]),
+        Tier::Namespaces => groups.push((WITH_NAMESPACES, true)),
         Tier::Shared => {
             let brokered = host.broker.is_ok();
             let unguarded_unix = host.abi() < ABI_UNIX || host.scopes.is_err();
@@ -406,12 +415,14 @@ pub(super) fn select(boundary: &Boundary, host: &Host, tier: Tier, duties: Dutie
         (SHARED, duties.shared),
         (READS, duties.reads),
         (SIGNALS, duties.signals),
+        (HOME, duties.home),
         (FAMILIES, !duties.observe),
         (OBSERVED_FAMILIES, duties.observe),
         (RENAMES, duties.renames || duties.observe || duties.protected),
         (OBSERVED_PROTECTED, duties.protected && !duties.observe),
         (OBSERVED_CAPABILITIES, duties.observe),
         (OBSERVED, duties.observe),
+        (OBSERVED_IN_VIEW, duties.observe && (tier == Tier::Namespaces || duties.home)),
         (OBSERVED_CONNECTIONS, duties.observe || (boundary.notes_connections && host.broker.is_ok())),
     ]);
     groups.into_iter().filter(|(_, applies)| *applies).flat_map(|(rules, _)| rules).collect()

@@ -11,6 +11,8 @@ use nix::unistd::geteuid;
 
 use super::boundary::{Access, Boundary, Secrecy};
 use super::claims::{Claims, Mechanism};
+use super::duties::Duties;
+use super::home::COMMONS;
 use super::landlock::Ruleset;
 use crate::error::{Context, Result};
 use crate::policy::names::Protection::{FsMetadata, FsRead, FsWrite, HiddenFiles, HostSockets, ProtectedFiles};
@@ -80,6 +82,8 @@ pub(crate) enum Action {
         flags: MsFlags,
         options: &'static CStr,
     },
+    /// Sends Palisade a way to write this directory, before it becomes read-only.
+    Lend,
     /// Adds these attributes to one mount.
     Restrict(u64),
 }
@@ -119,7 +123,12 @@ pub(crate) struct View {
 }
 
 impl View {
-    pub(super) fn new(boundary: &Boundary, ruleset: Option<&Ruleset>, claims: &mut Claims) -> Result<Self> {
+    pub(super) fn new(
+        boundary: &Boundary,
+        ruleset: Option<&Ruleset>,
+        duties: Duties,
+        claims: &mut Claims,
+    ) -> Result<Self> {
         let mut view = Self { steps: Vec::new() };
         // The new root is first mounted on the temp directory, which is still empty.
         let root = Action::Mount { kind: c"tmpfs", flags: MsFlags::MS_NOSUID, options: c"mode=755" };
@@ -135,6 +144,9 @@ impl View {
                     view.add(path, Action::Bind { from: c_path(path), attributes: READ_ONLY }, Owner::Palisade);
                 }
             }
+        }
+        if let Some(home) = boundary.private_home.as_ref().filter(|_| duties.home) {
+            view.add(&home.real, Action::Lend, Owner::Palisade);
         }
         view.pin(boundary);
         view.add("/", Action::DetachHost, Owner::Palisade);
@@ -259,6 +271,12 @@ fn nodes(boundary: &Boundary) -> Result<BTreeMap<PathBuf, Node>> {
     nodes.extend(boundary.home.iter().chain([&boundary.cwd]).map(|path| (path.clone(), Node::Directory)));
     // Without these, `mkdir -p ~/.config/tool` would fail before it had named the tool.
     nodes.extend(boundary.commons.iter().map(|path| (path.clone(), Node::Directory)));
+    if let Some(home) = &boundary.private_home {
+        nodes.extend(COMMONS.map(|common| (home.real.join(common), Node::Directory)));
+        for entry in home.entries() {
+            nodes.insert(home.real.join(&entry), Node::Link(home.state.join(entry)));
+        }
+    }
     nodes.extend(boundary.links.iter().map(|(place, text)| (place.clone(), Node::Link(text.clone()))));
     nodes.extend(["/tmp", "/dev/shm"].map(|place| (place.into(), Node::Scratch)));
     let mut show = |path: &Path, is_dir| {

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -55,6 +55,18 @@ impl Drop for Lock {
     }
 }
 
+impl AsFd for Dir {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+impl From<Dir> for OwnedFd {
+    fn from(directory: Dir) -> Self {
+        directory.fd
+    }
+}
+
 impl Dir {
     /// Opens `path`. Beneath `untrusted_root`, no link may lead out of it or to a protected file.
     pub(crate) fn open(path: &Path, untrusted_root: Option<&Path>, create: bool) -> Result<Self> {
@@ -74,7 +86,7 @@ impl Dir {
     }
 
     /// Walks down `real` and follows no link at all, so one planted since it was resolved fails.
-    pub(super) fn open_real(real: &Path, root: Option<PathBuf>, create: bool) -> io::Result<Self> {
+    pub(crate) fn open_real(real: &Path, root: Option<PathBuf>, create: bool) -> io::Result<Self> {
         let mut fd = open("/", DIRECTORY, Mode::empty())?;
         for name in real.iter().skip(1) {
             let enter = || openat(&fd, name, DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty());
@@ -240,7 +252,7 @@ impl Dir {
     }
 }
 
-pub(super) fn unused_name(purpose: &str) -> io::Result<OsString> {
+pub(crate) fn unused_name(purpose: &str) -> io::Result<OsString> {
     let random = getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))?;
     Ok(format!(".palisade-{purpose}-{random:016x}").into())
 }

@@ -9,7 +9,7 @@ mod state;
 mod tests;
 
 pub(crate) use conditional::{Attempt, Expected, write_if};
-pub(crate) use dir::Dir;
+pub(crate) use dir::{Dir, unused_name};
 pub(crate) use json::{Versioned, read_json, update_json};
 pub(crate) use output::{OutputFile, write_fully};
 pub(crate) use state::{StateDir, state_dir, workspace_key};

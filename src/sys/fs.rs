@@ -95,20 +95,17 @@ pub(crate) fn unread_bytes(pipe: impl AsFd) -> Result<usize> {
     Ok(count as usize)
 }
 
+/// A mount of `path` alone, attached nowhere. It keeps its attributes when the original's change.
+pub(crate) fn clone_mount(path: &CStr) -> Result<OwnedFd> {
+    let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_SYMLINK_NOFOLLOW as u32;
+    // SAFETY: the call reads a terminated string, and returns a new descriptor.
+    unsafe { super::raw::own(syscall!(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags)?) }
+}
+
 /// Mounts a symbolic link on itself, which `mount` cannot do: it would follow the link.
 pub(crate) fn mount_link_on_itself(path: &CStr) -> Result<()> {
-    let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_SYMLINK_NOFOLLOW as u32;
-    // SAFETY: both calls read terminated strings, and `open_tree` returns a new descriptor.
-    unsafe {
-        let tree = super::raw::own(syscall!(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags)?)?;
-        syscall!(
-            libc::SYS_move_mount,
-            tree.as_raw_fd(),
-            c"".as_ptr(),
-            libc::AT_FDCWD,
-            path.as_ptr(),
-            libc::MOVE_MOUNT_F_EMPTY_PATH
-        )
+    let (tree, flags) = (clone_mount(path)?, libc::MOVE_MOUNT_F_EMPTY_PATH);
+    // SAFETY: the call reads two terminated strings.
+    unsafe { syscall!(libc::SYS_move_mount, tree.as_raw_fd(), c"".as_ptr(), libc::AT_FDCWD, path.as_ptr(), flags) }
         .map(drop)
-    }
 }

@@ -46,6 +46,7 @@ mod ordinary;
 mod outward;
 mod package_caches;
 mod policy;
+mod private_home;
 mod processes;
 mod profile_files;
 mod pushes;

@@ -10,6 +10,7 @@ mod capabilities;
 mod destinations;
 mod detour;
 mod files;
+mod home;
 mod identity;
 mod listeners;
 mod metadata;
@@ -104,6 +105,7 @@ impl Broker {
             rules: filter.rules.clone(),
             tree: Tree::under(keeper),
             files,
+            front: plan.front.clone(),
             ports: boundary.granted_ports().chain(proxy.listening).collect(),
             detour: proxy.detour,
             observed: observed.clone(),
@@ -206,6 +208,9 @@ fn dispatch(
     }
     if handled.is_none() && run.tier == Tier::Namespaces {
         handled = sockets.underway.borrow(caller, run);
+    }
+    if handled.is_none() {
+        handled = home::handle(caller, run);
     }
     if handled.is_none() && duties.reach {
         handled = reach::handle(caller, run);

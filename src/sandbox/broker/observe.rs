@@ -10,9 +10,11 @@ use nix::unistd::{AccessFlags, access};
 
 use super::caller::Caller;
 use super::capabilities;
+use super::home::{self, Meaning};
 use super::listeners::Address;
 use super::metadata::{self, Place};
 use super::supervised::Supervised;
+use crate::sandbox::cover::Cover;
 use crate::sandbox::host::Tier;
 use crate::sandbox::observed::{Attempt, Target, bars};
 use crate::sandbox::syscalls::SYS_RENAMEAT;
@@ -121,6 +123,12 @@ fn note_file(
         _ if path.is_absolute() => path.to_owned(),
         _ => fs::read_link(caller.descriptor(directory)).ok()?.join(path),
     };
+    // What is not granted looks absent in a private home, as it does in a view.
+    let (path, cover) = match home::meaning(run, &path) {
+        Meaning::Plain => (path, run.cover),
+        Meaning::Real(real) => (real, Cover { tier: Tier::Namespaces, ..run.cover }),
+        Meaning::Private(real) => return note_missing(caller, run, need, &real),
+    };
     let found = match need {
         Need::Absent | Need::Directory | Need::Existing(Attempt::Rename) | Need::Either(Attempt::Rename) => {
             let above = resolve(path.parent()?).ok()?;
@@ -132,8 +140,8 @@ fn note_file(
     if !run.duties.observe && boundary.protecting(&real).is_none() {
         return None;
     }
-    if need == Need::Directory && !run.duties.rehearses && is_unmakeable(run, &real) {
-        real = whole_path(caller, real);
+    if need == Need::Directory && !run.duties.rehearses && is_unmakeable(run, cover.tier, &real) {
+        real = whole_path(caller, run, real);
     }
     let attempt = match (need, real.symlink_metadata().is_ok()) {
         (Need::Existing(attempt) | Need::Either(attempt), true) => attempt,
@@ -141,7 +149,7 @@ fn note_file(
         (Need::Directory, false) => Attempt::MakeDirectory,
         // A rehearsal goes on to show what the directory is for.
         (Need::Directory, true) if run.duties.rehearses => Attempt::Look,
-        (Need::Directory, true) if is_unmakeable(run, &real) => Attempt::Change,
+        (Need::Directory, true) if is_unmakeable(run, cover.tier, &real) => Attempt::Change,
         _ => return None,
     };
     let is_own = match run.duties.rehearses {
@@ -154,7 +162,7 @@ fn note_file(
     if is_own || (run.duties.rehearses && is_optional_lock(caller, &real)) || real.starts_with("/dev/pts") {
         return None;
     }
-    judge(caller, run, operation, &real, attempt);
+    judge(caller, run, cover, operation, &real, attempt);
     // The view has only the links that lead to a grant.
     let is_missing = |link: &(PathBuf, PathBuf)| {
         boundary.granted(&link.0).is_none()
@@ -175,15 +183,26 @@ fn note_file(
         if interpreter_of(&named).is_empty() {
             return note_file(caller, run, operation, need, AT_FDCWD, &named);
         }
-        judge(caller, run, operation, &resolve(&named).ok()?.real, attempt);
+        judge(caller, run, run.cover, operation, &resolve(&named).ok()?.real, attempt);
     }
     Some(())
 }
 
-fn judge(caller: &Caller, run: &Supervised, operation: &'static str, real: &Path, attempt: Attempt) {
+/// The real home has a file that a tool's private directory lacks. Most tools do without.
+fn note_missing(caller: &Caller, run: &Supervised, need: Need, real: &Path) -> Option<()> {
+    let is_read = matches!(need, Need::Existing(Attempt::Read | Attempt::Look));
+    let home = run.boundary.private_home.as_ref()?;
+    if is_read && run.duties.observe && real.is_file() && !home.state.join(real.strip_prefix(&home.real).ok()?).exists()
+    {
+        run.saw(caller, "read", Target::File(real.to_owned(), Attempt::Look));
+    }
+    Some(())
+}
+
+fn judge(caller: &Caller, run: &Supervised, cover: Cover, operation: &'static str, real: &Path, attempt: Attempt) {
     let (subject, needed) = attempt.needs(real);
     let needs_override = || run.duties.observe && capabilities::needs_override(run, subject, needed);
-    if bars(&run.boundary, run.cover, real, attempt) {
+    if bars(&run.boundary, cover, real, attempt) {
         if access(subject, needed).is_ok() || needs_override() {
             run.saw(caller, operation, Target::File(real.to_owned(), attempt));
         }
@@ -193,9 +212,9 @@ fn judge(caller: &Caller, run: &Supervised, operation: &'static str, real: &Path
 }
 
 /// Whether the command neither sees a directory at `real` nor may make one.
-fn is_unmakeable(run: &Supervised, real: &Path) -> bool {
+fn is_unmakeable(run: &Supervised, tier: Tier, real: &Path) -> bool {
     let boundary = &run.boundary;
-    let is_shown = match run.tier {
+    let is_shown = match tier {
         Tier::Namespaces => {
             boundary.leads_to_a_grant(real)
                 || boundary.commons.iter().any(|common| common.starts_with(real))
@@ -207,14 +226,17 @@ fn is_unmakeable(run: &Supervised, real: &Path) -> bool {
 }
 
 /// `mkdir -p` stops at the first directory that it cannot make. Its arguments say which one it was after.
-fn whole_path(caller: &Caller, first: PathBuf) -> PathBuf {
+fn whole_path(caller: &Caller, run: &Supervised, first: PathBuf) -> PathBuf {
     if caller.program() != "mkdir" {
         return first;
     }
     let words = fs::read(caller.in_proc("cmdline")).unwrap_or_default();
     let words: Vec<_> = words.split(|byte| *byte == 0).map(|word| Path::new(OsStr::from_bytes(word))).collect();
     for pair in words.windows(2) {
-        let (word, next) = (paths::real(pair[0]), pair[1]);
+        let (word, next) = match home::meaning(run, pair[0]) {
+            Meaning::Real(real) | Meaning::Private(real) => (paths::real(&real), pair[1]),
+            Meaning::Plain => (paths::real(pair[0]), pair[1]),
+        };
         if word == first && next.is_relative() && !next.as_os_str().is_empty() {
             // GNU's cuts its argument in two at the directory that it is making.
             return paths::real(&word.join(next));

@@ -121,7 +121,7 @@ fn make_directory(caller: &Caller, run: &Supervised, directory: i32, index: usiz
 }
 
 /// The directory and the last name, as the kernel splits them. `Path` would pass over a final dot.
-fn split(path: &Path) -> Option<(PathBuf, PathBuf)> {
+pub(super) fn split(path: &Path) -> Option<(PathBuf, PathBuf)> {
     let bytes = path.as_os_str().as_bytes();
     let end = bytes.iter().rposition(|byte| *byte != b'/')? + 1;
     let (above, name) = bytes[..end].split_at(memchr::memrchr(b'/', &bytes[..end]).map_or(0, |slash| slash + 1));

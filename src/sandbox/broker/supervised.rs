@@ -12,6 +12,7 @@ use super::tree::Tree;
 use crate::sandbox::boundary::Boundary;
 use crate::sandbox::cover::Cover;
 use crate::sandbox::duties::Duties;
+use crate::sandbox::home::Front;
 use crate::sandbox::host::Tier;
 use crate::sandbox::observed::{Observed, Sighting, Target};
 use crate::sandbox::syscalls::Rule;
@@ -32,6 +33,7 @@ pub(super) struct Supervised {
     pub tree: Tree,
     /// Without namespaces.
     pub files: Option<RefCell<Files>>,
+    pub front: Option<Arc<Front>>,
     /// The host's loopback servers that the run may use.
     pub ports: Vec<SocketAddr>,
     /// In a confined run that has a proxy.

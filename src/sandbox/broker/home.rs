@@ -1,0 +1,95 @@
+//! Makes a tool's directory in the private home. A call that is left to the kernel is refused there.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use libc::AT_FDCWD;
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat, openat2};
+use nix::sys::stat::{Mode, mkdirat};
+use nix::unistd::symlinkat;
+
+use super::caller::{Answer, Caller, real_path};
+use super::reach::split;
+use super::supervised::Supervised;
+use crate::sandbox::home::{COMMONS, Front, PrivateHome};
+use crate::sandbox::syscalls::ENTERING;
+use crate::store::Dir;
+
+pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<nix::Result<Answer>> {
+    let (home, front) = (run.boundary.private_home.as_ref()?, run.front.as_ref()?);
+    let entry = |directory, index| named_entry(caller, run, directory, index).filter(|entry| home.may_hold(entry));
+    let enters = |index| caller.int(index) & ENTERING == ENTERING;
+    let answer = match caller.call {
+        libc::SYS_mkdirat => make(caller, run, home, front, &entry(caller.int(0), 1)?, caller.int(2)),
+        libc::SYS_openat if enters(2) => enter(caller, run, &home.state.join(entry(caller.int(0), 1)?), caller.int(2)),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_mkdir => make(caller, run, home, front, &entry(AT_FDCWD, 0)?, caller.int(1)),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_open if enters(1) => enter(caller, run, &home.state.join(entry(AT_FDCWD, 0)?), caller.int(1)),
+        _ => None,
+    };
+    answer.map(Ok)
+}
+
+/// What the path in this argument names, below the front.
+fn named_entry(caller: &Caller, run: &Supervised, directory: i32, index: usize) -> Option<PathBuf> {
+    let (above, name) = split(&caller.path(index).ok()?)?;
+    // Most directories can be told from these by their spelling.
+    let may_be_common = above.file_name().is_none_or(|last| COMMONS.iter().any(|it| Path::new(it).ends_with(last)));
+    if name.file_name().is_none() || !(may_be_common || name.as_os_str().as_bytes().starts_with(b".")) {
+        return None;
+    }
+    let above = real_path(&caller.locate_in(run.tier, directory, &above, true).ok()?).ok()?;
+    Some(above.strip_prefix(&run.front.as_ref()?.path).ok()?.join(name))
+}
+
+fn make(
+    caller: &Caller,
+    run: &Supervised,
+    home: &PrivateHome,
+    front: &Front,
+    entry: &Path,
+    mode: i32,
+) -> Option<Answer> {
+    let (above, name) = (entry.parent()?, entry.file_name()?);
+    let state = Dir::open_real(&home.state.join(above), None, true).ok()?;
+    let mode = Mode::from_bits_truncate((mode as u32 & 0o777 & !caller.umask()) | libc::S_IRWXU);
+    let is_new = mkdirat(&state, name, mode).is_ok();
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let parent = openat2(&front.fd, &Path::new(".").join(above), how).ok()?;
+    let is_linked = symlinkat(&home.state.join(entry), &parent, name).is_ok();
+    if is_new {
+        run.observed.made_private(home.real.join(entry));
+    }
+    (is_new || is_linked).then_some(Answer::Return(0))
+}
+
+/// `mkdir -p` opens what it has just made, and refuses a link. It gets a directory that it could have opened itself.
+fn enter(caller: &Caller, run: &Supervised, state: &Path, flags: i32) -> Option<Answer> {
+    // With namespaces the handle has to be the view's: from the host's, `..` would lead out of the view.
+    let found = caller.locate_in(run.tier, AT_FDCWD, state, true).ok()?;
+    if real_path(&found).ok()? != state {
+        return None;
+    }
+    let directory = openat(&found, ".", OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
+    caller.give(directory, flags).ok()
+}
+
+/// What a command means by a path.
+pub(super) enum Meaning {
+    /// It leads through no front.
+    Plain,
+    /// This path of the real home, which looks absent unless it is granted.
+    Real(PathBuf),
+    /// It lies in a tool's private directory, which stands in for this path.
+    Private(PathBuf),
+}
+
+pub(super) fn meaning(run: &Supervised, path: &Path) -> Meaning {
+    let (Some(home), Some(front)) = (&run.boundary.private_home, &run.front) else { return Meaning::Plain };
+    match path.strip_prefix(&front.path) {
+        Ok(below) if home.holds(below) => Meaning::Private(home.real.join(below)),
+        Ok(below) => Meaning::Real(home.real.join(below)),
+        Err(_) => Meaning::Plain,
+    }
+}

@@ -1,0 +1,127 @@
+//! Lets a tool keep its state in the home directory, while the real one stays as it is.
+//!
+//! The command cannot write the directory that `$HOME` names, the *front*. When it makes a tool's directory there, the
+//! broker makes one in the workspace's private cache, and links to it. With namespaces the front is the view's own
+//! home. Without, it is a directory of links to what is granted. None of this gives a right: links only lead.
+
+use std::collections::BTreeSet;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+use nix::unistd::symlinkat;
+
+use crate::store::{self, Dir};
+
+/// Below the home directory, where all tools keep their directories.
+pub(super) const COMMONS: [&str; 4] = [".cache", ".config", ".local/share", ".local/state"];
+
+/// The sets hold paths below the home directory.
+#[derive(Debug, Clone)]
+pub(crate) struct PrivateHome {
+    pub real: PathBuf,
+    /// Where the tools' directories are. A command can write it, so it is hostile input.
+    pub state: PathBuf,
+    /// What is granted, and the links that lead there.
+    pub shown: BTreeSet<PathBuf>,
+    /// What no tool may make.
+    pub closed: BTreeSet<PathBuf>,
+    /// Where fronts are made without namespaces. `None` if `$HOME` has to keep its value.
+    pub fronts: Option<PathBuf>,
+}
+
+/// The directory that `$HOME` names for a command.
+pub(crate) struct Front {
+    pub path: PathBuf,
+    /// Palisade can write through this.
+    pub fd: OwnedFd,
+}
+
+impl PrivateHome {
+    /// Whether `entry` is a tool's directory that a command may make.
+    pub(super) fn may_hold(&self, entry: &Path) -> bool {
+        let (Some(above), Some(name)) = (entry.parent(), entry.file_name()) else { return false };
+        let is_dot_entry = above.as_os_str().is_empty() && name.as_bytes().starts_with(b".");
+        let mut taken = self.shown.iter().map(PathBuf::as_path).chain(COMMONS.map(Path::new));
+        (is_dot_entry || COMMONS.iter().any(|common| above == Path::new(common)))
+            && !self.closed.contains(entry)
+            && !taken.any(|path| path.starts_with(entry) || (self.shown.contains(path) && entry.starts_with(path)))
+    }
+
+    /// Whether `path`, below the home directory, lies in a tool's directory that has been made.
+    pub(super) fn holds(&self, path: &Path) -> bool {
+        path.ancestors().any(|entry| self.may_hold(entry) && self.state.join(entry).is_dir())
+    }
+
+    /// The tools' directories that earlier runs have made.
+    pub(super) fn entries(&self) -> Vec<PathBuf> {
+        let mut entries = Vec::new();
+        if !self.state.exists() {
+            return entries;
+        }
+        for above in [""].into_iter().chain(COMMONS) {
+            // Through a planted link, this would tell the command the names in any directory.
+            let Ok(directory) = Dir::open_real(&self.state.join(above), None, false) else { continue };
+            let Ok(listing) = nix::dir::Dir::openat(&directory, ".", OFlag::O_CLOEXEC, nix::sys::stat::Mode::empty())
+            else {
+                continue;
+            };
+            for found in listing.into_iter().flatten() {
+                let name = Path::new(std::ffi::OsStr::from_bytes(found.file_name().to_bytes()));
+                if name.file_name().is_some() && self.may_hold(&Path::new(above).join(name)) {
+                    entries.push(Path::new(above).join(name));
+                }
+            }
+        }
+        entries
+    }
+
+    /// The front for a run without namespaces. Runs with the same grants share one, and it stays, so a path that a
+    /// tool has recorded goes on working.
+    pub(super) fn furnish(&self) -> Option<Front> {
+        let mut key = self.state.as_os_str().as_bytes().to_vec();
+        for path in &self.shown {
+            key.push(0);
+            key.extend(self.real.join(path).as_os_str().as_bytes());
+        }
+        // Short, for the sake of sockets' paths.
+        let path = self.fronts.as_ref()?.join(&store::digest(&key)[..12]);
+        let front = Dir::open_real(&path, None, false).or_else(|_| self.make_front(&path)).ok()?;
+        for entry in self.entries() {
+            link(&path, &entry, &self.state).ok()?;
+        }
+        Some(Front { path, fd: front.into() })
+    }
+
+    fn make_front(&self, path: &Path) -> io::Result<Dir> {
+        let fronts = Dir::open_real(path.parent().unwrap_or(path), None, true)?;
+        let name = store::unused_name("home")?;
+        let staged = fronts.path().join(&name);
+        for common in COMMONS.iter().map(Path::new) {
+            if !common.ancestors().any(|above| self.shown.contains(above)) {
+                Dir::open_real(&staged.join(common), None, true)?;
+            }
+        }
+        for shown in &self.shown {
+            link(&staged, shown, &self.real)?;
+        }
+        // Another run may have been quicker.
+        if fronts.rename(&name, path.file_name().unwrap_or_default()).is_err() {
+            fs::remove_dir_all(&staged)?;
+        }
+        Dir::open_real(path, None, false)
+    }
+}
+
+/// Makes `entry` below `front` a link to the same below `behind`.
+fn link(front: &Path, entry: &Path, behind: &Path) -> io::Result<()> {
+    let place = front.join(entry);
+    let directory = Dir::open_real(place.parent().unwrap_or(front), None, true)?;
+    match symlinkat(&behind.join(entry), &directory, place.file_name().unwrap_or_default()) {
+        Ok(()) | Err(Errno::EEXIST) => Ok(()),
+        Err(errno) => Err(errno.into()),
+    }
+}
