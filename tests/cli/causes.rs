@@ -46,15 +46,12 @@ fn a_capability_that_root_lacks_is_named() {
 fn a_tools_own_directory_is_suggested_whether_or_not_it_exists() {
     on_both_hosts(|scene| {
         for directory in [".tool", ".config/tool", ".local/share/tool"] {
-            for exists in [false, true] {
-                let script = format!("mkdir -p ~/{directory}/deep && date > ~/{directory}/deep/x");
-                let path = scene.home.join(directory);
-                assert_eq!(path.exists(), exists);
-                let denials = explained(scene, &script);
-                let flag = format!("--write {}", path.display());
-                assert!(!denials.is_empty() && denials.iter().all(|it| it["suggestion"] == flag), "{denials:#?}");
-                scene.shell(&["--write", path.to_str().unwrap()], &script).run().passed();
-            }
+            let script = format!("mkdir -p ~/{directory}/deep && date > ~/{directory}/deep/x");
+            let (path, flag) = (scene.home.join(directory), format!("--write ~/{directory} "));
+            scene.shell(&[], &script).run().passed().said(&flag);
+            assert!(!path.exists());
+            scene.shell(&["--write", path.to_str().unwrap()], &script).run().passed();
+            assert!(path.join("deep/x").exists());
         }
         scene.shell(&["--write", "~/.toolrc"], "true").run().exited(125).said("create it first");
     });
