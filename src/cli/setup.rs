@@ -6,13 +6,13 @@ use super::options::ConfigOptions;
 use super::print;
 use crate::api;
 use crate::config::profile::Profile;
-use crate::config::{init, trust};
+use crate::config::{self, init, trust};
 use crate::error::{Result, bail};
 use crate::policy::grants::Grants;
 use crate::request::{Request, Target};
 use crate::resolve::{Place, bare_redactor};
 use crate::text::printable;
-use crate::workspace::paths;
+use crate::workspace::{CONFIG_FILES, paths};
 
 #[derive(clap::Args)]
 pub(super) struct TrustArgs {
@@ -41,11 +41,26 @@ pub(super) fn say(lines: &[String]) -> Result<u8> {
 
 pub(super) fn init() -> Result<u8> {
     let place = Place::around(&Request::new(Target::Argv(Vec::new())))?;
-    if place.workspace.is_none() {
+    let Some(workspace) = &place.workspace else {
         bail!("{} is never a workspace; change to a project's directory", place.origin.display());
+    };
+    if let Some(found) = config::locate(&place.origin, place.git_root(), None)? {
+        let effect =
+            if found.path.ends_with(CONFIG_FILES[0]) { "" } else { ", and a palisade.toml would take its place" };
+        bail!("{} already exists{effect}; edit it, or move it away first", found.path.display());
     }
-    let credentials = Vec::from_iter(place.findings(&Grants::default())?.credentials.files);
-    say(&[format!("Wrote {}. Try `palisade run test`.", init::write(&place.origin, &credentials)?.display())])
+    let findings = place.findings(&Grants::default())?;
+    let test = init::write(&init::Surroundings {
+        origin: &place.origin,
+        workspace,
+        credentials: &Vec::from_iter(findings.credentials.files),
+        auto_run: &Vec::from_iter(findings.found.auto_run.matches),
+    })?;
+    let next = match test {
+        Some(test) => format!("Try `palisade run test`, which runs: {test}"),
+        None => "No test suite was recognised: name yours there, or put `palisade run --` before it.".to_owned(),
+    };
+    say(&[format!("Wrote {}. {next}", workspace.join(CONFIG_FILES[0]).display())])
 }
 
 pub(super) fn trust(args: &TrustArgs) -> Result<u8> {

@@ -1,27 +1,33 @@
 //! `palisade init`: a first config, from the files of a project. It runs no program.
 
+mod builds;
 mod detect;
 mod guards;
+mod node;
 mod project;
 mod python;
+mod python_runners;
 #[cfg(test)]
 mod tests;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::error::{Context, Result, bail};
-use crate::policy::syntax::quote;
+use crate::error::{Context, Result};
 use crate::store::Dir;
 use crate::workspace::CONFIG_FILES;
-use project::{Project, Suite, names};
+use project::{Project, Suite, word};
 
 /// Directories whose projects are not the one being set up.
 const NOT_OURS: &[&str] = &[
+    "bench",
+    "benchmarks",
     "build",
+    "deps",
     "dist",
     "doc",
     "docs",
+    "example",
     "examples",
     "fixtures",
     "fuzz",
@@ -51,79 +57,101 @@ const FOOTER: &str = "
 # hosts = [\"localhost:5432\"]
 ";
 
-/// Creates `palisade.toml` in `dir`, and returns its path. It hides `credentials`, the files that hold a secret.
-pub(crate) fn write(dir: &Path, credentials: &[PathBuf]) -> Result<PathBuf> {
-    let path = dir.join(CONFIG_FILES[0]);
-    if path.symlink_metadata().is_ok() {
-        bail!("{} already exists; edit it, or move it away first", path.display());
-    }
+/// Where `init` was started, and what the search of its workspace found.
+pub(crate) struct Surroundings<'a> {
+    pub origin: &'a Path,
+    pub workspace: &'a Path,
+    /// The files that hold a secret.
+    pub credentials: &'a [PathBuf],
+    pub auto_run: &'a [PathBuf],
+}
+
+/// Creates `palisade.toml`, and returns its `test` command if it has one.
+///
+/// The file goes to the workspace's root. Further down, it would shrink the workspace to its own directory.
+pub(crate) fn write(around: &Surroundings) -> Result<Option<String>> {
     let programs = env::var_os("PATH").unwrap_or_default();
     let programs: Vec<_> = env::split_paths(&programs).filter(|dir| dir.is_absolute()).collect();
-    Dir::open(dir, None, false)?.create(CONFIG_FILES[0], propose(dir, &programs, credentials)?.as_bytes())?;
-    Ok(path)
+    let (text, test) = propose(around, &programs)?;
+    Dir::open(around.workspace, None, false)?.create(CONFIG_FILES[0], text.as_bytes())?;
+    Ok(test)
 }
 
-fn propose(dir: &Path, path: &[PathBuf], credentials: &[PathBuf]) -> Result<String> {
-    fs::read_dir(dir).context(|| format!("cannot read {}", dir.display()))?;
-    let root = Project { dir: dir.to_owned(), path };
-    let suites = suites(&root);
-    let mut text = HEADER.to_owned();
-    if let Some(other) = CONFIG_FILES[1..].iter().find(|name| root.has(name)) {
-        text += &format!("# While this file exists, Palisade does not read {other}.\n");
+/// The config's text, and its `test` command.
+fn propose(around: &Surroundings, path: &[PathBuf]) -> Result<(String, Option<String>)> {
+    let &Surroundings { origin, workspace, .. } = around;
+    fs::read_dir(origin).context(|| format!("cannot read {}", origin.display()))?;
+    let root = Project { dir: workspace.to_owned(), workspace, path };
+    let (mut tests, mut coverage) = (Vec::new(), Vec::new());
+    for dir in origin.ancestors() {
+        let Ok(below) = dir.strip_prefix(workspace) else { break };
+        let enter = if dir == workspace { String::new() } else { format!("cd {} && ", word(&below.to_string_lossy())) };
+        let suites = suites(&root.at(dir));
+        tests = commands("test", &enter, &suites, |suite| Some(&suite.test));
+        coverage = commands("coverage", &enter, &suites, |suite| suite.coverage.as_ref());
+        if !suites.is_empty() {
+            break;
+        }
     }
-    text += "version = 1\n";
-    if suites.is_empty() {
+    let mut text = format!("{HEADER}version = 1\n");
+    if tests.is_empty() {
         text += EXAMPLE;
     }
-    text += &tables("test", &suites, |suite| Some(&suite.test));
-    text += &tables("coverage", &suites, |suite| suite.coverage.as_ref());
-    Ok(text + &guards::table(dir, credentials) + FOOTER)
+    for (name, run) in tests.iter().chain(&coverage) {
+        text += &format!("\n[commands.{name}]\nrun = {}\n", toml::Value::from(run.as_str()));
+    }
+    text += &guards::table(&root, around.credentials, around.auto_run);
+    Ok((text + FOOTER, tests.into_iter().next().map(|(_, run)| run)))
 }
 
-/// `kind` runs every suite. In a mixed project, each suite also gets a command of its own.
-fn tables(kind: &str, suites: &[(Option<String>, Suite)], run: fn(&Suite) -> Option<&String>) -> String {
-    let table = |name: &str, run: &str| format!("\n[commands.{name}]\nrun = {}\n", toml::Value::from(run));
-    let (mut chain, mut singles) = (Vec::new(), String::new());
+/// Names and `run` strings. `kind` runs every suite, and in a mixed project each also gets a command of its own.
+fn commands(
+    kind: &str,
+    enter: &str,
+    suites: &[(Option<String>, Suite)],
+    run: fn(&Suite) -> Option<&String>,
+) -> Vec<(String, String)> {
+    let (mut chain, mut singles) = (Vec::new(), Vec::new());
     for (subdirectory, suite) in suites {
         let Some(run) = run(suite) else { continue };
         let (name, run) = match subdirectory {
             None => (format!("{kind}-{}", suite.tool), run.clone()),
-            Some(sub) => (format!("{kind}-{sub}-{}", suite.tool), format!("cd {} && {run}", quote(&[sub.into()]))),
+            Some(sub) => (format!("{kind}-{sub}-{}", suite.tool), format!("cd {sub} && {run}")),
         };
-        singles += &table(&name, &run);
+        singles.push((name, format!("{enter}{run}")));
         chain.push(if subdirectory.is_some() { run + " && cd .." } else { run });
     }
     let all = chain.join(" && ");
-    let all = all.strip_suffix(" && cd ..").unwrap_or(&all);
+    let all = (kind.to_owned(), format!("{enter}{}", all.strip_suffix(" && cd ..").unwrap_or(&all)));
     match chain.len() {
-        0 => String::new(),
-        1 => table(kind, all),
-        _ => table(kind, all) + &singles,
+        0 => Vec::new(),
+        1 => vec![all],
+        _ => [vec![all], singles].concat(),
     }
 }
 
 /// Each toolchain's suite at the top, or else those that it has one directory down.
-fn suites(root: &Project) -> Vec<(Option<String>, Suite)> {
+fn suites(top: &Project) -> Vec<(Option<String>, Suite)> {
+    if let Some(build) = builds::configured(top) {
+        return vec![(None, build)];
+    }
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
-    let mut below = names(&root.dir);
+    let mut below = top.names("");
     below.retain(|name| {
-        let is_dir = || root.dir.join(name).symlink_metadata().is_ok_and(|found| found.is_dir());
-        name.chars().all(plain) && !name.starts_with('-') && !NOT_OURS.contains(&&**name) && is_dir()
+        name.chars().all(plain) && !name.starts_with('-') && !NOT_OURS.contains(&&**name) && top.is_directory(name)
     });
     let mut suites = Vec::new();
     for detect in detect::TOOLCHAINS {
-        let inside =
-            |name: &String| Some((Some(name.clone()), detect(&Project { dir: root.dir.join(name), path: root.path })?));
-        match detect(root) {
+        match detect(top) {
             Some(suite) => suites.push((None, suite)),
-            None => suites.extend(below.iter().filter_map(inside)),
+            None => suites.extend(below.iter().filter_map(|name| Some((Some(name.clone()), detect(&top.at(name))?)))),
         }
     }
     // Beside a toolchain's own files, a Makefile only wraps them, and often installs things too.
     if suites.iter().all(|(subdirectory, _)| subdirectory.is_some())
-        && let Some(make) = detect::make(root)
+        && let Some(build) = builds::fresh(top)
     {
-        return vec![(None, make)];
+        return vec![(None, build)];
     }
     suites.truncate(MAX_SUITES);
     suites

@@ -31,6 +31,7 @@ mod hidden_files;
 mod hook;
 mod hook_wrap;
 mod hosts;
+mod init;
 mod install;
 mod kernels;
 mod later_runs;

@@ -2,61 +2,25 @@
 
 use serde_json::Value;
 
-use super::project::{Project, Suite, names};
-use super::python;
+use super::project::{Project, Suite, word};
+use super::{node, python};
 use crate::workspace::programs::is_executable;
 
-pub(super) const TOOLCHAINS: [fn(&Project) -> Option<Suite>; 6] = [cargo, node, python::suite, go, maven, gradle];
+pub(super) const TOOLCHAINS: [fn(&Project) -> Option<Suite>; 11] =
+    [cargo, node::suite, python::suite, go, maven, gradle, ruby, php, perl, dotnet, elixir];
 
 fn cargo(project: &Project) -> Option<Suite> {
     let manifest = project.text("Cargo.toml")?;
     let is_workspace = manifest.lines().any(|line| line.trim_start().starts_with("[workspace"));
     let all = if is_workspace { " --workspace" } else { "" };
     let is_there = |tool: &&str| project.program(&format!("cargo-{tool}")).is_some();
+    let uses_nextest = project.nearest(".config/nextest.toml").is_some() && is_there(&"nextest");
     let coverage = ["llvm-cov", "tarpaulin"].into_iter().find(is_there);
     Some(Suite {
         tool: "cargo",
-        test: format!("cargo test --offline{all}"),
+        test: format!("cargo {} --offline{all}", if uses_nextest { "nextest run" } else { "test" }),
         coverage: coverage.map(|tool| format!("cargo {tool} --offline{all}")),
     })
-}
-
-fn node(project: &Project) -> Option<Suite> {
-    let manifest: Value = serde_json::from_str(&project.text("package.json")?).ok()?;
-    let declared = manifest["packageManager"].as_str().unwrap_or_default();
-    let managers = [("npm", "package-lock.json"), ("pnpm", "pnpm-lock.yaml"), ("yarn", "yarn.lock")];
-    let manager = (managers.iter().find(|(name, _)| declared.starts_with(name)))
-        .or_else(|| managers.iter().rev().find(|(_, lock)| project.has(lock)));
-    let tool = manager.map_or("npm", |(name, _)| name);
-    let script = |name: &str| manifest["scripts"][name].as_str().filter(|text| !text.trim().is_empty());
-    // `npm init` writes a test script that only fails.
-    let Some(body) = script("test").filter(|body| !body.contains("no test specified")) else {
-        let is_test = |name: &String| name == "test" || name.contains(".test.");
-        return names(&project.dir).iter().any(is_test).then(|| Suite {
-            tool,
-            test: "node --test".to_owned(),
-            coverage: Some("node --test --experimental-test-coverage".to_owned()),
-        });
-    };
-    let uses = |runner: &str| body.split_whitespace().any(|word| word == runner);
-    // On a terminal, these would wait for changes instead of ending.
-    let ci = if uses("vitest") || uses("react-scripts") { "CI=1 " } else { "" };
-    let test = format!("{ci}{tool} test");
-    let installed = |name: &str| project.has(&format!("node_modules/{name}"));
-    let takes_flag = uses("jest")
-        || uses("react-scripts")
-        || uses("vitest") && ["@vitest/coverage-v8", "@vitest/coverage-istanbul"].into_iter().any(installed);
-    let own = ["coverage", "test:coverage", "test:cov"].into_iter().find(|name| script(name).is_some());
-    let wrapper = ["c8", "nyc"].into_iter().find(|name| installed(&format!(".bin/{name}")));
-    let plain = |c: char| c.is_ascii_alphanumeric() || " -_./*=".contains(c);
-    let coverage = match (own, wrapper, body.strip_prefix("node --test")) {
-        (Some(name), ..) => Some(format!("{ci}{tool} run {name}")),
-        _ if takes_flag => Some(format!("{test}{} --coverage", if tool == "npm" { " --" } else { "" })),
-        (_, Some(wrapper), _) => Some(format!("{ci}node_modules/.bin/{wrapper} {tool} test")),
-        (.., Some(rest)) if rest.chars().all(plain) => Some(format!("node --experimental-test-coverage --test{rest}")),
-        _ => None,
-    };
-    Some(Suite { tool, test, coverage })
 }
 
 fn go(project: &Project) -> Option<Suite> {
@@ -82,19 +46,102 @@ fn gradle(project: &Project) -> Option<Suite> {
 }
 
 fn wrapper_or(project: &Project, wrapper: &str, program: &str) -> String {
-    if is_executable(&project.dir.join(wrapper)) { format!("./{wrapper}") } else { program.to_owned() }
+    match project.nearest(wrapper).filter(|path| is_executable(&project.dir.join(path))) {
+        Some(path) if path == wrapper => format!("./{path}"),
+        Some(path) => path,
+        None => program.to_owned(),
+    }
 }
 
-pub(super) fn make(project: &Project) -> Option<Suite> {
-    let makefile = ["GNUmakefile", "makefile", "Makefile"].iter().find_map(|name| project.text(name))?;
-    let rules = makefile.lines().filter(|line| !line.starts_with(['\t', '#']));
-    let rules = rules.filter_map(|line| line.split_once(':'));
-    let rules = rules.filter(|(left, right)| !left.contains('=') && !right.trim_start_matches(':').starts_with('='));
-    let targets: Vec<_> = rules.flat_map(|(left, _)| left.split_whitespace()).collect();
-    let first = |names: &[&str]| names.iter().find(|name| targets.contains(name)).map(|name| format!("make {name}"));
-    Some(Suite {
-        tool: "make",
-        test: first(&["test", "check", "tests"])?,
-        coverage: first(&["coverage", "cover", "cov"]),
+fn ruby(project: &Project) -> Option<Suite> {
+    let is_test = |file: &String| {
+        file.starts_with("test/") && (file.ends_with("_test.rb") || file.contains("/test_") && file.ends_with(".rb"))
+    };
+    let (program, arguments) = if project.has_any(&[".rspec", "spec/spec_helper.rb"]) {
+        ("rspec", "")
+    } else if project.has("bin/rails") && project.has("test") {
+        return Some(Suite::new("rails", "bin/rails test"));
+    } else if project.mentions("Rakefile", &["TestTask", "task :test", "task test:", "task(:test"]) {
+        ("rake", " test")
+    } else if project.has("test/runner.rb") {
+        ("ruby", " test/runner.rb")
+    } else if project.has_any(&["Gemfile", "Rakefile", "lib"]) && project.files().iter().any(is_test) {
+        ("ruby", r#" -Ilib -Itest -e 'Dir["./test/**/{test_*,*_test}.rb"].each { |file| require file }'"#)
+    } else if project.has("Gemfile") && project.files().iter().any(|file| file.ends_with("_spec.rb")) {
+        ("rspec", "")
+    } else {
+        return None;
+    };
+    // Without a lock file, the gems at hand were not installed by Bundler.
+    let uses_bundler = project.has("Gemfile.lock") || project.has("Gemfile") && project.program(program).is_none();
+    Some(Suite::new("ruby", format!("{}{program}{arguments}", if uses_bundler { "bundle exec " } else { "" })))
+}
+
+fn php(project: &Project) -> Option<Suite> {
+    let manifest: Value = serde_json::from_str(&project.text("composer.json").unwrap_or_default()).unwrap_or_default();
+    let test = if !manifest["scripts"]["test"].is_null() {
+        "composer test"
+    } else if !project.has_any(&["phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml"]) {
+        return None;
+    } else if project.has("vendor/bin/pest") {
+        "vendor/bin/pest"
+    } else if project.has("vendor/bin/phpunit") || project.program("phpunit").is_none() {
+        "vendor/bin/phpunit"
+    } else {
+        "phpunit"
+    };
+    Some(Suite::new("php", test))
+}
+
+fn perl(project: &Project) -> Option<Suite> {
+    if !project.has_any(&["t", "test.pl"]) {
+        return None;
+    }
+    let files = project.files();
+    let has_tests = files.iter().any(|file| file.starts_with("t/") && file.ends_with(".t"));
+    let needs_build = !has_tests || !project.has("lib") || files.iter().any(|file| file.ends_with(".xs"));
+    let test = if needs_build && project.has("Build.PL") {
+        "PERL_MM_USE_DEFAULT=1 perl Build.PL && perl Build && perl Build test"
+    } else if needs_build && project.has("Makefile.PL") {
+        "PERL_MM_USE_DEFAULT=1 perl Makefile.PL && make test"
+    } else if !has_tests || !project.has_any(&["lib", "cpanfile", "dist.ini"]) {
+        return None;
+    } else if project.names("t").iter().any(|name| name.ends_with(".t")) {
+        "prove -l t"
+    } else {
+        "prove -lr t"
+    };
+    Some(Suite::new("perl", test))
+}
+
+fn dotnet(project: &Project) -> Option<Suite> {
+    let frameworks = ["Microsoft.NET.Test.Sdk", "MSTest", "xunit", "NUnit", "IsTestProject"];
+    let mut projects = project.files();
+    projects.retain(|file| [".csproj", ".fsproj", ".vbproj"].iter().any(|end| file.ends_with(end)));
+    let tests: Vec<_> = projects.iter().filter(|file| project.mentions(file, &frameworks)).collect();
+    let solution = project.names("").into_iter().find(|name| name.ends_with(".sln") || name.ends_with(".slnx"));
+    // `dotnet test` takes one file, and refuses to choose among several.
+    let test = match solution {
+        Some(solution) if !projects.is_empty() => format!("dotnet test {}", word(&solution)),
+        // Further down, they are another language's bindings or examples.
+        _ if !projects.iter().any(|file| !file.contains('/') || file.starts_with("src/")) => return None,
+        _ if !tests.is_empty() => {
+            Vec::from_iter(tests.iter().map(|file| format!("dotnet test {}", word(file)))).join(" && ")
+        }
+        // A test project with no adapter is a program.
+        _ => {
+            let is_program = |file: &&String| project.mentions(file, &["Sdk="]) && project.mentions(file, &[">Exe<"]);
+            let runner = projects.iter().filter(|file| file.contains("Test")).find(is_program)?;
+            format!("dotnet run --project {}", word(runner))
+        }
+    };
+    Some(Suite::new("dotnet", test))
+}
+
+fn elixir(project: &Project) -> Option<Suite> {
+    project.has("mix.exs").then(|| Suite {
+        tool: "mix",
+        test: "mix test".to_owned(),
+        coverage: Some("mix test --cover".to_owned()),
     })
 }
