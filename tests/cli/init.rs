@@ -13,7 +13,7 @@ fn in_a_package_the_workspace_stays_whole() {
         for words in ["run -- make test", "run test"] {
             in_package(words).passed().printed("from the root");
         }
-        in_package("init").failed().said("already exists");
+        in_package("init").exited(125).said("already exists");
     });
 }
 
@@ -29,12 +29,12 @@ fn no_config_is_overwritten_or_displaced() {
     for name in ["palisade.toml", ".codedecay/config.yml"] {
         let scene = Scene::new();
         scene.write(name, "# mine");
-        scene.typed("init").failed().said(name).said("already exists");
+        scene.typed("init").exited(125).said(name).said("already exists");
         assert_eq!(scene.read(name), "# mine");
     }
     let scene = Scene::new();
     scene.set_up("ln -s dangling palisade.toml");
-    scene.typed("init").failed();
+    scene.typed("init").exited(125);
     assert!(!scene.workspace.join("dangling").exists());
 }
 
