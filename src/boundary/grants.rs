@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::toolkit::Toolkit;
+use crate::config::profile::is_listed;
+use crate::config::warm::Warm;
 use crate::error::{Context as _, Result, bail};
 use crate::policy::names::Capability;
 use crate::resolve::{Context, Place};
@@ -148,6 +150,14 @@ pub(super) fn grant_profiles(boundary: &mut Boundary, context: &Context, toolkit
             }
         }
     }
+    for profile in &toolkit.profiles {
+        // An earlier run's shadow needs the grant too. But a grant for each entry is too dear for every run.
+        for warm in profile.warm.values().filter(|warm| warm.only.is_empty() || toolkit.uses(warm, profile, context)) {
+            for path in shared_parts(warm, place) {
+                offer(boundary, place, &path, Access::Read, "a shared cache, which warms the private one");
+            }
+        }
+    }
     for (file, why) in &toolkit.settings {
         offer(boundary, place, file, Access::Read, why);
     }
@@ -157,6 +167,21 @@ pub(super) fn grant_profiles(boundary: &mut Boundary, context: &Context, toolkit
     for directory in &toolkit.path.0 {
         offer(boundary, place, directory, Access::Read, "on PATH");
     }
+}
+
+/// The cache, or those of its entries that the profile names.
+fn shared_parts(warm: &Warm, place: &Place) -> Vec<PathBuf> {
+    let Some(cache) = warm.from.iter().find_map(|template| place.expand(template)) else { return Vec::new() };
+    if warm.only.is_empty() {
+        return vec![cache];
+    }
+    let mut parts = Vec::new();
+    for entry in fs::read_dir(cache).into_iter().flatten().flatten() {
+        if is_listed(&warm.only, &entry.file_name().to_string_lossy()) && !entry.path().is_symlink() {
+            parts.push(entry.path());
+        }
+    }
+    parts
 }
 
 /// Takes back what was offered in the home directory or for writing, apart from the repository.

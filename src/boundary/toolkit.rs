@@ -6,6 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::config::profile::{BUILT_IN, BuiltIn, Paths, Profile, is_listed, matches};
+use crate::config::warm::Warm;
 use crate::error::Result;
 use crate::resolve::{Context, Place};
 use crate::workspace::programs::SearchPath;
@@ -26,6 +27,8 @@ pub(crate) struct Toolkit {
     pub settings_with_logins: Vec<PathBuf>,
     /// The toolchains with package caches that only a file in the workspace asked for, beside one that was typed.
     pub marked_only: Vec<String>,
+    /// For a command that can start anything, the names of the files that could be markers.
+    nearby: BTreeSet<String>,
 }
 
 impl Toolkit {
@@ -47,6 +50,7 @@ impl Toolkit {
             settings: Vec::new(),
             settings_with_logins: Vec::new(),
             marked_only: Vec::new(),
+            nearby: BTreeSet::new(),
         };
         let base = BuiltIn::named("base")?.load()?;
 
@@ -93,6 +97,9 @@ impl Toolkit {
         if !types_a_toolchain {
             toolkit.marked_only.clear();
         }
+        if starts_anything {
+            toolkit.nearby = nearby;
+        }
         for profile in named {
             toolkit.add(profile, place);
         }
@@ -117,6 +124,27 @@ impl Toolkit {
             }
         }
         self.profiles.push(profile);
+    }
+
+    /// A shell gets the profile of every installed toolchain, and should not pay for the caches of them all.
+    pub(crate) fn uses(&self, warm: &Warm, profile: &Profile, context: &Context) -> bool {
+        let is_sign = |name: &str| {
+            if warm.signs.is_empty() {
+                is_listed(&profile.tools, name)
+                    || is_listed(&profile.programs, name)
+                    || is_listed(&profile.markers, name)
+            } else {
+                is_listed(&warm.signs, name)
+            }
+        };
+        let is_named = warm.signs.is_empty() && context.grants.profiles.contains(&profile.name);
+        // A word may be a shell's whole script.
+        for word in context.command.steps().flat_map(|step| &step.words) {
+            if word.text.to_string_lossy().split(|letter| " \t\n;&|()'\"/".contains(letter)).any(is_sign) {
+                return true;
+            }
+        }
+        is_named || self.nearby.iter().any(|name| is_sign(name))
     }
 
     pub(crate) fn grants(&self) -> impl Iterator<Item = &Paths> {
@@ -166,7 +194,12 @@ pub(crate) fn may_hold_login(line: &str) -> bool {
     let line = line.trim_start().replace("cargo:token", "").replace("cargo:libsecret", "");
     let is_prose = line.starts_with(['#', ';']) && !line.contains(['=', ':', '"']);
     let words = ["token", "password", "secret", "_auth", "authident", "private key", "authorization"];
-    has_login(&line) || (!is_prose && words.iter().any(|word| line.contains(word)))
+    // Hatch calls a password `auth`, and a conda channel's address has its token after `/t/`.
+    let has_key = line.replace([' ', '"', '\''], "").split(['{', ',', '.']).any(|part| part.starts_with("auth="));
+    has_login(&line)
+        || has_key
+        || (line.contains("://") && line.contains("/t/"))
+        || (!is_prose && words.iter().any(|word| line.contains(word)))
 }
 
 /// Whether the text holds a URL with a user or a password, as an index's address may.

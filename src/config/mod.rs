@@ -18,6 +18,7 @@ mod tests;
 pub(crate) mod trust;
 pub(crate) mod units;
 mod values;
+pub(crate) mod warm;
 pub(crate) mod write_request;
 mod yaml;
 

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use super::warm::{self, Warm};
 use crate::error::{Context, Error, Result};
 use crate::policy::names::UnknownName;
 use crate::workspace::paths;
@@ -62,8 +63,9 @@ pub(crate) struct Profile {
     /// Workspace files that other tools run by themselves.
     pub auto_run: Vec<String>,
     pub probes: Vec<String>,
-    /// By its name in the private cache, where a CI job restores a build cache to. Only for built-in profiles.
-    pub warm: BTreeMap<String, Vec<String>>,
+    /// The shared caches that the private one shadows, by their names there.
+    #[serde(deserialize_with = "warm::read_table")]
+    pub warm: BTreeMap<String, Warm>,
     pub grant: Vec<Paths>,
     pub set: Vec<Setting>,
 }
@@ -109,6 +111,8 @@ pub(crate) enum Condition {
     Writable,
     /// The command has no `/tmp`.
     TmpDenied,
+    /// The command can reach no host, and nobody is asking which it would try.
+    Offline,
 }
 
 impl Profile {
@@ -126,6 +130,9 @@ impl Profile {
             lines.extend(write.iter().map(|path| format!("write {path}")));
             lines.extend(cache.iter().map(|path| format!("read {path}, and write it with --install")));
         }
+        for warm in self.warm.values() {
+            lines.extend(warm.from.iter().map(|path| format!("read {path}")));
+        }
         for setting in &self.set {
             lines.extend(setting.env.iter().map(|(name, value)| format!("set {name}={value}")));
         }
@@ -139,6 +146,7 @@ impl Profile {
             env,
             grant,
             set,
+            warm,
             name: _,
             is_built_in: _,
             about: _,
@@ -150,10 +158,9 @@ impl Profile {
             credential_files: _,
             auto_run: _,
             probes: _,
-            warm: _,
             furniture: _,
         } = self;
-        !(tools.is_empty() && env.is_empty() && grant.is_empty() && set.is_empty())
+        !(tools.is_empty() && env.is_empty() && grant.is_empty() && set.is_empty() && warm.is_empty())
     }
 }
 

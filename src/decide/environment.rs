@@ -65,7 +65,7 @@ impl Environment<'_> {
                 }
             }
         }
-        if self.boundary.net != Network::Open && self.boundary.host_rules().next().is_none() && self.tier != Tier::Off {
+        if self.reaches_no_host() {
             for (profile, name) in RETRIES {
                 if self.toolkit.profiles.iter().any(|used| used.name == profile) {
                     variables.entry(name.into()).or_insert("0".into());
@@ -142,6 +142,10 @@ impl Environment<'_> {
         }
     }
 
+    fn reaches_no_host(&self) -> bool {
+        self.boundary.net != Network::Open && self.boundary.host_rules().next().is_none() && self.tier != Tier::Off
+    }
+
     fn is_allowed(&self, name: &str) -> bool {
         let uses_hosts_network = self.boundary.net == Network::Open || self.tier == Tier::Off;
         let is_proxy = uses_hosts_network && PROXY_VARIABLES.iter().any(|known| known.eq_ignore_ascii_case(name));
@@ -165,6 +169,9 @@ impl Environment<'_> {
         match condition {
             None => true,
             Some(Condition::Installing) => self.context.grants.has(Capability::PackageInstall),
+            Some(Condition::Offline) => {
+                self.reaches_no_host() && !self.boundary.observe && !self.context.grants.has(Capability::PackageInstall)
+            }
             Some(Condition::Exists) => Path::new(value).exists(),
             Some(Condition::Writable) => self.boundary.holds_writable_file(&paths::real(&self.context.cwd.join(value))),
             Some(Condition::TmpDenied) => {

@@ -66,9 +66,6 @@ impl Permit {
         directories::make_package_caches(&context, &toolkit, cache.as_deref());
         directories::make_tool_directories(&context);
         directories::make_hooks(&context);
-        if let Some(cache) = &cache {
-            warm::copy_restored_caches(&context, &toolkit, cache);
-        }
         let mut boundary = boundary::build(&context, &toolkit, cache.as_deref())?;
         directories::close_defaults(&context, &mut boundary);
         Ok(Box::new(Self { context, scripts, toolkit, cache, boundary: Arc::new(boundary), credentials }))
@@ -77,6 +74,13 @@ impl Permit {
     /// For Palisade's own files, which exist only once the run is logged. A permit can narrow, never widen.
     pub(crate) fn protect(&mut self, path: &Path) {
         boundary::protect(Arc::make_mut(&mut self.boundary), path);
+    }
+
+    /// For a run that is about to start: a check has no use for it.
+    pub(crate) fn warm_caches(&self) {
+        if let Some(cache) = &self.cache {
+            warm::refresh_shadows(&self.context, &self.toolkit, &self.boundary, cache);
+        }
     }
 
     pub(crate) fn scripts(&self) -> &[Script] {

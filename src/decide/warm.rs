@@ -1,58 +1,65 @@
-//! On CI, starts a workspace's private build cache as a copy of the one that the job has restored.
+//! Gives the workspace's private cache a shadow of each shared cache that the run's tools use.
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::path::Path;
 
 use crate::boundary::Toolkit;
-use crate::resolve::{Context, is_ci};
-use crate::workspace::{open_regular, programs};
+use crate::config::profile::matches;
+use crate::config::warm::Warm;
+use crate::resolve::Context;
+use crate::sandbox::Boundary;
+use crate::store::Dir;
+use crate::store::shadow::{self, Treatment};
+use crate::workspace::paths;
 
-/// A larger one is no job's cache, but a machine's.
-const MOST_BYTES: u64 = 4 << 30;
-
-/// A cache that cannot be copied stays cold, which costs only time.
-pub(super) fn copy_restored_caches(Context { place, .. }: &Context, toolkit: &Toolkit, private: &Path) {
-    if !is_ci(place.variable("CI")) {
+pub(super) fn refresh_shadows(context: &Context, toolkit: &Toolkit, boundary: &Boundary, cache: &Path) {
+    let Ok(cache) = paths::resolve(cache) else { return };
+    // Palisade writes only where the command could, and follows no link that it could have planted.
+    let is_planted = cache.links.iter().any(|(link, _)| boundary.holds_writable_file(link));
+    if is_planted || !boundary.mode.confines() || !boundary.holds_writable_file(&cache.real) {
         return;
     }
-    for (name, templates) in toolkit.profiles.iter().filter(|profile| profile.is_built_in).flat_map(|it| &it.warm) {
-        let copy = private.join(name);
-        if let Some(restored) = templates.iter().find_map(|template| place.expand(template))
-            && copy.symlink_metadata().is_err()
-            && restored.is_dir()
-            && !programs::touches(&restored, place.scope())
-        {
-            let _ = copy_tree(&restored, &copy, private.parent().unwrap_or(private));
+    for profile in &toolkit.profiles {
+        for (name, warm) in &profile.warm {
+            let Some(shared) = warm.from.iter().find_map(|template| context.place.expand(template)) else { continue };
+            if !toolkit.uses(warm, profile, context) {
+                continue;
+            }
+            let shared = paths::real(&shared);
+            // One in the workspace is the project's own.
+            if shared.starts_with(context.place.scope()) {
+                continue;
+            }
+            // If the shared cache is gone, a shadow that is there must still lose its links.
+            if let Ok(shadow) = Dir::open_real(&cache.real.join(name), None, shared.is_dir()) {
+                // A cache that stays cold costs only time.
+                let _ = shadow::refresh(&shadow, &shared, &|path| treatment(warm, &shared, path, boundary));
+            }
         }
     }
 }
 
-/// The copy is made in `staging`, where no command can plant a link, and follows none itself.
-fn copy_tree(from: &Path, to: &Path, staging: &Path) -> io::Result<()> {
-    let (mut directories, mut files, mut bytes, mut next) = (vec![PathBuf::new()], Vec::new(), 0, 0);
-    while let Some(directory) = directories.get(next).cloned() {
-        next += 1;
-        for entry in fs::read_dir(from.join(&directory))? {
-            let entry = entry?;
-            let (found, path) = (entry.metadata()?, directory.join(entry.file_name()));
-            bytes += found.len();
-            if bytes > MOST_BYTES {
-                return Err(io::ErrorKind::FileTooLarge.into());
-            } else if found.is_dir() {
-                directories.push(path);
-            } else if found.is_file() {
-                files.push((path, found.permissions()));
-            }
+/// `path` starts at the top of the `shared` cache. The shadow shows nothing that the command may not read.
+fn treatment(warm: &Warm, shared: &Path, path: &str, boundary: &Boundary) -> Treatment {
+    let real = shared.join(path);
+    let is_closed = !path.contains('/') && boundary.granted(&real).is_none();
+    if is_closed || boundary.hiding(&real).is_some() || is_among(&warm.skip, path) {
+        Treatment::Skip
+    } else if is_among(&warm.copy, path) {
+        Treatment::Copy
+    } else if is_among(&warm.whole, path) || warm.whole_with.iter().any(|name| real.join(name).exists()) {
+        Treatment::Whole
+    } else {
+        Treatment::Usual
+    }
+}
+
+/// As in `.gitignore`: a pattern with a slash starts at the top, and any other matches a name at any depth.
+fn is_among(patterns: &[String], path: &str) -> bool {
+    patterns.iter().any(|pattern| {
+        if !pattern.contains('/') {
+            return matches(pattern, path.rsplit('/').next().unwrap_or(path));
         }
-    }
-    let staged = tempfile::Builder::new().prefix(".copy-").tempdir_in(staging)?;
-    for directory in &directories[1..] {
-        fs::create_dir(staged.path().join(directory))?;
-    }
-    for (file, permissions) in files {
-        let mut copy = fs::File::create_new(staged.path().join(&file))?;
-        io::copy(&mut open_regular(&from.join(&file))?, &mut copy)?;
-        copy.set_permissions(permissions)?;
-    }
-    fs::rename(staged.path(), to)
+        let pattern = pattern.trim_start_matches('/');
+        pattern.split('/').count() == path.split('/').count() && matches(pattern, path)
+    })
 }

@@ -40,6 +40,7 @@ pub(crate) async fn carry_out(verdict: Verdict, record: &mut Record<'_>, control
 }
 
 async fn run(permit: &Permit, record: &mut Record<'_>, controls: &mut Controls) -> Result<()> {
+    permit.warm_caches();
     let watch = Watch::start(permit.boundary());
     let launched = launch(permit, permit.scripts().first()).await?;
     record.add_report(&launched.report);

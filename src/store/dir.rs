@@ -108,6 +108,10 @@ impl Dir {
         Ok((Self::open_real(parent, None, true)?, name.to_owned()))
     }
 
+    pub(super) fn as_fd(&self) -> &OwnedFd {
+        &self.fd
+    }
+
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }

@@ -4,6 +4,7 @@ mod conditional;
 mod dir;
 mod json;
 mod output;
+pub(crate) mod shadow;
 mod state;
 #[cfg(test)]
 mod tests;

@@ -69,6 +69,7 @@ mod trust;
 mod two_runs;
 mod udp;
 mod usage;
+mod warm;
 mod withheld;
 mod worms;
 mod write;

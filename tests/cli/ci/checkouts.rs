@@ -178,11 +178,12 @@ fn a_restored_build_cache_is_used_and_never_written() {
         scene.write(scene.home.join("private"), "private");
         scene.set_up("ln -s ~/private ~/.cache/go-build/link");
         let run = |script| scene.shell(&["--profile", "go"], script);
-        run("cat $GOCACHE/ab/entry").run().failed();
-        let script = "cat $GOCACHE/ab/entry; echo poisoned > $GOCACHE/ab/entry; test ! -e $GOCACHE/link";
+        let script = "cat $GOCACHE/ab/entry; ! cat $GOCACHE/link && echo built > $GOCACHE/ab/new";
         run(script).env("CI", "true").run().passed().printed("compiled");
         assert_eq!(scene.read(restored), "compiled");
-        run("cat $GOCACHE/ab/entry").env("CI", "true").run().passed().printed("poisoned");
+        // The next job restores both caches, as new files.
+        scene.set_up("cd; tar cf saved.tar .cache; rm -r .cache; tar xf saved.tar");
+        run("cat $GOCACHE/ab/entry $GOCACHE/ab/new").env("CI", "true").run().passed().printed("compiledbuilt");
         let own = scene.workspace.join(".cache/go");
         run("echo $GOCACHE").env("GOCACHE", &own).run().passed().printed(own.to_str().unwrap());
     });
