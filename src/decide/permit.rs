@@ -12,6 +12,7 @@ use super::{checks, credentials, directories, floor, warm};
 use crate::boundary::{self, Landmarks, Toolkit};
 use crate::error::Result;
 use crate::findings::{Aftermath, Findings, Hold};
+use crate::git::Repository;
 use crate::policy::grants::Grants;
 use crate::policy::names::{Capability, SandboxMode};
 use crate::policy::outcome::{Denial, SandboxReport};
@@ -93,6 +94,14 @@ impl Permit {
 
     pub(crate) fn grants(&self) -> &Grants {
         &self.context.grants
+    }
+
+    pub(crate) fn command_text(&self) -> &str {
+        &self.context.command.text
+    }
+
+    pub(crate) fn repository(&self) -> Option<&Repository> {
+        self.context.place.repository.as_ref()
     }
 
     pub(crate) fn findings(&self) -> &Findings {

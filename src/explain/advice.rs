@@ -127,6 +127,11 @@ pub(super) fn add_download_host(denial: &mut Denial, known: &Landmarks) {
     {
         denial.suggestion = Some(format!("{flag} {option} static.{domain}"));
     }
+    if let Some(flag) = &denial.suggestion
+        && let Some((option, "pypi.org")) = flag.split_once(' ')
+    {
+        denial.suggestion = Some(format!("{flag} {option} files.pythonhosted.org"));
+    }
 }
 
 /// A host is proposed for `--fetch` only if nothing showed that to be too little.
@@ -134,4 +139,18 @@ pub(super) fn drop_needless_fetches(denials: &mut Vec<Denial>) {
     let host_after = |option: &str, denial: &Denial| Some(denial.suggestion.as_ref()?.strip_prefix(option)?.to_owned());
     let written: BTreeSet<_> = denials.iter().filter_map(|denial| host_after("--allow-host ", denial)).collect();
     denials.retain(|denial| host_after("--fetch ", denial).is_none_or(|host| !written.contains(&host)));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pypi_is_proposed_with_the_host_of_its_files() {
+        let suggestion = Some("--fetch pypi.org".into());
+        let mut denial =
+            Denial { operation: "connect".into(), target: "pypi.org".into(), suggestion, program: None, note: None };
+        add_download_host(&mut denial, &Landmarks::default());
+        assert_eq!(denial.suggestion.unwrap(), "--fetch pypi.org --fetch files.pythonhosted.org");
+    }
 }

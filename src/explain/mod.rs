@@ -9,5 +9,5 @@ mod seen;
 mod units;
 
 pub(crate) use listing::Listing;
-pub(crate) use lookups::failed_lookup;
+pub(crate) use lookups::{failed_lookup, missed_index};
 pub(crate) use seen::Seen;

@@ -6,6 +6,7 @@ mod description;
 mod fingerprint;
 mod git;
 mod git_ignores;
+mod git_stash;
 mod inspection;
 mod launch;
 mod network;

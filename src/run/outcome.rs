@@ -87,14 +87,14 @@ pub(super) fn list_denials(seen: Seen, permit: &Permit, sandbox: &Sandbox, recor
             Vec::from_iter(unchanged).join(", ")
         ));
     }
+    let has_no_way_out = boundary.net != Network::Open && boundary.host_rules().next().is_none();
     if status == Status::Failed && denials.is_empty() && boundary.mode.confines() && boundary.net != Network::Open {
         let output = [&*record.result.stderr, &*record.result.stdout];
-        let hint = output.into_iter().find_map(explain::failed_lookup);
-        if let Some(hint) = hint {
+        let of_index = output.into_iter().find_map(explain::missed_index).filter(|_| has_no_way_out);
+        if let Some(hint) = of_index.or_else(|| output.into_iter().find_map(explain::failed_lookup)) {
             record.warn(&hint);
         }
     }
-    let has_no_way_out = boundary.net != Network::Open && boundary.host_rules().next().is_none();
     if status == Status::Failed
         && permit.grants().has(Capability::PackageInstall)
         && has_no_way_out

@@ -1,6 +1,7 @@
 //! One run, from the verdict to the last of its output.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use nix::sys::signal::Signal;
@@ -14,7 +15,7 @@ use super::notice::{self, Notice};
 use super::record::{Event, Record};
 use super::runtime::Controls;
 use super::watch::Watch;
-use super::{aftermath, inspection, outcome};
+use super::{aftermath, git_stash, inspection, outcome};
 use crate::audit::{Details, Phase};
 use crate::decide::{KeptBack, Permit, Verdict};
 use crate::error::{Result, bail};
@@ -86,6 +87,10 @@ async fn run_scripts(
             record.result.cancel(signal);
             break;
         }
+        if let Some(signal) = let_pre_commit_stash(permit, &mut launched, record, controls).await {
+            record.result.cancel(signal);
+            break;
+        }
         let outcome = run_script(script, permit, &mut launched, &mut seen, record, controls).await?;
         if let Some(declarations) = &permit.wiring().declarations {
             record.redactor = record.redactor.with(&declarations.declared().likely);
@@ -143,6 +148,35 @@ async fn have_git_pass_over_hidden_files(
         record.warn(&format!("git will pass over what is hidden: {files}; add that to .gitignore, or pass --unhide"));
     }
     Ok(signal)
+}
+
+/// Returns the signal that cancelled the run meanwhile.
+async fn let_pre_commit_stash(
+    permit: &Permit,
+    launched: &mut Launched,
+    record: &mut Record<'_>,
+    controls: &mut Controls,
+) -> Option<Signal> {
+    let (boundary, repository) = (permit.boundary(), permit.repository()?);
+    if boundary.mutates_git || !boundary.mode.confines() || !git_stash::is_wanted_by(permit.command_text()) {
+        return None;
+    }
+    let root = repository.root.clone();
+    let (unstaged, signal) =
+        interruptibly(permit.grants().timeout, controls, move |patience| git_stash::unstaged(&root, patience)).await;
+    // Without an index of its own pre-commit stops before it touches a file, and git says why.
+    let Ok(unstaged) = unstaged else { return signal };
+    let is_guarded = |file: &&PathBuf| {
+        !boundary.holds_writable_file(file) || boundary.protecting(file).is_some() || boundary.hiding(file).is_some()
+    };
+    if let Some(file) = unstaged.iter().find(is_guarded) {
+        // It would fail halfway, and leave the other changes in a patch file.
+        let file = file.display();
+        record.warn(&format!("pre-commit cannot put aside the change to {file}; stage it, or pass --all-files"));
+    } else if let Err(cause) = git_stash::lend_index(repository, boundary, &mut launched.environment) {
+        record.warn(&format!("cannot copy git's index for pre-commit: {cause}; pass --all-files"));
+    }
+    signal
 }
 
 fn explain_withheld(KeptBack { variables, files }: &KeptBack, record: &Record<'_>) {

@@ -51,6 +51,7 @@ mod private_home;
 mod processes;
 mod profile_files;
 mod pushes;
+mod python_tools;
 mod redaction;
 mod removals;
 mod review;

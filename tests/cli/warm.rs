@@ -99,7 +99,7 @@ fn links_and_pipes_on_either_side_lead_palisade_nowhere() {
             format!("echo '{record}' > .palisade-shadow"),
             format!("cd ..; rm -r tool; ln -s {outside} tool"),
         ] {
-            run(scene, &plant).run().passed();
+            scene.set_up(&format!("cd {}; {plant}", shadow.display()));
             scene.set_up("cd ~/.cache/tool; mktemp -p ab; echo more >> index.db");
             run(scene, "true").run();
             assert_eq!(state(), before, "{plant}");
