@@ -1,6 +1,6 @@
 //! What a run costs, against bubblewrap and against no sandbox at all.
 //!
-//! Each figure is a ratio of medians, from commands that take turns under hyperfine, as an unprivileged user.
+//! Commands take turns under hyperfine, as an unprivileged user. Each figure is the median of the rounds' ratios.
 
 #[allow(dead_code, unused_imports)]
 #[path = "../tests/cli/support/mod.rs"]
@@ -43,35 +43,40 @@ print((time.perf_counter() - start) * 1e3)";
 /// A command, the directory to run it in, and the host to run it on.
 struct Entrant<'a>(String, &'a str, Host);
 
-/// Each entrant's median time in milliseconds.
-fn race(scene: &mut Scene, path: &str, (rounds, runs): (usize, usize), entrants: &[Entrant<'_>]) -> Vec<f64> {
+#[derive(Clone, Copy)]
+enum Clock {
+    Wall,
+    Cpu,
+}
+
+/// The first entrant's median time in milliseconds, and that times each other's median ratio to it. The machine's speed
+/// drifts, so only times of one round are compared, and each round starts with another entrant.
+fn race(scene: &mut Scene, path: &str, effort: (usize, usize), clock: Clock, entrants: &[Entrant<'_>]) -> Vec<f64> {
+    let (rounds, runs) = effort;
     let mut times = vec![Vec::new(); entrants.len()];
     let report = scene.home.join("times.json");
     for round in 0..rounds {
         // A long command needs warming once. A short one also pays for whatever ran just before it.
         let warm_ups = if round == 0 || runs > 1 { "1" } else { "0" };
-        for (Entrant(command, directory, host), times) in entrants.iter().zip(&mut times) {
+        for turn in 0..entrants.len() {
+            let index = (round + turn) % entrants.len();
+            let Entrant(command, directory, host) = &entrants[index];
             scene.host = *host;
-            let options = [
-                "hyperfine",
-                "-N",
-                "--warmup",
-                warm_ups,
-                "--runs",
-                &runs.to_string(),
-                "--export-json",
-                report.to_str().unwrap(),
-                command,
-            ];
-            scene.program(options).cwd(directory).env("PATH", path).run().passed();
+            let options = ["hyperfine", "-N", "--warmup", warm_ups, "--runs", &runs.to_string(), "--export-json"];
+            let launch = scene.program(options).args([report.to_str().unwrap(), command]);
+            launch.cwd(directory).env("PATH", path).run().passed();
             let report: serde_json::Value = serde_json::from_str(&scene.read(&report)).unwrap();
-            times.extend(
-                report["results"][0]["times"].as_array().unwrap().iter().map(|time| time.as_f64().unwrap() * 1e3),
-            );
+            let millis = |field: &str| report["results"][0][field].as_f64().unwrap() * 1e3;
+            times[index].push(match clock {
+                Clock::Wall => millis("median"),
+                Clock::Cpu => millis("user") + millis("system"),
+            });
         }
     }
     scene.host = Host::NATIVE;
-    times.into_iter().map(median).collect()
+    let first = median(times[0].clone());
+    let scaled = |own: &Vec<f64>| first * median(own.iter().zip(&times[0]).map(|(own, first)| own / first).collect());
+    times.iter().map(scaled).collect()
 }
 
 fn median(mut times: Vec<f64>) -> f64 {
@@ -94,7 +99,7 @@ fn compare(scene: &mut Scene, path: &str, title: &str, effort: (usize, usize), b
     let mut entrants = vec![Entrant(baseline.unwrap_or(command).into(), ".", Host::NATIVE)];
     entrants.extend(HOSTS.map(|(_, host)| Entrant(confined.clone(), ".", host)));
     entrants.push(Entrant(baseline.unwrap_or(command).into(), ".", Host::NATIVE));
-    let medians = race(scene, path, effort, &entrants);
+    let medians = race(scene, path, effort, Clock::Wall, &entrants);
     print_ratios(title, &HOSTS.map(|(label, _)| label), &medians);
 }
 
@@ -121,7 +126,9 @@ fn new_scene() -> Scene {
 /// `cargo bench --bench overhead -- calls` runs one part.
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    for (name, part) in [("basics", basics as fn()), ("calls", calls), ("trees", trees), ("projects", projects)] {
+    let parts =
+        [("basics", basics as fn()), ("calls", calls), ("trees", trees), ("growth", growth), ("projects", projects)];
+    for (name, part) in parts {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             part();
         }
@@ -171,6 +178,7 @@ fn trees() {
         &mut scene,
         path,
         (30, 8),
+        Clock::Wall,
         &["small", "wide", "middling", "deep"].map(|tree| Entrant(command.clone(), tree, Host::NATIVE)),
     );
     println!("start-up in a small repository: {:.2} ms", medians[0]);
@@ -179,11 +187,37 @@ fn trees() {
     }
 }
 
+/// Ten times as many things to guard should cost at most ten times as much.
+fn growth() {
+    let kinds: [(&str, &str, &[&str]); 3] = [
+        ("hidden files", "--hide **/*.key", &["a.key"]),
+        (".env files", "", &[".env"]),
+        ("repositories", "", &[".git/HEAD", ".git/config", ".git/hooks/pre-commit"]),
+    ];
+    for (kind, options, files) in kinds {
+        let mut scene = new_scene();
+        for (tree, count) in [("few", 1000), ("many", 10_000)] {
+            for number in 0..count {
+                for file in files {
+                    let line = format!("[core]\nAPI_TOKEN={}\n", support::made_up(20));
+                    scene.write(format!("{tree}/{}/{number}/{file}", number / 50), line);
+                }
+            }
+        }
+        let command = format!("{} run {options} -- /bin/true", scene.binary().display());
+        for (label, host) in HOSTS {
+            let entrants = ["few", "many"].map(|tree| Entrant(command.clone(), tree, host));
+            let times = race(&mut scene, PATH, (3, 1), Clock::Cpu, &entrants);
+            println!("1,000 {kind} {label}: {:.0} ms of CPU; 10,000: {:.1} times", times[0], times[1] / times[0]);
+        }
+    }
+}
+
 fn projects() {
     let mut scene = new_scene();
     scene.copy(&support::tool("python/click").expect("run `make tools`"), ".");
     let path = scene.install_python(".venv", "pytest-cov click").expect("run `make tools`");
-    compare_hiding(&mut scene, &path, "click's test suite", 9, ".venv/bin/pytest -q");
+    compare_hiding(&mut scene, &path, "click's test suite", 15, ".venv/bin/pytest -q");
 
     let mut scene = new_scene();
     scene.copy(&support::tool("rust/tempfile").expect("run `make tools`"), ".");
@@ -205,6 +239,6 @@ fn compare_hiding(scene: &mut Scene, path: &str, title: &str, rounds: usize, com
         confined("", Host::DOCKER),
         bare(),
     ];
-    let medians = race(scene, path, (rounds, 1), &entrants);
+    let medians = race(scene, path, (rounds, 1), Clock::Wall, &entrants);
     print_ratios(title, &["with namespaces", "without namespaces", "without, hiding .env"], &medians);
 }

@@ -1,5 +1,6 @@
 //! What is taken back out of the grants: the files to hide, to protect and to watch.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
@@ -78,7 +79,7 @@ fn hide_one(boundary: &mut Boundary, Context { place, findings, .. }: &Context, 
     }
     if boundary.hiding(&real).is_none() {
         watch(boundary, &real, Role::Hidden);
-        boundary.hidden.push(Hidden { path: real, is_dir: metadata.is_dir(), secrecy });
+        boundary.hidden.insert(real.clone(), Hidden { path: real, is_dir: metadata.is_dir(), secrecy });
     }
 }
 
@@ -137,7 +138,7 @@ pub(super) fn protect_git(boundary: &mut Boundary, context: &Context) {
             opened = Some(&repository.common_dir);
         }
     }
-    let mut closed: Vec<_> = findings.found.checkouts.iter().map(|root| root.join(".git")).collect();
+    let mut closed: BTreeSet<_> = findings.found.checkouts.iter().map(|root| root.join(".git")).collect();
     let in_use = [&findings.own_git].into_iter().chain(&findings.nested_git);
     closed.extend(in_use.clone().flat_map(|controls| controls.git_dirs.clone()));
     closed.extend(place.repository.iter().map(|repository| repository.common_dir.clone()));
@@ -150,7 +151,7 @@ pub(super) fn protect_git(boundary: &mut Boundary, context: &Context) {
     }
     let typed = context.request.grants.anchored(&place.origin).write;
     for path in in_use.flat_map(|controls| &controls.paths) {
-        let is_covered = closed.iter().any(|entry| path.starts_with(entry)) && paths::real(path) == *path;
+        let is_covered = path.ancestors().any(|above| closed.contains(above)) && paths::real(path) == *path;
         if !is_covered && !typed.contains(path) {
             protect(boundary, path);
         }
@@ -196,7 +197,7 @@ pub(super) fn close_untrusted_openings(boundary: &mut Boundary, Context { reques
     let typed: Vec<_> = typed.read.iter().chain(&typed.write).map(|path| paths::real(path)).collect();
     let own_patterns = place.config.grants_for(command.configured.as_ref(), place.scope()).hide;
     let mut closed: Vec<&PathBuf> = Vec::new();
-    for Hidden { path, secrecy, .. } in &boundary.hidden {
+    for Hidden { path, secrecy, .. } in boundary.hidden.values() {
         if matches!(secrecy, Secrecy::Pattern(pattern) if !own_patterns.contains(pattern)) {
             closed.push(path);
         }

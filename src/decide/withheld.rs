@@ -47,7 +47,7 @@ pub(super) fn files(context: &Context, toolkit: &Toolkit, boundary: &Boundary, c
     let mut add = |path: &Path, flag: &str, value: OsString, is_settled| {
         items.push(Item { name: path.to_string_lossy().into_owned(), flag: quote(&[flag.into(), value]), is_settled });
     };
-    for hidden in boundary.hidden.iter().filter(|hidden| boundary.conceals(&hidden.path, cover)) {
+    for hidden in boundary.hidden.values().filter(|hidden| boundary.conceals(&hidden.path, cover)) {
         let path = &hidden.path;
         match &hidden.secrecy {
             Secrecy::System => {}
@@ -90,7 +90,7 @@ pub(super) fn from_git(
     if !boundary.holds_writable_file(&index) || boundary.protecting(&index).is_some() {
         return None;
     }
-    let concealed = boundary.hidden.iter().filter(|hidden| boundary.conceals(&hidden.path, cover));
+    let concealed = boundary.hidden.values().filter(|hidden| boundary.conceals(&hidden.path, cover));
     let files: BTreeSet<_> =
         concealed.filter_map(|hidden| Some(hidden.path.strip_prefix(&repository.root).ok()?.into())).collect();
     let settings = findings.user_git.entries.iter().chain(&findings.own_git.entries);

@@ -68,7 +68,7 @@ impl Description {
             read,
             write,
             reasons,
-            hidden: boundary.hidden.iter().map(|hidden| text(&hidden.path)).collect(),
+            hidden: boundary.hidden.values().map(|hidden| text(&hidden.path)).collect(),
             protected: boundary.protected.difference(&boundary.unpacked).map(|path| text(path)).collect(),
             protected_cache_entries: boundary.unpacked.len(),
             credential_files,

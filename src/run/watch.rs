@@ -37,7 +37,7 @@ impl<'a> Watch<'a> {
     /// Starts before the sandbox is built, so that nothing can slip in between.
     pub(super) fn start(boundary: &'a Boundary) -> Self {
         let mut guarded = Vec::new();
-        for hidden in &boundary.hidden {
+        for hidden in boundary.hidden.values() {
             let protection =
                 if hidden.secrecy == Secrecy::System { Protection::FsRead } else { Protection::HiddenFiles };
             guarded.push((protection, &*hidden.path, identity(&hidden.path)));

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use super::cover::Cover;
@@ -90,7 +91,7 @@ pub(crate) struct Boundary {
     /// The links, as place and text, through which the grants are known.
     pub links: Vec<(PathBuf, PathBuf)>,
     /// Unreadable, though inside a grant.
-    pub hidden: Vec<Hidden>,
+    pub hidden: BTreeMap<PathBuf, Hidden>,
     /// Neither writable nor replaceable, even inside a write grant.
     pub protected: BTreeSet<PathBuf>,
     /// Those of them that are entries of a package cache.
@@ -140,11 +141,20 @@ pub(crate) struct Boundary {
 impl Boundary {
     /// What hides `path`: the closest hidden entry, unless a closer grant opens it again.
     pub(crate) fn hiding(&self, path: &Path) -> Option<&Hidden> {
-        let around = self.hidden.iter().filter(|hidden| path.starts_with(&hidden.path));
-        let closest = around.max_by_key(|hidden| hidden.path.as_os_str().len())?;
+        let closest = path.ancestors().find_map(|above| self.hidden.get(above))?;
         let reopened =
             self.grants_over(path).any(|grant| grant.path != closest.path && grant.path.starts_with(&closest.path));
         (!reopened).then_some(closest)
+    }
+
+    /// Whether `path` is hidden or protected, lies in something that is, or holds something that is.
+    pub(crate) fn overlaps_guarded(&self, path: &Path) -> bool {
+        // Paths sort by component, so what lies beneath one comes right after it.
+        let from = (Bound::Included(path), Bound::Unbounded);
+        let next_hidden = self.hidden.range::<Path, _>(from).next().map(|(hidden, _)| hidden);
+        let next_protected = self.protected.range::<Path, _>(from).next();
+        [next_hidden, next_protected].iter().flatten().any(|next| next.starts_with(path))
+            || path.ancestors().any(|above| self.hidden.contains_key(above) || self.protected.contains(above))
     }
 
     /// Whether a hidden `path` is really out of the command's sight.

@@ -65,8 +65,7 @@ pub(super) fn add(
             ruleset.late.push((c"/".into(), rights_of(grant.access, grant.explicit)));
         }
     } else {
-        hidden.extend(boundary.hidden.iter().map(|hidden| hidden.path.as_path()));
-        hidden.sort();
+        hidden.extend(boundary.hidden.keys().map(PathBuf::as_path));
     }
     let mut rules = Rules { ruleset, hidden, spine, claims };
     for grant in &boundary.grants {

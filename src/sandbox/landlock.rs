@@ -169,6 +169,6 @@ fn is_left_open(boundary: &Boundary, spine: &Spine, protection: Protection) -> b
     if protection == ProtectedFiles {
         return boundary.protected.iter().any(|path| boundary.holds_writable_file(path));
     }
-    let mut hidden = boundary.hidden.iter().filter(|hidden| hidden.secrecy.protection() == protection);
+    let mut hidden = boundary.hidden.values().filter(|hidden| hidden.secrecy.protection() == protection);
     hidden.any(|hidden| boundary.granted(&hidden.path) == Some(Access::Write))
 }

@@ -249,7 +249,7 @@ fn waive_unrequested(boundary: &Boundary, claims: &mut Claims) {
             }
         }
     }
-    if boundary.hidden.iter().all(|hidden| hidden.secrecy == Secrecy::System) {
+    if boundary.hidden.values().all(|hidden| hidden.secrecy == Secrecy::System) {
         claims.waive(&[Protection::HiddenFiles], "there is no file to hide");
     }
     if boundary.protected.is_empty() {

@@ -75,7 +75,7 @@ impl Spine {
         if spine.guards.contains(&Protection::ProtectedFiles) {
             guarded.extend(boundary.protected.iter().map(|path| (path, Part::Protected)));
         }
-        for hidden in &boundary.hidden {
+        for hidden in boundary.hidden.values() {
             if spine.guards.contains(&hidden.secrecy.protection()) {
                 guarded.push((&hidden.path, Part::Hidden));
             }

@@ -221,7 +221,7 @@ impl View {
     /// sight: mounted in place, they would make every `rename` into them fail with `EXDEV`.
     fn pin(&mut self, boundary: &Boundary) {
         let mut pinned = BTreeSet::new();
-        for path in boundary.protected.iter().chain(boundary.hidden.iter().map(|hidden| &hidden.path)) {
+        for path in boundary.protected.iter().chain(boundary.hidden.keys()) {
             pinned.extend(path.ancestors().skip(1).filter(|above| is_movable(above, boundary)));
         }
         if pinned.is_empty() {
@@ -256,7 +256,7 @@ fn record_reachable_sockets(boundary: &Boundary, claims: &mut Claims) {
 /// refuses to rename a mount point only in the caller's own mount namespace, and an inner one need not have them.
 fn record_movable_files(boundary: &Boundary, claims: &mut Claims) {
     let protected = boundary.protected.iter().map(|path| (path, ProtectedFiles));
-    let hidden = boundary.hidden.iter().map(|hidden| (&hidden.path, hidden.secrecy.protection()));
+    let hidden = boundary.hidden.values().map(|hidden| (&hidden.path, hidden.secrecy.protection()));
     for (path, protection) in protected.chain(hidden) {
         if is_movable(path, boundary) {
             let reason = format!("{} can be moved from a mount namespace that the command makes", path.display());
@@ -308,7 +308,7 @@ fn nodes(boundary: &Boundary) -> Result<BTreeMap<PathBuf, Node>> {
     nodes.extend(links.into_iter().map(|path| (path.clone(), Node::FixedLink)));
     nodes.extend(DEVICE_LINKS.map(|(place, text)| (place.into(), Node::Link(text.into()))));
     nodes.extend([("/proc".into(), Node::Proc), ("/dev/pts".into(), Node::Ptys)]);
-    for hidden in &boundary.hidden {
+    for hidden in boundary.hidden.values() {
         let node = match hidden.secrecy {
             _ if hidden.is_dir => Node::Sealed,
             Secrecy::GitInclude => Node::Empty,

@@ -23,6 +23,8 @@ use crate::sys;
 use crate::sys::notify::{Listener, Notification};
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
+/// Most paths are shorter, and a long read is slower.
+pub(super) const SHORT_PATH: usize = 256;
 
 /// How a call ends.
 pub(super) enum Answer {
@@ -104,6 +106,15 @@ impl Caller {
         Ok(bytes)
     }
 
+    /// The last name of the short path that this argument points to. Nothing confirms that it is the caller's, so it
+    /// can only be a reason to leave a call to the kernel.
+    pub(super) fn glimpse_name<'a>(&self, index: usize, buffer: &'a mut [u8; SHORT_PATH]) -> Option<&'a OsStr> {
+        let remote = [RemoteIoVec { base: self.arguments[index] as usize, len: SHORT_PATH }];
+        let count = process_vm_readv(Pid::from_raw(self.thread), &mut [IoSliceMut::new(buffer)], &remote).ok()?;
+        let path = &buffer[..memchr::memchr(0, &buffer[..count])?];
+        Some(OsStr::from_bytes(&path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..]))
+    }
+
     pub(super) fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
         let memory = inspecting(|| File::options().write(true).open(self.in_proc("mem"))).map_err(|_| Errno::EPERM)?;
         self.listener.confirm(self.id)?;
@@ -146,8 +157,7 @@ impl Caller {
 
     /// The string that this argument points to.
     pub(super) fn path(&self, index: usize) -> Result<PathBuf> {
-        // Most paths are short, and a long read is slower.
-        let mut bytes = self.read(self.arguments[index], 256)?;
+        let mut bytes = self.read(self.arguments[index], SHORT_PATH)?;
         if !bytes.contains(&0) {
             bytes = self.read(self.arguments[index], PATH_MAX)?;
         }

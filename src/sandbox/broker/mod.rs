@@ -143,6 +143,10 @@ fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Supervised) {
             return;
         };
         let caller = Caller::new(listener, notification);
+        if !run.duties.observe && run.files.as_ref().is_some_and(|files| files.borrow().is_idle_question(&caller)) {
+            listener.resume(notification.id);
+            continue;
+        }
         match dispatch(&caller, run, &mut sockets, &mut sysv) {
             Ok(Answer::Return(value)) => listener.answer(notification.id, Ok(value)),
             Ok(Answer::Later) => {}

@@ -4,7 +4,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, RenameFlags, ResolveFlag, open, openat2, renameat2};
 use nix::sys::stat::{Mode, fstat};
@@ -53,13 +53,11 @@ fn movable(caller: &Caller, run: &Supervised, (directory, index): (i32, usize)) 
 
     // The host's paths have none of the view's masks and pins. What those guard cannot move, so its path is stable.
     let real = above.join(name);
-    let overlaps = |guarded: &Path| guarded.starts_with(&real) || real.starts_with(guarded);
-    let mut guarded = boundary.protected.iter().chain(boundary.hidden.iter().map(|hidden| &hidden.path));
     let holds_a_mount =
         boundary.grants.iter().map(|grant| &grant.path).chain([&boundary.temp]).any(|path| path.starts_with(&real));
     let trees = boundary.grants_over(&above).filter(|grant| grant.holds_writable_files()).map(|grant| &grant.path);
     let tree = trees.chain(Some(&boundary.temp).filter(|temp| above.starts_with(temp))).min()?.clone();
-    (identity(&seen)? == identity(&parent)? && !holds_a_mount && !guarded.any(|path| overlaps(path))).then(|| Name {
+    (identity(&seen)? == identity(&parent)? && !holds_a_mount && !boundary.overlaps_guarded(&real)).then(|| Name {
         parent,
         name: name.into(),
         tree,

@@ -7,10 +7,11 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::call::Call;
 use super::locate::{Opened, kind};
 use super::places::Places;
 use crate::sandbox::boundary::{Boundary, Secrecy};
-use crate::sandbox::broker::caller::Caller;
+use crate::sandbox::broker::caller::{Caller, SHORT_PATH};
 use crate::sandbox::spine::Part;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,10 +27,16 @@ pub(super) struct Absent {
 
 impl Absent {
     pub(super) fn new(boundary: &Boundary) -> Self {
-        let files = boundary.hidden.iter().filter(|hidden| !hidden.is_dir).map(|hidden| &hidden.path);
+        let files = boundary.hidden.values().filter(|hidden| !hidden.is_dir).map(|hidden| &hidden.path);
         // A `.env` can be a link to the hidden file, and is then protected.
         let links = boundary.protected.iter().filter(|path| !boundary.unpacked.contains(*path));
         Self { hidden_names: files.chain(links).filter_map(|path| Some(path.file_name()?.into())).collect() }
+    }
+
+    /// Whether this is a `stat` of some other name. Programs make more of these than of all other calls together.
+    pub(super) fn is_idle_question(&self, caller: &Caller) -> bool {
+        let Some(Call::Ask { name, question: Question::Status }) = Call::of(caller) else { return false };
+        caller.glimpse_name(name.index, &mut [0; SHORT_PATH]).is_some_and(|name| !self.hidden_names.contains(name))
     }
 
     pub(super) fn may_be(&self, question: Question, path: &Path) -> bool {

@@ -40,8 +40,9 @@ impl Files {
         let mut ways_in: Vec<&Path> = writable.iter().map(|path| path.as_path()).collect();
         ways_in.extend(["/tmp", "/dev/shm", "/proc/self/fd"].map(Path::new));
         // These must look absent, wherever they are.
-        ways_in
-            .extend(boundary.hidden.iter().filter(|it| it.secrecy == Secrecy::GitInclude).map(|it| it.path.as_path()));
+        ways_in.extend(
+            boundary.hidden.values().filter(|it| it.secrecy == Secrecy::GitInclude).map(|it| it.path.as_path()),
+        );
         let (mut remote, overlaps) =
             (vec![PathBuf::from("/dev/null")], |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a));
         for (link, _) in &boundary.links {
@@ -64,6 +65,10 @@ impl Files {
             bound: Bound::default(),
             absent: Absent::new(boundary),
         }
+    }
+
+    pub(in crate::sandbox::broker) fn is_idle_question(&self, caller: &Caller) -> bool {
+        self.absent.is_idle_question(caller)
     }
 
     /// `None` leaves the call to the kernel.
