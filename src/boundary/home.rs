@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::toolkit::Toolkit;
 use crate::config::profile::{self, is_listed};
 use crate::resolve::{Client, Context};
-use crate::sandbox::{Boundary, PrivateHome};
+use crate::sandbox::{Boundary, PrivateHome, is_dotted};
 use crate::workspace::paths;
 
 /// Git in a later run would obey the first two. The others are of use only in the real home.
@@ -32,7 +32,7 @@ pub(super) fn plan(boundary: &Boundary, context: &Context, toolkit: &Toolkit, ca
         all.extend(path.strip_prefix(&real).map(PathBuf::from));
     }
     let mut shown = all.clone();
-    shown.retain(|path| !path.ancestors().skip(1).any(|above| all.contains(above)));
+    shown.retain(|path| is_dotted(path) && !path.ancestors().skip(1).any(|above| all.contains(above)));
 
     let mut closed = BTreeSet::from(CLOSED.map(PathBuf::from));
     for template in toolkit.profiles.iter().flat_map(|profile| &profile.credentials) {

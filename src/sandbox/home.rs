@@ -2,7 +2,7 @@
 //!
 //! The command cannot write the directory that `$HOME` names, the *front*. When it makes a tool's directory there, the
 //! broker makes one in the workspace's private cache, and links to it. With namespaces the front is the view's own
-//! home. Without, it is a directory of links to what is granted. None of this gives a right: links only lead.
+//! home. Without, it is a directory of links into the real one. None of this gives a right: links only lead.
 
 use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
@@ -25,7 +25,7 @@ pub(crate) struct PrivateHome {
     pub real: PathBuf,
     /// Where the tools' directories are. A command can write it, so it is hostile input.
     pub state: PathBuf,
-    /// What is granted, and the links that lead there.
+    /// What is granted among the dot entries, and the links that lead there.
     pub shown: BTreeSet<PathBuf>,
     /// What no tool may make.
     pub closed: BTreeSet<PathBuf>,
@@ -43,8 +43,8 @@ pub(crate) struct Front {
 impl PrivateHome {
     /// Whether `entry` is a tool's directory that a command may make.
     pub(super) fn may_hold(&self, entry: &Path) -> bool {
-        let (Some(above), Some(name)) = (entry.parent(), entry.file_name()) else { return false };
-        let is_dot_entry = above.as_os_str().is_empty() && name.as_bytes().starts_with(b".");
+        let Some(above) = entry.parent().filter(|_| entry.file_name().is_some()) else { return false };
+        let is_dot_entry = above.as_os_str().is_empty() && is_dotted(entry);
         let mut taken = self.shown.iter().map(PathBuf::as_path).chain(COMMONS.map(Path::new));
         (is_dot_entry || COMMONS.iter().any(|common| above == Path::new(common)))
             && !self.closed.contains(entry)
@@ -93,6 +93,15 @@ impl PrivateHome {
         for entry in self.entries() {
             link(&path, &entry, &self.state).ok()?;
         }
+        // No tool's state has such a name, so these can all lead where they did.
+        for entry in fs::read_dir(&self.real).ok()? {
+            let name = entry.ok()?.file_name();
+            if !is_dotted(name.as_ref())
+                && symlinkat(&self.real.join(&name), &front, &*name).is_err_and(|it| it != Errno::EEXIST)
+            {
+                return None;
+            }
+        }
         Some(Front { path, fd: front.into() })
     }
 
@@ -114,6 +123,11 @@ impl PrivateHome {
         }
         Dir::open_real(path, None, false)
     }
+}
+
+/// Whether a path below the home directory starts with a dot.
+pub(crate) fn is_dotted(path: &Path) -> bool {
+    path.as_os_str().as_bytes().starts_with(b".")
 }
 
 /// Makes `entry` below `front` a link to the same below `behind`.

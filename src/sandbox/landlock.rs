@@ -20,7 +20,6 @@ use crate::policy::names::Network;
 use crate::policy::names::Protection::{
     self, FsMetadata, FsRead, FsWrite, HiddenFiles, HostSockets, ProcessTree, ProtectedFiles, Signals,
 };
-use crate::sys::security::landlock_allow;
 
 /// The first ABI that can allow a rename between directories.
 pub(super) const ABI_RENAME: i32 = 2;
@@ -63,10 +62,6 @@ impl Ruleset {
             claims.caveats.push(format!("{fault}; use Linux 5.19 or later"));
         }
         Ok(())
-    }
-
-    pub(super) fn allow_listing(&self, directory: &OwnedFd) -> nix::Result<()> {
-        landlock_allow(&self.fd, directory, Rights::from(AccessFs::ReadDir).bits())
     }
 
     pub(super) fn guards_socket_files(&self) -> bool {

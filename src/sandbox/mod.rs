@@ -32,7 +32,7 @@ pub(crate) use announced::{Announced, ticket};
 pub(crate) use boundary::{Access, Boundary, Grant, Hidden, Role, Secrecy};
 pub(crate) use cover::Cover;
 pub(crate) use failure::{Failure, Fault, Stage, is_shortage};
-pub(crate) use home::{Front, PrivateHome};
+pub(crate) use home::{Front, PrivateHome, is_dotted};
 pub(crate) use host::{Host, Tier};
 pub(crate) use landlock::Ruleset;
 pub(crate) use limits::{Limits, raise_descriptor_limit};

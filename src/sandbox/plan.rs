@@ -192,10 +192,8 @@ impl Confinement {
     }
 
     fn furnish_home(&self, boundary: &Boundary) -> Option<Front> {
-        let Self::Shared(Restrictions { ruleset: Some(ruleset), filter: Some(filter), .. }) = self else { return None };
-        let front = boundary.private_home.as_ref().filter(|_| filter.duties.home)?.furnish()?;
-        ruleset.allow_listing(&front.fd).ok()?;
-        Some(front)
+        let is_needed = self.tier() == Tier::Shared && self.filter()?.duties.home;
+        boundary.private_home.as_ref().filter(|_| is_needed)?.furnish()
     }
 
     pub(crate) fn tier(&self) -> Tier {

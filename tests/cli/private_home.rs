@@ -118,6 +118,11 @@ fn granted_paths_are_found_through_it_and_others_are_explained() {
         let flag = |path: &str| format!("add: --read {}\n", scene.home.join(path).display());
         symlink("store/data", scene.home.join("data")).unwrap();
         let script = "test -f ~/store/data/train.csv && cat ~/store/data/train.csv";
+        // A path that a command records still leads to the file.
+        scene.shell(&[], "ln -s ~/store/data/train.csv recorded && ! ls ~/store").run().passed();
+        assert_eq!(scene.read("recorded"), "rows");
+        scene.write(scene.home.join(".data/file"), "");
+        scene.shell(&["--explain"], "test -f ~/.data/file").run().failed().said(&flag(".data"));
         scene.shell(&["--explain"], script).run().failed().said(&flag("store/data/train.csv"));
         scene.shell(&["--read", "~/data"], &format!("{script} ~/data/train.csv")).run().passed().printed("rowsrows");
 

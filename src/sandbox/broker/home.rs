@@ -1,6 +1,5 @@
 //! Makes a tool's directory in the private home. A call that is left to the kernel is refused there.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use libc::AT_FDCWD;
@@ -11,7 +10,7 @@ use nix::unistd::symlinkat;
 use super::caller::{Answer, Caller, real_path};
 use super::reach::split;
 use super::supervised::Supervised;
-use crate::sandbox::home::{COMMONS, Front, PrivateHome};
+use crate::sandbox::home::{COMMONS, Front, PrivateHome, is_dotted};
 use crate::sandbox::syscalls::ENTERING;
 use crate::store::Dir;
 
@@ -36,7 +35,7 @@ fn named_entry(caller: &Caller, run: &Supervised, directory: i32, index: usize) 
     let (above, name) = split(&caller.path(index).ok()?)?;
     // Most directories can be told from these by their spelling.
     let may_be_common = above.file_name().is_none_or(|last| COMMONS.iter().any(|it| Path::new(it).ends_with(last)));
-    if name.file_name().is_none() || !(may_be_common || name.as_os_str().as_bytes().starts_with(b".")) {
+    if name.file_name().is_none() || !(may_be_common || is_dotted(&name)) {
         return None;
     }
     let above = real_path(&caller.locate_in(run.tier, directory, &above, true).ok()?).ok()?;
@@ -79,8 +78,10 @@ fn enter(caller: &Caller, run: &Supervised, state: &Path, flags: i32) -> Option<
 pub(super) enum Meaning {
     /// It leads through no front.
     Plain,
-    /// This path of the real home, which looks absent unless it is granted.
+    /// This path of the real home.
     Real(PathBuf),
+    /// The same, but it looks absent unless it is granted.
+    Dotted(PathBuf),
     /// It lies in a tool's private directory, which stands in for this path.
     Private(PathBuf),
 }
@@ -89,6 +90,7 @@ pub(super) fn meaning(run: &Supervised, path: &Path) -> Meaning {
     let (Some(home), Some(front)) = (&run.boundary.private_home, &run.front) else { return Meaning::Plain };
     match path.strip_prefix(&front.path) {
         Ok(below) if home.holds(below) => Meaning::Private(home.real.join(below)),
+        Ok(below) if is_dotted(below) => Meaning::Dotted(home.real.join(below)),
         Ok(below) => Meaning::Real(home.real.join(below)),
         Err(_) => Meaning::Plain,
     }

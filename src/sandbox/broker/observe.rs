@@ -123,10 +123,10 @@ fn note_file(
         _ if path.is_absolute() => path.to_owned(),
         _ => fs::read_link(caller.descriptor(directory)).ok()?.join(path),
     };
-    // What is not granted looks absent in a private home, as it does in a view.
     let (path, cover) = match home::meaning(run, &path) {
         Meaning::Plain => (path, run.cover),
-        Meaning::Real(real) => (real, Cover { tier: Tier::Namespaces, ..run.cover }),
+        Meaning::Real(real) => (real, run.cover),
+        Meaning::Dotted(real) => (real, Cover { tier: Tier::Namespaces, ..run.cover }),
         Meaning::Private(real) => return note_missing(caller, run, need, &real),
     };
     let found = match need {
@@ -234,7 +234,7 @@ fn whole_path(caller: &Caller, run: &Supervised, first: PathBuf) -> PathBuf {
     let words: Vec<_> = words.split(|byte| *byte == 0).map(|word| Path::new(OsStr::from_bytes(word))).collect();
     for pair in words.windows(2) {
         let (word, next) = match home::meaning(run, pair[0]) {
-            Meaning::Real(real) | Meaning::Private(real) => (paths::real(&real), pair[1]),
+            Meaning::Real(real) | Meaning::Dotted(real) | Meaning::Private(real) => (paths::real(&real), pair[1]),
             Meaning::Plain => (paths::real(pair[0]), pair[1]),
         };
         if word == first && next.is_relative() && !next.as_os_str().is_empty() {
