@@ -15,8 +15,8 @@ const RUNNERS: [&str; 7] = ["vitest", "jest", "mocha", "ava", "tap", "tape", "ja
 pub(super) fn suite(project: &Project) -> Option<Suite> {
     let manifest = manifest(project, "package.json");
     let tool = manager(project);
-    if script(&manifest, "test").is_some() {
-        return Some(scripted(project, &manifest, tool));
+    if let Some(name) = test_script(project, &manifest) {
+        return Some(scripted(project, &manifest, tool, name));
     }
     if let Some(settings) = ["deno.json", "deno.jsonc"].into_iter().find_map(|name| project.text(name)) {
         let has_task = settings
@@ -31,22 +31,34 @@ pub(super) fn suite(project: &Project) -> Option<Suite> {
     if let Some(test) = every_member(project, &manifest, tool) {
         return Some(Suite::new(tool, test));
     }
+    // It may work once more is installed.
+    let last_resort = || script(&manifest, "test").map(|_| scripted(project, &manifest, tool, "test"));
+    runner(project, &manifest, tool).or_else(last_resort)
+}
+
+/// The runner that the test files are written for, with no script around it.
+fn runner(project: &Project, manifest: &Value, tool: &'static str) -> Option<Suite> {
     let is_test = |file: &String| {
         let is_script = [".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx"].iter().any(|end| file.ends_with(end));
         is_script
             && (file.starts_with("test/") || [".test.", ".spec.", "__tests__/"].iter().any(|part| file.contains(part)))
     };
-    if !project.files().iter().any(is_test) {
+    let mut tests = project.files();
+    tests.retain(is_test);
+    if tests.is_empty() {
         return None;
     }
     if tool == "bun" {
         return Some(Suite { tool, test: "bun test".into(), coverage: Some("bun test --coverage".into()) });
     }
-    let declared = RUNNERS.into_iter().find(|name| declares(&manifest, name));
+    let declared = RUNNERS.into_iter().find(|name| declares(manifest, name));
     if let Some(program) = declared.and_then(|name| project.nearest(&format!("node_modules/.bin/{name}"))) {
         // The others look for tests by themselves.
         let files = if declared == Some("tape") { " test/*.js" } else { "" };
         return Some(Suite::new(tool, format!("CI=1 {program}{files}")));
+    }
+    if script(manifest, "test").is_some() && !tests.iter().any(|file| project.mentions(file, &["node:test"])) {
+        return None;
     }
     Some(Suite { tool, test: "node --test".into(), coverage: Some("node --test --experimental-test-coverage".into()) })
 }
@@ -83,8 +95,10 @@ fn manager(project: &Project) -> &'static str {
 
 /// For the root of a monorepo that has no test script of its own.
 fn every_member(project: &Project, root: &Value, tool: &str) -> Option<&'static str> {
-    let has_tests =
-        |file: &String| file.ends_with("/package.json") && script(&manifest(project, file), "test").is_some();
+    let has_tests = |file: &String| {
+        let Some(dir) = file.strip_suffix("/package.json") else { return false };
+        test_script(&project.at(dir), &manifest(project, file)) == Some("test")
+    };
     let is_root = project.has("pnpm-workspace.yaml") || !root["workspaces"].is_null();
     if !is_root || !project.files().iter().any(has_tests) {
         return None;
@@ -98,8 +112,7 @@ fn every_member(project: &Project, root: &Value, tool: &str) -> Option<&'static 
     })
 }
 
-fn scripted(project: &Project, manifest: &Value, tool: &'static str) -> Suite {
-    let name = test_script(project, manifest);
+fn scripted(project: &Project, manifest: &Value, tool: &'static str, name: &str) -> Suite {
     let body = script(manifest, name).unwrap_or_default();
     let uses = |runner: &str| body.split_whitespace().any(|word| word == runner);
     // On a terminal, these would wait for changes instead of ending.
@@ -126,19 +139,20 @@ fn scripted(project: &Project, manifest: &Value, tool: &'static str) -> Suite {
 }
 
 /// `test` often lints and audits too. If it needs the network or a missing program, a script that only tests.
-fn test_script<'a>(project: &Project, manifest: &'a Value) -> &'a str {
+fn test_script<'a>(project: &Project, manifest: &'a Value) -> Option<&'a str> {
+    script(manifest, "test")?;
     let is_installed = project.nearest("node_modules").or(project.nearest(".pnp.cjs")).is_some();
     if !is_installed || can_run(project, manifest, "test", &mut Vec::new()) {
-        return "test";
+        return Some("test");
     }
     for name in manifest["scripts"].as_object().into_iter().flat_map(|scripts| scripts.keys()) {
         let kind = name.trim_start_matches("tests").trim_start_matches("test").trim_start_matches([':', '-']);
         let only_tests = ["unit", "only"].contains(&kind) || RUNNERS.contains(&kind);
         if only_tests && script(manifest, name).is_some() && can_run(project, manifest, name, &mut Vec::new()) {
-            return name;
+            return Some(name);
         }
     }
-    "test"
+    None
 }
 
 /// Follows the script's hooks and the scripts that it calls. `seen` has those that were looked at.

@@ -147,6 +147,8 @@ fn javascript_tests_run_under_the_projects_manager() {
         (&[linted, tap, "node_modules/.bin/eslint"], "npm test"),
         (&[audited, tap], "npm run tests-only"),
         (&[looped, tap], "npm test"),
+        (&[linted, "node_modules/a", "test/a.js=require('node:test')"], "node --test"),
+        (&[linted, "node_modules/a", "test/a.js=require('tap')"], "npm test"),
         (&[r#"package.json={"devDependencies":{"tap":"1"}}"#, "test/a.js", tap], "CI=1 node_modules/.bin/tap"),
     ]);
 }
