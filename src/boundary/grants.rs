@@ -1,7 +1,7 @@
 //! The paths that a command may read or write.
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{env, fs, io};
 
 use super::toolkit::Toolkit;
 use crate::config::profile::is_listed;
@@ -145,7 +145,7 @@ pub(super) fn grant_profiles(boundary: &mut Boundary, context: &Context, toolkit
     for grant in toolkit.grants() {
         for (templates, access) in [(&grant.read, Access::Read), (&grant.write, Access::Write), (&grant.cache, cached)]
         {
-            for path in templates.iter().filter_map(|template| place.expand(template)) {
+            for path in templates.iter().flat_map(|template| granted_paths(template, place)) {
                 offer(boundary, place, &path, access, &grant.why);
             }
         }
@@ -166,6 +166,15 @@ pub(super) fn grant_profiles(boundary: &mut Boundary, context: &Context, toolkit
     }
     for directory in &toolkit.path.0 {
         offer(boundary, place, directory, Access::Read, "on PATH");
+    }
+}
+
+/// A variable that stands alone may be a search path, as `PERL5LIB` is.
+fn granted_paths(template: &str, place: &Place) -> Vec<PathBuf> {
+    let name = template.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    match name.and_then(|name| place.variable(name)) {
+        Some(list) if !Path::new(&list).exists() => env::split_paths(&list).filter(|path| path.is_absolute()).collect(),
+        _ => Vec::from_iter(place.expand(template)),
     }
 }
 

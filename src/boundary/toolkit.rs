@@ -14,6 +14,20 @@ use crate::workspace::read_start;
 
 const LARGEST_SETTINGS: u64 = 1 << 20;
 
+const LOGIN_WORDS: [&str; 11] = [
+    "token",
+    "password",
+    "secret",
+    "_auth",
+    "authident",
+    "private key",
+    "authorization",
+    "oauth",
+    "bearer",
+    "apikey",
+    "api_key",
+];
+
 pub(crate) struct Toolkit {
     /// `base` comes first.
     pub profiles: Vec<Profile>,
@@ -193,13 +207,23 @@ pub(crate) fn may_hold_login(line: &str) -> bool {
     // These two name where cargo keeps a token.
     let line = line.trim_start().replace("cargo:token", "").replace("cargo:libsecret", "");
     let is_prose = line.starts_with(['#', ';']) && !line.contains(['=', ':', '"']);
-    let words = ["token", "password", "secret", "_auth", "authident", "private key", "authorization"];
     // Hatch calls a password `auth`, and a conda channel's address has its token after `/t/`.
     let has_key = line.replace([' ', '"', '\''], "").split(['{', ',', '.']).any(|part| part.starts_with("auth="));
     has_login(&line)
         || has_key
         || (line.contains("://") && line.contains("/t/"))
-        || (!is_prose && words.iter().any(|word| line.contains(word)))
+        || names_bundler_host(&line)
+        || (!is_prose && LOGIN_WORDS.iter().any(|word| line.contains(word)))
+}
+
+/// Bundler keeps a host's login under its name, as in `BUNDLE_GEMS__EXAMPLE__COM`. So a key that we do not know may be one.
+fn names_bundler_host(line: &str) -> bool {
+    const PLAIN: &str = "path path__system bin jobs retry timeout with without only frozen deployment clean cache_* \
+        auto_install force_ruby_platform global_gem_cache silence_* ignore_* disable_* build__* local__* \
+        gem__test gem__mit gem__coc gem__ci gem__linter gem__changelog gem__rubocop";
+    let Some((key, _)) = line.strip_prefix("bundle_").and_then(|rest| rest.split_once(": ")) else { return false };
+    let is_plain = key.matches("__").count() < 2 && PLAIN.split(' ').any(|known| matches(known, key));
+    !is_plain && !key.starts_with("mirror__http")
 }
 
 /// Whether the text holds a URL with a user or a password, as an index's address may.

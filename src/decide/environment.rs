@@ -161,6 +161,7 @@ impl Environment<'_> {
         match name {
             "PALISADE_TEMP" => Some(self.boundary.temp.clone().into()),
             "PALISADE_CACHE" => Some(self.cache.unwrap_or(&self.boundary.temp).into()),
+            "PALISADE_HOME" => self.moved_home.map(OsString::from).or_else(|| self.context.place.variable("HOME")),
             _ => self.context.place.variable(name),
         }
     }

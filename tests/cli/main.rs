@@ -16,6 +16,7 @@ mod credentials;
 mod degrading;
 mod differences;
 mod docs;
+mod ecosystems;
 mod evidence;
 mod exec;
 mod exec_compat;

@@ -16,6 +16,7 @@ fn unpacked_code_is_protected_and_new_entries_can_be_added() {
             ("python", ".cache/pip/wheels/a/b/c/d/a.whl", ".cache/pip/wheels/a/b/c/e"),
             ("go", "go/pkg/mod/example.invalid/x/a@v1.0.0/a.go", "go/pkg/mod/example.invalid/x/a@v1.0.1"),
             ("jvm", ".m2/wrapper/dists/maven-3/abc/bin/mvn", ".m2/wrapper/dists/maven-4"),
+            ("dotnet", ".nuget/packages/a/1.0.0/lib/a.dll", ".nuget/packages/a/1.0.1"),
         ] {
             let file = scene.write(scene.home.join(old), "old");
             let install = |script: String| {

@@ -35,9 +35,9 @@ fn the_manuals_example_runs_after_the_suggested_command_until_it_changes() {
         if has_config {
             scene.write("palisade.toml", "version = 1\n");
         }
-        let gem = scene.write(scene.home.join(".gem/file"), "a gem");
+        let gem = scene.write(scene.home.join("company/gems/file"), "a gem");
         let run = || scene.shell(&["--profile", "./ruby.toml"], "cat $0").args([&gem]).run();
-        for text in [profile.to_owned(), profile.replace("~/.rbenv", "~/.rvm")] {
+        for text in [profile.to_owned(), profile.replace("~/company/rubies", "~/.rvm")] {
             scene.write("ruby.toml", text);
             let refused = run().exited(126);
             scene.typed(suggestion(&refused)).passed();
