@@ -26,6 +26,7 @@ pub(crate) fn build(context: &Context, toolkit: &Toolkit, cache: Option<&Path>) 
     }
     programs::grant(&mut boundary, context, toolkit);
     guards::hide(&mut boundary, context, toolkit);
+    guards::pass_over_settings(&mut boundary, context, toolkit);
     guards::protect_policy(&mut boundary, context);
     guards::protect_review_history(&mut boundary, context);
     guards::protect_git(&mut boundary, context);
@@ -33,6 +34,7 @@ pub(crate) fn build(context: &Context, toolkit: &Toolkit, cache: Option<&Path>) 
     unpacked::protect(&mut boundary, context, toolkit);
     guards::close_untrusted_openings(&mut boundary, context);
     grants::refuse_planted_links(&boundary, context)?;
+    boundary.lists_above = toolkit.profiles.iter().any(|profile| profile.lists_above);
     boundary.joins_temp = joins_temp(&boundary);
     boundary.private_home = cache.and_then(|cache| home::plan(&boundary, context, toolkit, cache));
     Ok(boundary)

@@ -83,6 +83,19 @@ fn hide_one(boundary: &mut Boundary, Context { place, findings, .. }: &Context, 
     }
 }
 
+pub(super) fn pass_over_settings(boundary: &mut Boundary, Context { place, .. }: &Context, toolkit: &Toolkit) {
+    let mut files = toolkit.settings_with_logins.clone();
+    for name in toolkit.profiles.iter().flat_map(|profile| &profile.inherited) {
+        files.extend(place.scope().ancestors().skip(1).map(|above| above.join(name)).filter(|file| file.is_file()));
+    }
+    for file in files {
+        let real = paths::real(&file);
+        if boundary.granted(&real).is_none() || boundary.hiding(&real).is_some() {
+            boundary.passed_over.push(file);
+        }
+    }
+}
+
 /// The files that Palisade takes its orders from, and keeps its records in.
 pub(super) fn protect_policy(
     boundary: &mut Boundary,

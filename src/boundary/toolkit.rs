@@ -80,7 +80,7 @@ impl Toolkit {
         }
         toolkit.add(base, place);
 
-        // Naming a toolchain's profile replaces detection; git belongs to every project.
+        // Naming a toolchain's profile replaces detection; git belongs to every project, and a browser to no toolchain.
         let detects = !chosen.iter().any(|name| name == "base")
             && !named.iter().any(|profile| profile.is_built_in && !profile.tools.is_empty());
         let (mut types_a_toolchain, nearby) = (false, names_nearby(context));
@@ -88,7 +88,7 @@ impl Toolkit {
             let is_candidate = match built_in.name {
                 "base" | "read-only" => false,
                 name if chosen.iter().any(|each| each == name) => false,
-                name => detects || name == "git",
+                name => detects || name == "git" || (name == "browser" && !named.is_empty()),
             };
             if !is_candidate {
                 continue;

@@ -66,6 +66,10 @@ pub(crate) struct Profile {
     /// The shared caches that the private one shadows, by their names there.
     #[serde(deserialize_with = "warm::read_table")]
     pub warm: BTreeMap<String, Warm>,
+    /// Files that a tool looks for in each directory above the workspace.
+    pub inherited: Vec<String>,
+    /// A tool stops if it cannot list those directories.
+    pub lists_above: bool,
     pub grant: Vec<Paths>,
     pub set: Vec<Setting>,
 }
@@ -105,6 +109,10 @@ pub(crate) struct Setting {
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Condition {
     Installing,
+    /// The sandbox is on.
+    Confined,
+    /// The caller has the variable too.
+    Given,
     /// The value is a path that exists.
     Exists,
     /// The value is a path that the command may write.
@@ -158,6 +166,8 @@ impl Profile {
             credential_files: _,
             auto_run: _,
             probes: _,
+            inherited: _,
+            lists_above: _,
             furniture: _,
         } = self;
         !(tools.is_empty() && env.is_empty() && grant.is_empty() && set.is_empty() && warm.is_empty())

@@ -59,7 +59,7 @@ impl Environment<'_> {
         for setting in self.toolkit.profiles.iter().flat_map(|profile| &profile.set) {
             for (name, template) in &setting.env {
                 if let Some(value) = profile::expand(template, &|name| self.in_template(name))
-                    && self.holds(setting.when, &value)
+                    && self.holds(setting.when, name, &value)
                 {
                     variables.insert(name.into(), value);
                 }
@@ -166,9 +166,11 @@ impl Environment<'_> {
         }
     }
 
-    fn holds(&self, condition: Option<Condition>, value: &OsStr) -> bool {
+    fn holds(&self, condition: Option<Condition>, name: &str, value: &OsStr) -> bool {
         match condition {
             None => true,
+            Some(Condition::Confined) => self.tier != Tier::Off,
+            Some(Condition::Given) => self.context.place.variable(name).is_some(),
             Some(Condition::Installing) => self.context.grants.has(Capability::PackageInstall),
             Some(Condition::Offline) => {
                 self.reaches_no_host() && !self.boundary.observe && !self.context.grants.has(Capability::PackageInstall)

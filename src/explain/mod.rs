@@ -5,9 +5,11 @@ mod credentials;
 mod listing;
 mod lookups;
 mod relevance;
+mod repository;
 mod seen;
 mod units;
 
 pub(crate) use listing::Listing;
 pub(crate) use lookups::{failed_lookup, missed_index};
+pub(crate) use repository::failed_git_write;
 pub(crate) use seen::Seen;

@@ -10,6 +10,7 @@ use crate::policy::names::{Capability, Network};
 use crate::policy::outcome::Status;
 use crate::policy::syntax::Script;
 use crate::process::{Interruption, Outcome, Sandbox};
+use crate::sandbox::Tier;
 
 /// Adds one script's outcome to the result. The first that does not pass decides, unless one is cancelled.
 pub(super) fn add(script: &Script, outcome: &Outcome, permit: &Permit, record: &mut Record<'_>) {
@@ -101,6 +102,12 @@ pub(super) fn list_denials(seen: Seen, permit: &Permit, sandbox: &Sandbox, recor
         && denials.is_empty()
     {
         record.note("--install does not open the network; add --fetch HOST or --allow-host HOST for each registry");
+    }
+    if status == Status::Failed && denials.is_empty() && !boundary.mutates_git && sandbox.cover().tier != Tier::Off {
+        let hint = [&*record.result.stderr, &*record.result.stdout].into_iter().find_map(explain::failed_git_write);
+        if let Some(hint) = hint {
+            record.warn(hint);
+        }
     }
     if permit.fails_on_denial() && !denials.is_empty() && matches!(status, Status::Passed | Status::Failed) {
         record.refuse(&Refusal::new("fail-on-denial", "the sandbox refused something, and --fail-on-denial is set"));

@@ -92,6 +92,10 @@ pub(crate) struct Boundary {
     pub links: Vec<(PathBuf, PathBuf)>,
     /// Unreadable, though inside a grant.
     pub hidden: BTreeMap<PathBuf, Hidden>,
+    /// Unreadable settings, by the names that tools use. A tool stops at one that it can see, so they must look absent.
+    pub passed_over: Vec<PathBuf>,
+    /// The directories above a grant must be listable. Where Landlock cannot allow that, they look empty.
+    pub lists_above: bool,
     /// Neither writable nor replaceable, even inside a write grant.
     pub protected: BTreeSet<PathBuf>,
     /// Those of them that are entries of a package cache.

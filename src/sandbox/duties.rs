@@ -21,6 +21,10 @@ pub(crate) struct Duties {
     pub shared: bool,
     /// What is new beside a hidden file has no rule, even for reading.
     pub reads: bool,
+    /// Tell `stat` that some files are absent.
+    pub looks: bool,
+    /// Answer for the directories above a grant.
+    pub listings: bool,
     pub signals: bool,
     /// Make tools' directories in the private home.
     pub home: bool,
@@ -67,7 +71,9 @@ impl Duties {
                 shared: abi > 0,
                 home: boundary.private_home.is_some() && abi > 0,
                 reads: spine.has(Part::AboveHidden),
+                looks: spine.has(Part::AboveHidden) || (abi > 0 && !boundary.passed_over.is_empty()),
                 protected: boundary.mutates_git && spine.guards.contains(&Protection::ProtectedFiles),
+                listings: abi > 0 && boundary.lists_above,
                 signals: host.scopes.is_err(),
                 reach: powers == Powers::Withheld && abi > 0,
                 users: powers == Powers::Users,

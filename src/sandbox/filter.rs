@@ -109,7 +109,8 @@ impl Filter {
         // Chained, they load and run faster than as separate filters.
         let mut program = if duties.rehearses { pass_other_architectures() } else { refuse_x32() };
         // With namespaces no rule is about `openat`, and the kernel does not run the filter for it at all.
-        if !duties.observe && !duties.reads && rules.iter().any(|rule| rule.calls.contains(&libc::SYS_openat)) {
+        let sees_reads = duties.observe || duties.reads || duties.listings;
+        if !sees_reads && rules.iter().any(|rule| rule.calls.contains(&libc::SYS_openat)) {
             program.extend(pass_plain_reads());
         }
         for (action, rules) in &by_action {

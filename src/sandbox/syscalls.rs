@@ -295,10 +295,17 @@ const SHARED: &[Rule] = rules! {
 const READS: &[Rule] = rules! {
     Notify, "reading what is new beside a hidden file": [SYS_openat] if [Masked(2, O_DIRECTORY | O_PATH, 0)];
     Notify, "reading it through open": [] x86 [SYS_open] if [Masked(1, O_DIRECTORY | O_PATH, 0)];
+    Notify, "running what is new": [SYS_execve, SYS_execveat];
+};
+
+const LISTINGS: &[Rule] = rules! {
+    Notify, "listing a directory above a grant": [SYS_openat] if [Masked(2, O_DIRECTORY | O_PATH, O_DIRECTORY)];
+};
+
+const LOOKS: &[Rule] = rules! {
     Notify, "the hidden file looks absent": [SYS_newfstatat] if [Is(0, AT_FDCWD), Masked(3, AT_SYMLINK_NOFOLLOW, 0)];
     Notify, "to statx too": [SYS_statx] if [Is(0, AT_FDCWD), Masked(2, AT_SYMLINK_NOFOLLOW, 0)];
     Notify, "and to stat": [] x86 [SYS_stat];
-    Notify, "running what is new": [SYS_execve, SYS_execveat];
 };
 
 const SIGNALS: &[Rule] = rules! {
@@ -414,6 +421,8 @@ pub(super) fn select(boundary: &Boundary, host: &Host, tier: Tier, duties: Dutie
         (TRUNCATE, duties.truncate),
         (SHARED, duties.shared),
         (READS, duties.reads),
+        (LISTINGS, duties.listings),
+        (LOOKS, duties.looks),
         (SIGNALS, duties.signals),
         (HOME, duties.home),
         (FAMILIES, !duties.observe),

@@ -43,6 +43,7 @@ mod masking;
 mod migrating;
 mod nested_configs;
 mod network;
+mod node_tools;
 mod observe;
 mod ordinary;
 mod outward;

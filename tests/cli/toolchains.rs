@@ -66,6 +66,28 @@ fn cargo_works_for_root() {
     }
 }
 
+#[test]
+fn cargo_passes_over_settings_that_it_may_not_read() {
+    let Some(mut scene) = Scene::on(Host::NATIVE, User::Unprivileged) else { return };
+    let Some(path) = scene.install_rust() else { return };
+    scene.write("Cargo.toml", "[package]\nname = 'app'\nedition = '2021'\n");
+    scene.write("src/lib.rs", "");
+    let secret = made_up(32);
+    let with_token = format!("[registry]\ntoken = '{secret}'\n");
+    scene.on_each_host(|scene| {
+        for (file, content) in [
+            (scene.home.join(".cargo/config.toml"), &*with_token),
+            (scene.workspace.join("../.cargo/config.toml"), "[alias]\n"),
+            (scene.workspace.join("../Cargo.toml"), "[package]\nname = 'outer'\n"),
+        ] {
+            let file = scene.write(file, content);
+            scene.palisade(["run", "--", "cargo", "tree"]).env("PATH", &path).run().passed().printed("app v0");
+            is_refused(scene, &path, &format!("cat {}", file.display()));
+            std::fs::remove_file(file).unwrap();
+        }
+    });
+}
+
 fn write_python_project(scene: &Scene) {
     scene.write("thing.py", "def double(x):\n    return 2 * x\n");
     scene.write("test_thing.py", "import thing\n\ndef test_double(tmp_path):\n    assert thing.double(2) == 4\n");

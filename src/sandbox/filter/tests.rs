@@ -79,6 +79,8 @@ fn every_filter() -> Vec<Filter> {
                 let tier = if namespaces { Tier::Namespaces } else { Tier::Shared };
                 let mut duties = Duties::new(&boundary, &host, tier, &Default::default());
                 duties.reads = reads && duties.shared;
+                duties.looks = duties.reads;
+                duties.listings = writes && duties.shared;
                 let rules = select(&boundary, &host, tier, duties);
                 let key: Vec<_> = rules.iter().map(|rule| (rule.why, rule.action)).collect();
                 selections.insert(key, (rules, duties));

@@ -13,6 +13,7 @@ use super::places::Places;
 use crate::sandbox::boundary::{Boundary, Secrecy};
 use crate::sandbox::broker::caller::{Caller, SHORT_PATH};
 use crate::sandbox::spine::Part;
+use crate::workspace::paths;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Question {
@@ -30,7 +31,8 @@ impl Absent {
         let files = boundary.hidden.values().filter(|hidden| !hidden.is_dir).map(|hidden| &hidden.path);
         // A `.env` can be a link to the hidden file, and is then protected.
         let links = boundary.protected.iter().filter(|path| !boundary.unpacked.contains(*path));
-        Self { hidden_names: files.chain(links).filter_map(|path| Some(path.file_name()?.into())).collect() }
+        let paths = files.chain(links).chain(&boundary.passed_over);
+        Self { hidden_names: paths.filter_map(|path| Some(path.file_name()?.into())).collect() }
     }
 
     /// Whether this is a `stat` of some other name. Programs make more of these than of all other calls together.
@@ -56,7 +58,8 @@ pub(super) fn find(
     if kind(&found) != libc::S_IFREG || found.st_nlink == 0 {
         return None;
     }
+    let is_passed_over = || boundary.passed_over.iter().any(|file| paths::real(file) == real);
     let is_hidden = places.part(&real, Some(&found)) == Some(Part::Hidden)
-        || boundary.hiding(&real).is_some_and(|hidden| hidden.secrecy == Secrecy::GitInclude);
+        || boundary.hiding(&real).is_some_and(|hidden| hidden.secrecy == Secrecy::GitInclude || is_passed_over());
     (is_hidden || (boundary.granted(&real).is_none() && !places.is_own(&real))).then_some(real)
 }

@@ -12,7 +12,7 @@ use super::locate::{Entry, Opened};
 use super::open::{self, Subject, pin, subject};
 use super::places::{Places, Slot, Warden};
 use super::sockets::{Bound, Twin};
-use super::{names, programs};
+use super::{above, names, programs};
 use crate::sandbox::announced::Announced;
 use crate::sandbox::boundary::{Access, Boundary, Secrecy};
 use crate::sandbox::broker::caller::{Answer, Caller};
@@ -43,6 +43,7 @@ impl Files {
         ways_in.extend(
             boundary.hidden.values().filter(|it| it.secrecy == Secrecy::GitInclude).map(|it| it.path.as_path()),
         );
+        ways_in.extend(boundary.passed_over.iter().map(PathBuf::as_path));
         let (mut remote, overlaps) =
             (vec![PathBuf::from("/dev/null")], |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a));
         for (link, _) in &boundary.links {
@@ -83,7 +84,11 @@ impl Files {
         }
         let (slot, done) = match Call::of(caller)? {
             Call::Open(how) => {
-                return open::handle(caller, &self.places, &self.waiting, how, &self.near(caller, how.name)?);
+                let path = self.near(caller, how.name)?;
+                if run.duties.listings && above::is_listed(caller, &run.boundary, how, &path) {
+                    return Some(above::give_empty_directory(caller, &run.boundary, how));
+                }
+                return open::handle(caller, &self.places, &self.waiting, how, &path);
             }
             Call::Ask { name, question } => {
                 let path = self.near(caller, name).filter(|path| self.absent.may_be(question, path))?;

@@ -4,6 +4,7 @@
 //! A call is performed on descriptors whose real path has been judged. Any other call is left to the kernel, so
 //! that a path which the command rewrites meanwhile meets Landlock.
 
+mod above;
 mod absent;
 mod call;
 mod commons;

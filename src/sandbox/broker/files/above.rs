@@ -1,0 +1,36 @@
+//! Makes the directories above a grant look empty, for a tool that stops if it cannot list them.
+//!
+//! A Landlock rule for one would open all beneath it, and its real names are none of the command's business.
+
+use std::path::Path;
+
+use nix::Result;
+use nix::fcntl::{OFlag, open, openat};
+use nix::sys::stat::{Mode, mkdirat};
+
+use super::call::Opening;
+use super::locate::Opened;
+use crate::sandbox::boundary::Boundary;
+use crate::sandbox::broker::caller::{Answer, Caller};
+
+/// In the run's temp directory.
+const EMPTY: &str = ".empty";
+
+/// Whether this call opens such a directory to list it.
+pub(super) fn is_listed(caller: &Caller, boundary: &Boundary, how: Opening, path: &Path) -> bool {
+    if how.flags & (libc::O_DIRECTORY | libc::O_PATH | libc::O_ACCMODE | libc::O_CREAT) != libc::O_DIRECTORY {
+        return false;
+    }
+    let found = caller.locate(how.name.directory, path, how.flags & libc::O_NOFOLLOW == 0);
+    let Some(Opened { real, .. }) = found.ok().and_then(Opened::new) else { return false };
+    boundary.granted(&real).is_none() && (boundary.leads_to_a_grant(&real) || boundary.temp.starts_with(&real))
+}
+
+/// The command could have put a link in its place, so none is followed.
+pub(super) fn give_empty_directory(caller: &Caller, boundary: &Boundary, how: Opening) -> Result<Answer> {
+    let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    let temp = open(&boundary.temp, flags, Mode::empty())?;
+    // It is usually there.
+    let _ = mkdirat(&temp, EMPTY, Mode::S_IRWXU);
+    caller.give(openat(&temp, EMPTY, flags, Mode::empty())?, how.flags)
+}
