@@ -82,7 +82,11 @@ async fn a_sandbox_that_nests_keeps_its_mounts_and_reports_what_it_gives_up() {
         fs::create_dir(root.join(".git")).unwrap();
         let boundary = Boundary {
             nests: true,
-            hidden: vec![Hidden { path: root.join(".env"), is_dir: false, secrecy: Secrecy::Credential }],
+            hidden: [(
+                root.join(".env"),
+                Hidden { path: root.join(".env"), is_dir: false, secrecy: Secrecy::Credential },
+            )]
+            .into(),
             protected: [root.join(".git")].into(),
             ..boundary(&root, access)
         };

@@ -283,16 +283,4 @@ impl Caller {
     pub(super) fn give(&self, fd: impl AsFd, flags: i32) -> Result<Answer> {
         self.listener.inject(self.id, fd, flags & libc::O_CLOEXEC != 0).map(Answer::Return)
     }
-
-    /// The path, flags and mode of a call that opens a file for reading and writing.
-    pub(super) fn read_write_open(&self) -> Option<(PathBuf, i32, u32)> {
-        let at = match self.call {
-            libc::SYS_openat => 1,
-            #[cfg(target_arch = "x86_64")]
-            libc::SYS_open => 0,
-            _ => return None,
-        };
-        let flags = Some(self.int(at + 1)).filter(|flags| flags & libc::O_ACCMODE == libc::O_RDWR)?;
-        Some((self.path(at).ok()?, flags, self.int(at + 2) as u32))
-    }
 }

@@ -7,8 +7,8 @@ use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat, openat2};
 use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::symlinkat;
 
+use super::call::{Call, Name};
 use super::caller::{Answer, Caller, real_path};
-use super::reach::split;
 use super::supervised::Supervised;
 use crate::sandbox::home::{COMMONS, Front, PrivateHome, is_dotted};
 use crate::sandbox::syscalls::ENTERING;
@@ -16,29 +16,26 @@ use crate::store::Dir;
 
 pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<nix::Result<Answer>> {
     let (home, front) = (run.boundary.private_home.as_ref()?, run.front.as_ref()?);
-    let entry = |directory, index| named_entry(caller, run, directory, index).filter(|entry| home.may_hold(entry));
-    let enters = |index| caller.int(index) & ENTERING == ENTERING;
-    let answer = match caller.call {
-        libc::SYS_mkdirat => make(caller, run, home, front, &entry(caller.int(0), 1)?, caller.int(2)),
-        libc::SYS_openat if enters(2) => enter(caller, run, &home.state.join(entry(caller.int(0), 1)?), caller.int(2)),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_mkdir => make(caller, run, home, front, &entry(AT_FDCWD, 0)?, caller.int(1)),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_open if enters(1) => enter(caller, run, &home.state.join(entry(AT_FDCWD, 0)?), caller.int(1)),
+    let entry = |path| named_entry(caller, run, path).filter(|entry| home.may_hold(entry));
+    let answer = match Call::of(caller)? {
+        Call::MakeDirectory { name, mode } => make(caller, run, home, front, &entry(name)?, mode),
+        Call::Open(how) if how.flags & ENTERING == ENTERING && how.resolve == 0 => {
+            enter(caller, run, &home.state.join(entry(how.name)?), how.flags)
+        }
         _ => None,
     };
     answer.map(Ok)
 }
 
 /// What the path in this argument names, below the front.
-fn named_entry(caller: &Caller, run: &Supervised, directory: i32, index: usize) -> Option<PathBuf> {
-    let (above, name) = split(&caller.path(index).ok()?)?;
+fn named_entry(caller: &Caller, run: &Supervised, path: Name) -> Option<PathBuf> {
+    let (above, name) = path.parts(caller)?;
     // Most directories can be told from these by their spelling.
     let may_be_common = above.file_name().is_none_or(|last| COMMONS.iter().any(|it| Path::new(it).ends_with(last)));
-    if name.file_name().is_none() || !(may_be_common || is_dotted(&name)) {
+    if !may_be_common && !is_dotted(&name) {
         return None;
     }
-    let above = real_path(&caller.locate_in(run.tier, directory, &above, true).ok()?).ok()?;
+    let above = real_path(&caller.locate_in(run.tier, path.directory, &above, true).ok()?).ok()?;
     Some(above.strip_prefix(&run.front.as_ref()?.path).ok()?.join(name))
 }
 
@@ -48,11 +45,11 @@ fn make(
     home: &PrivateHome,
     front: &Front,
     entry: &Path,
-    mode: i32,
+    mode: u32,
 ) -> Option<Answer> {
     let (above, name) = (entry.parent()?, entry.file_name()?);
     let state = Dir::open_real(&home.state.join(above), None, true).ok()?;
-    let mode = Mode::from_bits_truncate((mode as u32 & 0o777 & !caller.umask()) | libc::S_IRWXU);
+    let mode = Mode::from_bits_truncate((mode & 0o777 & !caller.umask()) | libc::S_IRWXU);
     let is_new = mkdirat(&state, name, mode).is_ok();
     let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     let parent = openat2(&front.fd, &Path::new(".").join(above), how).ok()?;

@@ -4,22 +4,19 @@
 //! performs the call itself; it lets the kernel resume a call only where Landlock still decides, or where the
 //! deciding argument is in a register. It is a thread of Palisade: if that dies, the calls fail.
 
-mod asked;
+mod call;
 mod caller;
-mod capabilities;
-mod destinations;
 mod detour;
 mod files;
 mod home;
 mod identity;
 mod listeners;
 mod metadata;
-mod observe;
+mod notes;
 mod owner;
 mod pool;
 mod ptys;
 mod reach;
-mod rehearsal;
 mod rename;
 mod search;
 mod sockets;
@@ -152,8 +149,8 @@ fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Supervised) {
             Ok(Answer::Later) => {}
             Ok(Answer::Resume) => {
                 // These only look, and what root may not see they could not explain.
-                identity::inspecting(|| observe::note(&caller, run));
-                destinations::note(&caller, run);
+                identity::inspecting(|| notes::files::note(&caller, run));
+                notes::destinations::note(&caller, run);
                 listener.resume(notification.id);
             }
             Err(errno) => listener.answer(notification.id, Err(errno)),
@@ -197,7 +194,7 @@ fn dispatch(
         return if duties.rehearses { Ok(Answer::Resume) } else { Err(Errno::EPERM) };
     }
     if duties.observe {
-        capabilities::note(caller, run);
+        notes::capabilities::note(caller, run);
     }
     if duties.rehearses {
         return Ok(Answer::Resume);

@@ -8,6 +8,7 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
 
+use super::call::Call;
 use super::caller::{Answer, Caller};
 use super::identity::inspecting;
 use super::supervised::Supervised;
@@ -16,8 +17,11 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>
     let (index, flags) = if caller.call == libc::SYS_ioctl {
         (pty_of_master(&caller.in_proc(format_args!("fdinfo/{}", caller.int(0))))?, caller.int(2))
     } else {
-        let (path, flags, _) = caller.read_write_open()?;
-        (path.strip_prefix("/dev/pts").ok()?.to_str()?.parse().ok()?, flags)
+        let Call::Open(how) = Call::of(caller)? else { return None };
+        if how.flags & libc::O_ACCMODE != libc::O_RDWR || how.resolve != 0 {
+            return None;
+        }
+        (caller.path(how.name.index).ok()?.strip_prefix("/dev/pts").ok()?.to_str()?.parse().ok()?, how.flags)
     };
     let is_master = |fdinfo: &Path| pty_of_master(fdinfo) == Some(index);
     let listed: Vec<_> = inspecting(|| run.tree.descriptors("fdinfo").map(|entry| entry.path()).collect());

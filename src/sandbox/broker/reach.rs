@@ -2,10 +2,8 @@
 //! go on to fill, and this root has no capability to get back in. So a file stays root's, and a directory stays open
 //! to its owner. Nothing here does what the command could not have done itself.
 
-use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use libc::{AT_FDCWD, S_IFDIR, S_IFMT, S_IFREG, S_IRWXU, S_ISGID, S_ISUID, S_IWUSR};
 use nix::Result;
@@ -14,6 +12,7 @@ use nix::fcntl::{AtFlags, OFlag, openat};
 use nix::sys::stat::{FchmodatFlags, Mode, fchmod, fchmodat, fstat, mkdirat};
 use nix::unistd::fchownat;
 
+use super::call::{Call, Name};
 use super::caller::{Answer, Caller, real_path, through_proc};
 use super::metadata::{self, Change, Place};
 use super::supervised::Supervised;
@@ -24,10 +23,8 @@ use crate::sys::fs::{c_path, set_attribute};
 
 /// `None` leaves the call to the other handlers and the kernel, which also give the reason for a failure.
 pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>> {
-    let done = match caller.call {
-        libc::SYS_mkdirat => make_directory(caller, run, caller.int(0), 1),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_mkdir => make_directory(caller, run, AT_FDCWD, 0),
+    let done = match Call::of(caller) {
+        Some(Call::MakeDirectory { name, mode }) => make_directory(caller, run, name, mode),
         _ => match metadata::classify(caller)? {
             (place, Change::Owner) => keep_owner(caller, run, place),
             (place, Change::Permissions) => change_mode(caller, run, place),
@@ -93,14 +90,13 @@ fn change_access_list(caller: &Caller, run: &Supervised, place: Place) -> Option
     Some(Ok(()))
 }
 
-fn make_directory(caller: &Caller, run: &Supervised, directory: i32, index: usize) -> Option<Result<()>> {
-    let asked = caller.int(index + 1) as u32;
+fn make_directory(caller: &Caller, run: &Supervised, path: Name, asked: u32) -> Option<Result<()>> {
     if asked & S_IWUSR != 0 {
         return None;
     }
-    let (above, name) = split(&caller.path(index).ok()?)?;
+    let (above, name) = path.parts(caller)?;
     // Found again by its name, since a descriptor of the command's may have come from outside the view.
-    let above = real_path(&caller.locate_in(run.tier, directory, &above, true).ok()?).ok()?;
+    let above = real_path(&caller.locate_in(run.tier, path.directory, &above, true).ok()?).ok()?;
     let parent = caller.locate_in(run.tier, AT_FDCWD, &above, true).ok()?;
     let above = real_path(&parent).ok()?;
     if !is_writable(&parent, &above, run) || !is_writable(&parent, &above.join(&name), run) {
@@ -118,15 +114,6 @@ fn make_directory(caller: &Caller, run: &Supervised, directory: i32, index: usiz
         note(caller, run, "create", &made, Adjustment::DirectoryMode);
     }
     Some(Ok(()))
-}
-
-/// The directory and the last name, as the kernel splits them. `Path` would pass over a final dot.
-pub(super) fn split(path: &Path) -> Option<(PathBuf, PathBuf)> {
-    let bytes = path.as_os_str().as_bytes();
-    let end = bytes.iter().rposition(|byte| *byte != b'/')? + 1;
-    let (above, name) = bytes[..end].split_at(memchr::memrchr(b'/', &bytes[..end]).map_or(0, |slash| slash + 1));
-    let above = if above.is_empty() { b"." } else { above };
-    Some((OsStr::from_bytes(above).into(), OsStr::from_bytes(name).into()))
 }
 
 /// The file that the call names, if it is root's and the command may change it.

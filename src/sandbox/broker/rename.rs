@@ -9,13 +9,13 @@ use std::path::PathBuf;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, RenameFlags, ResolveFlag, open, openat2, renameat2};
 use nix::sys::stat::{Mode, fstat};
 
+use super::call::{Call, Name};
 use super::caller::{Answer, Caller, real_path};
 use super::identity::inspecting;
 use super::supervised::Supervised;
-use crate::sandbox::syscalls::SYS_RENAMEAT;
 
 /// One side of a rename.
-struct Name {
+struct Side {
     /// The host's own handle on the directory.
     parent: OwnedFd,
     name: OsString,
@@ -24,13 +24,7 @@ struct Name {
 }
 
 pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<nix::Result<Answer>> {
-    let (from, to, flags) = match caller.call {
-        SYS_RENAMEAT => ((caller.int(0), 1), (caller.int(2), 3), 0),
-        libc::SYS_renameat2 => ((caller.int(0), 1), (caller.int(2), 3), caller.int(4) as u32),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_rename => ((libc::AT_FDCWD, 0), (libc::AT_FDCWD, 1), 0),
-        _ => return None,
-    };
+    let Call::Rename { from, to, flags } = Call::of(caller)? else { return None };
     let flags = RenameFlags::from_bits(flags).filter(|flags| !flags.contains(RenameFlags::RENAME_WHITEOUT))?;
     let (from, to) = (movable(caller, run, from)?, movable(caller, run, to)?);
     (from.tree != to.tree)
@@ -38,7 +32,7 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<nix::Result<An
 }
 
 /// `None` leaves the call to the kernel.
-fn movable(caller: &Caller, run: &Supervised, (directory, index): (i32, usize)) -> Option<Name> {
+fn movable(caller: &Caller, run: &Supervised, Name { directory, index }: Name) -> Option<Side> {
     let boundary = &run.boundary;
     let path =
         inspecting(|| fs::read_link(caller.descriptor(directory))).unwrap_or_default().join(caller.path(index).ok()?);
@@ -57,7 +51,7 @@ fn movable(caller: &Caller, run: &Supervised, (directory, index): (i32, usize)) 
         boundary.grants.iter().map(|grant| &grant.path).chain([&boundary.temp]).any(|path| path.starts_with(&real));
     let trees = boundary.grants_over(&above).filter(|grant| grant.holds_writable_files()).map(|grant| &grant.path);
     let tree = trees.chain(Some(&boundary.temp).filter(|temp| above.starts_with(temp))).min()?.clone();
-    (identity(&seen)? == identity(&parent)? && !holds_a_mount && !boundary.overlaps_guarded(&real)).then(|| Name {
+    (identity(&seen)? == identity(&parent)? && !holds_a_mount && !boundary.overlaps_guarded(&real)).then(|| Side {
         parent,
         name: name.into(),
         tree,

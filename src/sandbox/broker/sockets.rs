@@ -81,7 +81,7 @@ impl Sockets {
             (libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => {}
             (libc::SOCK_STREAM, _) => return Err(Errno::EPROTONOSUPPORT),
             _ => {
-                super::destinations::note_udp(caller, run);
+                super::notes::destinations::note_udp(caller, run);
                 return Err(Errno::EACCES);
             }
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::caller::Caller;
 use super::detour::Detour;
 use super::files::Files;
-use super::rehearsal::Own;
+use super::notes::own::Own;
 use super::tree::Tree;
 use crate::sandbox::boundary::Boundary;
 use crate::sandbox::cover::Cover;

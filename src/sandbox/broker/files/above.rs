@@ -8,9 +8,9 @@ use nix::Result;
 use nix::fcntl::{OFlag, open, openat};
 use nix::sys::stat::{Mode, mkdirat};
 
-use super::call::Opening;
 use super::locate::Opened;
 use crate::sandbox::boundary::Boundary;
+use crate::sandbox::broker::call::Opening;
 use crate::sandbox::broker::caller::{Answer, Caller};
 
 /// In the run's temp directory.

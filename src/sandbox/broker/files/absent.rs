@@ -7,20 +7,13 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::call::Call;
 use super::locate::{Opened, kind};
 use super::places::Places;
 use crate::sandbox::boundary::{Boundary, Secrecy};
+use crate::sandbox::broker::call::{Call, Question};
 use crate::sandbox::broker::caller::{Caller, SHORT_PATH};
 use crate::sandbox::spine::Part;
 use crate::workspace::paths;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Question {
-    Access,
-    /// Too common to look into, unless it ends in the name of a hidden file.
-    Status,
-}
 
 pub(super) struct Absent {
     hidden_names: HashSet<OsString>,

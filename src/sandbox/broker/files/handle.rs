@@ -7,7 +7,6 @@ use nix::Result;
 use nix::errno::Errno;
 
 use super::absent::{self, Absent};
-use super::call::{Call, Name};
 use super::locate::{Entry, Opened};
 use super::open::{self, Subject, pin, subject};
 use super::places::{Places, Slot, Warden};
@@ -15,6 +14,7 @@ use super::sockets::{Bound, Twin};
 use super::{above, names, programs};
 use crate::sandbox::announced::Announced;
 use crate::sandbox::boundary::{Access, Boundary, Secrecy};
+use crate::sandbox::broker::call::{Call, Name};
 use crate::sandbox::broker::caller::{Answer, Caller};
 use crate::sandbox::broker::listeners::Address;
 use crate::sandbox::broker::pool::Pool;
@@ -98,6 +98,7 @@ impl Files {
                 }
                 return Some(Err(Errno::ENOENT));
             }
+            Call::Look { .. } => return None,
             Call::Execute { name } => {
                 if let Err(program) = programs::prepare(caller, &self.places, name.directory, self.near(caller, name)?)
                 {

@@ -2,12 +2,12 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AtFlags, OFlag, OpenHow, ResolveFlag, openat2, readlinkat};
 use nix::sys::stat::{FileStat, fstat, fstatat};
 
+use crate::sandbox::broker::call::split;
 use crate::sandbox::broker::caller::{Caller, real_path};
 
 /// A name in a directory. There need not be a file.
@@ -75,15 +75,4 @@ impl Opened {
     pub(super) fn new(fd: OwnedFd) -> Option<Self> {
         Some(Self { real: real_path(&fd).ok()?, found: fstat(&fd).ok()?, fd })
     }
-}
-
-/// The directory part and the last name, with any slash after it.
-fn split(path: &Path) -> Option<(&Path, &OsStr)> {
-    let bytes = path.as_os_str().as_bytes();
-    let end = bytes.iter().rposition(|byte| *byte != b'/')? + 1;
-    let start = memchr::memrchr(b'/', &bytes[..end]).map_or(0, |slash| slash + 1);
-    if matches!(&bytes[start..end], b"." | b"..") {
-        return None;
-    }
-    Some((Path::new(OsStr::from_bytes(&bytes[..start])), OsStr::from_bytes(&bytes[start..])))
 }

@@ -6,7 +6,6 @@
 
 mod above;
 mod absent;
-mod call;
 mod commons;
 mod fifo;
 mod handle;

@@ -9,10 +9,10 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, FcntlArg, OFlag, ResolveFlag, fcntl, openat};
 use nix::sys::stat::{Mode, fchmod, fstat};
 
-use super::call::Opening;
 use super::fifo;
 use super::locate::{Entry, Opened, kind};
 use super::places::{Places, Slot, Warden};
+use crate::sandbox::broker::call::Opening;
 use crate::sandbox::broker::caller::{Answer, Caller, own_umask, through_proc};
 use crate::sandbox::broker::pool::Pool;
 use crate::sandbox::spine::{Part, Reach};

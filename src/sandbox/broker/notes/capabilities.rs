@@ -1,4 +1,4 @@
-//! Notes the calls that need a capability which the caller has and a confined command lacks. It decides nothing.
+//! Notes the calls that need a capability which the caller has and a confined command lacks.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -7,11 +7,11 @@ use std::path::Path;
 use caps::Capability::{self, *};
 use nix::unistd::{AccessFlags, Gid, getegid, geteuid, getgroups};
 
-use super::caller::Caller;
-use super::listeners::Address;
-use super::metadata::{self, Change};
-use super::supervised::Supervised;
 use crate::policy::names::Network;
+use crate::sandbox::broker::caller::Caller;
+use crate::sandbox::broker::listeners::Address;
+use crate::sandbox::broker::metadata::{self, Change};
+use crate::sandbox::broker::supervised::Supervised;
 use crate::sandbox::host::Tier;
 use crate::sandbox::observed::Target;
 use crate::sandbox::syscalls::SOCKET_KIND;
@@ -21,7 +21,7 @@ const UNCHANGED: u32 = u32::MAX;
 /// In a new network namespace, the ports below this one need a capability.
 const FIRST_FREE_PORT: u16 = 1024;
 
-pub(super) fn note(caller: &Caller, run: &Supervised) {
+pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) {
     if let Some((operation, capability, purpose)) = needed(caller, run)
         && (run.dropped.contains(&capability) || operation == "bind")
     {

@@ -10,10 +10,10 @@ use crate::sandbox::observed::Attempt;
 const TEMP_DIRECTORIES: [&str; 2] = ["/tmp", "/dev/shm"];
 
 #[derive(Default)]
-pub(super) struct Own {
+pub(in crate::sandbox::broker) struct Own {
     /// The inodes of its listening sockets, and of its UDP sockets.
-    pub listeners: HashSet<u64>,
-    pub asked: Asked,
+    pub(super) listeners: HashSet<u64>,
+    pub(super) asked: Asked,
     /// What it made in a temp directory.
     made: HashSet<PathBuf>,
     /// The directories there that it would have made, had an earlier run not left them.

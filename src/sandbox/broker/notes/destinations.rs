@@ -1,17 +1,19 @@
-//! Notes the servers that the command cannot reach. It decides nothing: the call resumes either way.
+//! Notes the servers that the command cannot reach.
 
 use std::net::SocketAddr;
 
-use super::caller::Caller;
-use super::listeners::{Address, abstract_listeners, destination, listed_listener, tcp_listener, udp_sockets_around};
-use super::supervised::Supervised;
-use super::udp::first_datagram;
 use crate::policy::hosts::{Destination, Host, check_addresses, check_name};
 use crate::policy::names::Network;
+use crate::sandbox::broker::caller::Caller;
+use crate::sandbox::broker::listeners::{
+    Address, abstract_listeners, destination, listed_listener, tcp_listener, udp_sockets_around,
+};
+use crate::sandbox::broker::supervised::Supervised;
+use crate::sandbox::broker::udp::first_datagram;
 use crate::sandbox::observed::Target;
 use crate::sandbox::resolver::DNS_PORT;
 
-pub(super) fn note(caller: &Caller, run: &Supervised) -> Option<()> {
+pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> Option<()> {
     let rehearses = run.duties.rehearses;
     let raw = match caller.call {
         libc::SYS_connect | libc::SYS_bind => caller.address().ok()?,
@@ -99,7 +101,7 @@ fn rehearse_udp(address: SocketAddr, caller: &Caller, run: &Supervised) {
     }
 }
 
-pub(super) fn note_datagram(address: SocketAddr, caller: &Caller, run: &Supervised) {
+pub(in crate::sandbox::broker) fn note_datagram(address: SocketAddr, caller: &Caller, run: &Supervised) {
     if address.port() == DNS_PORT {
         note_udp(caller, run);
     } else if run.duties.observe {
@@ -120,7 +122,7 @@ fn is_out_of_reach(address: SocketAddr, caller: &Caller, run: &Supervised) -> bo
 }
 
 /// Libraries try UDP for many harmless reasons, so this is noted only when an explanation was asked for.
-pub(super) fn note_udp(caller: &Caller, run: &Supervised) {
+pub(in crate::sandbox::broker) fn note_udp(caller: &Caller, run: &Supervised) {
     if run.duties.observe {
         run.saw(caller, "send", Target::Udp);
     }

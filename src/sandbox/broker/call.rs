@@ -1,9 +1,12 @@
 //! The calls on files, whichever of their spellings the command used.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
 use libc::AT_FDCWD;
 
-use super::absent::Question;
-use crate::sandbox::broker::caller::Caller;
+use super::caller::Caller;
 use crate::sandbox::syscalls::SYS_RENAMEAT;
 
 /// A path among a call's arguments, and the directory that it starts at.
@@ -20,6 +23,13 @@ pub(super) struct Opening {
     pub mode: u32,
     /// The limits that `openat2` puts on the lookup.
     pub resolve: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Question {
+    Access,
+    /// Too common to look into, unless it ends in the name of a hidden file.
+    Status,
 }
 
 pub(super) enum Call {
@@ -57,6 +67,10 @@ pub(super) enum Call {
         name: Name,
         question: Question,
     },
+    /// `lstat` or `chdir`, which only the notes care about.
+    Look {
+        name: Name,
+    },
 }
 
 impl Call {
@@ -88,6 +102,8 @@ impl Call {
             {
                 Self::Ask { name: at(0), question: Question::Status }
             }
+            libc::SYS_newfstatat | libc::SYS_statx => Self::Look { name: at(0) },
+            libc::SYS_chdir => Self::Look { name: named(0) },
             #[cfg(target_arch = "x86_64")]
             older => match older {
                 libc::SYS_open => open(named(0), caller.int(1), bits(2)),
@@ -101,10 +117,32 @@ impl Call {
                 libc::SYS_link => Self::Link { from: named(0), to: named(1), flags: 0 },
                 libc::SYS_access => Self::Ask { name: named(0), question: Question::Access },
                 libc::SYS_stat => Self::Ask { name: named(0), question: Question::Status },
+                libc::SYS_lstat => Self::Look { name: named(0) },
                 _ => return None,
             },
             #[cfg(not(target_arch = "x86_64"))]
             _ => return None,
         })
     }
+}
+
+impl Name {
+    /// The path's directory and its last name. `None` if it ends in `.` or `..`.
+    pub(super) fn parts(self, caller: &Caller) -> Option<(PathBuf, PathBuf)> {
+        let path = caller.path(self.index).ok()?;
+        let (above, spelled) = split(&path)?;
+        let above = if above.as_os_str().is_empty() { Path::new(".") } else { above };
+        Some((above.into(), Path::new(spelled).file_name()?.into()))
+    }
+}
+
+/// The directory part, and the last name with any slash after it. `Path` would pass over a final dot.
+pub(super) fn split(path: &Path) -> Option<(&Path, &OsStr)> {
+    let bytes = path.as_os_str().as_bytes();
+    let end = bytes.iter().rposition(|byte| *byte != b'/')? + 1;
+    let start = memchr::memrchr(b'/', &bytes[..end]).map_or(0, |slash| slash + 1);
+    if matches!(&bytes[start..end], b"." | b"..") {
+        return None;
+    }
+    Some((Path::new(OsStr::from_bytes(&bytes[..start])), OsStr::from_bytes(&bytes[start..])))
 }

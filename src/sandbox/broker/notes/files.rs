@@ -1,4 +1,4 @@
-//! Notes the uses of files that the kernel is about to refuse, or in a rehearsal would. It decides nothing: the call resumes either way.
+//! Notes the uses of files that the kernel is about to refuse, or in a rehearsal would.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -8,16 +8,16 @@ use std::path::{Path, PathBuf};
 use libc::AT_FDCWD;
 use nix::unistd::{AccessFlags, access};
 
-use super::caller::Caller;
 use super::capabilities;
-use super::home::{self, Meaning};
-use super::listeners::Address;
-use super::metadata::{self, Place};
-use super::supervised::Supervised;
+use crate::sandbox::broker::call::{Call, Name};
+use crate::sandbox::broker::caller::Caller;
+use crate::sandbox::broker::home::{self, Meaning};
+use crate::sandbox::broker::listeners::Address;
+use crate::sandbox::broker::metadata::{self, Place};
+use crate::sandbox::broker::supervised::Supervised;
 use crate::sandbox::cover::Cover;
 use crate::sandbox::host::Tier;
 use crate::sandbox::observed::{Attempt, Target, bars};
-use crate::sandbox::syscalls::SYS_RENAMEAT;
 use crate::workspace::paths::{self, Resolved, normalize, resolve};
 use crate::workspace::programs::interpreter_of;
 use crate::workspace::read_start;
@@ -34,76 +34,56 @@ enum Need {
     Either(Attempt),
 }
 
-pub(super) fn note(caller: &Caller, run: &Supervised) -> Option<()> {
+pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> Option<()> {
     if !run.duties.observe && !run.duties.protected {
         return None;
     }
-    let (operation, need, names) = match caller.call {
-        libc::SYS_connect => ("connect", Need::Existing(Attempt::Change), Vec::new()),
-        libc::SYS_bind => ("create", Need::Absent, Vec::new()),
-        _ => files_of(caller),
-    };
-    if matches!(caller.call, libc::SYS_connect | libc::SYS_bind)
-        && let Address::Path(path) = Address::parse(&caller.address().ok()?)
-    {
-        note_file(caller, run, operation, need, AT_FDCWD, path);
+    if matches!(caller.call, libc::SYS_connect | libc::SYS_bind) {
+        let address = caller.address().ok()?;
+        let Address::Path(path) = Address::parse(&address) else { return None };
+        return match caller.call {
+            libc::SYS_connect => note_file(caller, run, "connect", Need::Existing(Attempt::Change), AT_FDCWD, path),
+            _ => note_file(caller, run, "create", Need::Absent, AT_FDCWD, path),
+        };
     }
-    for (directory, index) in names {
-        let Ok(path) = caller.path(index) else { continue };
-        note_file(caller, run, operation, need, directory, &path);
+    let (operation, need, names) = files_of(caller)?;
+    for name in names {
+        let Ok(path) = caller.path(name.index) else { continue };
+        note_file(caller, run, operation, need, name.directory, &path);
     }
     Some(())
 }
 
-/// The operation, and the directory and argument index of each path in it.
-fn files_of(caller: &Caller) -> (&'static str, Need, Vec<(i32, usize)>) {
+/// The operation, and each path in it.
+fn files_of(caller: &Caller) -> Option<(&'static str, Need, Vec<Name>)> {
     use Attempt::{Change, Look, Read, Rename};
-    let at = |index: usize| (caller.int(index), index + 1);
-    let named = |index: usize| (AT_FDCWD, index);
-    let open = |flags: i32, name| match (flags & libc::O_PATH, flags & libc::O_ACCMODE, flags & libc::O_CREAT) {
-        (1.., _, _) => ("read", Need::Existing(Look), vec![name]),
-        (_, libc::O_RDONLY, 0) => ("read", Need::Existing(Read), vec![name]),
-        (_, libc::O_RDONLY, _) => ("read", Need::Either(Read), vec![name]),
-        (_, _, 0) => ("write", Need::Existing(Change), vec![name]),
-        _ => ("write", Need::Either(Change), vec![name]),
+    let Some(call) = Call::of(caller) else {
+        let (place, change) = metadata::classify(caller)?;
+        let name = match place {
+            Place::At(_) => Name { directory: caller.int(0), index: 1 },
+            Place::Named(_) => Name { directory: AT_FDCWD, index: 0 },
+            _ => return None,
+        };
+        return Some((change.operation(), Need::Existing(Change), vec![name]));
     };
-    let first_int = |bytes: Vec<u8>| bytes.try_into().map_or(0, i32::from_ne_bytes);
-    match caller.call {
-        libc::SYS_openat => open(caller.int(2), at(0)),
-        libc::SYS_openat2 => open(caller.bytes(2, 4).map_or(0, first_int), at(0)),
-        libc::SYS_execve => ("exec", Need::Existing(Read), vec![named(0)]),
-        libc::SYS_statx | libc::SYS_newfstatat | libc::SYS_faccessat | libc::SYS_faccessat2 => {
-            ("read", Need::Existing(Look), vec![at(0)])
-        }
-        libc::SYS_chdir => ("read", Need::Existing(Look), vec![named(0)]),
-        libc::SYS_mkdirat => ("create", Need::Directory, vec![at(0)]),
-        libc::SYS_mknodat => ("create", Need::Absent, vec![at(0)]),
-        libc::SYS_symlinkat => ("create", Need::Absent, vec![at(1)]),
-        libc::SYS_linkat => ("create", Need::Absent, vec![at(2)]),
-        libc::SYS_unlinkat => ("remove", Need::Existing(Rename), vec![at(0)]),
-        SYS_RENAMEAT | libc::SYS_renameat2 => ("rename", Need::Either(Rename), vec![at(0), at(2)]),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_open => open(caller.int(1), named(0)),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_creat => open(libc::O_WRONLY | libc::O_CREAT, named(0)),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_stat | libc::SYS_lstat | libc::SYS_access => ("read", Need::Existing(Look), vec![named(0)]),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_mkdir => ("create", Need::Directory, vec![named(0)]),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_mknod => ("create", Need::Absent, vec![named(0)]),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_symlink | libc::SYS_link => ("create", Need::Absent, vec![named(1)]),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_unlink | libc::SYS_rmdir => ("remove", Need::Existing(Rename), vec![named(0)]),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_rename => ("rename", Need::Either(Rename), vec![named(0), named(1)]),
-        _ => match metadata::classify(caller) {
-            Some((Place::At(_), change)) => (change.operation(), Need::Existing(Change), vec![at(0)]),
-            Some((Place::Named(_), change)) => (change.operation(), Need::Existing(Change), vec![named(0)]),
-            _ => ("", Need::Absent, Vec::new()),
+    let (operation, need, name) = match call {
+        Call::Open(how) => match (how.flags & libc::O_PATH, how.flags & libc::O_ACCMODE, how.flags & libc::O_CREAT) {
+            (1.., _, _) => ("read", Need::Existing(Look), how.name),
+            (_, libc::O_RDONLY, 0) => ("read", Need::Existing(Read), how.name),
+            (_, libc::O_RDONLY, _) => ("read", Need::Either(Read), how.name),
+            (_, _, 0) => ("write", Need::Existing(Change), how.name),
+            _ => ("write", Need::Either(Change), how.name),
         },
-    }
+        Call::Execute { name } => ("exec", Need::Existing(Read), name),
+        Call::Ask { name, .. } | Call::Look { name } => ("read", Need::Existing(Look), name),
+        Call::MakeDirectory { name, .. } => ("create", Need::Directory, name),
+        Call::MakeNode { name, .. } | Call::Symlink { name } | Call::Link { to: name, .. } => {
+            ("create", Need::Absent, name)
+        }
+        Call::Remove { name, .. } => ("remove", Need::Existing(Rename), name),
+        Call::Rename { from, to, .. } => return Some(("rename", Need::Either(Rename), vec![from, to])),
+    };
+    Some((operation, need, vec![name]))
 }
 
 fn note_file(
