@@ -1,5 +1,7 @@
 .PHONY: build dist test-dist test-fresh tools test lint lint-examples run bench stress compat corpus test-install test-kernels
 
+MACHINE := $(shell uname -m)
+
 build:
 	cargo build --release --locked
 
@@ -25,6 +27,7 @@ lint: lint-examples
 	$(LINTERS)/python/bin/ruff check --no-cache --ignore SIM115 tests
 	$(LINTERS)/python/bin/ruff format --no-cache --check tests/corpus
 	PYTHONPATH=$(LINTERS)/python python3 -m mypy --strict --cache-dir $(LINTERS)/cache tests/corpus
+	cc -Wall -Wextra -Werror -fanalyzer -c -o /dev/null benches/overhead/floor.c
 	git ls-files -z '*.sh' .ci/run 'packaging/debian/post*' | xargs -0 shellcheck --external-sources
 
 run:
@@ -39,9 +42,11 @@ compat:
 corpus: build
 	tests/corpus/run.py --binary "$${CARGO_TARGET_DIR:-target}/release/palisade" $(PROJECT)
 
-# Needs bubblewrap, curl, ripgrep and hyperfine, and an idle machine.
+# Times the binary that a release has. Needs dpkg-deb, bubblewrap, curl, ripgrep and hyperfine, and an idle machine.
 bench: tools
-	cargo bench --locked --no-fail-fast --bench overhead --bench evidence --bench redact --bench proxy
+	packaging/dist.sh $(MACHINE)
+	PALISADE_BINARY=target/dist-work/$(MACHINE)/$(MACHINE)-unknown-linux-gnu/release/palisade \
+		cargo bench --locked --no-fail-fast --bench overhead --bench evidence --bench redact --bench proxy
 
 stress:
 	cargo test --locked --test cli -- --ignored --nocapture stress::

@@ -1,5 +1,8 @@
 //! Evidence against `sha256sum`, and a run against the size of the audit log: ratios within one run.
 
+#[path = "../tests/cli/support/binary.rs"]
+mod binary;
+
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -18,7 +21,7 @@ fn main() -> ExitCode {
         command.env("HOME", home.path()).env("PATH", "/usr/local/bin:/usr/bin:/bin");
         command
     };
-    let palisade = |words: &[&str]| command(env!("CARGO_BIN_EXE_palisade"), words);
+    let palisade = |words: &[&str]| command(binary::path().to_str().expect("a plain path"), words);
 
     fill(&workspace);
     // The index needs the paths only.

@@ -2,6 +2,8 @@
 //!
 //! `cargo bench --bench redact` needs `rg` on PATH. It fails if a target is missed.
 
+#[path = "../../tests/cli/support/binary.rs"]
+mod binary;
 mod log;
 
 use std::io::{Read, Write};
@@ -14,7 +16,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
 const MIB: usize = 1 << 20;
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 15;
 const LEAST_RATIO: f64 = 3.0;
 const MOST_MEMORY_MIB: f64 = 16.0;
 
@@ -71,22 +73,29 @@ fn measure(command: &mut Command, input: &[u8], times: usize, mut sink: impl FnM
     }
 }
 
-/// The best times and the worst memory of each command, run in turns.
+/// Runs the commands in turns. The first gets its median times, each other those times its median ratio to the first
+/// within a round, and all their worst memory.
 fn contest<const N: usize>(mut commands: [Command; N], input: &[u8], rounds: usize) -> [Sample; N] {
-    let mut round = || commands.each_mut().map(|command| measure(command, input, 1, |_| ()));
-    let mut best = round();
-    for _ in 1..rounds {
-        for (best, sample) in best.iter_mut().zip(round()) {
-            best.seconds = best.seconds.min(sample.seconds);
-            best.cpu_seconds = best.cpu_seconds.min(sample.cpu_seconds);
-            best.memory_mib = best.memory_mib.max(sample.memory_mib);
+    let rounds: Vec<_> = (0..rounds).map(|_| commands.each_mut().map(|it| measure(it, input, 1, |_| ()))).collect();
+    let median = |figure: &dyn Fn(&[Sample; N]) -> f64| {
+        let mut figures: Vec<_> = rounds.iter().map(figure).collect();
+        figures.sort_by(f64::total_cmp);
+        figures[figures.len() / 2]
+    };
+    std::array::from_fn(|index| {
+        let scaled = |time: fn(Sample) -> f64| {
+            median(&|round| time(round[0])) * median(&|round| time(round[index]) / time(round[0]))
+        };
+        Sample {
+            seconds: scaled(|sample| sample.seconds),
+            cpu_seconds: scaled(|sample| sample.cpu_seconds),
+            memory_mib: rounds.iter().map(|round| round[index].memory_mib).fold(0.0, f64::max),
         }
-    }
-    best
+    })
 }
 
 fn palisade(home: &Path, arguments: &[&str], values: &[String]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_palisade"));
+    let mut command = Command::new(binary::path());
     command.args(arguments).current_dir(home.join("project")).env_clear();
     command.env("HOME", home).env("PATH", env::var_os("PATH").unwrap_or_default());
     command.envs(values.iter().enumerate().map(|(n, value)| (format!("S{n}_TOKEN"), value)));
@@ -121,8 +130,8 @@ fn main() -> ExitCode {
     assert_eq!(memchr::memmem::find_iter(&output, "[redacted]").count(), leaks);
 
     println!("{:<36} {:>8} {:>12} {:>9}", "", "MB/s", "MB/CPU-s", "peak MiB");
-    let commands = [Command::new("cat"), ripgrep(), redact(values), redact(&many)];
-    let [cat, theirs, ours, with_many] = contest(commands, &input, ROUNDS);
+    let commands = [ripgrep(), Command::new("cat"), redact(values), redact(&many)];
+    let [theirs, cat, ours, with_many] = contest(commands, &input, ROUNDS);
     report("cat", input.len(), cat);
     report("ripgrep, 40 shapes", input.len(), theirs);
     report("redact, 20 values", input.len(), ours);
@@ -136,7 +145,7 @@ fn main() -> ExitCode {
     let (mut piped, rg) = (Command::new("sh"), ripgrep());
     piped.args(["-c", &format!("{} | \"$@\"", print.join(" ")), "sh"]).arg(rg.get_program()).args(rg.get_args());
     piped.current_dir(home.join("project"));
-    let [piped, run] = contest([piped, palisade(home, &[&["run", "--"], &print[..]].concat(), values)], &[], 3);
+    let [piped, run] = contest([piped, palisade(home, &[&["run", "--"], &print[..]].concat(), values)], &[], 7);
     let run_ratio = piped.seconds / run.seconds;
 
     let mut memory = ours.memory_mib.max(through_run.memory_mib);

@@ -1,5 +1,6 @@
 //! Throwaway homes and workspaces, simulated hosts, and ways to run things in them.
 
+mod binary;
 pub mod guards;
 mod host;
 mod launch;

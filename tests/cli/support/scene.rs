@@ -175,7 +175,7 @@ impl Scene {
     }
 
     pub fn binary(&self) -> PathBuf {
-        self.reachable(env!("CARGO_BIN_EXE_palisade").as_ref())
+        self.reachable(&super::binary::path())
     }
 
     /// Any program, unconfined, in the workspace: the control for a denial.

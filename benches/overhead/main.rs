@@ -1,0 +1,153 @@
+//! What a run costs, against bubblewrap and against no sandbox at all.
+
+mod growth;
+mod race;
+#[allow(dead_code, unused_imports)]
+#[path = "../../tests/cli/support/mod.rs"]
+mod support;
+
+use race::{Clock, Entrant, HOSTS, PATH, compare, new_scene, print_ratios, race};
+use support::{Host, Scene};
+
+const BUBBLEWRAP: &str = "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp /bin/true";
+
+const CONNECT_LOOP: &str = "import socket
+server = socket.create_server(('127.0.0.1', 0))
+for _ in range(2000):
+    with socket.create_connection(server.getsockname()): server.accept()[0].close()";
+
+const INTERRUPTED_LOOP: &str = "import os, signal
+signals = failures = 0
+def count(*_):
+    global signals; signals += 1
+signal.signal(signal.SIGALRM, count); signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+while signals < 5000:
+    try: os.unlink('absent')
+    except InterruptedError: failures += 1
+    except FileNotFoundError: pass
+signal.setitimer(signal.ITIMER_REAL, 0)
+print(f'signals that fail an unlink in a tight loop, without namespaces: {failures / signals:.1%}')";
+
+const DATAGRAM_LOOP: &str = "import socket
+own = socket.socket(type=socket.SOCK_DGRAM); own.bind(('127.0.0.1', 0)); address = own.getsockname()
+for _ in range(5000): own.sendto(b'x', address); own.recv(1)";
+
+fn fill(scene: &Scene, root: &str, directories: usize, files_each: usize) {
+    for directory in 0..directories {
+        for file in 0..files_each {
+            scene.write(format!("{root}/{}/{}/{file}.txt", directory / 50, directory % 50), "some text\n");
+        }
+    }
+}
+
+/// `cargo bench --bench overhead -- calls` runs one part.
+fn main() {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let parts = [
+        ("start", start as fn()),
+        ("opening", opening),
+        ("calls", calls),
+        ("trees", trees),
+        ("growth", growth::all),
+        ("projects", projects),
+    ];
+    for (name, part) in parts {
+        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+            part();
+        }
+    }
+}
+
+fn start() {
+    let (mut scene, path) = (new_scene(), PATH);
+    scene.write("README", "");
+    scene.commit_all();
+    compare(&mut scene, path, "/bin/true under bubblewrap", (60, 15), Some(BUBBLEWRAP), "/bin/true");
+}
+
+/// The tree is read three times, so that starting is a small part.
+fn opening() {
+    const READ: &str = "grep -r --files-without-match text files files files";
+    let mut scene = new_scene();
+    scene.write("floor.c", include_str!("floor.c"));
+    scene.set_up("cc -O2 -o floor floor.c");
+    scene.commit_all();
+    fill(&scene, "files", 300, 200);
+    let floor = || Entrant(format!("./floor {READ}"), ".", Host::NATIVE);
+    let confined = |host| Entrant(format!("{} run -- {READ}", scene.binary().display()), ".", host);
+    let bare = Entrant(READ.into(), ".", Host::NATIVE);
+    let entrants = [floor(), confined(Host::NATIVE), confined(Host::DOCKER), bare, floor()];
+    let medians = race(&mut scene, PATH, (25, 1), Clock::Wall, &entrants);
+    let title = "reading 180,000 files under a C program's Landlock and seccomp";
+    print_ratios(title, &[HOSTS[0].0, HOSTS[1].0, "bare"], &medians);
+}
+
+fn calls() {
+    let (mut scene, path) = (new_scene(), PATH);
+    scene.write("chmod.py", "import os\nfor _ in range(10_000): os.chmod('chmod.py', 0o644)");
+    compare(&mut scene, path, "10,000 chmod calls, bare", (3, 3), None, "python3 chmod.py");
+    scene.write("open.py", "import os\nfor _ in range(20_000): os.close(os.open('/dev/null', os.O_WRONLY))");
+    compare(&mut scene, path, "20,000 opens for writing, bare", (3, 3), None, "python3 open.py");
+    scene.write("create.py", "import os\nfor _ in range(10_000): os.close(os.open('f', os.O_CREAT)); os.unlink('f')");
+    scene.commit_all();
+    compare(&mut scene, path, "10,000 files made and removed in the root, bare", (3, 3), None, "python3 create.py");
+    scene.write("interrupt.py", INTERRUPTED_LOOP);
+    scene.host = Host::DOCKER;
+    print!("{}", scene.palisade(["run", "--", "python3", "interrupt.py"]).run().passed().stdout);
+    scene.host = Host::NATIVE;
+    scene.write("connect.py", CONNECT_LOOP);
+    compare(&mut scene, path, "2,000 loopback connections, bare", (3, 3), None, "python3 connect.py");
+    scene.write("datagrams.py", DATAGRAM_LOOP);
+    compare(&mut scene, path, "5,000 loopback datagrams, bare", (3, 3), None, "python3 datagrams.py");
+}
+
+fn trees() {
+    let (mut scene, path) = (new_scene(), PATH);
+    fill(&scene, "small", 1, 10);
+    fill(&scene, "wide", 200, 1000);
+    fill(&scene, "middling", 2000, 100);
+    fill(&scene, "deep", 10_000, 20);
+    scene.set_up("for tree in small wide middling deep; do git init -q $tree; done; sleep 3");
+    let command = format!("{} run -- /bin/true", scene.binary().display());
+    let medians = race(
+        &mut scene,
+        path,
+        (30, 8),
+        Clock::Wall,
+        &["small", "wide", "middling", "deep"].map(|tree| Entrant(command.clone(), tree, Host::NATIVE)),
+    );
+    println!("start-up in a small repository: {:.2} ms", medians[0]);
+    for (directories, median) in ["200", "2,000", "10,000"].iter().zip(&medians[1..]) {
+        println!("  200,000 files in {directories} directories: {median:.2} ms, {:.2} times", median / medians[0]);
+    }
+}
+
+fn projects() {
+    let mut scene = new_scene();
+    scene.copy(&support::tool("python/click").expect("run `make tools`"), ".");
+    let path = scene.install_python(".venv", "pytest-cov click").expect("run `make tools`");
+    compare_hiding(&mut scene, &path, "click's test suite", 15, ".venv/bin/pytest -q");
+
+    let mut scene = new_scene();
+    scene.copy(&support::tool("rust/tempfile").expect("run `make tools`"), ".");
+    let path = scene.install_rust().expect("run `make tools`");
+    compare_hiding(&mut scene, &path, "a cold build of tempfile", 5, "sh -c 'cargo clean && cargo build'");
+}
+
+/// Races `command` in a repository, with and without a file to hide.
+fn compare_hiding(scene: &mut Scene, path: &str, title: &str, rounds: usize, command: &str) {
+    scene.set_up("git init -q");
+    scene.write_secret(".env");
+    let binary = scene.binary();
+    let confined = |options, host| Entrant(format!("{} run {options} -- {command}", binary.display()), ".", host);
+    let bare = || Entrant(command.into(), ".", Host::NATIVE);
+    let entrants = [
+        bare(),
+        confined("", Host::NATIVE),
+        confined("--unhide .env", Host::DOCKER),
+        confined("", Host::DOCKER),
+        bare(),
+    ];
+    let medians = race(scene, path, (rounds, 1), Clock::Wall, &entrants);
+    print_ratios(title, &["with namespaces", "without namespaces", "without, hiding .env"], &medians);
+}
