@@ -55,6 +55,7 @@ mod profile_files;
 mod pushes;
 mod python_tools;
 mod redaction;
+mod released;
 mod removals;
 mod review;
 mod root;

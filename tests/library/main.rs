@@ -1,7 +1,8 @@
 //! The library, inside someone else's multi-threaded program.
 
+mod released;
 #[allow(dead_code, unused_imports, reason = "shared with the tests of the binary")]
-#[path = "cli/support/mod.rs"]
+#[path = "../cli/support/mod.rs"]
 mod support;
 
 use std::path::Path;
