@@ -15,6 +15,8 @@ pub(crate) struct Landmarks {
     /// What `--install` opens.
     pub caches: Vec<PathBuf>,
     pub home: Option<PathBuf>,
+    /// Where the operator's shell was before. Bash checks that it still exists.
+    pub previous_directory: Option<PathBuf>,
     /// What `git.mutate` opens.
     pub repository: Option<PathBuf>,
     /// What no flag should open for writing: git's hooks and config, and Palisade's state.
@@ -55,6 +57,7 @@ impl Landmarks {
                 }
             }
         }
+        found.previous_directory = place.expand("${OLDPWD}").map(|path| paths::real(&path));
         found.programs = toolkit.path.0.iter().map(|directory| paths::real(directory)).collect();
         for grant in toolkit.grants() {
             found.caches.extend(real_paths(&grant.cache, place));

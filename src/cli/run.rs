@@ -152,7 +152,7 @@ async fn run_all(request: &Request, args: &Args, github: &mut Option<GitHub>, co
             None => run_one(request, &place, args, github, controls).await,
         };
         goes_on = args.job.goes_on(&result);
-        entries.push(conclude(request, result, args));
+        entries.push(Entry { name: redactor.text(name).into_string(), ..conclude(request, result, args) });
     }
     entries
 }

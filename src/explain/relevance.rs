@@ -40,6 +40,9 @@ pub(super) fn of(sighting: &Sighting, boundary: &Boundary, known: &Landmarks) ->
         },
         Attempt::Look if boundary.leads_to_a_grant(path) || is_common => Relevance::Harmless,
         Attempt::Look if leads_to_a_probe => Relevance::Harmless,
+        Attempt::Look if known.previous_directory.as_ref() == Some(path) && sighting.program.ends_with("sh") => {
+            Relevance::Harmless
+        }
         // A run that passed gives no sign of which look mattered.
         Attempt::Look if rehearses && !is_credential(path, known) => Relevance::Clear,
         Attempt::Look => Relevance::Faint,

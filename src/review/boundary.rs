@@ -88,16 +88,18 @@ pub(super) fn request(operator: &Request, place: &Place, settings: &Settings) ->
 /// Keeps of the config only what narrows: its grants are meant for the project's commands.
 pub(super) fn narrowed(place: &Place, source: Source) -> Place {
     let mut place = place.clone();
-    let Grants { mode, hide, require, .. } = place.layers.defaults.grants.narrowing();
-    place.layers.defaults.grants = Grants { mode, hide, require, ..Grants::default() };
+    place.layers.defaults.grants = limits_of(std::mem::take(&mut place.layers.defaults.grants));
     let config = &mut place.config;
-    let Grants { mode, hide, require, max_memory, max_procs, .. } = std::mem::take(&mut config.grants);
-    let mode = mode.filter(|mode| *mode == SandboxMode::Required);
-    config.grants = Grants { mode, hide, require, max_memory, max_procs, ..Grants::default() };
+    config.grants = limits_of(std::mem::take(&mut config.grants));
     config.rules.retain(|rule| source != Source::CliFlag && rule.capability == Capability::ModelCall);
     config.only_configured = false;
     config.commands.clear();
     place
+}
+
+fn limits_of(Grants { mode, hide, require, max_memory, max_procs, .. }: Grants) -> Grants {
+    let mode = mode.filter(|mode| *mode == SandboxMode::Required);
+    Grants { mode, hide, require, max_memory, max_procs, ..Grants::default() }
 }
 
 pub(super) fn reviewer(place: &Place, settings: &Settings, install: &Install) -> Reviewer {

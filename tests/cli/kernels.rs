@@ -9,9 +9,18 @@ const CGROUPS: &str = "/sys/fs/cgroup";
 
 #[test]
 #[ignore = "`make test-kernels` runs it"]
-fn doctor_reports_the_core_as_enforced() {
+fn doctor_reports_the_gaps_that_the_manual_lists() {
     on_both_hosts(|scene| {
         println!("{}", scene.palisade(["doctor"]).run().passed().stdout);
+        let report = scene.palisade(["doctor", "--json"]).run().passed().json();
+        let protections = report["protections"].as_object().unwrap().iter();
+        let gaps = protections.filter(|(_, it)| it["state"] == "partial" || it["state"] == "missing");
+        let gaps: Vec<_> = gaps.map(|(name, it)| format!("{name} {}", it["state"].as_str().unwrap())).collect();
+        if scene.host.has_namespaces() || report["host"]["landlockAbi"].as_u64().unwrap() >= 6 {
+            assert_eq!(gaps, [""; 0]);
+        } else {
+            assert_eq!(gaps, ["signals partial", "process-tree partial"]);
+        }
         let server = "import socket; server = socket.create_server(('127.0.0.1', 0)); socket.create_connection(server.getsockname())";
         scene.python(&["--sandbox", "required"], server).run().passed();
     });

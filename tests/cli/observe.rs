@@ -81,6 +81,15 @@ socket.create_connection(s.getsockname())""#
 }
 
 #[test]
+fn bashs_look_at_the_previous_directory_needs_no_grant() {
+    let scene = Scene::new();
+    let bash = |script| scene.palisade(["run"]).args(OBSERVE).args(["--", "bash", "-c", script]);
+    let listed = |script| flags(&bash(script).env("OLDPWD", &scene.outside).run().passed().json());
+    assert_eq!(listed("true"), [""; 0]);
+    assert_eq!(listed("ls ../outside"), ["--read", scene.outside.to_str().unwrap()]);
+}
+
+#[test]
 fn it_never_proposes_a_credential() {
     in_own_network("", || {
         on_both_hosts(|scene| {

@@ -45,3 +45,14 @@ fn also_where_the_workspaces_path_holds_a_git_directory() {
 fn also_where_the_files_path_is_masked() {
     a_change_stops_the_next("plain", "redact.patterns = 'masks|extra'\nredact.marker = '/.git/'\n");
 }
+
+#[test]
+fn the_closing_table_names_a_command_that_could_not_start() {
+    let scene = Scene::new();
+    scene.write(
+        "palisade.toml",
+        "commands.idle.run = 'true'\ncommands.upload = { run = 'false', sandbox.secrets = 'UNSET' }",
+    );
+    let ran = scene.typed("run --trust-config idle upload").exited(125);
+    assert!(ran.stderr.lines().last().unwrap().trim_start().starts_with("upload "), "{}", ran.stderr);
+}

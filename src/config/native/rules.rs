@@ -38,7 +38,7 @@ impl From<Deny> for UserRule {
     fn from(table: Deny) -> Self {
         Self {
             id: table.id.0,
-            reason: table.reason.map_or("the config denies it".to_owned(), Into::into),
+            reason: table.reason.map_or("a [[deny]] rule forbids it".to_owned(), Into::into),
             program: table.program.0,
             words: table.words.unwrapped(),
             flags: table.flags.unwrapped(),

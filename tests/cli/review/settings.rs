@@ -54,6 +54,16 @@ fn the_arguments_pass_a_closed_list() {
 }
 
 #[test]
+fn the_users_default_limits_hold_for_the_reviewer() {
+    let scene = echoing();
+    let limits =
+        || review(&scene, &["--json"]).run().passed().json()["sandbox"]["protections"]["limits"]["state"].take();
+    assert_eq!(limits(), "not-requested");
+    scene.write(scene.home.join(".config/palisade/config.toml"), "sandbox.max-memory = '4G'\n");
+    assert_ne!(limits(), "not-requested");
+}
+
+#[test]
 fn a_bad_or_disabled_config_skips() {
     let scene = echoing();
     for model in ["--trust", "-m", "a b", "a\nb"] {
