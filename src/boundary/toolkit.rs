@@ -128,6 +128,9 @@ impl Toolkit {
         for tool in &profile.tools {
             self.programs.extend(self.path.find_installed(tool, place.scope()));
         }
+        if !profile.tools.is_empty() {
+            self.programs.extend(named_programs(&profile, place));
+        }
         for grant in &profile.grant {
             for file in grant.settings.iter().filter_map(|template| place.expand(template)) {
                 if holds_no_login(&file) {
@@ -164,6 +167,23 @@ impl Toolkit {
     pub(crate) fn grants(&self) -> impl Iterator<Item = &Paths> {
         self.profiles.iter().flat_map(|profile| &profile.grant)
     }
+}
+
+/// The programs that the profile's variables name, as `CC` and `RUSTC_WRAPPER` do.
+fn named_programs(profile: &Profile, place: &Place) -> Vec<PathBuf> {
+    let mut programs = Vec::new();
+    for (name, value) in &place.variables {
+        let path = Path::new(value);
+        if path.is_absolute() && is_listed(&profile.env, &name.to_string_lossy()) && is_program(path) {
+            programs.push(path.into());
+        }
+    }
+    programs
+}
+
+/// A mode says too little: on some mounts every file is executable.
+fn is_program(path: &Path) -> bool {
+    read_start(path, 4).is_some_and(|start| start.starts_with(b"#!") || start == b"\x7fELF")
 }
 
 /// A shell, `make` or a script, which can start anything.

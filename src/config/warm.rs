@@ -23,6 +23,12 @@ pub(crate) struct Warm {
     /// Names that make the directory which holds them such a one.
     #[serde(default)]
     pub whole_with: Vec<String>,
+    /// Directories that never change, but that the tool refuses as links. As many as fit get a link for each file.
+    #[serde(default)]
+    pub mirror: Vec<String>,
+    /// Names that give the directory which holds them the first claim on that room.
+    #[serde(default)]
+    pub mirror_first: Vec<String>,
     /// Files that the tool writes in place.
     #[serde(default)]
     pub copy: Vec<String>,

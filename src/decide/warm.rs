@@ -1,14 +1,16 @@
 //! Gives the workspace's private cache a shadow of each shared cache that the run's tools use.
 
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use crate::boundary::Toolkit;
 use crate::config::profile::matches;
 use crate::config::warm::Warm;
 use crate::resolve::Context;
 use crate::sandbox::Boundary;
-use crate::store::Dir;
 use crate::store::shadow::{self, Treatment};
+use crate::store::{Dir, mirrors};
 use crate::workspace::paths;
 
 pub(super) fn refresh_shadows(context: &Context, toolkit: &Toolkit, boundary: &Boundary, cache: &Path) {
@@ -31,26 +33,59 @@ pub(super) fn refresh_shadows(context: &Context, toolkit: &Toolkit, boundary: &B
             }
             // If the shared cache is gone, a shadow that is there must still lose its links.
             if let Ok(shadow) = Dir::open_real(&cache.real.join(name), None, shared.is_dir()) {
+                let mut rules = Rules { warm, shared: &shared, boundary, mirrored: BTreeMap::new() };
                 // A cache that stays cold costs only time.
-                let _ = shadow::refresh(&shadow, &shared, &|path| treatment(warm, &shared, path, boundary));
+                let _ = shadow::refresh(&shadow, &shared, &mut |path| rules.treatment(path));
             }
         }
     }
 }
 
-/// `path` starts at the top of the `shared` cache. The shadow shows nothing that the command may not read.
-fn treatment(warm: &Warm, shared: &Path, path: &str, boundary: &Boundary) -> Treatment {
-    let real = shared.join(path);
-    let is_closed = !path.contains('/') && boundary.granted(&real).is_none();
-    if is_closed || boundary.hiding(&real).is_some() || is_among(&warm.skip, path) {
-        Treatment::Skip
-    } else if is_among(&warm.copy, path) {
-        Treatment::Copy
-    } else if is_among(&warm.whole, path) || warm.whole_with.iter().any(|name| real.join(name).exists()) {
-        Treatment::Whole
-    } else {
-        Treatment::Usual
+struct Rules<'a> {
+    warm: &'a Warm,
+    shared: &'a Path,
+    boundary: &'a Boundary,
+    /// For each directory with entries to mirror, those that were chosen.
+    mirrored: BTreeMap<PathBuf, BTreeSet<PathBuf>>,
+}
+
+impl Rules<'_> {
+    /// `path` starts at the top of the shared cache. The shadow shows nothing that the command may not read.
+    fn treatment(&mut self, path: &str) -> Treatment {
+        let (warm, real) = (self.warm, self.shared.join(path));
+        let is_closed = !path.contains('/') && self.boundary.granted(&real).is_none();
+        if is_closed || self.boundary.hiding(&real).is_some() {
+            Treatment::Skip
+        } else if Path::new(path).ancestors().skip(1).any(|above| is_among(&warm.mirror, &above.to_string_lossy())) {
+            // A package's files may have any name.
+            Treatment::Usual
+        } else if is_among(&warm.skip, path) {
+            Treatment::Skip
+        } else if is_among(&warm.copy, path) {
+            Treatment::Copy
+        } else if is_among(&warm.whole, path) || is_marked_whole(warm, &real) {
+            Treatment::Whole
+        } else if is_among(&warm.mirror, path) && !self.is_mirrored(&real) {
+            Treatment::Skip
+        } else {
+            Treatment::Usual
+        }
     }
+
+    fn is_mirrored(&mut self, entry: &Path) -> bool {
+        let directory = entry.parent().unwrap_or(entry);
+        let chosen = self.mirrored.entry(directory.into()).or_insert_with(|| {
+            let mut entries: Vec<_> =
+                fs::read_dir(directory).into_iter().flatten().flatten().map(|it| it.path()).collect();
+            entries.retain(|entry| !is_marked_whole(self.warm, entry));
+            mirrors::choose(entries, &self.warm.mirror_first)
+        });
+        chosen.contains(entry)
+    }
+}
+
+fn is_marked_whole(warm: &Warm, directory: &Path) -> bool {
+    warm.whole_with.iter().any(|name| directory.join(name).exists())
 }
 
 /// As in `.gitignore`: a pattern with a slash starts at the top, and any other matches a name at any depth.

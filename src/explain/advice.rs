@@ -54,6 +54,13 @@ pub(super) fn on(target: &Target, boundary: &Boundary, known: &Landmarks) -> (St
             let note = format!("SIGSYS is how the sandbox's seccomp filter kills a program that makes {FOREIGN_CALLS}");
             (program.display().to_string(), Advice::note(format!("{note}; no flag allows this")))
         }
+        Target::Terminal => {
+            let note = "Ctrl-C and /dev/tty do not work there; the flag also opens your other terminals to the command";
+            (
+                "a pty as a controlling terminal".into(),
+                Advice { note: Some(note.into()), ..Advice::flags("--write /dev/pts") },
+            )
+        }
         Target::Other(what) => (what.clone(), Advice::note("no flag allows this")),
     };
     (text, Some(advice))

@@ -91,7 +91,8 @@ pub(super) fn list_denials(seen: Seen, permit: &Permit, sandbox: &Sandbox, recor
     let has_no_way_out = boundary.net != Network::Open && boundary.host_rules().next().is_none();
     if status == Status::Failed && denials.is_empty() && boundary.mode.confines() && boundary.net != Network::Open {
         let output = [&*record.result.stderr, &*record.result.stdout];
-        let of_index = output.into_iter().find_map(explain::missed_index).filter(|_| has_no_way_out);
+        // pip names its index on one stream, and fails on the other.
+        let of_index = explain::missed_index(&output.join("\n")).filter(|_| has_no_way_out);
         if let Some(hint) = of_index.or_else(|| output.into_iter().find_map(explain::failed_lookup)) {
             record.warn(&hint);
         }

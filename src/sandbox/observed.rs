@@ -1,6 +1,6 @@
 //! What the sandbox was seen to refuse, before it is put into words.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -34,6 +34,8 @@ pub(crate) enum Target {
     Capability(String, String),
     /// A program that the filter kills.
     Foreign(PathBuf),
+    /// A pty that would have become its opener's controlling terminal.
+    Terminal,
     /// Something that no flag allows.
     Other(String),
 }
@@ -74,6 +76,8 @@ struct Notes {
     adjustments: BTreeSet<Adjustment>,
     /// The real paths that new directories in the private home stand for.
     private: BTreeSet<PathBuf>,
+    /// The sessions that went without their controlling terminal, and their leaders' programs.
+    without_terminal: BTreeMap<i32, String>,
 }
 
 impl Observed {
@@ -100,6 +104,14 @@ impl Observed {
         std::mem::take(&mut self.notes().private)
     }
 
+    pub(super) fn lacks_terminal(&self, session: i32, program: String) {
+        self.notes().without_terminal.insert(session, program);
+    }
+
+    pub(super) fn takes_terminal(&self, session: i32) {
+        self.notes().without_terminal.remove(&session);
+    }
+
     pub(crate) fn add(&self, sighting: Sighting) {
         let mut notes = self.notes();
         if notes.sightings.len() < MOST_SIGHTINGS {
@@ -113,7 +125,11 @@ impl Observed {
     }
 
     pub(crate) fn take(&self) -> impl Iterator<Item = Sighting> + use<> {
-        std::mem::take(&mut self.notes().sightings).into_iter()
+        let mut notes = self.notes();
+        for program in std::mem::take(&mut notes.without_terminal).into_values() {
+            notes.sightings.insert(Sighting { target: Target::Terminal, operation: "open", program });
+        }
+        std::mem::take(&mut notes.sightings).into_iter()
     }
 }
 

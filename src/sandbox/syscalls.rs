@@ -287,6 +287,7 @@ const SHARED: &[Rule] = rules! {
     Notify, "socket files there": [SYS_bind, SYS_connect];
     Notify, "a file that is not granted looks absent": [SYS_faccessat, SYS_faccessat2] x86 [SYS_access];
     Notify, "a pty through its master": [SYS_ioctl] if [Is(1, TIOCGPTPEER as i32)];
+    Notify, "whether a session still gets its terminal": [SYS_ioctl] if [Is(1, TIOCSCTTY as i32)];
     Notify, "System V objects are the run's own":
         [SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_msgget, SYS_msgsnd,
          SYS_msgrcv, SYS_msgctl];

@@ -3,6 +3,7 @@
 mod conditional;
 mod dir;
 mod json;
+pub(crate) mod mirrors;
 mod output;
 pub(crate) mod shadow;
 mod state;

@@ -57,7 +57,7 @@ struct Record {
 }
 
 /// Brings `shadow` up to date with the tree at the real path `origin`, which may be gone. What a command made stays.
-pub(crate) fn refresh(shadow: &Dir, origin: &Path, treat: &dyn Fn(&str) -> Treatment) -> io::Result<()> {
+pub(crate) fn refresh(shadow: &Dir, origin: &Path, treat: &mut dyn FnMut(&str) -> Treatment) -> io::Result<()> {
     let mut old = read_record(shadow).unwrap_or_default();
     let shared = Dir::open_real(origin, None, false).and_then(|root| enter(root.as_fd(), ".")).ok();
     let new = Record { origin: origin.to_string_lossy().into(), ..Record::default() };
@@ -105,7 +105,7 @@ fn is_current(record: &Record, shared: &OwnedFd) -> bool {
 
 struct Walk<'a> {
     origin: &'a Path,
-    treat: &'a dyn Fn(&str) -> Treatment,
+    treat: &'a mut dyn FnMut(&str) -> Treatment,
     old: Record,
     new: Record,
     entries_left: usize,

@@ -9,7 +9,7 @@ fn npx_runs_a_tool_that_it_has_without_asking_the_registry() {
         on_both_hosts(|scene| {
             scene.write(".npmrc", "registry=https://registry.test/npm/\nupdate-notifier=false\naudit=false\n");
             let npx = ["npx", "-y", "--package", "demo", "--call", "echo $PATH"];
-            scene.program(npx).env("NODE_EXTRA_CA_CERTS", registry.authority()).run().passed();
+            scene.program(npx).env("npm_config_cafile", registry.authority()).run().passed();
             assert!(!registry.arrived().is_empty());
             scene.palisade(["run", "--"]).args(npx).run().passed().printed("/_npx/");
             assert!(registry.arrived().is_empty());
@@ -105,10 +105,11 @@ fn a_failed_write_of_gits_names_the_capability_that_is_enough() {
         for step in ["git stash store $(git stash create)", "git add file", "git tag one"] {
             scene.write("file", made_up(8));
             let step = format!("export GIT_{{AUTHOR,COMMITTER}}_{{NAME=a,EMAIL=a@example.invalid}}; {step}");
-            scene.palisade(["run", "--", "bash", "-c", &step]).run().failed().said("--capability git.mutate");
+            let refused = scene.palisade(["run", "--", "bash", "-c", &step]).run().said("--capability git.mutate");
+            assert_ne!(refused.code, 0);
             scene.palisade(["run", "--capability", "git.mutate", "--", "bash", "-c", &step]).run().passed();
         }
-        scene.shell(&[], "git show nothing").run().failed().never_showed("git.mutate");
+        scene.shell(&[], "git show nothing").run().exited(128).never_showed("git.mutate");
     });
 }
 

@@ -74,6 +74,32 @@ print(os.read(master, 99).decode().strip())
 }
 
 #[test]
+fn a_terminal_that_cannot_become_the_controlling_one_is_named_with_its_flag() {
+    let program = r#"
+import fcntl, os, sys, termios
+master, slave = os.openpty()
+if os.fork() == 0:
+    os.setsid()
+    opened = os.open(os.ttyname(slave), os.O_RDWR)
+    if sys.argv[1] == "asks":
+        fcntl.ioctl(opened, termios.TIOCSCTTY, 0)
+    os.open("/dev/tty", os.O_WRONLY)
+else:
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"#;
+    on_every_scene(|scene| {
+        scene.program([PYTHON, "-c", program, "opens"]).run().passed();
+        passes_quietly(scene, &[], &[PYTHON, "-c", program, "asks"]);
+        passes_quietly(scene, &["--write", "/dev/pts"], &[PYTHON, "-c", program, "opens"]);
+        if scene.host.has_namespaces() {
+            passes_quietly(scene, &[], &[PYTHON, "-c", program, "opens"]);
+        } else {
+            scene.python(&[], program).args(["opens"]).run().failed().said("allow it with --write /dev/pts");
+        }
+    });
+}
+
+#[test]
 fn descriptors_and_processes_have_their_usual_names() {
     let script = "set -e; echo out > /dev/stdout; echo err > /dev/stderr; echo more >> /dev/fd/1
         cat <(echo substituted) /dev/stdin; cat <<< here; sh -c 'grep -m1 -o stack /proc/self/maps; true'";

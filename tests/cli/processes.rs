@@ -277,7 +277,11 @@ open('f', 'w').close(); os.symlink('/etc/passwd', 'l')
 os.chmod('f', 0o604); os.utime('f', ns=(1, 2_000_000_003)); os.utime('l', (5, 6), follow_symlinks=False); os.lchown('l', -1, -1)
 found = os.stat('f'); assert (found.st_mode & 0o777, found.st_mtime_ns, os.lstat('l').st_mtime) == (0o604, 2_000_000_003, 6)
 os.fchmod(os.memfd_create('m'), 0o600); os.fchmod(os.pipe()[0], 0o600)
-master, slave = os.openpty(); os.write(os.open(os.ttyname(slave), os.O_RDWR), b'x'); assert os.read(master, 1) == b'x'";
+master, slave = os.openpty(); os.write(os.open(os.ttyname(slave), os.O_RDWR), b'x'); assert os.read(master, 1) == b'x'
+os.chmod(os.ttyname(slave), 0o600); assert os.fstat(slave).st_mode & 0o777 == 0o600
+totals, SHM_INFO, SEM_INFO, MSG_INFO = ctypes.create_string_buffer(256), 14, 19, 12
+assert min(libc.shmctl(0, SHM_INFO, totals), libc.semctl(0, 0, SEM_INFO, totals), libc.msgctl(0, MSG_INFO, totals)) >= 0
+assert libc.shmctl(segment, 0, None) == 0 and libc.shmget(1234, 0, 0) == -1";
     on_every_scene(|scene| _ = scene.python(&[], code).run().passed());
     let Some(scene) = Scene::on(Host::DOCKER, User::Unprivileged) else { return };
     let temp = scene

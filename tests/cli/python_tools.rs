@@ -28,12 +28,12 @@ fn uv_rebuilds_a_project_and_runs_a_tool_from_the_shared_cache() {
             "[project]\nname = 'thing'\nversion = '1'\ndescription = ''\nrequires-python = '>=3.11'\n\
              [build-system]\nrequires = ['flit-core']\nbuild-backend = 'flit_core.buildapi'\n",
         );
-        with_an_index(scene, "uv sync; uvx --from identify identify-cli --help; touch pyproject.toml");
-        let fingerprint = || scene.set_up("find ~/.cache/uv -printf '%p %s %m %n %T@\n'").stdout;
+        with_an_index(scene, "uv sync; uv tool run --from identify identify-cli --help; touch pyproject.toml");
+        let fingerprint = || scene.set_up("find ~/.cache/uv -printf '%p %s %m %T@\n'").stdout;
         let before = fingerprint();
         let run = |words: &str| scene.palisade(["run", "--"]).args(words.split(' ')).env("PATH", &path).run();
         run("uv run python -m thing").passed().printed("it ran").said("Built thing");
-        run("uvx --from identify identify-cli thing.py").passed().printed("python");
+        run("uv tool run --from identify identify-cli thing.py").passed().printed("python");
         run("uv run --with click python -V").failed().said("the command seems to want a package index");
         assert_eq!(fingerprint(), before);
     });
@@ -120,6 +120,24 @@ fn pip_behind_a_runner_gets_its_index_named_at_the_first_try() {
         // As under tox, the command itself names no download.
         scene.script("runner", "#!/bin/sh\nexec python3 -m pip download --disable-pip-version-check thing\n");
         let run = scene.palisade(["run", "--", "./runner"]).env("PIP_INDEX_URL", format!("http://{index}/simple"));
-        run.run().failed().said(&format!("add --fetch {index}"));
+        // Without namespaces, the broker has seen the connection itself.
+        let flag = if scene.host.has_namespaces() { "add --fetch" } else { "add: --allow-host" };
+        run.run().failed().said(&format!("{flag} {index}"));
     });
+}
+
+#[test]
+fn init_takes_the_hatch_environment_that_has_been_made() {
+    let scene = Scene::new();
+    scene.write("tests/test_a.py", "");
+    scene.write("pyproject.toml", "project.name = 'My_Tool'\ntool.hatch.envs.default.scripts.test = 'pytest'\n");
+    scene.script(scene.home.join("bin/hatch"), "#!/bin/sh\n");
+    let written = || {
+        scene.set_up("rm -f palisade.toml");
+        scene.palisade(["init"]).env("PATH", scene.home.join("bin")).run().passed();
+        scene.read("palisade.toml")
+    };
+    assert!(written().contains("hatch run default:test"));
+    scene.directory(&scene.home.join(".local/share/hatch/env/virtual/my-tool/abc/hatch-test.py3.11"));
+    assert!(written().contains("\"hatch test\""));
 }

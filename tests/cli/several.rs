@@ -51,8 +51,8 @@ fn the_closing_table_names_a_command_that_could_not_start() {
     let scene = Scene::new();
     scene.write(
         "palisade.toml",
-        "commands.idle.run = 'true'\ncommands.upload = { run = 'false', sandbox.secrets = 'UNSET' }",
+        "commands.idle.run = 'true'\ncommands.upload = { run = 'false', sandbox.credentials = 'UNSET=example.invalid' }",
     );
     let ran = scene.typed("run --trust-config idle upload").exited(125);
-    assert!(ran.stderr.lines().last().unwrap().trim_start().starts_with("upload "), "{}", ran.stderr);
+    assert!(ran.stderr.lines().last().unwrap().starts_with("palisade: upload "), "{}", ran.stderr);
 }

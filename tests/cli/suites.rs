@@ -68,3 +68,16 @@ fn the_npm_package_minimist_with_coverage() {
         ["# tests", "# pass", "# fail", "Lines"].iter().any(|start| line.starts_with(start)).then_some(line)
     });
 }
+
+/// `make corpus` runs them; this only keeps the list from getting easier.
+#[test]
+fn the_corpus_keeps_its_size_and_its_hard_cases() {
+    let mut projects = Vec::new();
+    for list in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus/projects")).unwrap() {
+        let list: toml::Table = std::fs::read_to_string(list.unwrap().path()).unwrap().parse().unwrap();
+        projects.extend(list["project"].as_array().unwrap().clone());
+    }
+    let with = |key| projects.iter().filter(|project| project.get(key).is_some()).count();
+    assert!(projects.len() >= 50 && with("uses") >= 15, "{} {}", projects.len(), with("uses"));
+    assert!(with("dotenv").min(with("root")) >= projects.len() / 3, "{} {}", with("dotenv"), with("root"));
+}

@@ -88,6 +88,21 @@ fn cargo_passes_over_settings_that_it_may_not_read() {
     });
 }
 
+#[test]
+fn a_program_that_a_toolchains_variable_names_can_be_run() {
+    on_both_hosts(|scene| {
+        scene.script(scene.home.join("opt/bin/real"), "#!/bin/sh\ncat $(dirname $(realpath $0))/../lib/data\n");
+        scene.write(scene.home.join("opt/lib/data"), "its library");
+        scene.write(scene.home.join("notes"), "no program");
+        scene.set_up("ln -s opt/bin/real ~/linked; chmod +x ~/notes");
+        let run =
+            |name, file, script| scene.shell(&["--profile", "rust"], script).env(name, scene.home.join(file)).run();
+        run("LLVM_PROFDATA", "linked", "$LLVM_PROFDATA").passed().printed("its library");
+        run("LLVM_PROFDATA", "notes", "cat $LLVM_PROFDATA").failed();
+        run("UNRELATED", "linked", "cat ~/opt/lib/data").failed();
+    });
+}
+
 fn write_python_project(scene: &Scene) {
     scene.write("thing.py", "def double(x):\n    return 2 * x\n");
     scene.write("test_thing.py", "import thing\n\ndef test_double(tmp_path):\n    assert thing.double(2) == 4\n");

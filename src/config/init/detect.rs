@@ -57,11 +57,13 @@ fn ruby(project: &Project) -> Option<Suite> {
     let is_test = |file: &String| {
         file.starts_with("test/") && (file.ends_with("_test.rb") || file.contains("/test_") && file.ends_with(".rb"))
     };
+    // Bundler runs no gem that the lock file lacks.
+    let has_rake = !project.has("Gemfile.lock") || project.mentions("Gemfile.lock", &[" rake ("]);
     let (program, arguments) = if project.has_any(&[".rspec", "spec/spec_helper.rb"]) {
         ("rspec", "")
     } else if project.has("bin/rails") && project.has("test") {
         return Some(Suite::new("rails", "bin/rails test"));
-    } else if project.mentions("Rakefile", &["TestTask", "task :test", "task test:", "task(:test"]) {
+    } else if has_rake && project.mentions("Rakefile", &["TestTask", "task :test", "task test:", "task(:test"]) {
         ("rake", " test")
     } else if project.has("test/runner.rb") {
         ("ruby", " test/runner.rb")

@@ -1,6 +1,9 @@
 //! tox, nox and Hatch, which make environments of their own. Making one needs the network.
 
+use std::env;
+
 use super::project::{Project, Suite, word};
+use crate::config::profile::expand;
 
 /// A run in an environment that exists.
 pub(super) fn prepared(project: &Project) -> Option<Suite> {
@@ -74,7 +77,8 @@ fn hatch(project: &Project) -> Option<Suite> {
         None => read("pyproject.toml")?.get("tool")?.get("hatch")?.clone(),
     };
     let has = |keys: &[&str]| keys.iter().try_fold(&settings, |value, key| value.get(key)).is_some();
-    if !has(&["envs", "hatch-test"]) {
+    let name = read("pyproject.toml").and_then(|file| Some(file.get("project")?.get("name")?.as_str()?.to_owned()));
+    if !has(&["envs", "hatch-test"]) && !name.is_some_and(|name| has_run_hatch_test(project, &name)) {
         for (environment, script) in [("default", "test"), ("test", "test"), ("test", "run")] {
             if has(&["envs", environment, "scripts", script]) {
                 return Some(Suite::new("hatch", format!("hatch run {environment}:{script}")));
@@ -82,4 +86,12 @@ fn hatch(project: &Project) -> Option<Suite> {
         }
     }
     Some(Suite { tool: "hatch", test: "hatch test".into(), coverage: Some("hatch test --cover".into()) })
+}
+
+/// Hatch keeps environments outside the project, under its name and a hash of its path.
+fn has_run_hatch_test(project: &Project, name: &str) -> bool {
+    let places = ["${HATCH_DATA_DIR}", "${XDG_DATA_HOME:-~/.local/share}/hatch"];
+    let Some(data) = places.iter().find_map(|place| expand(place, &|name| env::var_os(name))) else { return false };
+    let made = project.at(data).at("env/virtual").at(name.to_lowercase().replace(['_', '.'], "-"));
+    made.names("").iter().any(|hash| made.names(hash).iter().any(|name| name.starts_with("hatch-test")))
 }

@@ -161,6 +161,8 @@ fn other_languages_get_their_usual_runners() {
         (&["Cargo.toml", ".config/nextest.toml"], "cargo test --offline"),
         (&[".rspec", "Gemfile.lock"], "bundle exec rspec"),
         (&["Rakefile=Rake::TestTask.new", "Gemfile", ".sys/bin/rake"], "rake test"),
+        (&["Rakefile=TestTask", "Gemfile.lock=  rake (13.0)"], "bundle exec rake test"),
+        (&["Rakefile=TestTask", "Gemfile.lock", "test/runner.rb"], "bundle exec ruby test/runner.rb"),
         (&["bin/rails", "test/a_test.rb"], "bin/rails test"),
         (&[r#"composer.json={"scripts":{"test":["phpunit"]}}"#], "composer test"),
         (&["phpunit.xml.dist"], "vendor/bin/phpunit"),

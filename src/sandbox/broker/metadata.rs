@@ -15,6 +15,7 @@ use nix::unistd::{fchownat, truncate};
 use self::Change::{Length, Owner, Permissions, RemoveAttribute, SetAttribute, Times};
 use self::Place::{At, Descriptor, Named};
 use super::caller::{Answer, Caller, real_path, through_proc};
+use super::ptys;
 use super::supervised::Supervised;
 use crate::sandbox::host::Tier;
 use crate::sandbox::observed::{Attempt, Target};
@@ -102,7 +103,7 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>
             file = caller.locate(libc::AT_FDCWD, &behind, false)?;
             real = real_path(&file)?;
         }
-        if !may_change(&file, &real, run) {
+        if !may_change(&file, &real, run) && !ptys::is_own(run, &real) {
             if run.duties.observe {
                 run.saw(caller, change.operation(), Target::File(real, Attempt::Change));
             }

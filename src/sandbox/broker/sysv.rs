@@ -9,10 +9,14 @@ use super::caller::{Answer, Caller};
 use super::identity::Actor;
 use crate::sys::ipc::{self, Kind};
 
-/// The key that the command knows each object by, and who made it. On the host they have no key,
-/// so they collide with nothing.
+/// On the host they have no key, so they collide with nothing.
 #[derive(Default)]
-pub(super) struct Objects(HashMap<(Kind, i32), (i32, Actor)>);
+pub(super) struct Objects {
+    /// By id: the key that the command knows each by, and who made it.
+    made: HashMap<(Kind, i32), (i32, Actor)>,
+    /// By that key: the id.
+    ids: HashMap<(Kind, i32), i32>,
+}
 
 impl Objects {
     pub(super) fn handle(&mut self, caller: &Caller) -> Option<Result<Answer>> {
@@ -29,14 +33,16 @@ impl Objects {
             libc::SYS_msgctl => (Kind::Queue, Some(caller.int(1))),
             _ => return None,
         };
-        let object = (kind, caller.int(0));
-        if !self.0.contains_key(&object) {
-            return Some(Err(Errno::EINVAL));
+        if command.is_some_and(|command| asks_for_totals(kind, command)) {
+            return Some(Ok(Answer::Resume));
         }
+        let object = (kind, caller.int(0));
+        let Some(&(key, _)) = self.made.get(&object) else { return Some(Err(Errno::EINVAL)) };
         if command == Some(libc::IPC_RMID) {
             let removed = ipc::remove(kind, object.1);
             if removed != Err(Errno::EPERM) {
-                self.0.remove(&object);
+                self.made.remove(&object);
+                self.ids.remove(&(kind, key));
             }
             return Some(removed.map(|()| Answer::Return(0)));
         }
@@ -46,26 +52,35 @@ impl Objects {
     fn get(&mut self, kind: Kind, caller: &Caller, flags: i32) -> Result<Answer> {
         const EXCLUSIVE: i32 = libc::IPC_CREAT | libc::IPC_EXCL;
         let key = caller.int(0);
-        let known = self
-            .0
-            .iter()
-            .find(|((its_kind, _), (its_key, _))| key != libc::IPC_PRIVATE && (*its_kind, *its_key) == (kind, key));
-        let id = match known {
+        match self.ids.get(&(kind, key)) {
             Some(_) if flags & EXCLUSIVE == EXCLUSIVE => return Err(Errno::EEXIST),
-            Some(((_, id), _)) => *id,
-            None if key != libc::IPC_PRIVATE && flags & libc::IPC_CREAT == 0 => {
-                return Err(Errno::ENOENT);
-            }
-            None => ipc::get(kind, libc::IPC_PRIVATE, caller.arguments[1], flags)?,
-        };
-        self.0.entry((kind, id)).or_insert_with(|| (key, Actor::current()));
+            Some(&id) => return Ok(Answer::Return(id.into())),
+            None if key != libc::IPC_PRIVATE && flags & libc::IPC_CREAT == 0 => return Err(Errno::ENOENT),
+            None => {}
+        }
+        let id = ipc::get(kind, libc::IPC_PRIVATE, caller.arguments[1], flags)?;
+        self.made.insert((kind, id), (key, Actor::current()));
+        if key != libc::IPC_PRIVATE {
+            self.ids.insert((kind, key), id);
+        }
         Ok(Answer::Return(id.into()))
     }
 }
 
+/// These name no object, and tell no more than `/proc/sysvipc` does.
+fn asks_for_totals(kind: Kind, command: i32) -> bool {
+    const SHM_INFO: i32 = 14;
+    let of_kind = match kind {
+        Kind::Memory => SHM_INFO,
+        Kind::Semaphores => libc::SEM_INFO,
+        Kind::Queue => libc::MSG_INFO,
+    };
+    command == libc::IPC_INFO || command == of_kind
+}
+
 impl Drop for Objects {
     fn drop(&mut self) {
-        for ((kind, id), (_, maker)) in &self.0 {
+        for ((kind, id), (_, maker)) in &self.made {
             // The user may have removed it already.
             let _ = maker.resume().and_then(|()| ipc::remove(*kind, *id));
         }

@@ -14,12 +14,24 @@ pub(super) struct Tree {
     keeper: i32,
 }
 
-/// A task's parent and process group.
-fn family(task: i32) -> Option<(i32, i32)> {
+/// A task's parent, process group, session and controlling terminal.
+fn relations(task: i32) -> Option<[i32; 4]> {
     let line = fs::read(format!("/proc/{task}/stat")).ok()?;
     // The name comes before them, in brackets, and may hold anything.
     let mut fields = str::from_utf8(&line[memchr::memrchr(b')', &line)?..]).ok()?.split(' ').skip(2);
-    Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
+    let mut next = || fields.next()?.parse().ok();
+    Some([next()?, next()?, next()?, next()?])
+}
+
+/// A task's parent and process group.
+fn family(task: i32) -> Option<(i32, i32)> {
+    relations(task).map(|[parent, group, ..]| (parent, group))
+}
+
+/// The session that this task's process leads, if that has no controlling terminal.
+pub(super) fn session_without_terminal(task: i32) -> Option<i32> {
+    let [_, _, session, terminal] = relations(task)?;
+    (terminal == 0 && fs::exists(format!("/proc/{session}/task/{task}")).ok()?).then_some(session)
 }
 
 fn processes() -> impl Iterator<Item = i32> {
