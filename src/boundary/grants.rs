@@ -24,7 +24,9 @@ pub(super) fn offer(boundary: &mut Boundary, place: &Place, path: &Path, access:
         return;
     }
     let Ok(found) = resolve(path) else { return };
-    if is_too_wide(&found.real, place) || open_trees(boundary, place).any(|tree| found.escapes_through_link_in(tree)) {
+    let is_planted =
+        !found.links.is_empty() && open_trees(boundary, place).any(|tree| found.escapes_through_link_in(tree));
+    if is_planted || is_too_wide(&found.real, place) {
         return;
     }
     let Ok(grant) = grant_at(&found, access, why) else { return };
@@ -54,7 +56,9 @@ pub(super) fn grant_workspace(boundary: &mut Boundary, context: &Context, toolki
         let is_read_only = toolkit.profiles.iter().any(|profile| profile.read_only_workspace);
         let access = if is_read_only { Access::Read } else { Access::Write };
         let found = Resolved { real: workspace.clone(), links: Vec::new() };
-        boundary.grants.extend(grant_at(&found, access, "the workspace"));
+        if let Ok(grant) = grant_at(&found, access, "the workspace") {
+            boundary.grants.push(grant);
+        }
     }
     // The shell may know these directories by other names, and so may the arguments.
     for (variable, real) in [("PWD", Some(&context.cwd)), ("HOME", place.home.as_ref())] {

@@ -9,7 +9,7 @@ use nix::sys::stat::{Mode, SFlag, mknod};
 use nix::unistd::{UnlinkatFlags, chdir, mkdir, pivot_root, symlinkat, unlinkat};
 
 use super::protocol::Message;
-use crate::sandbox::view::{Action, HOST, PINS, READ_ONLY, View};
+use crate::sandbox::view::{Action, HOST, READ_ONLY, View};
 use crate::sandbox::{Failure, Stage};
 use crate::sys::fork::Forked;
 use crate::sys::fs::{clone_mount, mount_link_on_itself, restrict_mount};
@@ -39,7 +39,7 @@ fn apply(action: &Action, path: &CStr, palisade: BorrowedFd<'_>) -> nix::Result<
         Action::File => mknod(path, SFlag::S_IFREG, Mode::empty(), 0),
         Action::Link { text } => symlinkat(text.as_c_str(), AT_FDCWD, path),
         Action::Bind { from, attributes } => bind(from, path, *attributes),
-        Action::Pin { from } => bind(from, PINS, READ_ONLY),
+        Action::Pin { from, stack } => bind(from, stack, READ_ONLY),
         Action::FixLink => mount_link_on_itself(path),
         Action::Mount { kind, flags, options } => mount(Some(*kind), path, Some(*kind), *flags, Some(*options)),
         // Where a filter refuses this call alone, tools go without their state, and the view is still whole.

@@ -21,11 +21,13 @@ fn boundary(root: &Path, access: Access) -> Boundary {
     };
     Boundary {
         temp: temp_path(Some(root)).unwrap(),
-        grants: vec![
+        grants: [
             grant(Path::new("/usr"), Access::Read),
             grant(Path::new("/dev/null"), Access::Write),
             grant(root, access),
-        ],
+        ]
+        .into_iter()
+        .collect(),
         links: ["/bin", "/lib", "/lib64"]
             .iter()
             .filter_map(|link| Some((link.into(), fs::read_link(link).ok()?)))

@@ -47,7 +47,7 @@ impl Description {
         let boundary = permit.boundary();
         let text = |text: &dyn AsRef<OsStr>| redactor.text(&text.as_ref().to_string_lossy());
         let (mut read, mut write, mut reasons) = (Vec::new(), Vec::new(), BTreeMap::new());
-        for grant in &boundary.grants {
+        for grant in boundary.grants.iter() {
             reasons.insert(text(&grant.path).into_string(), text(&grant.why));
             match grant.access {
                 Access::Read => read.push(text(&grant.path)),

@@ -6,38 +6,11 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use super::cover::Cover;
+use super::grants::{Access, Grant, GrantList};
 use super::home::PrivateHome;
 use super::host::Tier;
 use crate::policy::hosts::{CredentialRule, HostRule};
 use crate::policy::names::{Network, Protection, SandboxMode};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Access {
-    /// Includes execute.
-    Read,
-    Write,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Grant {
-    pub path: PathBuf,
-    pub access: Access,
-    pub kind: std::fs::FileType,
-    /// Named by the operator, not by a built-in profile.
-    pub explicit: bool,
-    pub why: String,
-}
-
-impl Grant {
-    pub(crate) fn is_named_write_tree(&self) -> bool {
-        self.explicit && self.access == Access::Write && self.kind.is_dir()
-    }
-
-    /// Writing to a device or a socket changes no file, so its mode and times stay out of reach.
-    pub(crate) fn holds_writable_files(&self) -> bool {
-        self.access == Access::Write && (self.kind.is_dir() || self.kind.is_file())
-    }
-}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Secrecy {
@@ -87,7 +60,7 @@ pub(crate) struct Boundary {
     pub private_home: Option<PrivateHome>,
     /// The private temp directory. It exists only while the run does.
     pub temp: PathBuf,
-    pub grants: Vec<Grant>,
+    pub grants: GrantList,
     /// The links, as place and text, through which the grants are known.
     pub links: Vec<(PathBuf, PathBuf)>,
     /// Unreadable, though inside a grant.
@@ -181,7 +154,7 @@ impl Boundary {
     }
 
     pub(crate) fn grants_over<'a>(&'a self, path: &Path) -> impl Iterator<Item = &'a Grant> {
-        self.grants.iter().filter(move |grant| path.starts_with(&grant.path))
+        self.grants.over(path)
     }
 
     /// What the grants alone allow at `path`, before hiding and protecting.

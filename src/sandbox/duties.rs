@@ -1,6 +1,7 @@
 //! What the broker has to do in one run.
 
-use super::boundary::{Boundary, Grant};
+use super::boundary::Boundary;
+use super::grants::Grant;
 use super::host::{Host, Tier};
 use super::landlock::{ABI_TRUNCATE, ABI_UNIX};
 use super::privileges::Powers;

@@ -9,8 +9,9 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
 
-use super::boundary::{Access, Boundary, Grant};
+use super::boundary::Boundary;
 use super::claims::Claims;
+use super::grants::{Access, Grant};
 use super::host::Tier;
 use super::landlock::{Rights, Ruleset};
 use super::spares::Pool;
@@ -68,7 +69,7 @@ pub(super) fn add(
         hidden.extend(boundary.hidden.keys().map(PathBuf::as_path));
     }
     let mut rules = Rules { ruleset, hidden, spine, claims };
-    for grant in &boundary.grants {
+    for grant in boundary.grants.iter() {
         match grant.access {
             Access::Read => rules.allow_reading(&grant.path, grant.kind)?,
             Access::Write => rules.allow_writing(&grant.path, grant.kind, rights_of(grant.access, grant.explicit))?,

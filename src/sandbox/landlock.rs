@@ -8,10 +8,11 @@ use landlock::{
     ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, RulesetAttr, RulesetError, Scope,
 };
 
-use super::boundary::{Access, Boundary};
+use super::boundary::Boundary;
 use super::claims::{Claims, Mechanism};
 use super::failure::is_io_shortage;
 use super::file_rules;
+use super::grants::Access;
 use super::host::{Host, Tier};
 use super::spares::Pool;
 use super::spine::Spine;

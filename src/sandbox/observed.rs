@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use nix::unistd::{AccessFlags, access};
 
-use super::boundary::{Access, Boundary};
+use super::boundary::Boundary;
 use super::cover::Cover;
+use super::grants::Access;
 use super::host::Tier;
 
 /// Enough for any explanation, however long the command keeps trying.

@@ -9,8 +9,9 @@ use caps::{CapSet, CapsHashSet};
 use nix::sys::stat::Mode;
 use nix::unistd::geteuid;
 
-use super::boundary::{Access, Boundary};
+use super::boundary::Boundary;
 use super::claims::{Claims, Mechanism};
+use super::grants::Access;
 use crate::policy::names::Protection::Privileges;
 
 const OVER_FILES: [Capability; 4] = [CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID];
@@ -90,7 +91,7 @@ pub(super) fn kept_capabilities(boundary: &Boundary, held: &CapsHashSet, claims:
 
 /// Whether root, once it has no capabilities, would be shut out of what it was granted by another owner.
 fn needs_override(boundary: &Boundary) -> bool {
-    for grant in &boundary.grants {
+    for grant in boundary.grants.iter() {
         let wanted = match (Some(&grant.path) == boundary.workspace.as_ref(), grant.access) {
             (false, _) if !grant.explicit => continue,
             // Only in a sticky workspace, such as /tmp, are the other owners' files none of the command's business.

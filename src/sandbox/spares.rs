@@ -11,7 +11,8 @@ use nix::fcntl::{AT_FDCWD, renameat};
 use nix::sys::stat::Mode;
 use nix::unistd::{AccessFlags, access};
 
-use super::boundary::{Access, Boundary};
+use super::boundary::Boundary;
+use super::grants::Access;
 use super::spine::{Part, Spine};
 use crate::sys::fs::c_path;
 

@@ -9,9 +9,10 @@ use nix::errno::Errno;
 use nix::mount::MsFlags;
 use nix::unistd::geteuid;
 
-use super::boundary::{Access, Boundary, Secrecy};
+use super::boundary::{Boundary, Secrecy};
 use super::claims::{Claims, Mechanism};
 use super::duties::Duties;
+use super::grants::Access;
 use super::home::COMMONS;
 use super::landlock::Ruleset;
 use crate::error::{Context, Result};
@@ -20,7 +21,9 @@ use crate::sys::fs::c_path;
 
 /// Where the host's tree hangs while the view is built.
 pub(crate) const HOST: &CStr = c"/.host";
-pub(crate) const PINS: &CStr = c"/.pins";
+const PINS: &str = "/.pins";
+/// Each mount on a stack walks over those beneath it.
+const PINS_IN_A_STACK: usize = 32;
 pub(crate) const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY;
 /// Read-only, and no device on it can be opened.
 const NO_DEVICES: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV;
@@ -72,9 +75,10 @@ pub(crate) enum Action {
         from: CString,
         attributes: u64,
     },
-    /// Mounts the host's directory on [`PINS`].
+    /// Mounts the host's directory on top of a stack in [`PINS`].
     Pin {
         from: CString,
+        stack: CString,
     },
     FixLink,
     Mount {
@@ -227,12 +231,16 @@ impl View {
         if pinned.is_empty() {
             return;
         }
-        self.steps.push(Step { path: PINS.into(), action: Action::Directory, owner: Owner::User });
-        for directory in pinned {
-            self.add(directory, Action::Pin { from: on_host(directory) }, Owner::User);
+        self.add(PINS, Action::Directory, Owner::User);
+        for (number, directories) in Vec::from_iter(pinned).chunks(PINS_IN_A_STACK).enumerate() {
+            let stack = format!("{PINS}/{number}");
+            self.add(&stack, Action::Directory, Owner::User);
+            for directory in directories {
+                self.add(directory, Action::Pin { from: on_host(directory), stack: c_path(&stack) }, Owner::User);
+            }
+            let lid = Action::Mount { kind: c"tmpfs", flags: MsFlags::MS_RDONLY, options: c"mode=555" };
+            self.add(&stack, lid, Owner::User);
         }
-        let lid = Action::Mount { kind: c"tmpfs", flags: MsFlags::MS_RDONLY, options: c"mode=555" };
-        self.steps.push(Step { path: PINS.into(), action: lid, owner: Owner::User });
     }
 }
 
@@ -286,7 +294,7 @@ fn nodes(boundary: &Boundary) -> Result<BTreeMap<PathBuf, Node>> {
         );
     };
     show(&boundary.temp, true);
-    for grant in &boundary.grants {
+    for grant in boundary.grants.iter() {
         if grant.path.parent().is_some() {
             show(&grant.path, grant.kind.is_dir());
         } else {

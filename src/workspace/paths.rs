@@ -3,6 +3,9 @@
 use std::path::{Component, Path, PathBuf};
 use std::{env, fs, io};
 
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+
 /// The kernel's own limit on links in one lookup.
 const MAX_LINKS: usize = 40;
 
@@ -23,6 +26,9 @@ impl Resolved {
 
 /// Follows every link in the absolute `path`, dangling ones too. Fails only on a loop.
 pub(crate) fn resolve(path: &Path) -> io::Result<Resolved> {
+    if has_no_link(path) {
+        return Ok(Resolved { real: normalize(path), links: Vec::new() });
+    }
     let mut resolved = Resolved { real: PathBuf::from("/"), links: Vec::new() };
     follow(path, &mut resolved)?;
     Ok(resolved)
@@ -31,6 +37,15 @@ pub(crate) fn resolve(path: &Path) -> io::Result<Resolved> {
 /// Where `path` really leads. A loop of links leads nowhere, so it stands for itself.
 pub(crate) fn real(path: &Path) -> PathBuf {
     resolve(path).map_or_else(|_| path.to_owned(), |found| found.real)
+}
+
+/// Most paths have none, and the kernel can say so in one lookup. False also where it cannot tell.
+fn has_no_link(path: &Path) -> bool {
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    // After a missing name, only `..` could lead back to a link.
+    path.is_absolute()
+        && !path.components().any(|component| component == Component::ParentDir)
+        && matches!(openat2(AT_FDCWD, path, how), Ok(_) | Err(Errno::ENOENT))
 }
 
 fn follow(path: &Path, so_far: &mut Resolved) -> io::Result<()> {
@@ -81,4 +96,32 @@ pub(crate) fn normalize(path: &Path) -> PathBuf {
         }
         so_far
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn the_single_lookup_agrees_with_the_walk() {
+        let temp = tempfile::tempdir().unwrap();
+        let root = temp.path().canonicalize().unwrap();
+        fs::create_dir_all(root.join("d/d")).unwrap();
+        for above in [root.clone(), root.join("d")] {
+            fs::write(above.join("file"), "").unwrap();
+            for (link, text) in [("link", "d"), ("dangling", "absent/x"), ("loop", "loop")] {
+                symlink(text, above.join(link)).unwrap();
+            }
+        }
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let names = ["d", "file", "link", "dangling", "loop", "absent", ".", "..", ""];
+            let words: Vec<_> = (0..random.usize(1..5)).map(|_| random.choice(names).unwrap()).collect();
+            let path = PathBuf::from(format!("{}/{}", root.display(), words.join("/")));
+            let mut walked = Resolved { real: PathBuf::from("/"), links: Vec::new() };
+            assert_eq!(resolve(&path).ok(), follow(&path, &mut walked).ok().map(|()| walked), "{path:?}");
+        }
+    }
 }

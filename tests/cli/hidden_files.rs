@@ -82,3 +82,19 @@ fn a_hidden_file_that_git_tracks_is_a_gap() {
         assert!(reason.contains("git"), "{reason}");
     });
 }
+
+#[test]
+fn each_of_many_directories_with_a_hidden_file_stays_in_place() {
+    let move_each = "import os
+for number in range(70):
+    try: os.rename(f'd{number}', f'moved{number}'); print(number)
+    except OSError: pass";
+    on_both_hosts(|scene| {
+        for number in 0..70 {
+            scene.write(format!("d{number}/.env"), "A=1");
+        }
+        assert_eq!(scene.python(&[], move_each).run().passed().stdout, "");
+        scene.shell(&[], "! find /.pins -mindepth 2 | grep .").run().passed();
+        assert_eq!(scene.program([crate::support::PYTHON, "-c", move_each]).run().stdout.lines().count(), 70);
+    });
+}

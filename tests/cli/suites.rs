@@ -79,5 +79,5 @@ fn the_corpus_keeps_its_size_and_its_hard_cases() {
     }
     let with = |key| projects.iter().filter(|project| project.get(key).is_some()).count();
     assert!(projects.len() >= 50 && with("uses") >= 15, "{} {}", projects.len(), with("uses"));
-    assert!(with("dotenv").min(with("root")) >= projects.len() / 3, "{} {}", with("dotenv"), with("root"));
+    assert!(with("dotenv").min(with("root")) >= projects.len().div_ceil(3), "{} {}", with("dotenv"), with("root"));
 }

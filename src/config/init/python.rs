@@ -60,10 +60,12 @@ pub(super) fn suite(project: &Project) -> Option<Suite> {
     {
         return Some(suite);
     }
-    if is_shared && !environment.has("pytest") && script.is_none() {
-        if let Some(suite) = pytest_on_path(project).or_else(|| python_runners::configured(project)) {
-            return Some(suite);
-        }
+    if is_shared
+        && !environment.has("pytest")
+        && script.is_none()
+        && let Some(suite) = pytest_on_path(project).or_else(|| python_runners::configured(project))
+    {
+        return Some(suite);
     }
     let is_unittest = |file: &String| project.mentions(file, &["TestCase", "unittest"]);
     let only_unittest = !environment.has("pytest")

@@ -13,7 +13,7 @@ use super::caller::{Answer, Caller};
 use super::identity::inspecting;
 use super::supervised::Supervised;
 use super::tree::session_without_terminal;
-use crate::sandbox::boundary::Access;
+use crate::sandbox::grants::Access;
 
 pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>> {
     if caller.call == libc::SYS_ioctl && caller.int(1) == libc::TIOCSCTTY as i32 {

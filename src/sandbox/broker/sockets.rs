@@ -24,7 +24,7 @@ use super::pool::Pool;
 use super::search::{self, Search};
 use super::supervised::Supervised;
 use super::udp::Udp;
-use crate::sandbox::boundary::Access;
+use crate::sandbox::grants::Access;
 use crate::sandbox::observed::{Attempt, Target};
 use crate::sandbox::syscalls::SOCKET_KIND;
 use crate::sys;

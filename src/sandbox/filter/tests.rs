@@ -7,8 +7,9 @@ use seccompiler::sock_filter;
 
 use super::{Filter, OWN_ARCHITECTURE, X32_BIT};
 use crate::policy::names::Network;
-use crate::sandbox::boundary::{Access, Boundary, Grant};
+use crate::sandbox::boundary::Boundary;
 use crate::sandbox::duties::Duties;
+use crate::sandbox::grants::{Access, Grant};
 use crate::sandbox::host::{Host, Tier};
 use crate::sandbox::syscalls::{Action, Rule, Test, select};
 
@@ -74,7 +75,7 @@ fn every_filter() -> Vec<Filter> {
                     cgroup: Ok(()),
                     spares: Ok(()),
                 };
-                let grants = if writes { vec![named_tree.clone()] } else { Vec::new() };
+                let grants = writes.then(|| named_tree.clone()).into_iter().collect();
                 let boundary = Boundary { net, observe, proxy, nests, grants, ..Boundary::default() };
                 let tier = if namespaces { Tier::Namespaces } else { Tier::Shared };
                 let mut duties = Duties::new(&boundary, &host, tier, &Default::default());

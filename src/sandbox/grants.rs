@@ -1,0 +1,70 @@
+//! The paths that a run may read or write.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    /// Includes execute.
+    Read,
+    Write,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Grant {
+    pub path: PathBuf,
+    pub access: Access,
+    pub kind: std::fs::FileType,
+    /// Named by the operator, not by a built-in profile.
+    pub explicit: bool,
+    pub why: String,
+}
+
+impl Grant {
+    pub(crate) fn is_named_write_tree(&self) -> bool {
+        self.explicit && self.access == Access::Write && self.kind.is_dir()
+    }
+
+    /// Writing to a device or a socket changes no file, so its mode and times stay out of reach.
+    pub(crate) fn holds_writable_files(&self) -> bool {
+        self.access == Access::Write && (self.kind.is_dir() || self.kind.is_file())
+    }
+}
+
+/// Grants in the order in which they were made.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct GrantList {
+    all: Vec<Grant>,
+    /// For each path, its places in `all`.
+    by_path: HashMap<PathBuf, Vec<usize>>,
+}
+
+impl GrantList {
+    pub(crate) fn push(&mut self, grant: Grant) {
+        self.by_path.entry(grant.path.clone()).or_default().push(self.all.len());
+        self.all.push(grant);
+    }
+
+    pub(crate) fn retain(&mut self, keep: impl Fn(&Grant) -> bool) {
+        *self = self.iter().filter(|grant| keep(grant)).cloned().collect();
+    }
+
+    pub(crate) fn iter(&self) -> std::slice::Iter<'_, Grant> {
+        self.all.iter()
+    }
+
+    /// Those of `path` and of the directories above it.
+    pub(super) fn over<'a>(&'a self, path: &Path) -> impl Iterator<Item = &'a Grant> {
+        path.ancestors().filter_map(|above| self.by_path.get(above)).flatten().map(|&place| &self.all[place])
+    }
+}
+
+impl FromIterator<Grant> for GrantList {
+    fn from_iter<T: IntoIterator<Item = Grant>>(grants: T) -> Self {
+        let mut list = Self::default();
+        for grant in grants {
+            list.push(grant);
+        }
+        list
+    }
+}
