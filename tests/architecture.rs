@@ -107,3 +107,26 @@ fn only_sys_and_child_name_the_fork_token() {
         assert!(may || !words(&source.code).any(|word| word == "Forked"), "{:?} names `Forked`", source.path);
     }
 }
+
+#[test]
+fn the_manual_says_how_long_the_enforcing_code_is() {
+    let page = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/architecture.md")).unwrap();
+    let table = page.split("## The code that enforces").nth(1).unwrap().split("\n## ").next().unwrap();
+    let rows: Vec<Vec<_>> =
+        table.lines().filter(|line| line.starts_with("| ")).skip(1).map(|row| row.split('|').collect()).collect();
+    let folders = |row: &[&'_ str]| row[2].split('`').skip(1).step_by(2).map(PathBuf::from).collect::<Vec<_>>();
+    let mut all: Vec<_> = rows.iter().flat_map(|row| folders(row)).collect();
+    all.push("sandbox/broker/notes".into());
+    assert!(rows.len() > 1);
+    for row in &rows {
+        let mut lines = 0;
+        for source in sources() {
+            let closest = all.iter().filter(|folder| source.path.starts_with(folder)).max();
+            if closest.is_some_and(|folder| folders(row).contains(folder)) {
+                lines += source.product_code().lines().count();
+            }
+        }
+        let stated: usize = row[3].trim().replace(',', "").parse().unwrap();
+        assert!(lines.abs_diff(stated) <= stated / 20, "{} has {lines} lines, not {stated}", row[1]);
+    }
+}

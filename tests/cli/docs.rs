@@ -36,18 +36,31 @@ fn getting_started_goes_as_it_is_written() {
     scene.write("Makefile", "test:\n\t@echo all tests passed\n");
     scene.write(scene.home.join("datasets/train.csv"), "id,label\n");
     scene.commit_all();
-    let (_, page) = pages().into_iter().find(|(path, _)| path.ends_with("getting-started.md")).unwrap();
+    assert!(follow("getting-started.md", &scene) > 10);
+}
+
+#[test]
+fn the_readme_shows_a_real_denial() {
+    let scene = Scene::new();
+    scene.script(scene.root.join("bin/cargo"), "#!/bin/sh\n");
+    scene.write(scene.home.join(".ssh/id_ed25519"), "a made-up key");
+    assert_eq!(follow("README.md", &scene), 2);
+}
+
+/// Types a page's commands, checks that they print what it shows, and counts them.
+fn follow(name: &str, scene: &Scene) -> usize {
+    let (_, page) = pages().into_iter().find(|(path, _)| path.ends_with(name)).unwrap();
     let (mut screen, mut commands) = (String::new(), 0);
     for line in code(&page, "console") {
         match line.strip_prefix("$ ") {
             Some(command) => {
                 (screen, commands) =
-                    (type_in(&scene, command).stdout.replace(scene.home.to_str().unwrap(), "~"), commands + 1)
+                    (type_in(scene, command).stdout.replace(scene.home.to_str().unwrap(), "~"), commands + 1)
             }
             None => assert!(screen.contains(line), "no {line:?} in: {screen}"),
         }
     }
-    assert!(commands > 10);
+    commands
 }
 
 #[test]
