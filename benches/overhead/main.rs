@@ -6,15 +6,16 @@ mod race;
 #[path = "../../tests/cli/support/mod.rs"]
 mod support;
 
-use race::{Clock, Entrant, HOSTS, PATH, compare, new_scene, print_ratios, race};
+use race::{Clock, Entrant, HOSTS, PATH, median, new_scene, print_ratios, race};
 use support::{Host, Scene};
 
 const BUBBLEWRAP: &str = "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp /bin/true";
 
-const CONNECT_LOOP: &str = "import socket
-server = socket.create_server(('127.0.0.1', 0))
-for _ in range(2000):
-    with socket.create_connection(server.getsockname()): server.accept()[0].close()";
+const TIMED_LOOP: &str = "import os, socket, sys, timeit
+data = os.path.abspath('tests/data')
+server = socket.create_server(('127.0.0.1', 0)); at = server.getsockname()
+own = socket.socket(type=socket.SOCK_DGRAM); own.bind(('127.0.0.1', 0)); address = own.getsockname()
+print(timeit.timeit(sys.argv[1], globals=globals(), number=2000) / 2000 * 1e6)";
 
 const INTERRUPTED_LOOP: &str = "import os, signal
 signals = failures = 0
@@ -27,10 +28,6 @@ while signals < 5000:
     except FileNotFoundError: pass
 signal.setitimer(signal.ITIMER_REAL, 0)
 print(f'signals that fail an unlink in a tight loop, without namespaces: {failures / signals:.1%}')";
-
-const DATAGRAM_LOOP: &str = "import socket
-own = socket.socket(type=socket.SOCK_DGRAM); own.bind(('127.0.0.1', 0)); address = own.getsockname()
-for _ in range(5000): own.sendto(b'x', address); own.recv(1)";
 
 fn fill(scene: &Scene, root: &str, directories: usize, files_each: usize) {
     for directory in 0..directories {
@@ -58,11 +55,17 @@ fn main() {
     }
 }
 
+/// With the sandbox off, a run still decides, logs, masks and searches the workspace.
 fn start() {
-    let (mut scene, path) = (new_scene(), PATH);
+    let mut scene = new_scene();
     scene.write("README", "");
     scene.commit_all();
-    compare(&mut scene, path, "/bin/true under bubblewrap", (60, 15), Some(BUBBLEWRAP), "/bin/true");
+    let run = |options, host| Entrant(format!("{} run {options} -- /bin/true", scene.binary().display()), ".", host);
+    let bubblewrap = || Entrant(BUBBLEWRAP.into(), ".", Host::NATIVE);
+    let entrants =
+        [bubblewrap(), run("", Host::NATIVE), run("", Host::DOCKER), run("--sandbox off", Host::NATIVE), bubblewrap()];
+    let medians = race(&mut scene, PATH, (60, 15), Clock::Wall, &entrants);
+    print_ratios("/bin/true under bubblewrap", &[HOSTS[0].0, HOSTS[1].0, "with the sandbox off"], &medians);
 }
 
 /// The tree is read three times, so that starting is a small part.
@@ -83,22 +86,42 @@ fn opening() {
 }
 
 fn calls() {
-    let (mut scene, path) = (new_scene(), PATH);
-    scene.write("chmod.py", "import os\nfor _ in range(10_000): os.chmod('chmod.py', 0o644)");
-    compare(&mut scene, path, "10,000 chmod calls, bare", (3, 3), None, "python3 chmod.py");
-    scene.write("open.py", "import os\nfor _ in range(20_000): os.close(os.open('/dev/null', os.O_WRONLY))");
-    compare(&mut scene, path, "20,000 opens for writing, bare", (3, 3), None, "python3 open.py");
-    scene.write("create.py", "import os\nfor _ in range(10_000): os.close(os.open('f', os.O_CREAT)); os.unlink('f')");
+    let mut scene = new_scene();
+    scene.write("tests/data", "");
     scene.commit_all();
-    compare(&mut scene, path, "10,000 files made and removed in the root, bare", (3, 3), None, "python3 create.py");
+    time_call(&mut scene, "opening /dev/null to write", "os.close(os.open('/dev/null', os.O_WRONLY))");
+    time_call(&mut scene, "opening a project's file to write", "os.close(os.open(data, os.O_WRONLY))");
+    time_call(&mut scene, "chmod", "os.chmod(data, 0o644)");
+    time_call(
+        &mut scene,
+        "making and removing a file in the root",
+        "os.close(os.open('f', os.O_CREAT)); os.unlink('f')",
+    );
+    time_call(&mut scene, "a loopback connection", "socket.create_connection(at).close(); server.accept()[0].close()");
+    time_call(&mut scene, "a loopback datagram", "own.sendto(b'x', address); own.recv(1)");
     scene.write("interrupt.py", INTERRUPTED_LOOP);
     scene.host = Host::DOCKER;
     print!("{}", scene.palisade(["run", "--", "python3", "interrupt.py"]).run().passed().stdout);
-    scene.host = Host::NATIVE;
-    scene.write("connect.py", CONNECT_LOOP);
-    compare(&mut scene, path, "2,000 loopback connections, bare", (3, 3), None, "python3 connect.py");
-    scene.write("datagrams.py", DATAGRAM_LOOP);
-    compare(&mut scene, path, "5,000 loopback datagrams, bare", (3, 3), None, "python3 datagrams.py");
+    scene.write_secret(".env");
+    time_call(&mut scene, "stat, with a file to hide", "os.stat(data)");
+    time_call(&mut scene, "opening to read, with a file to hide", "os.close(os.open(data, os.O_RDONLY))");
+}
+
+/// Prints the median of what each host adds to a Python statement. The loop times itself, to leave starting out.
+fn time_call(scene: &mut Scene, title: &str, statement: &str) {
+    let mut added = [Vec::new(), Vec::new()];
+    let words = ["python3", "-c", TIMED_LOOP, statement];
+    for _ in 0..9 {
+        let bare: f64 = scene.program(words).run().passed().stdout.trim().parse().unwrap();
+        for (added, (_, host)) in added.iter_mut().zip(HOSTS) {
+            scene.host = host;
+            let ran = scene.palisade(["run", "--"]).args(words).run();
+            added.push(ran.passed().stdout.trim().parse::<f64>().unwrap() - bare);
+        }
+        scene.host = Host::NATIVE;
+    }
+    let [with, without] = added.map(median);
+    println!("{title}: adds {with:.1} µs with namespaces, and {without:.1} µs without");
 }
 
 fn trees() {
@@ -126,12 +149,12 @@ fn projects() {
     let mut scene = new_scene();
     scene.copy(&support::tool("python/click").expect("run `make tools`"), ".");
     let path = scene.install_python(".venv", "pytest-cov click").expect("run `make tools`");
-    compare_hiding(&mut scene, &path, "click's test suite", 15, ".venv/bin/pytest -q");
+    compare_hiding(&mut scene, &path, "click's test suite", 25, ".venv/bin/pytest -q");
 
     let mut scene = new_scene();
     scene.copy(&support::tool("rust/tempfile").expect("run `make tools`"), ".");
     let path = scene.install_rust().expect("run `make tools`");
-    compare_hiding(&mut scene, &path, "a cold build of tempfile", 5, "sh -c 'cargo clean && cargo build'");
+    compare_hiding(&mut scene, &path, "a cold build of tempfile", 10, "sh -c 'cargo clean && cargo build'");
 }
 
 /// Races `command` in a repository, with and without a file to hide.

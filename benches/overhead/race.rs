@@ -44,26 +44,9 @@ pub fn race(scene: &mut Scene, path: &str, effort: (usize, usize), clock: Clock,
     times.iter().map(scaled).collect()
 }
 
-fn median(mut times: Vec<f64>) -> f64 {
+pub fn median(mut times: Vec<f64>) -> f64 {
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]
-}
-
-/// Races `command` on both hosts against `baseline`, and prints the ratios. The baseline runs twice, to show the noise.
-pub fn compare(
-    scene: &mut Scene,
-    path: &str,
-    title: &str,
-    effort: (usize, usize),
-    baseline: Option<&str>,
-    command: &str,
-) {
-    let confined = format!("{} run -- {command}", scene.binary().display());
-    let mut entrants = vec![Entrant(baseline.unwrap_or(command).into(), ".", Host::NATIVE)];
-    entrants.extend(HOSTS.map(|(_, host)| Entrant(confined.clone(), ".", host)));
-    entrants.push(Entrant(baseline.unwrap_or(command).into(), ".", Host::NATIVE));
-    let medians = race(scene, path, effort, Clock::Wall, &entrants);
-    print_ratios(title, &HOSTS.map(|(label, _)| label), &medians);
 }
 
 /// The first and the last of `medians` are the baseline's.

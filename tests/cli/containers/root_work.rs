@@ -26,6 +26,18 @@ fn new_files_and_directories_can_be_built_moved_and_run() {
 }
 
 #[test]
+fn a_path_that_leaves_an_old_directory_reaches_new_files() {
+    in_containers(|scene, _| {
+        let script = "set -e
+            cd kept; ln -s ../new file-link; ln -s .. up
+            echo one > file-link; echo two >> up/new; echo three >> ../new; echo four >> $PWD/../new
+            mkdir up/made $PWD/up/made/inner; rmdir ../kept/../made/inner
+            cat file-link $PWD/up/new ../new | sort | uniq -c | xargs; ls -A ../made";
+        assert_eq!(scene.shell(&[], script).run().passed().stdout, "3 four 3 one 3 three 3 two\n");
+    });
+}
+
+#[test]
 fn palisades_own_redirections_and_steps_reach_new_files() {
     in_containers(|scene, _| {
         let command = "echo one > new && cp /bin/cat copy && ./copy < new >> old && ./copy old";

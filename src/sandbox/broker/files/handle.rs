@@ -1,10 +1,11 @@
 //! Sends each call on a file to its handler.
 
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use nix::Result;
 use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 
 use super::absent::{self, Absent};
 use super::locate::{Entry, Opened};
@@ -22,6 +23,7 @@ use crate::sandbox::broker::supervised::Supervised;
 use crate::sandbox::grants::Access;
 use crate::sandbox::observed::{Attempt, Target};
 use crate::sandbox::spares::WORKSPACE_PROGRAMS;
+use crate::sandbox::spine::Reach;
 use crate::workspace::paths;
 
 pub(in crate::sandbox::broker) struct Files {
@@ -88,6 +90,9 @@ impl Files {
                 let path = self.near(caller, how.name)?;
                 if run.duties.listings && above::is_listed(caller, &run.boundary, how, &path) {
                     return Some(above::give_empty_directory(caller, &run.boundary, how));
+                }
+                if self.is_plainly_landlocks(caller, how.name, &path) {
+                    return None;
                 }
                 return open::handle(caller, &self.places, &self.waiting, how, &path);
             }
@@ -194,7 +199,19 @@ impl Files {
     }
 
     fn brokered_slot(&self, caller: &Caller, name: Name) -> Option<Slot> {
-        self.slot(caller, name).filter(|slot| slot.warden != Warden::Landlock)
+        let path = self.near(caller, name).filter(|path| !self.is_plainly_landlocks(caller, name, path))?;
+        self.places.slot(Entry::new(caller, name.directory, &path)?).filter(|slot| slot.warden != Warden::Landlock)
+    }
+
+    /// Whether `path` leads, through no link, into a directory that has a rule. This is half the work of finding its
+    /// slot, but nothing holds the answer true, so it can only be a reason to leave a call to the kernel.
+    fn is_plainly_landlocks(&self, caller: &Caller, name: Name, path: &Path) -> bool {
+        let start = if path.is_absolute() { Ok(PathBuf::new()) } else { caller.descriptor(name.directory).read_link() };
+        let Ok(path) = start.map(|start| start.join(path)) else { return false };
+        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+        !path.components().any(|part| part == Component::ParentDir)
+            && path.parent().is_some_and(|directory| self.places.reach(directory) == Reach::Landlock)
+            && matches!(openat2(AT_FDCWD, &path, how), Ok(_) | Err(Errno::ENOENT))
     }
 
     fn linked_file(&self, caller: &Caller, name: Name, flags: i32) -> Option<Opened> {
