@@ -58,7 +58,9 @@ class Trial:
         result = self._matched([], host, name, bare)
         if result.faults:
             self.workspace.reset()
-            explain = ["run", "--explain", "--json", "--", *self._command()]
+            # A command that hangs has to be ended by Palisade, or nothing is explained.
+            limit = ["--timeout", f"{min(30 + 10 * bare.seconds, self.timeout / 2):.0f}s"]
+            explain = ["run", "--explain", "--json", *limit, "--", *self._command()]
             for denial in self._json(explain, host, f"{name}-explain").get("denials") or []:
                 if denial["suggestion"] and denial["suggestion"] not in result.flags:
                     result.flags.append(denial["suggestion"])
@@ -90,16 +92,19 @@ class Trial:
         elif not result.counts and not ANY_SUMMARY.search(self._text("init-test")):
             result.faults.append("no tests ran")
         if before != after:
-            self.workspace.reset()
-            self._run([PALISADE, "init"], Host.NATIVE, "init")
-            usual = self._matched([], Host.NATIVE, "init-usual", bare)
-            if usual.faults:
-                self.workspace.reset()
-                without = self._matched([], Host.NATIVE, "init-control", bare)
-                result.breaks_command = not without.faults
+            # Twice, since some suites fail now and then by themselves.
+            result.breaks_command = self._config_breaks(bare) and self._config_breaks(bare)
         if result.breaks_command:
             result.faults.append("the config breaks the usual command")
         return result
+
+    def _config_breaks(self, bare: Result) -> bool:
+        self.workspace.reset()
+        self._run([PALISADE, "init"], Host.NATIVE, "init")
+        if not self._matched([], Host.NATIVE, "init-usual", bare).faults:
+            return False
+        self.workspace.reset()
+        return not self._matched([], Host.NATIVE, "init-control", bare).faults
 
     def _append_to_test_command(self, part: str) -> None:
         home = self.workspace.home

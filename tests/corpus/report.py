@@ -27,15 +27,15 @@ def verdict(step: str, result: Result | None) -> str:
 
 def table(rows: list[tuple[Project, Results]]) -> str:
     lines = [
-        "| Project | Command | Uses | Run with | Bare | With namespaces | Without | `init` |",
-        "|---|---|---|---|---|---|---|---|",
+        "| Project | Command | Uses | Run with | With namespaces | Without | `init` |",
+        "|---|---|---|---|---|---|---|",
     ]
     for project, results in rows:
         _, name, version = project.pin()
         setting = ["`.env`"] * project.dotenv + ["root"] * project.root
         cells = [f"{name} {version}", f"`{project.command}`"]
         cells += [", ".join(project.uses), ", ".join(setting)]
-        cells += [verdict(step, results.get(step)) for step in ["bare", *NEEDED]]
+        cells += [verdict(step, results.get(step)) for step in NEEDED]
         lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
     return "\n".join(lines) + "\n"
 
