@@ -13,7 +13,8 @@ fn doctor_reports_the_gaps_that_the_manual_lists() {
     on_both_hosts(|scene| {
         println!("{}", scene.palisade(["doctor"]).run().passed().stdout);
         let report = scene.palisade(["doctor", "--json"]).run().passed().json();
-        let protections = report["protections"].as_object().unwrap().iter();
+        // Limits depend on the cgroup, not on the kernel, and have the next test.
+        let protections = report["protections"].as_object().unwrap().iter().filter(|(name, _)| *name != "limits");
         let gaps = protections.filter(|(_, it)| it["state"] == "partial" || it["state"] == "missing");
         let gaps: Vec<_> = gaps.map(|(name, it)| format!("{name} {}", it["state"].as_str().unwrap())).collect();
         if scene.host.has_namespaces() || report["host"]["landlockAbi"].as_u64().unwrap() >= 6 {
