@@ -40,7 +40,7 @@ pub(crate) fn real(path: &Path) -> PathBuf {
 }
 
 /// Most paths have none, and the kernel can say so in one lookup. False also where it cannot tell.
-fn has_no_link(path: &Path) -> bool {
+pub(crate) fn has_no_link(path: &Path) -> bool {
     let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     // After a missing name, only `..` could lead back to a link.
     path.is_absolute()

@@ -1,11 +1,10 @@
 //! Sends each call on a file to its handler.
 
 use std::os::fd::OwnedFd;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use nix::Result;
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 
 use super::absent::{self, Absent};
 use super::locate::{Entry, Opened};
@@ -203,15 +202,13 @@ impl Files {
         self.places.slot(Entry::new(caller, name.directory, &path)?).filter(|slot| slot.warden != Warden::Landlock)
     }
 
-    /// Whether `path` leads, through no link, into a directory that has a rule. This is half the work of finding its
+    /// Whether `path` leads, through no link, into a directory that has a rule. This is less work than finding its
     /// slot, but nothing holds the answer true, so it can only be a reason to leave a call to the kernel.
     fn is_plainly_landlocks(&self, caller: &Caller, name: Name, path: &Path) -> bool {
         let start = if path.is_absolute() { Ok(PathBuf::new()) } else { caller.descriptor(name.directory).read_link() };
         let Ok(path) = start.map(|start| start.join(path)) else { return false };
-        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-        !path.components().any(|part| part == Component::ParentDir)
-            && path.parent().is_some_and(|directory| self.places.reach(directory) == Reach::Landlock)
-            && matches!(openat2(AT_FDCWD, &path, how), Ok(_) | Err(Errno::ENOENT))
+        path.parent().is_some_and(|directory| self.places.reach(directory) == Reach::Landlock)
+            && paths::has_no_link(&path)
     }
 
     fn linked_file(&self, caller: &Caller, name: Name, flags: i32) -> Option<Opened> {
