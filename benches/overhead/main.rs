@@ -112,13 +112,13 @@ fn time_call(scene: &mut Scene, title: &str, statement: &str) {
     let mut added = [Vec::new(), Vec::new()];
     let words = ["python3", "-c", TIMED_LOOP, statement];
     for _ in 0..9 {
+        scene.host = Host::NATIVE;
         let bare: f64 = scene.program(words).run().passed().stdout.trim().parse().unwrap();
         for (added, (_, host)) in added.iter_mut().zip(HOSTS) {
             scene.host = host;
             let ran = scene.palisade(["run", "--"]).args(words).run();
             added.push(ran.passed().stdout.trim().parse::<f64>().unwrap() - bare);
         }
-        scene.host = Host::NATIVE;
     }
     let [with, without] = added.map(median);
     println!("{title}: adds {with:.1} µs with namespaces, and {without:.1} µs without");
