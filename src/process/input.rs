@@ -33,6 +33,24 @@ pub(crate) enum Input {
     Bytes(Arc<[u8]>),
 }
 
+impl Input {
+    /// Whether what comes in may depend on what the command prints.
+    pub(super) fn can_answer(&self) -> bool {
+        matches!(self, Self::Inherit) && has_live_writer(io::stdin())
+    }
+}
+
+fn has_live_writer(input: impl AsFd) -> bool {
+    let input = input.as_fd();
+    match fstat(input).map(|found| found.st_mode & libc::S_IFMT) {
+        // Asked for nothing, `poll` still reports that the other end has gone.
+        Ok(libc::S_IFIFO | libc::S_IFSOCK) => {
+            poll(&mut [PollFd::new(input, PollFlags::empty())], PollTimeout::ZERO) != Ok(1)
+        }
+        _ => input.is_terminal(),
+    }
+}
+
 /// Gathers this process's input before a command starts. A terminal counts as empty: nobody expects to type there.
 #[derive(Default)]
 pub(crate) struct InputReader {
@@ -149,4 +167,25 @@ fn send(to: &OwnedFd, mut bytes: &[u8], stop: &Stop) -> usize {
         }
     }
     bytes.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn only_an_open_pipe_a_socket_or_a_terminal_has_someone_behind_it() {
+        let (pipe, _writer) = io::pipe().unwrap();
+        let (socket, peer) = UnixStream::pair().unwrap();
+        let pty = nix::pty::openpty(None, None).unwrap();
+        assert!(has_live_writer(&pipe) && has_live_writer(&socket) && has_live_writer(&pty.slave));
+
+        peer.shutdown(std::net::Shutdown::Both).unwrap();
+        assert!(!has_live_writer(&socket));
+        assert!(!has_live_writer(File::open("/dev/null").unwrap()));
+        assert!(!has_live_writer(tempfile::tempfile().unwrap()));
+    }
 }

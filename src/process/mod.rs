@@ -7,6 +7,7 @@ mod flow;
 mod handle;
 mod input;
 mod output;
+mod pace;
 mod ports;
 mod script;
 mod stop;

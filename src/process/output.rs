@@ -12,6 +12,8 @@ use tokio::sync::oneshot;
 
 use super::declarations::{Piece, Readers};
 use super::flow::{LARGEST_PIPE, enlarge_pipe, flow};
+use super::input::Input;
+use super::pace::{PAUSE_MS, Pace};
 use super::stop::Stop;
 use super::wiring::{OutputStream, Sink, Wiring};
 use crate::redact::{Clean, Redactor};
@@ -59,6 +61,7 @@ struct Copier {
     stream: OutputStream,
     sink: Option<Sink>,
     attached: bool,
+    input: Input,
     redactor: Redactor,
     limit: usize,
     stop: Arc<Stop>,
@@ -96,6 +99,7 @@ impl Pump {
             stream,
             sink,
             attached: wiring.attached,
+            input: wiring.input.clone(),
             redactor,
             limit: wiring.tail,
             stop,
@@ -162,10 +166,16 @@ impl Copier {
     fn copy(&self, source: OwnedFd) -> io::Result<()> {
         // Whatever comes after a pipeful was written after the run.
         let (mut left_after_stop, mut enlarged) = (LARGEST_PIPE, false);
+        // In a dialogue, each answer would wait out a pause.
+        let mut pace = if self.input.can_answer() { Pace::Hurry } else { Pace::Read };
         let next = |buffer: &mut [u8]| {
+            if pace == Pace::Pause {
+                self.stop.wait_for(&source, PollFlags::empty(), PAUSE_MS.into());
+            }
             let (count, stopped) =
                 if left_after_stop > 0 { self.read(&source, || read(&source, buffer)) } else { (0, true) };
             left_after_stop = left_after_stop.saturating_sub(if stopped { count } else { 0 });
+            pace = pace.after(&buffer[..count]);
             // Large pipes count against the user's quota, so only a busy stream gets one.
             if count >= DEFAULT_PIPE_SIZE / 2 && !std::mem::replace(&mut enlarged, true) {
                 enlarge_pipe(&source);

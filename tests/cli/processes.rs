@@ -218,6 +218,20 @@ fn streams_that_lead_to_one_place_keep_their_order() {
 }
 
 #[test]
+fn progress_dots_all_show_while_the_command_still_runs() {
+    on_both_hosts(|scene| {
+        let script =
+            "for n in $(seq 50); do printf .; sleep 0.002; done; until test -e go; do sleep 0.01; done; printf :";
+        let mut running = scene.shell(&[], script).spawn();
+        let mut dots = [0; 50];
+        running.stdout.as_mut().unwrap().read_exact(&mut dots).unwrap();
+        assert_eq!(dots, [b'.'; 50]);
+        scene.write("go", "");
+        assert_eq!(Ran::of(running).passed().stdout, ":");
+    });
+}
+
+#[test]
 fn a_file_as_input_is_left_where_the_command_stopped_and_keeps_its_mode() {
     on_both_hosts(|scene| {
         let input = scene.write(scene.outside.join("input"), format!("one\ntwo\n{}", "x".repeat(300_000)));
