@@ -91,6 +91,8 @@ fn calls() {
     scene.commit_all();
     time_call(&mut scene, "opening /dev/null to write", "os.close(os.open('/dev/null', os.O_WRONLY))");
     time_call(&mut scene, "opening a project's file to write", "os.close(os.open(data, os.O_WRONLY))");
+    time_call(&mut scene, "access", "os.access(data, os.R_OK)");
+    time_call(&mut scene, "rename", "os.rename(data, data)");
     time_call(&mut scene, "chmod", "os.chmod(data, 0o644)");
     time_call(
         &mut scene,
@@ -104,7 +106,12 @@ fn calls() {
     print!("{}", scene.palisade(["run", "--", "python3", "interrupt.py"]).run().passed().stdout);
     scene.write_secret(".env");
     time_call(&mut scene, "stat, with a file to hide", "os.stat(data)");
-    time_call(&mut scene, "opening to read, with a file to hide", "os.close(os.open(data, os.O_RDONLY))");
+    for (place, path) in
+        [("in /usr", "os.__file__"), ("by its full path", "data"), ("by a relative one", "'tests/data'")]
+    {
+        let title = format!("opening a file to read {place}, with a file to hide");
+        time_call(&mut scene, &title, &format!("os.close(os.open({path}, os.O_RDONLY))"));
+    }
 }
 
 /// Prints the median of what each host adds to a Python statement. The loop times itself, to leave starting out.

@@ -12,6 +12,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use nix::sys::stat::lstat;
+
 use super::boundary::Boundary;
 use super::host::Host;
 use super::landlock::ABI_RENAME;
@@ -172,20 +174,28 @@ impl Spine {
     }
 
     /// For the real path of a directory. Only the broker changes what it walks through, so the answer stays true.
-    pub(super) fn reach(&self, directory: &Path) -> Reach {
-        let mut path = match self.closest(directory) {
-            Some((spine, Part::AboveProtected | Part::AboveHidden)) => spine.to_owned(),
-            Some((_, Part::Open)) => return Reach::Landlock,
-            _ => return Reach::Nobody,
-        };
-        for name in directory.iter().skip(path.iter().count()) {
+    /// `None` outside the write grants.
+    pub(super) fn reach(&self, directory: &Path) -> Option<Reach> {
+        Some(match self.closest(directory)? {
+            (spine, Part::AboveProtected | Part::AboveHidden) => self.reach_below(spine, directory),
+            (_, Part::Open) => Reach::Landlock,
+            _ => Reach::Nobody,
+        })
+    }
+
+    fn reach_below(&self, spine: &Path, directory: &Path) -> Reach {
+        let mut path = PathBuf::with_capacity(directory.as_os_str().len());
+        path.push(spine);
+        for name in directory.iter().skip(spine.iter().count()) {
             path.push(name);
-            match path.symlink_metadata() {
-                Ok(found) if found.is_dir() => match self.of(inode_of(&found)) {
-                    Some(Part::Open) => return Reach::Landlock,
-                    Some(_) => return Reach::Nobody,
-                    None => {}
-                },
+            match lstat(&path) {
+                Ok(found) if found.st_mode & libc::S_IFMT == libc::S_IFDIR => {
+                    match self.of((found.st_dev, found.st_ino)) {
+                        Some(Part::Open) => return Reach::Landlock,
+                        Some(_) => return Reach::Nobody,
+                        None => {}
+                    }
+                }
                 _ => return Reach::Nobody,
             }
         }

@@ -26,7 +26,8 @@ impl Resolved {
 
 /// Follows every link in the absolute `path`, dangling ones too. Fails only on a loop.
 pub(crate) fn resolve(path: &Path) -> io::Result<Resolved> {
-    if has_no_link(path) {
+    // After a missing name, only `..` could lead back to a link.
+    if !goes_up(path) && meets_no_link(path) {
         return Ok(Resolved { real: normalize(path), links: Vec::new() });
     }
     let mut resolved = Resolved { real: PathBuf::from("/"), links: Vec::new() };
@@ -39,13 +40,17 @@ pub(crate) fn real(path: &Path) -> PathBuf {
     resolve(path).map_or_else(|_| path.to_owned(), |found| found.real)
 }
 
-/// Most paths have none, and the kernel can say so in one lookup. False also where it cannot tell.
-pub(crate) fn has_no_link(path: &Path) -> bool {
-    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    // After a missing name, only `..` could lead back to a link.
-    path.is_absolute()
-        && !path.components().any(|component| component == Component::ParentDir)
-        && matches!(openat2(AT_FDCWD, path, how), Ok(_) | Err(Errno::ENOENT))
+/// Whether the kernel's lookup ends, at the file or at a missing name, before any link. False also where it cannot tell.
+pub(crate) fn meets_no_link(path: &Path) -> bool {
+    // Asking for a directory saves opening and closing any other file.
+    let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+    let how = OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    path.is_absolute() && matches!(openat2(AT_FDCWD, path, how), Ok(_) | Err(Errno::ENOENT | Errno::ENOTDIR))
+}
+
+/// Whether one of its names is `..`.
+pub(crate) fn goes_up(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().split(|byte| *byte == b'/').any(|name| name == b"..")
 }
 
 fn follow(path: &Path, so_far: &mut Resolved) -> io::Result<()> {

@@ -90,6 +90,7 @@ else:
     on_every_scene(|scene| {
         scene.program([PYTHON, "-c", program, "opens"]).run().passed();
         passes_quietly(scene, &[], &[PYTHON, "-c", program, "asks"]);
+        passes_quietly(scene, &["--read", "/dev/pts"], &[PYTHON, "-c", program, "asks"]);
         passes_quietly(scene, &["--write", "/dev/pts"], &[PYTHON, "-c", program, "opens"]);
         if scene.host.has_namespaces() {
             passes_quietly(scene, &[], &[PYTHON, "-c", program, "opens"]);

@@ -31,6 +31,15 @@ fn a_tool_keeps_its_state_from_run_to_run() {
 }
 
 #[test]
+fn a_write_grant_above_the_private_home_does_not_lose_a_tools_state() {
+    on_both_hosts(|scene| {
+        scene.directory(&scene.home.join(".cache"));
+        scene.shell(&["--write", "~/.cache"], "mkdir ~/.tool && echo kept > ~/.tool/state").run().passed();
+        scene.shell(&[], "cat ~/.tool/state").run().passed().printed("kept");
+    });
+}
+
+#[test]
 fn the_real_state_is_neither_read_nor_changed_unless_it_is_granted() {
     on_both_hosts(|scene| {
         let canary = made_up(20);

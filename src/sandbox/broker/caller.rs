@@ -106,13 +106,12 @@ impl Caller {
         Ok(bytes)
     }
 
-    /// The last name of the short path that this argument points to. Nothing confirms that it is the caller's, so it
-    /// can only be a reason to leave a call to the kernel.
-    pub(super) fn glimpse_name<'a>(&self, index: usize, buffer: &'a mut [u8; SHORT_PATH]) -> Option<&'a OsStr> {
+    /// The short path that this argument points to. Nothing confirms that it is the caller's, so it can only be a
+    /// reason to leave a call to the kernel.
+    pub(super) fn glimpse<'a>(&self, index: usize, buffer: &'a mut [u8; SHORT_PATH]) -> Option<&'a Path> {
         let remote = [RemoteIoVec { base: self.arguments[index] as usize, len: SHORT_PATH }];
         let count = process_vm_readv(Pid::from_raw(self.thread), &mut [IoSliceMut::new(buffer)], &remote).ok()?;
-        let path = &buffer[..memchr::memchr(0, &buffer[..count])?];
-        Some(OsStr::from_bytes(&path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..]))
+        Some(Path::new(OsStr::from_bytes(&buffer[..memchr::memchr(0, &buffer[..count])?])))
     }
 
     pub(super) fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {

@@ -140,11 +140,9 @@ fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Supervised) {
             return;
         };
         let caller = Caller::new(listener, notification);
-        if !run.duties.observe && run.files.as_ref().is_some_and(|files| files.borrow().is_idle_question(&caller)) {
-            listener.resume(notification.id);
-            continue;
-        }
-        match dispatch(&caller, run, &mut sockets, &mut sysv) {
+        let is_plain = run.files.as_ref().is_some_and(|files| files.borrow().is_plainly_the_kernels(&caller, run));
+        let answer = if is_plain { Ok(Answer::Resume) } else { dispatch(&caller, run, &mut sockets, &mut sysv) };
+        match answer {
             Ok(Answer::Return(value)) => listener.answer(notification.id, Ok(value)),
             Ok(Answer::Later) => {}
             Ok(Answer::Resume) => {
@@ -187,8 +185,10 @@ fn dispatch(
         identity::assume(&caller.in_proc("status"), run.permitted)?;
         caller.listener.confirm(caller.id)?;
     }
-    if let Some(rule) =
-        run.rules.iter().find(|rule| rule.is_explained() && rule.matches(caller.call, &caller.arguments))
+    // Otherwise the filter gives these refusals itself.
+    if duties.observe
+        && let Some(rule) =
+            run.rules.iter().find(|rule| rule.is_explained() && rule.matches(caller.call, &caller.arguments))
     {
         run.saw(caller, "system call", Target::Other(rule.why.to_owned()));
         return if duties.rehearses { Ok(Answer::Resume) } else { Err(Errno::EPERM) };

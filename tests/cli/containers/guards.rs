@@ -132,3 +132,14 @@ fn a_loader_that_asks_for_a_regular_file_passes_over_a_hidden_one() {
         scene.python(&[], load).run().passed().printed("[]");
     });
 }
+
+#[test]
+fn every_name_of_a_hidden_file_looks_absent_to_access() {
+    in_containers(|scene, _| {
+        scene.set_up("ln .env twin; ln -s ../.env kept/link");
+        let names = "'.env', 'kept/../.env', 'twin', 'kept/link', 'old', 'kept/file', '.git/HEAD'";
+        let asks = format!("import os; print(*[name for name in [{names}] if os.access(name, os.R_OK)])");
+        scene.program([PYTHON, "-c", &asks]).run().printed(".env kept/../.env twin kept/link old");
+        assert_eq!(scene.python(&[], &asks).run().passed().stdout, "old kept/file .git/HEAD\n");
+    });
+}

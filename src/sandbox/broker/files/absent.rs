@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use super::locate::{Opened, kind};
 use super::places::Places;
 use crate::sandbox::boundary::{Boundary, Secrecy};
-use crate::sandbox::broker::call::{Call, Question};
-use crate::sandbox::broker::caller::{Caller, SHORT_PATH};
+use crate::sandbox::broker::call::{Question, split};
+use crate::sandbox::broker::caller::Caller;
 use crate::sandbox::spine::Part;
 use crate::workspace::paths;
 
@@ -28,14 +28,12 @@ impl Absent {
         Self { hidden_names: paths.filter_map(|path| Some(path.file_name()?.into())).collect() }
     }
 
-    /// Whether this is a `stat` of some other name. Programs make more of these than of all other calls together.
-    pub(super) fn is_idle_question(&self, caller: &Caller) -> bool {
-        let Some(Call::Ask { name, question: Question::Status }) = Call::of(caller) else { return false };
-        caller.glimpse_name(name.index, &mut [0; SHORT_PATH]).is_some_and(|name| !self.hidden_names.contains(name))
+    pub(super) fn has_name(&self, path: &Path) -> bool {
+        split(path).is_some_and(|(_, name)| self.hidden_names.contains(name))
     }
 
     pub(super) fn may_be(&self, question: Question, path: &Path) -> bool {
-        question == Question::Access || path.file_name().is_some_and(|name| self.hidden_names.contains(name))
+        question == Question::Access || self.has_name(path)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Sends each call on a file to its handler.
 
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use nix::Result;
 use nix::errno::Errno;
@@ -10,68 +10,32 @@ use super::absent::{self, Absent};
 use super::locate::{Entry, Opened};
 use super::open::{self, Subject, pin, subject};
 use super::places::{Places, Slot, Warden};
+use super::remote::Remote;
 use super::sockets::{Bound, Twin};
 use super::{above, names, programs};
 use crate::sandbox::announced::Announced;
-use crate::sandbox::boundary::{Boundary, Secrecy};
+use crate::sandbox::boundary::Boundary;
 use crate::sandbox::broker::call::{Call, Name};
 use crate::sandbox::broker::caller::{Answer, Caller};
 use crate::sandbox::broker::listeners::Address;
 use crate::sandbox::broker::pool::Pool;
 use crate::sandbox::broker::supervised::Supervised;
-use crate::sandbox::grants::Access;
 use crate::sandbox::observed::{Attempt, Target};
 use crate::sandbox::spares::WORKSPACE_PROGRAMS;
-use crate::sandbox::spine::Reach;
-use crate::workspace::paths;
 
 pub(in crate::sandbox::broker) struct Files {
     pub places: Places,
-    /// Read-only trees that lead to nothing writable. Most calls are about these, and need no closer look.
-    remote: Vec<PathBuf>,
+    pub(super) remote: Remote,
+    pub(super) absent: Absent,
     announced: Announced,
     waiting: Pool,
     bound: Bound,
-    absent: Absent,
 }
 
 impl Files {
     pub(in crate::sandbox::broker) fn new(places: Places, boundary: &Boundary, announced: Announced) -> Self {
-        let writable: Vec<_> =
-            boundary.grants.iter().filter(|grant| grant.holds_writable_files()).map(|it| &it.path).collect();
-        let mut ways_in: Vec<&Path> = writable.iter().map(|path| path.as_path()).collect();
-        ways_in.extend(["/tmp", "/dev/shm", "/proc/self/fd"].map(Path::new));
-        // These must look absent, wherever they are.
-        ways_in.extend(
-            boundary.hidden.values().filter(|it| it.secrecy == Secrecy::GitInclude).map(|it| it.path.as_path()),
-        );
-        ways_in.extend(boundary.passed_over.iter().map(PathBuf::as_path));
-        let (mut remote, overlaps) =
-            (vec![PathBuf::from("/dev/null")], |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a));
-        for (link, _) in &boundary.links {
-            let target = paths::real(link);
-            if writable.iter().any(|path| overlaps(path, &target)) {
-                ways_in.push(link);
-            } else if boundary.granted(&target) == Some(Access::Read) {
-                remote.push(link.clone());
-            }
-        }
-        remote.extend(
-            boundary.grants.iter().filter(|grant| grant.access == Access::Read).map(|grant| grant.path.clone()),
-        );
-        remote.retain(|tree| !ways_in.iter().any(|way| way.starts_with(tree)) && !boundary.holds_writable_file(tree));
-        Self {
-            places,
-            remote,
-            announced,
-            waiting: Pool::default(),
-            bound: Bound::default(),
-            absent: Absent::new(boundary),
-        }
-    }
-
-    pub(in crate::sandbox::broker) fn is_idle_question(&self, caller: &Caller) -> bool {
-        self.absent.is_idle_question(caller)
+        let (remote, absent) = (Remote::new(boundary), Absent::new(boundary));
+        Self { places, remote, absent, announced, waiting: Pool::default(), bound: Bound::default() }
     }
 
     /// `None` leaves the call to the kernel.
@@ -89,9 +53,6 @@ impl Files {
                 let path = self.near(caller, how.name)?;
                 if run.duties.listings && above::is_listed(caller, &run.boundary, how, &path) {
                     return Some(above::give_empty_directory(caller, &run.boundary, how));
-                }
-                if self.is_plainly_landlocks(caller, how.name, &path) {
-                    return None;
                 }
                 return open::handle(caller, &self.places, &self.waiting, how, &path);
             }
@@ -186,11 +147,7 @@ impl Files {
             Err(Errno::EPERM) => self.announced.get(caller.arguments[5])?,
             path => path.ok()?,
         };
-        let bytes = path.as_os_str().as_encoded_bytes();
-        let is_in =
-            |tree: &PathBuf| matches!(bytes.strip_prefix(tree.as_os_str().as_encoded_bytes()), Some([] | [b'/', ..]));
-        let is_remote = self.remote.iter().any(is_in) && memchr::memmem::find(bytes, b"/../").is_none();
-        (!is_remote).then_some(path)
+        (!self.remote.holds(&path)).then_some(path)
     }
 
     fn slot(&self, caller: &Caller, name: Name) -> Option<Slot> {
@@ -198,17 +155,7 @@ impl Files {
     }
 
     fn brokered_slot(&self, caller: &Caller, name: Name) -> Option<Slot> {
-        let path = self.near(caller, name).filter(|path| !self.is_plainly_landlocks(caller, name, path))?;
-        self.places.slot(Entry::new(caller, name.directory, &path)?).filter(|slot| slot.warden != Warden::Landlock)
-    }
-
-    /// Whether `path` leads, through no link, into a directory that has a rule. This is less work than finding its
-    /// slot, but nothing holds the answer true, so it can only be a reason to leave a call to the kernel.
-    fn is_plainly_landlocks(&self, caller: &Caller, name: Name, path: &Path) -> bool {
-        let start = if path.is_absolute() { Ok(PathBuf::new()) } else { caller.descriptor(name.directory).read_link() };
-        let Ok(path) = start.map(|start| start.join(path)) else { return false };
-        path.parent().is_some_and(|directory| self.places.reach(directory) == Reach::Landlock)
-            && paths::has_no_link(&path)
+        self.slot(caller, name).filter(|slot| slot.warden != Warden::Landlock)
     }
 
     fn linked_file(&self, caller: &Caller, name: Name, flags: i32) -> Option<Opened> {

@@ -8,12 +8,14 @@ mod above;
 mod absent;
 mod commons;
 mod fifo;
+mod glance;
 mod handle;
 mod locate;
 mod names;
 mod open;
 mod places;
 mod programs;
+mod remote;
 mod sockets;
 mod stock;
 

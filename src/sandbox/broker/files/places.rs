@@ -64,8 +64,8 @@ impl Places {
     }
 
     pub(super) fn reach(&self, directory: &Path) -> Reach {
-        if self.spine.closest(directory).is_some() {
-            return self.spine.reach(directory);
+        if let Some(reach) = self.spine.reach(directory) {
+            return reach;
         }
         for common in &self.commons {
             if let Some(name) = directory.strip_prefix(&common.root).ok().and_then(|rest| rest.iter().next())

@@ -1,0 +1,91 @@
+//! Tells at a glance most of the calls that the handlers would leave to the kernel, for a fraction of their work.
+//!
+//! Nothing confirms that a path read here is the caller's, and nothing holds an answer true. So an answer can only be
+//! a reason to leave a call alone, where it meets Landlock.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use nix::sys::stat::lstat;
+
+use super::handle::Files;
+use super::places::inode;
+use crate::sandbox::broker::call::{Call, Name, Question};
+use crate::sandbox::broker::caller::{Caller, SHORT_PATH};
+use crate::sandbox::broker::supervised::Supervised;
+use crate::sandbox::spine::{Part, Reach};
+use crate::workspace::paths;
+
+/// What a call wants with a path.
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    Ask(Question),
+    Read,
+    Write,
+    /// To make or remove the name.
+    Entry,
+}
+
+impl Files {
+    /// False also where it cannot tell.
+    pub(in crate::sandbox::broker) fn is_plainly_the_kernels(&self, caller: &Caller, run: &Supervised) -> bool {
+        let is_plain = |name, wanted| self.is_plain(caller, run, name, wanted);
+        match Call::of(caller) {
+            Some(Call::Ask { name, question }) => is_plain(name, Use::Ask(question)),
+            // The home and the directories above a grant have handlers of their own.
+            Some(Call::Open(how)) if how.flags & libc::O_DIRECTORY != 0 => false,
+            Some(Call::Open(how)) if how.flags & (libc::O_ACCMODE | libc::O_TRUNC) == 0 => {
+                is_plain(how.name, Use::Read)
+            }
+            Some(Call::Open(how)) => is_plain(how.name, Use::Write),
+            // So has a directory that root would close to itself.
+            Some(Call::MakeDirectory { name, mode }) => mode & libc::S_IWUSR != 0 && is_plain(name, Use::Entry),
+            Some(Call::Remove { name, .. } | Call::Symlink { name }) => is_plain(name, Use::Entry),
+            Some(Call::Rename { from, to, .. } | Call::Link { from, to, .. }) => {
+                is_plain(from, Use::Entry) && is_plain(to, Use::Entry)
+            }
+            _ => false,
+        }
+    }
+
+    fn is_plain(&self, caller: &Caller, run: &Supervised, name: Name, wanted: Use) -> bool {
+        let mut buffer = [0; SHORT_PATH];
+        let Some(path) = caller.glimpse(name.index, &mut buffer) else { return false };
+        match wanted {
+            Use::Ask(_) if self.absent.has_name(path) => return false,
+            // Programs make more of these than of all other calls together.
+            Use::Ask(Question::Status) => return true,
+            Use::Ask(Question::Access) | Use::Read | Use::Write if self.remote.holds(path) => return true,
+            _ => {}
+        }
+        let Some(path) = real_path(caller, name, path) else { return false };
+        let Some(directory) = path.parent() else { return false };
+        // A write grant can lie above the front, whose new directories still belong in the private home.
+        if wanted == Use::Entry && run.front.as_ref().is_some_and(|front| directory.starts_with(&front.path)) {
+            return false;
+        }
+        let spine = &self.places.spine;
+        match (self.places.reach(directory), wanted) {
+            (Reach::Landlock, _) => true,
+            (_, Use::Write | Use::Entry) => false,
+            (Reach::Nobody, _) => matches!(spine.closest(directory), Some((_, Part::Protected))),
+            (Reach::Broker, _) => lstat(&*path).is_ok_and(|found| match spine.of(inode(&found)) {
+                Some(Part::Readable) => true,
+                Some(Part::Hidden) => false,
+                _ => wanted != Use::Read,
+            }),
+        }
+    }
+}
+
+/// `None` if there is a link on the way.
+fn real_path<'a>(caller: &Caller, name: Name, path: &'a Path) -> Option<Cow<'a, Path>> {
+    let mut path = Cow::from(path);
+    if path.is_relative() {
+        path = caller.descriptor(name.directory).read_link().ok()?.join(path).into();
+    }
+    if !paths::meets_no_link(&path) {
+        return None;
+    }
+    Some(if paths::goes_up(&path) { paths::normalize(&path).into() } else { path })
+}

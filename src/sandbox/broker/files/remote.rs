@@ -1,0 +1,47 @@
+//! The read-only trees that lead to nothing writable. Most calls are about these, and need no closer look.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::sandbox::boundary::{Boundary, Secrecy};
+use crate::sandbox::grants::Access;
+use crate::workspace::paths;
+
+pub(super) struct Remote {
+    trees: Vec<PathBuf>,
+}
+
+impl Remote {
+    pub(super) fn new(boundary: &Boundary) -> Self {
+        let writable: Vec<_> =
+            boundary.grants.iter().filter(|grant| grant.holds_writable_files()).map(|it| &it.path).collect();
+        let mut ways_in: Vec<&Path> = writable.iter().map(|path| path.as_path()).collect();
+        ways_in.extend(["/tmp", "/dev/shm", "/dev/pts", "/proc/self/fd"].map(Path::new));
+        // These must look absent, wherever they are.
+        ways_in.extend(
+            boundary.hidden.values().filter(|it| it.secrecy == Secrecy::GitInclude).map(|it| it.path.as_path()),
+        );
+        ways_in.extend(boundary.passed_over.iter().map(PathBuf::as_path));
+        let mut trees = vec![PathBuf::from("/dev/null")];
+        for (link, _) in &boundary.links {
+            let target = paths::real(link);
+            if writable.iter().any(|path| path.starts_with(&target) || target.starts_with(path)) {
+                ways_in.push(link);
+            } else if boundary.granted(&target) == Some(Access::Read) {
+                trees.push(link.clone());
+            }
+        }
+        trees.extend(
+            boundary.grants.iter().filter(|grant| grant.access == Access::Read).map(|grant| grant.path.clone()),
+        );
+        trees.retain(|tree| !ways_in.iter().any(|way| way.starts_with(tree)) && !boundary.holds_writable_file(tree));
+        Self { trees }
+    }
+
+    /// By its spelling alone.
+    pub(super) fn holds(&self, path: &Path) -> bool {
+        let bytes = path.as_os_str().as_bytes();
+        let is_in = |tree: &PathBuf| matches!(bytes.strip_prefix(tree.as_os_str().as_bytes()), Some([] | [b'/', ..]));
+        self.trees.iter().any(is_in) && !paths::goes_up(path)
+    }
+}
