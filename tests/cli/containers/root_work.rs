@@ -38,6 +38,35 @@ fn a_path_that_leaves_an_old_directory_reaches_new_files() {
 }
 
 #[test]
+fn a_slash_after_a_file_is_an_error_however_the_file_is_named() {
+    in_containers(|scene, _| {
+        scene.write("palisade.toml", "");
+        let script = "echo new > new; ln -s new link; ln -s palisade.toml/ slashed; exec 3< new
+            cat new/ link/ palisade.toml/ slashed /dev/fd/3/ 2>&1 | grep -c 'Not a directory'";
+        assert_eq!(scene.shell(&[], script).run().passed().stdout, "5\n");
+    });
+}
+
+#[test]
+fn a_file_is_linked_and_moved_between_the_root_and_an_old_directory() {
+    in_containers(|scene, _| {
+        let script = "set -e
+            echo new > new; ln new kept/linked; mv new kept/moved; ln kept/file linked; mv kept/file moved
+            cat kept/linked kept/moved linked moved";
+        assert_eq!(scene.shell(&[], script).run().passed().stdout, "new\nnew\nwas here\nwas here\n");
+    });
+}
+
+#[test]
+fn a_directory_that_the_host_replaces_during_the_run_can_be_used() {
+    in_containers(|scene, _| {
+        let running = scene.pause_between(&[], "cat kept/file", "cat kept/file && touch kept/new");
+        scene.set_up("mv kept before && mkdir kept && echo replaced > kept/file");
+        scene.resume(running).passed().printed("replaced");
+    });
+}
+
+#[test]
 fn palisades_own_redirections_and_steps_reach_new_files() {
     in_containers(|scene, _| {
         let command = "echo one > new && cp /bin/cat copy && ./copy < new >> old && ./copy old";

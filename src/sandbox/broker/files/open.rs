@@ -33,6 +33,10 @@ pub(super) enum Subject {
 pub(super) fn subject(caller: &Caller, places: &Places, directory: i32, path: &Path, follows: bool) -> Option<Subject> {
     let (mut path, mut entry) = (path.to_owned(), None::<Entry>);
     for _ in 0..=MOST_LINKS {
+        // It can only be a directory, which the kernel opens or refuses by itself.
+        if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            return None;
+        }
         if follows && let Some(fd) = caller.descriptor_named(&path) {
             return Opened::new(caller.locate_descriptor(fd).ok()?).map(Subject::Descriptor);
         }
@@ -75,7 +79,6 @@ pub(super) fn handle(
                 (Warden::Landlock | Warden::Spare(..), _) => return None,
                 // Any directory of the spine can be listed.
                 (Warden::Spine, _) if flags.contains(OFlag::O_DIRECTORY) => return None,
-                _ if slot.spelled != slot.name => return None,
                 _ if flags.contains(OFlag::O_DIRECTORY | OFlag::O_CREAT) => return None,
                 (_, None) if flags.contains(OFlag::O_CREAT) => return Some(create(caller, places, &slot, how)),
                 (_, None) => return Some(Err(Errno::ENOENT)),
