@@ -46,6 +46,22 @@ with tempfile.TemporaryDirectory() as temp:
 }
 
 #[test]
+fn such_a_rename_heeds_a_final_slash_or_dot() {
+    on_every_scene(|scene| {
+        is_the_same(
+            scene,
+            "import os, tempfile
+with tempfile.TemporaryDirectory() as temp:
+    os.mkdir(f'{temp}/tree'); open(f'{temp}/file', 'w')
+    for old, new in [('file/', 'new'), ('file', 'new/'), ('tree/.', 'new'), ('tree/', 'new/')]:
+        try: os.rename(f'{temp}/{old}', new)
+        except OSError: print('refused', old, new)
+    os.rmdir('new')",
+        );
+    });
+}
+
+#[test]
 fn such_a_rename_replaces_nothing_that_is_guarded() {
     with_namespaces(|scene| {
         scene.commit_all();

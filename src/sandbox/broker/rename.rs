@@ -1,59 +1,80 @@
 //! In the view each write grant is a mount of its own, and the kernel refuses to rename between mounts.
 //! Where the operator has granted another directory, the broker does such a rename on the host's paths.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::fs;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, RenameFlags, ResolveFlag, open, openat2, renameat2};
 use nix::sys::stat::{Mode, fstat};
 
-use super::call::{Call, Name};
+use super::call::{Call, split};
 use super::caller::{Answer, Caller, real_path};
 use super::identity::inspecting;
 use super::supervised::Supervised;
+use crate::sandbox::boundary::Boundary;
 
-/// One side of a rename.
+const DIRECTORY: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
+
+/// The directory on one side of a rename.
 struct Side {
-    /// The host's own handle on the directory.
-    parent: OwnedFd,
-    name: OsString,
+    /// The view's handle on it.
+    seen: OwnedFd,
+    real: PathBuf,
     /// The outermost write grant around it.
     tree: PathBuf,
 }
 
+/// `None` leaves the call to the kernel.
 pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<nix::Result<Answer>> {
     let Call::Rename { from, to, flags } = Call::of(caller)? else { return None };
     let flags = RenameFlags::from_bits(flags).filter(|flags| !flags.contains(RenameFlags::RENAME_WHITEOUT))?;
-    let (from, to) = (movable(caller, run, from)?, movable(caller, run, to)?);
-    (from.tree != to.tree)
-        .then(|| renameat2(&from.parent, &*from.name, &to.parent, &*to.name, flags).map(|()| Answer::Return(0)))
+    let (old, new) = (caller.path(from.index).ok()?, caller.path(to.index).ok()?);
+    let ((old_above, old_name), (new_above, new_name)) = (split(&old)?, split(&new)?);
+    // Most renames stay in one directory.
+    if from.directory == to.directory && old_above == new_above {
+        return None;
+    }
+    let boundary = &run.boundary;
+    let root = inspecting(|| open(&caller.in_proc("root"), DIRECTORY, Mode::empty())).ok()?;
+    let from = Side::find(boundary, &root, &absolute(caller, from.directory, old_above)?)?;
+    let to = Side::find(boundary, &root, &absolute(caller, to.directory, new_above)?)?;
+    if from.tree == to.tree {
+        return None;
+    }
+    let (from, to) = (from.open_on_host(boundary, old_name)?, to.open_on_host(boundary, new_name)?);
+    Some(renameat2(from, old_name, to, new_name, flags).map(|()| Answer::Return(0)))
 }
 
-/// `None` leaves the call to the kernel.
-fn movable(caller: &Caller, run: &Supervised, Name { directory, index }: Name) -> Option<Side> {
-    let boundary = &run.boundary;
-    let path =
-        inspecting(|| fs::read_link(caller.descriptor(directory))).unwrap_or_default().join(caller.path(index).ok()?);
-    let (above, name) = (path.parent().filter(|_| path.is_absolute())?, path.file_name()?);
-    let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
-    let root = inspecting(|| open(&caller.in_proc("root"), flags, Mode::empty())).ok()?;
-    let seen = openat2(root, above, OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_IN_ROOT)).ok()?;
-    let above = real_path(&seen).ok()?;
-    let parent =
-        openat2(AT_FDCWD, &above, OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS)).ok()?;
-    let identity = |fd: &OwnedFd| fstat(fd).ok().map(|found| (found.st_dev, found.st_ino));
+fn absolute(caller: &Caller, directory: i32, path: &Path) -> Option<PathBuf> {
+    if path.is_absolute() {
+        return Some(path.into());
+    }
+    let start = inspecting(|| fs::read_link(caller.descriptor(directory))).ok()?;
+    start.is_absolute().then(|| start.join(path))
+}
 
-    // The host's paths have none of the view's masks and pins. What those guard cannot move, so its path is stable.
-    let real = above.join(name);
-    let holds_a_mount =
-        boundary.grants.iter().map(|grant| &grant.path).chain([&boundary.temp]).any(|path| path.starts_with(&real));
-    let trees = boundary.grants_over(&above).filter(|grant| grant.holds_writable_files()).map(|grant| &grant.path);
-    let tree = trees.chain(Some(&boundary.temp).filter(|temp| above.starts_with(temp))).min()?.clone();
-    (identity(&seen)? == identity(&parent)? && !holds_a_mount && !boundary.overlaps_guarded(&real)).then(|| Side {
-        parent,
-        name: name.into(),
-        tree,
-    })
+impl Side {
+    fn find(boundary: &Boundary, root: &OwnedFd, path: &Path) -> Option<Self> {
+        let seen = openat2(root, path, OpenHow::new().flags(DIRECTORY).resolve(ResolveFlag::RESOLVE_IN_ROOT)).ok()?;
+        let real = real_path(&seen).ok()?;
+        let trees = boundary.grants_over(&real).filter(|grant| grant.holds_writable_files()).map(|grant| &grant.path);
+        let tree = trees.chain(Some(&boundary.temp).filter(|temp| real.starts_with(temp))).min()?.clone();
+        Some(Self { seen, real, tree })
+    }
+
+    /// The host's own handle on the directory, if `name` in it may be moved.
+    fn open_on_host(&self, boundary: &Boundary, name: &OsStr) -> Option<OwnedFd> {
+        let how = OpenHow::new().flags(DIRECTORY).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+        let parent = openat2(AT_FDCWD, &self.real, how).ok()?;
+        let identity = |fd: &OwnedFd| fstat(fd).ok().map(|found| (found.st_dev, found.st_ino));
+
+        // The host's paths have none of the view's masks and pins. What those guard cannot move, so its path is stable.
+        let real = self.real.join(Path::new(name).file_name()?);
+        let holds_a_mount =
+            boundary.grants.iter().map(|grant| &grant.path).chain([&boundary.temp]).any(|path| path.starts_with(&real));
+        let may_move = !holds_a_mount && !boundary.overlaps_guarded(&real);
+        (may_move && identity(&self.seen)? == identity(&parent)?).then_some(parent)
+    }
 }
