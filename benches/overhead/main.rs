@@ -1,33 +1,16 @@
 //! What a run costs, against bubblewrap and against no sandbox at all.
 
+mod calls;
 mod growth;
 mod race;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/cli/support/mod.rs"]
 mod support;
 
-use race::{Clock, Entrant, HOSTS, PATH, median, new_scene, print_ratios, race};
+use race::{Clock, Entrant, HOSTS, PATH, new_scene, print_ratios, race};
 use support::{Host, Scene};
 
 const BUBBLEWRAP: &str = "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp /bin/true";
-
-const TIMED_LOOP: &str = "import os, socket, sys, timeit
-data = os.path.abspath('tests/data')
-server = socket.create_server(('127.0.0.1', 0)); at = server.getsockname()
-own = socket.socket(type=socket.SOCK_DGRAM); own.bind(('127.0.0.1', 0)); address = own.getsockname()
-print(timeit.timeit(sys.argv[1], globals=globals(), number=2000) / 2000 * 1e6)";
-
-const INTERRUPTED_LOOP: &str = "import os, signal
-signals = failures = 0
-def count(*_):
-    global signals; signals += 1
-signal.signal(signal.SIGALRM, count); signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
-while signals < 5000:
-    try: os.unlink('absent')
-    except InterruptedError: failures += 1
-    except FileNotFoundError: pass
-signal.setitimer(signal.ITIMER_REAL, 0)
-print(f'signals that fail an unlink in a tight loop, without namespaces: {failures / signals:.1%}')";
 
 fn fill(scene: &Scene, root: &str, directories: usize, files_each: usize) {
     for directory in 0..directories {
@@ -43,7 +26,7 @@ fn main() {
     let parts = [
         ("start", start as fn()),
         ("opening", opening),
-        ("calls", calls),
+        ("calls", calls::all),
         ("trees", trees),
         ("growth", growth::all),
         ("projects", projects),
@@ -83,52 +66,6 @@ fn opening() {
     let medians = race(&mut scene, PATH, (25, 1), Clock::Wall, &entrants);
     let title = "reading 180,000 files under a C program's Landlock and seccomp";
     print_ratios(title, &[HOSTS[0].0, HOSTS[1].0, "bare"], &medians);
-}
-
-fn calls() {
-    let mut scene = new_scene();
-    scene.write("tests/data", "");
-    scene.commit_all();
-    time_call(&mut scene, "opening /dev/null to write", "os.close(os.open('/dev/null', os.O_WRONLY))");
-    time_call(&mut scene, "opening a project's file to write", "os.close(os.open(data, os.O_WRONLY))");
-    time_call(&mut scene, "access", "os.access(data, os.R_OK)");
-    time_call(&mut scene, "rename", "os.rename(data, data)");
-    time_call(&mut scene, "chmod", "os.chmod(data, 0o644)");
-    time_call(
-        &mut scene,
-        "making and removing a file in the root",
-        "os.close(os.open('f', os.O_CREAT)); os.unlink('f')",
-    );
-    time_call(&mut scene, "a loopback connection", "socket.create_connection(at).close(); server.accept()[0].close()");
-    time_call(&mut scene, "a loopback datagram", "own.sendto(b'x', address); own.recv(1)");
-    scene.write("interrupt.py", INTERRUPTED_LOOP);
-    scene.host = Host::DOCKER;
-    print!("{}", scene.palisade(["run", "--", "python3", "interrupt.py"]).run().passed().stdout);
-    scene.write_secret(".env");
-    time_call(&mut scene, "stat, with a file to hide", "os.stat(data)");
-    for (place, path) in
-        [("in /usr", "os.__file__"), ("by its full path", "data"), ("by a relative one", "'tests/data'")]
-    {
-        let title = format!("opening a file to read {place}, with a file to hide");
-        time_call(&mut scene, &title, &format!("os.close(os.open({path}, os.O_RDONLY))"));
-    }
-}
-
-/// Prints the median of what each host adds to a Python statement. The loop times itself, to leave starting out.
-fn time_call(scene: &mut Scene, title: &str, statement: &str) {
-    let mut added = [Vec::new(), Vec::new()];
-    let words = ["python3", "-c", TIMED_LOOP, statement];
-    for _ in 0..9 {
-        scene.host = Host::NATIVE;
-        let bare: f64 = scene.program(words).run().passed().stdout.trim().parse().unwrap();
-        for (added, (_, host)) in added.iter_mut().zip(HOSTS) {
-            scene.host = host;
-            let ran = scene.palisade(["run", "--"]).args(words).run();
-            added.push(ran.passed().stdout.trim().parse::<f64>().unwrap() - bare);
-        }
-    }
-    let [with, without] = added.map(median);
-    println!("{title}: adds {with:.1} µs with namespaces, and {without:.1} µs without");
 }
 
 fn trees() {
