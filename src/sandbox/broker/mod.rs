@@ -140,7 +140,7 @@ fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Supervised) {
             return;
         };
         let caller = Caller::new(listener, notification);
-        let is_plain = run.files.as_ref().is_some_and(|files| files.borrow().is_plainly_the_kernels(&caller, run));
+        let is_plain = run.files.as_ref().is_some_and(|files| files.borrow_mut().is_plainly_the_kernels(&caller, run));
         let answer = if is_plain { Ok(Answer::Resume) } else { dispatch(&caller, run, &mut sockets, &mut sysv) };
         match answer {
             Ok(Answer::Return(value)) => listener.answer(notification.id, Ok(value)),

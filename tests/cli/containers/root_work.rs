@@ -58,6 +58,17 @@ fn a_file_is_linked_and_moved_between_the_root_and_an_old_directory() {
 }
 
 #[test]
+fn a_directory_that_the_command_replaces_can_be_used_at_once() {
+    let code = "import os
+os.mkdir('kept/plain'); open('kept/plain/file', 'w').write('plain'); os.rename('kept/plain', 'plain')
+for _ in range(50):
+    open('kept/file').close(); os.rename('kept', 'other'); os.rename('plain', 'kept')
+    assert open('kept/file', 'r+').read() == 'plain'
+    os.rename('kept', 'plain'); os.rename('other', 'kept')";
+    in_containers(|scene, _| drop(scene.python(&[], code).run().passed()));
+}
+
+#[test]
 fn a_directory_that_the_host_replaces_during_the_run_can_be_used() {
     in_containers(|scene, _| {
         let running = scene.pause_between(&[], "cat kept/file", "cat kept/file && touch kept/new");

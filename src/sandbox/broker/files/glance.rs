@@ -4,7 +4,8 @@
 //! a reason to leave a call alone, where it meets Landlock.
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use nix::sys::stat::lstat;
 
@@ -15,6 +16,15 @@ use crate::sandbox::broker::caller::{Caller, SHORT_PATH};
 use crate::sandbox::broker::supervised::Supervised;
 use crate::sandbox::spine::{Part, Reach};
 use crate::workspace::paths;
+
+/// How long the host's changes to a directory may go unseen. The command's own are seen at once.
+const MEMORY: Duration = Duration::from_millis(1);
+
+/// The directory that was last found to have a rule: calls come in bursts.
+pub(super) struct Recent {
+    directory: PathBuf,
+    found: Instant,
+}
 
 /// What a call wants with a path.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,8 +38,17 @@ enum Use {
 
 impl Files {
     /// False also where it cannot tell.
-    pub(in crate::sandbox::broker) fn is_plainly_the_kernels(&self, caller: &Caller, run: &Supervised) -> bool {
-        let is_plain = |name, wanted| self.is_plain(caller, run, name, wanted);
+    pub(in crate::sandbox::broker) fn is_plainly_the_kernels(&mut self, caller: &Caller, run: &Supervised) -> bool {
+        let is_plain = self.has_plain_paths(caller, run);
+        if !is_plain {
+            // A handler may move the directory.
+            self.recent = None;
+        }
+        is_plain
+    }
+
+    fn has_plain_paths(&mut self, caller: &Caller, run: &Supervised) -> bool {
+        let mut is_plain = |name, wanted| self.is_plain(caller, run, name, wanted);
         match Call::of(caller) {
             Some(Call::Ask { name, question }) => is_plain(name, Use::Ask(question)),
             // The home and the directories above a grant have handlers of their own.
@@ -48,7 +67,7 @@ impl Files {
         }
     }
 
-    fn is_plain(&self, caller: &Caller, run: &Supervised, name: Name, wanted: Use) -> bool {
+    fn is_plain(&mut self, caller: &Caller, run: &Supervised, name: Name, wanted: Use) -> bool {
         let mut buffer = [0; SHORT_PATH];
         let Some(path) = caller.glimpse(name.index, &mut buffer) else { return false };
         match wanted {
@@ -64,8 +83,9 @@ impl Files {
         if wanted == Use::Entry && run.front.as_ref().is_some_and(|front| directory.starts_with(&front.path)) {
             return false;
         }
+        let reach = self.reach(directory);
         let spine = &self.places.spine;
-        match (self.places.reach(directory), wanted) {
+        match (reach, wanted) {
             (Reach::Landlock, _) => true,
             (_, Use::Write | Use::Entry) => false,
             (Reach::Nobody, _) => matches!(spine.closest(directory), Some((_, Part::Protected))),
@@ -75,6 +95,18 @@ impl Files {
                 _ => wanted != Use::Read,
             }),
         }
+    }
+
+    fn reach(&mut self, directory: &Path) -> Reach {
+        let now = Instant::now();
+        if self.recent.as_ref().is_some_and(|recent| now - recent.found < MEMORY && recent.directory == directory) {
+            return Reach::Landlock;
+        }
+        let reach = self.places.reach(directory);
+        if reach == Reach::Landlock {
+            self.recent = Some(Recent { directory: directory.into(), found: now });
+        }
+        reach
     }
 }
 

@@ -7,6 +7,7 @@ use nix::Result;
 use nix::errno::Errno;
 
 use super::absent::{self, Absent};
+use super::glance::Recent;
 use super::locate::{Entry, Opened};
 use super::open::{self, Subject, pin, subject};
 use super::places::{Places, Slot, Warden};
@@ -27,6 +28,7 @@ pub(in crate::sandbox::broker) struct Files {
     pub places: Places,
     pub(super) remote: Remote,
     pub(super) absent: Absent,
+    pub(super) recent: Option<Recent>,
     announced: Announced,
     waiting: Pool,
     bound: Bound,
@@ -35,7 +37,7 @@ pub(in crate::sandbox::broker) struct Files {
 impl Files {
     pub(in crate::sandbox::broker) fn new(places: Places, boundary: &Boundary, announced: Announced) -> Self {
         let (remote, absent) = (Remote::new(boundary), Absent::new(boundary));
-        Self { places, remote, absent, announced, waiting: Pool::default(), bound: Bound::default() }
+        Self { places, remote, absent, recent: None, announced, waiting: Pool::default(), bound: Bound::default() }
     }
 
     /// `None` leaves the call to the kernel.
