@@ -40,6 +40,18 @@ fn a_write_grant_above_the_private_home_does_not_lose_a_tools_state() {
 }
 
 #[test]
+fn a_tool_that_asks_for_a_nameless_file_never_gets_its_directory_instead() {
+    on_both_hosts(|scene| {
+        let code = "import os
+place = os.path.expanduser('~/.tool'); os.mkdir(place)
+try: file = os.open(place, os.O_TMPFILE | os.O_RDWR | os.O_NOFOLLOW)
+except NotADirectoryError: file = os.open(place, os.O_TMPFILE | os.O_RDWR)
+print(os.write(file, b'text'))";
+        assert_eq!(scene.python(&[], code).run().passed().stdout, "4\n");
+    });
+}
+
+#[test]
 fn the_real_state_is_neither_read_nor_changed_unless_it_is_granted() {
     on_both_hosts(|scene| {
         let canary = made_up(20);

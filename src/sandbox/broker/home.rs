@@ -19,7 +19,7 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<nix::Result<An
     let entry = |path| named_entry(caller, run, path).filter(|entry| home.may_hold(entry));
     let answer = match Call::of(caller)? {
         Call::MakeDirectory { name, mode } => make(caller, run, home, front, &entry(name)?, mode),
-        Call::Open(how) if how.flags & ENTERING == ENTERING && how.resolve == 0 => {
+        Call::Open(how) if how.flags & (ENTERING | libc::O_ACCMODE) == ENTERING && how.resolve == 0 => {
             enter(caller, run, &home.state.join(entry(how.name)?), how.flags)
         }
         _ => None,
