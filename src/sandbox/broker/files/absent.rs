@@ -3,7 +3,7 @@
 //! With namespaces such a file is not in the view, or is no regular file. Git, yarn and the loaders of `.env` pass
 //! over it there, and would stop at one that they can see but not open.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ use crate::sandbox::spine::Part;
 use crate::workspace::paths;
 
 pub(super) struct Absent {
-    hidden_names: HashSet<OsString>,
+    hidden_names: BTreeSet<OsString>,
 }
 
 impl Absent {

@@ -34,6 +34,8 @@ enum Use {
     Write,
     /// To make or remove the name.
     Entry,
+    /// To make a file without a name in this directory.
+    Nameless,
 }
 
 impl Files {
@@ -51,6 +53,9 @@ impl Files {
         let mut is_plain = |name, wanted| self.is_plain(caller, run, name, wanted);
         match Call::of(caller) {
             Some(Call::Ask { name, question }) => is_plain(name, Use::Ask(question)),
+            Some(Call::Open(how)) if how.flags & libc::O_TMPFILE == libc::O_TMPFILE => {
+                is_plain(how.name, Use::Nameless)
+            }
             // The home and the directories above a grant have handlers of their own.
             Some(Call::Open(how)) if how.flags & libc::O_DIRECTORY != 0 => false,
             Some(Call::Open(how)) if how.flags & (libc::O_ACCMODE | libc::O_TRUNC) == 0 => {
@@ -78,7 +83,9 @@ impl Files {
             _ => {}
         }
         let Some(path) = real_path(caller, name, path) else { return false };
-        let Some(directory) = path.parent() else { return false };
+        let Some(directory) = (if wanted == Use::Nameless { Some(&*path) } else { path.parent() }) else {
+            return false;
+        };
         // A write grant can lie above the front, whose new directories still belong in the private home.
         if wanted == Use::Entry && run.front.as_ref().is_some_and(|front| directory.starts_with(&front.path)) {
             return false;
@@ -87,7 +94,7 @@ impl Files {
         let spine = &self.places.spine;
         match (reach, wanted) {
             (Reach::Landlock, _) => true,
-            (_, Use::Write | Use::Entry) => false,
+            (_, Use::Write | Use::Entry | Use::Nameless) => false,
             (Reach::Nobody, _) => matches!(spine.closest(directory), Some((_, Part::Protected))),
             (Reach::Broker, _) => lstat(&*path).is_ok_and(|found| match spine.of(inode(&found)) {
                 Some(Part::Readable) => true,
