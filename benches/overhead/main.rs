@@ -93,7 +93,7 @@ fn projects() {
     let mut scene = new_scene();
     scene.copy(&support::tool("python/click").expect("run `make tools`"), ".");
     let path = scene.install_python(".venv", "pytest-cov click").expect("run `make tools`");
-    compare_hiding(&mut scene, &path, "click's test suite", 25, ".venv/bin/pytest -q");
+    compare_hiding(&mut scene, &path, "click's test suite", 51, ".venv/bin/pytest -q");
 
     let mut scene = new_scene();
     scene.copy(&support::tool("rust/tempfile").expect("run `make tools`"), ".");
