@@ -82,7 +82,7 @@ impl Files {
             Use::Ask(Question::Access) | Use::Read | Use::Write if self.remote.holds(path) => return true,
             _ => {}
         }
-        let Some(path) = real_path(caller, name, path) else { return false };
+        let Some(path) = linkless(caller, name, path) else { return false };
         let Some(directory) = (if wanted == Use::Nameless { Some(&*path) } else { path.parent() }) else {
             return false;
         };
@@ -117,8 +117,8 @@ impl Files {
     }
 }
 
-/// `None` if there is a link on the way.
-fn real_path<'a>(caller: &Caller, name: Name, path: &'a Path) -> Option<Cow<'a, Path>> {
+/// Where `path` leads, unless there is a link on the way.
+fn linkless<'a>(caller: &Caller, name: Name, path: &'a Path) -> Option<Cow<'a, Path>> {
     let mut path = Cow::from(path);
     if path.is_relative() {
         path = caller.descriptor(name.directory).read_link().ok()?.join(path).into();
