@@ -12,7 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use nix::sys::stat::lstat;
+use nix::sys::stat::{FileStat, lstat};
 
 use super::boundary::Boundary;
 use super::host::Host;
@@ -21,6 +21,10 @@ use crate::policy::names::Protection;
 
 /// A device, and a number on it.
 pub(super) type Inode = (u64, u64);
+
+pub(super) fn inode(found: &FileStat) -> Inode {
+    (found.st_dev, found.st_ino)
+}
 
 pub(super) fn inode_of(found: &Metadata) -> Inode {
     (found.dev(), found.ino())
@@ -189,13 +193,11 @@ impl Spine {
         for name in directory.iter().skip(spine.iter().count()) {
             path.push(name);
             match lstat(&path) {
-                Ok(found) if found.st_mode & libc::S_IFMT == libc::S_IFDIR => {
-                    match self.of((found.st_dev, found.st_ino)) {
-                        Some(Part::Open) => return Reach::Landlock,
-                        Some(_) => return Reach::Nobody,
-                        None => {}
-                    }
-                }
+                Ok(found) if found.st_mode & libc::S_IFMT == libc::S_IFDIR => match self.of(inode(&found)) {
+                    Some(Part::Open) => return Reach::Landlock,
+                    Some(_) => return Reach::Nobody,
+                    None => {}
+                },
                 _ => return Reach::Nobody,
             }
         }

@@ -1,5 +1,6 @@
 //! A thread that waits in a system call: its arguments, its memory and its descriptors.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -179,6 +180,15 @@ impl Caller {
     /// The name in `/proc` of a descriptor, or of the working directory for `AT_FDCWD`.
     pub(super) fn descriptor(&self, fd: i32) -> PathBuf {
         if fd == libc::AT_FDCWD { self.in_proc("cwd") } else { self.in_proc(format_args!("fd/{fd}")) }
+    }
+
+    /// `path` from the root, by the name that the caller's descriptor `directory` has now.
+    pub(super) fn absolute<'a>(&self, directory: i32, path: &'a Path) -> Option<Cow<'a, Path>> {
+        if path.is_absolute() {
+            return Some(path.into());
+        }
+        let start = inspecting(|| fs::read_link(self.descriptor(directory))).ok()?;
+        start.is_absolute().then(|| start.join(path).into())
     }
 
     /// The inode of a descriptor that is a socket.

@@ -2,7 +2,6 @@
 //! Where the operator has granted another directory, the broker does such a rename on the host's paths.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
@@ -14,6 +13,7 @@ use super::caller::{Answer, Caller, real_path};
 use super::identity::inspecting;
 use super::supervised::Supervised;
 use crate::sandbox::boundary::Boundary;
+use crate::sandbox::spine::inode;
 
 const DIRECTORY: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
 
@@ -38,21 +38,13 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<nix::Result<An
     }
     let boundary = &run.boundary;
     let root = inspecting(|| open(&caller.in_proc("root"), DIRECTORY, Mode::empty())).ok()?;
-    let from = Side::find(boundary, &root, &absolute(caller, from.directory, old_above)?)?;
-    let to = Side::find(boundary, &root, &absolute(caller, to.directory, new_above)?)?;
+    let from = Side::find(boundary, &root, &caller.absolute(from.directory, old_above)?)?;
+    let to = Side::find(boundary, &root, &caller.absolute(to.directory, new_above)?)?;
     if from.tree == to.tree {
         return None;
     }
     let (from, to) = (from.open_on_host(boundary, old_name)?, to.open_on_host(boundary, new_name)?);
     Some(renameat2(from, old_name, to, new_name, flags).map(|()| Answer::Return(0)))
-}
-
-fn absolute(caller: &Caller, directory: i32, path: &Path) -> Option<PathBuf> {
-    if path.is_absolute() {
-        return Some(path.into());
-    }
-    let start = inspecting(|| fs::read_link(caller.descriptor(directory))).ok()?;
-    start.is_absolute().then(|| start.join(path))
 }
 
 impl Side {
@@ -68,7 +60,7 @@ impl Side {
     fn open_on_host(&self, boundary: &Boundary, name: &OsStr) -> Option<OwnedFd> {
         let how = OpenHow::new().flags(DIRECTORY).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
         let parent = openat2(AT_FDCWD, &self.real, how).ok()?;
-        let identity = |fd: &OwnedFd| fstat(fd).ok().map(|found| (found.st_dev, found.st_ino));
+        let identity = |fd: &OwnedFd| fstat(fd).ok().map(|found| inode(&found));
 
         // The host's paths have none of the view's masks and pins. What those guard cannot move, so its path is stable.
         let real = self.real.join(Path::new(name).file_name()?);

@@ -10,11 +10,10 @@ use std::time::{Duration, Instant};
 use nix::sys::stat::lstat;
 
 use super::handle::Files;
-use super::places::inode;
 use crate::sandbox::broker::call::{Call, Name, Question};
 use crate::sandbox::broker::caller::{Caller, SHORT_PATH};
 use crate::sandbox::broker::supervised::Supervised;
-use crate::sandbox::spine::{Part, Reach};
+use crate::sandbox::spine::{Part, Reach, inode};
 use crate::workspace::paths;
 
 /// How long the host's changes to a directory may go unseen. The command's own are seen at once.
@@ -119,10 +118,7 @@ impl Files {
 
 /// Where `path` leads, unless there is a link on the way.
 fn linkless<'a>(caller: &Caller, name: Name, path: &'a Path) -> Option<Cow<'a, Path>> {
-    let mut path = Cow::from(path);
-    if path.is_relative() {
-        path = caller.descriptor(name.directory).read_link().ok()?.join(path).into();
-    }
+    let path = caller.absolute(name.directory, path)?;
     if !paths::meets_no_link(&path) {
         return None;
     }

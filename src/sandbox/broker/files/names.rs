@@ -14,9 +14,9 @@ use nix::unistd::{UnlinkatFlags, linkat, symlinkat, unlinkat};
 
 use super::locate::{Opened, kind};
 use super::open::pin;
-use super::places::{Places, Slot, Warden, inode};
+use super::places::{Places, Slot, Warden};
 use crate::sandbox::broker::caller::{Caller, own_umask, through_proc};
-use crate::sandbox::spine::{Part, Reach};
+use crate::sandbox::spine::{Part, Reach, inode};
 use crate::sys;
 
 pub(super) fn make_directory(caller: &Caller, places: &mut Places, slot: &Slot, mode: u32) -> Result<()> {

@@ -16,6 +16,7 @@ use crate::sandbox::broker::call::Opening;
 use crate::sandbox::broker::caller::{Answer, Caller, own_umask, through_proc};
 use crate::sandbox::broker::pool::Pool;
 use crate::sandbox::spine::{Part, Reach};
+use crate::workspace::paths;
 
 /// The kernel's own limit.
 const MOST_LINKS: usize = 40;
@@ -106,8 +107,7 @@ fn breaks_its_limits(caller: &Caller, how: Opening, path: &Path) -> bool {
     let limits = ResolveFlag::from_bits_retain(how.resolve);
     let follows = how.flags & libc::O_NOFOLLOW == 0;
     !limits.is_empty()
-        && (limits.contains(ResolveFlag::RESOLVE_IN_ROOT)
-            && (path.is_absolute() || path.iter().any(|name| name == ".."))
+        && (limits.contains(ResolveFlag::RESOLVE_IN_ROOT) && (path.is_absolute() || paths::goes_up(path))
             || !matches!(caller.locate_within(how.name.directory, path, follows, limits), Ok(_) | Err(Errno::ENOENT)))
 }
 

@@ -10,7 +10,7 @@ use super::commons::{Common, Tenancy};
 use super::locate::Entry;
 use super::stock::Stock;
 use crate::sandbox::spares::Pool;
-use crate::sandbox::spine::{Inode, Part, Reach, Spine};
+use crate::sandbox::spine::{Inode, Part, Reach, Spine, inode};
 
 pub(in crate::sandbox::broker) struct Places {
     pub(super) spine: Spine,
@@ -40,10 +40,6 @@ pub(super) enum Warden {
     Linked(usize),
     /// It is a spare in that common directory.
     Spare(usize, Inode),
-}
-
-pub(super) fn inode(found: &FileStat) -> Inode {
-    (found.st_dev, found.st_ino)
 }
 
 impl Places {

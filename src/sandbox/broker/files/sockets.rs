@@ -14,11 +14,10 @@ use nix::errno::Errno;
 use nix::sys::stat::fstat;
 
 use super::locate::Opened;
-use super::places::inode;
 use crate::sandbox::broker::caller::{Answer, Caller, through_proc};
 use crate::sandbox::broker::identity::inspecting;
 use crate::sandbox::broker::pool::Pool;
-use crate::sandbox::spine::Inode;
+use crate::sandbox::spine::{Inode, inode};
 use crate::sys;
 
 /// The socket files that the broker has made. Each is held, so that no other file gets its number.

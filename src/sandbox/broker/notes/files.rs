@@ -96,13 +96,10 @@ fn note_file(
 ) -> Option<()> {
     // These mean something else to the caller than to us.
     let personal = ["/proc", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
-    let path = match path {
-        _ if path.as_os_str().is_empty() || personal.iter().any(|prefix| path.starts_with(prefix)) => {
-            return None;
-        }
-        _ if path.is_absolute() => path.to_owned(),
-        _ => fs::read_link(caller.descriptor(directory)).ok()?.join(path),
-    };
+    if path.as_os_str().is_empty() || personal.iter().any(|prefix| path.starts_with(prefix)) {
+        return None;
+    }
+    let path = caller.absolute(directory, path)?.into_owned();
     let (path, cover) = match home::meaning(run, &path) {
         Meaning::Plain => (path, run.cover),
         Meaning::Real(real) => (real, run.cover),
