@@ -104,9 +104,7 @@ fn swapping_addresses_and_descriptors_gains_nothing() {
         let (service, port) = service_and_port();
         assert_eq!(confined(scene, &["race", &port]).run().passed().stdout, "False\n");
         assert_eq!(received(&service), 0);
-        // Unconfined, it either shares the port or sends to it.
-        let control = bare(scene, &["race", &port]).run().passed();
-        assert!(control.stdout == "True\n" || received(&service) > 0);
+        assert_eq!(bare(scene, &["race", &port]).run().passed().stdout, "True\n");
     });
 }
 
