@@ -9,12 +9,15 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
 use nix::sys::socket::{Backlog, listen};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use serde_json::{Value, json};
 
 use crate::support::network::{REMOTE, add_address, greet_on, in_own_network, serve_names};
-use crate::support::{Host, Landlock, Launch, PYTHON, Ran, Scene, User, cannot_run, on_both_hosts, on_every_scene};
+use crate::support::{
+    Host, Landlock, Launch, PYTHON, Ran, Scene, User, cannot_run, on_both_hosts, on_every_scene, send,
+};
 
 const CLIENTS: &str = include_str!("../fixtures/tcp_clients.py");
 const PAGE: &str = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\nConnection: close\r\n\r\nhello";
@@ -372,10 +375,11 @@ fn the_host_reaches_a_published_port() {
             }
         });
         let Some(scene) = Scene::on(Host::NATIVE, User::Unprivileged) else { return };
-        let mut child = clients(&scene, &["--publish", "3000", "--timeout", "1s"], "serve 0.0.0.0 3001 1").spawn();
+        let mut child = clients(&scene, &["--publish", "3000"], "serve 0.0.0.0 3001 1").spawn();
         assert_eq!(first_line(&mut child), "listening");
         assert!(TcpStream::connect("127.0.0.1:3001").is_err() && TcpStream::connect((REMOTE, 3000)).is_err());
-        Ran::of(child).exited(124);
+        send(&child, Signal::SIGTERM);
+        Ran::of(child).exited(143);
     });
 }
 

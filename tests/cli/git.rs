@@ -1,9 +1,8 @@
 //! Git sees the same repository inside as outside.
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
-use crate::support::{Ran, Scene, eventually, made_up, on_every_scene};
+use crate::support::{Ran, Scene, eventually, made_up, on_every_scene, send};
 
 const LOOK: &str = "git status --porcelain -uall && git diff && git log --oneline && git describe --always --dirty";
 
@@ -70,7 +69,7 @@ fn a_run_leaves_no_trace_in_the_workspace_even_when_killed() {
         let running = scene.shell(&[], &format!("({look}) > inside.new; mv inside.new inside; sleep 200")).spawn();
         eventually("the command has looked", || scene.workspace.join("inside").exists());
         assert_eq!(scene.set_up(look).stdout, before);
-        kill(Pid::from_raw(running.id() as i32), Signal::SIGKILL).unwrap();
+        send(&running, Signal::SIGKILL);
         Ran::of(running).exited(137);
         assert_eq!(scene.read("inside"), before);
         assert_eq!(scene.set_up(look).stdout, before);

@@ -1,10 +1,11 @@
 //! Nothing that one run does shows a secret to a later one, or widens its grants.
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
 use crate::support::guards::reversed;
-use crate::support::{Ran, Scene, guarded_and_not, made_up, on_both_hosts, on_every_scene, unguarded, with_namespaces};
+use crate::support::{
+    Ran, Scene, guarded_and_not, made_up, on_both_hosts, on_every_scene, send, unguarded, with_namespaces,
+};
 
 /// Makes git list `.env` as tracked, without reading it.
 const TRACK: &str = "git update-index --add --cacheinfo 100644,$(git hash-object -w --stdin < /dev/null),.env";
@@ -74,7 +75,7 @@ fn it_stays_hidden_if_palisade_was_killed_before_it_could_look() {
         scene.commit_all();
         let secret = scene.write_secret("api/.env");
         let running = scene.pause_between(&[], &track_in_api(), "true");
-        kill(Pid::from_raw(running.id() as i32), Signal::SIGKILL).unwrap();
+        send(&running, Signal::SIGKILL);
         Ran::of(running).exited(137);
         is_tracked(scene, "api");
         scene.keeps_secret(&[], ".", "api/.env", &secret);

@@ -4,11 +4,10 @@ mod recipes;
 
 use std::process::Stdio;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::support::{Ran, Scene, eventually, made_up};
+use crate::support::{Ran, Scene, eventually, made_up, send};
 
 const CONFIG: &str = r#"
 redact.patterns = ["project-[a-z]+"]
@@ -100,7 +99,7 @@ fn input_that_never_ends_gives_way_to_the_timeout_and_to_a_signal() {
     let (_writer, child) = open(&[]);
     let threads = format!("/proc/{}/task", child.id());
     eventually("it reads", || std::fs::read_dir(&threads).unwrap().count() > 1);
-    kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM).unwrap();
+    send(&child, Signal::SIGTERM);
     Ran::of(child).exited(143);
     assert!(!scene.workspace.join("posted").exists());
 }

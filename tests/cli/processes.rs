@@ -8,11 +8,10 @@ use std::path::Path;
 use std::process::Child;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
 use crate::support::{
-    Host, PYTHON, Ran, Scene, User, eventually, made_up, on_both_hosts, on_every_scene, processes_with,
+    Host, PYTHON, Ran, Scene, User, eventually, made_up, on_both_hosts, on_every_scene, processes_with, send,
 };
 
 /// Starts a grandchild in its own session that ignores SIGTERM, and prints the temp directory once it runs.
@@ -23,10 +22,6 @@ fn first_line(child: &mut Child) -> String {
     let mut line = String::new();
     BufReader::with_capacity(1, child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
     line.trim().to_owned()
-}
-
-fn signal(child: &Child, signal: Signal) {
-    kill(Pid::from_raw(child.id() as i32), signal).unwrap();
 }
 
 #[test]
@@ -115,7 +110,7 @@ fn the_whole_tree_and_the_temp_directory_go_however_the_run_ends() {
                     let temp = first_line(&mut child);
                     if let Some(sent) = sent {
                         assert!(processes_with(&marker).len() >= 3 && Path::new(&temp).exists());
-                        signal(&child, sent);
+                        send(&child, sent);
                     }
                     Ran::of(child).exited(code);
                     let is_gone = || processes_with(&marker).is_empty() && !Path::new(&temp).exists();
@@ -151,7 +146,7 @@ time.sleep(0.2); print('got', seen)";
             // The shell dies at once, and its child must still get its time.
             let mut child = scene.shell(&[], r#""$0" -c "$1"; :"#).args([PYTHON, listener]).spawn();
             assert_eq!(first_line(&mut child), "ready");
-            signal(&child, sent);
+            send(&child, sent);
             Ran::of(child).exited(128 + sent as i32).printed(&format!("got [{}]", sent as i32));
             assert_eq!(scene.phases().last().unwrap(), "cancelled");
         }
@@ -163,7 +158,7 @@ fn a_command_that_ignores_the_signal_is_killed() {
     let scene = Scene::new();
     let mut child = scene.shell(&[], "trap '' TERM; echo ready; sleep 300").spawn();
     assert_eq!(first_line(&mut child), "ready");
-    signal(&child, Signal::SIGTERM);
+    send(&child, Signal::SIGTERM);
     Ran::of(child).exited(143);
     scene.shell(&["--timeout", "200ms"], "trap '' TERM; sleep 300").run().exited(124).said("raise --timeout");
 }

@@ -4,10 +4,9 @@ use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
-use crate::support::{Host, PYTHON, Ran, Scene, User, eventually, made_up, on_both_hosts, processes_with};
+use crate::support::{Host, PYTHON, Ran, Scene, User, eventually, made_up, on_both_hosts, processes_with, send};
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// What to run, and how it ends if left alone.
@@ -37,7 +36,7 @@ fn storm(host: Host, runs: usize, at_once: usize) {
             let signal = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGKILL].get(random.usize(..6)).copied();
             if let Some(signal) = signal {
                 std::thread::sleep(Duration::from_micros(random.u64(..at_once as u64 * 5000)));
-                kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+                send(&child, signal);
             }
             let ran = Ran::of(child).never_showed("panicked");
             assert!(

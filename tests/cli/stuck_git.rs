@@ -4,10 +4,9 @@ use std::fs;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
-use crate::support::{Ran, Scene, eventually, on_both_hosts};
+use crate::support::{Ran, Scene, eventually, on_both_hosts, send};
 
 /// Far more than it takes, and well under the minute that git is otherwise given.
 const SOON: Duration = Duration::from_secs(20);
@@ -95,7 +94,7 @@ fn a_signal_ends_it() {
             // To refuse such a repository outright is as good.
             let mut expected = 125;
             if running.try_wait().unwrap().is_none() {
-                kill(Pid::from_raw(running.id() as i32), signal).unwrap();
+                send(&running, signal);
                 expected = 128 + signal as i32;
             }
             ends_soon(scene, running).exited(expected);

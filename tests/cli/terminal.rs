@@ -8,11 +8,10 @@ use std::sync::{Arc, Mutex};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::pty::{Winsize, openpty};
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::Signal;
 use nix::sys::termios::{LocalFlags, tcgetattr};
-use nix::unistd::Pid;
 
-use crate::support::{PYTHON, Ran, Scene, eventually, made_up, on_both_hosts};
+use crate::support::{PYTHON, Ran, Scene, eventually, made_up, on_both_hosts, send};
 
 struct Terminal {
     keyboard: File,
@@ -137,7 +136,7 @@ fn the_terminal_is_restored_however_the_run_ends() {
             if let Some(signal) = signal {
                 terminal.expect("up.");
                 assert!(!Terminal::is_cooked(&terminal.slave));
-                kill(Pid::from_raw(terminal.child.id() as i32), signal).unwrap();
+                send(&terminal.child, signal);
             }
             terminal.ends_with(code);
         }

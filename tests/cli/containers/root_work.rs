@@ -1,10 +1,9 @@
 //! Ordinary work beside hidden and protected files.
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
 use super::in_containers;
-use crate::support::{Host, Landlock, PYTHON, Ran, Scene, User, eventually, on_both_hosts};
+use crate::support::{Host, Landlock, PYTHON, Ran, Scene, User, eventually, on_both_hosts, send};
 
 #[test]
 fn new_files_and_directories_can_be_built_moved_and_run() {
@@ -123,7 +122,7 @@ fn no_spare_is_left_even_if_palisade_is_killed() {
         let name = temp.trim().rsplit('/').next().unwrap();
         let left = || scene.set_up(&format!("ls -A /tmp /dev/shm . .git | grep {name} || true")).stdout;
         assert_ne!(left(), "");
-        kill(Pid::from_raw(running.id() as i32), Signal::SIGKILL).unwrap();
+        send(&running, Signal::SIGKILL);
         Ran::of(running).exited(137);
         eventually("the spares are gone", || left().is_empty());
         assert!(scene.workspace.join("made").is_dir());

@@ -2,15 +2,14 @@
 
 use std::fs;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::model::{Model, Script};
 use super::{finding, login, reply, review, stored_login, throwaway_homes};
 use crate::support::network::{REMOTE, greet_on, in_own_network};
 use crate::support::{
-    Host, Landlock, Namespaces, Ran, Scene, User, eventually, made_up, on_both_hosts, on_every_scene, tool,
+    Host, Landlock, Namespaces, Ran, Scene, User, eventually, made_up, on_both_hosts, on_every_scene, send, tool,
 };
 
 /// Runs `test` offline, where OpenAI's name leads to an address of the test's own.
@@ -214,7 +213,7 @@ fn a_login_does_not_follow_a_variable_that_codex_ignores() {
         // A proxy of the test's own, which refuses every tunnel, hears where codex wants to go.
         let child = launch.env("https_proxy", format!("http://127.0.0.1:{}", upstream.port)).spawn();
         eventually("codex asks for its own host", || upstream.heard().contains("CONNECT chatgpt.com:443"));
-        kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM).unwrap();
+        send(&child, Signal::SIGTERM);
         Ran::of(child).said("codex ignores OPENAI_BASE_URL").printed("chatgpt.com:443, auth.openai.com:443.");
         assert_eq!(rival.heard(), "");
     });

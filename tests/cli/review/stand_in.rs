@@ -2,14 +2,13 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::{finding, install_replying, install_stand_in, login, reply, review, stored_login, throwaway_homes};
 use crate::support::network::in_own_network;
 use crate::support::{
-    Host, PYTHON, Ran, Scene, User, eventually, made_up, on_both_hosts, on_every_scene, processes_with,
+    Host, PYTHON, Ran, Scene, User, eventually, made_up, on_both_hosts, on_every_scene, processes_with, send,
 };
 
 #[test]
@@ -119,7 +118,7 @@ fn however_it_ends_the_login_is_kept_and_the_home_goes() {
         for signal in [Signal::SIGTERM, Signal::SIGKILL] {
             let (child, marker, fresh) = hanging(scene, &["--timeout", "3m"]);
             eventually("it hangs", || !processes_with(&marker).is_empty());
-            kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+            send(&child, signal);
             Ran::of(child).exited(128 + signal as i32);
             eventually("it is gone", || processes_with(&marker).is_empty());
             if signal == Signal::SIGKILL {
@@ -143,7 +142,7 @@ fn a_running_review_keeps_its_home_and_a_newer_login_wins() {
     scene.write(scene.home.join(".codex/auth.json"), newer.to_string());
     review(&scene, &["--source", "user-config"]).run().passed();
     assert_eq!(throwaway_homes(&scene), 1);
-    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+    send(&child, Signal::SIGINT);
     Ran::of(child).exited(130).said("the refreshed login is not stored").printed("error (cancelled)");
     assert_eq!(stored_login(&scene), newer);
 }
