@@ -3,10 +3,10 @@
 mod inspected;
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::support::network::{REMOTE, add_address, greet_on, in_own_network, serve_names};
 use crate::support::{
-    Host, Landlock, Launch, PYTHON, Ran, Scene, User, cannot_run, on_both_hosts, on_every_scene, send,
+    Host, Landlock, Launch, PYTHON, Ran, Scene, User, cannot_run, first_line, on_both_hosts, on_every_scene, send,
 };
 
 const CLIENTS: &str = include_str!("../fixtures/tcp_clients.py");
@@ -31,12 +31,6 @@ fn granting(hosts: &str) -> Vec<&str> {
 
 fn clients<'a>(scene: &'a Scene, options: &[&str], words: &str) -> Launch<'a> {
     scene.python(options, CLIENTS).args(words.split_whitespace())
-}
-
-fn first_line(child: &mut Child) -> String {
-    let mut line = String::new();
-    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-    line.trim().to_owned()
 }
 
 #[test]

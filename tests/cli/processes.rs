@@ -2,27 +2,21 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::process::Child;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::signal::Signal;
 
 use crate::support::{
-    Host, PYTHON, Ran, Scene, User, eventually, made_up, on_both_hosts, on_every_scene, processes_with, send,
+    Host, PYTHON, Ran, Scene, User, eventually, first_line, made_up, on_both_hosts, on_every_scene, processes_with,
+    send,
 };
 
 /// Starts a grandchild in its own session that ignores SIGTERM, and prints the temp directory once it runs.
 const ESCAPE: &str = r#"setsid sh -c 'trap "" TERM HUP; touch "$TMPDIR/up"; sleep 300; :' "$0" &
 until [ -e "$TMPDIR/up" ]; do sleep 0.01; done; echo "$TMPDIR""#;
-
-fn first_line(child: &mut Child) -> String {
-    let mut line = String::new();
-    BufReader::with_capacity(1, child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-    line.trim().to_owned()
-}
 
 #[test]
 fn a_protected_run_is_transparent_and_logs_its_phases() {

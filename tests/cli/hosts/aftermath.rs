@@ -1,13 +1,12 @@
 //! Probes whose success shows only from outside, once the run is over.
 
-use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use crate::support::{PYTHON, Ran, Scene, made_up, processes_with};
+use crate::support::{PYTHON, Ran, Scene, first_line, made_up, processes_with};
 
 const WAIT_FOR_SIGIO: &str = "import signal, sys
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO]); print(flush=True)
@@ -50,7 +49,7 @@ pub fn attempts(scene: &Scene, confined: bool) -> [Attempt; 4] {
 
     let mut victim =
         scene.program([PYTHON, "-c", WAIT_FOR_SIGIO]).with(|command| command.stdin(Stdio::piped())).spawn();
-    BufReader::new(victim.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    first_line(&mut victim);
     let (pid, mut victim) = (victim.id().to_string(), Some(victim));
     let mut was_signalled = |_: &Ran| Ran::of(victim.take().unwrap()).passed().stdout == "True\n";
 
