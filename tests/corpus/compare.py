@@ -8,7 +8,7 @@ import tomllib
 from dataclasses import dataclass, field
 from typing import Any
 
-from home import TIMED_OUT, Host, failed
+from home import RESULTS, TIMED_OUT, Host, failed
 from project import Failure
 from workspace import PALISADE, Workspace
 
@@ -36,6 +36,34 @@ class Result:
     # What `init` wrote, and whether the usual command fails with that config.
     written: str = ""
     breaks_command: bool = False
+    # What Palisade's own result lists.
+    differences: list[str] = field(default_factory=list)
+    stand_ins: list[str] = field(default_factory=list)
+    # For an application: the files that it wrote, and the faults that concern its secrets.
+    files: dict[str, str] = field(default_factory=dict)
+    breaches: list[str] = field(default_factory=list)
+
+    def add(self, later: "Result") -> None:
+        """Takes in the next command's result. The first failure's code stays."""
+        self.code = self.code or later.code
+        self.counts = sorted(self.counts + later.counts)
+        self.seconds = round(self.seconds + later.seconds, 1)
+        self.faults += later.faults
+        self.notices += later.notices
+        self.differences += later.differences
+        self.stand_ins = sorted({*self.stand_ins, *later.stand_ins})
+        self.breaches += later.breaches
+
+    def unlike(self, bare: "Result") -> list[str]:
+        faults = []
+        if self.code != bare.code:
+            faults.append(ending(self))
+        if self.counts != bare.counts:
+            faults.append(f"counts: {summary(self) or 'none'}")
+        paths = sorted({path for path, _ in self.files.items() ^ bare.files.items()})
+        if paths:
+            faults.append(f"files: {some(paths)}")
+        return faults
 
 
 @dataclass
@@ -45,7 +73,7 @@ class Trial:
 
     def bare(self) -> Result:
         self.workspace.reset()
-        result = self._run(self._command(), Host.NATIVE, "bare")
+        result = self._run_all(None, Host.NATIVE, "bare")
         if result.code == TIMED_OUT or not result.counts:
             cause = "timed out" if result.code == TIMED_OUT else "has no counts"
             raise Failure(f"the bare run {cause}: {failed(self.workspace.log('bare'))}")
@@ -58,12 +86,7 @@ class Trial:
         result = self._matched([], host, name, bare)
         if result.faults:
             self.workspace.reset()
-            # A command that hangs has to be ended by Palisade, or nothing is explained.
-            limit = ["--timeout", f"{min(30 + 10 * bare.seconds, self.timeout / 2):.0f}s"]
-            explain = ["run", "--explain", "--json", *limit, "--", *self._command()]
-            for denial in self._json(explain, host, f"{name}-explain").get("denials") or []:
-                if denial["suggestion"] and denial["suggestion"] not in result.flags:
-                    result.flags.append(denial["suggestion"])
+            result.flags = self._suggestions(host, f"{name}-explain", bare)
         if result.flags:
             self.workspace.reset()
             flags = self._words(" ".join(result.flags))
@@ -98,6 +121,17 @@ class Trial:
             result.faults.append("the config breaks the usual command")
         return result
 
+    def _suggestions(self, host: Host, name: str, bare: Result) -> list[str]:
+        # A command that hangs has to be ended by Palisade, or nothing is explained.
+        limit = ["--timeout", f"{min(30 + 10 * bare.seconds, self.timeout / 2):.0f}s"]
+        flags = []
+        for command in self.workspace.project.commands():
+            explain = ["run", "--explain", "--json", *limit, "--", *self._words(command)]
+            for denial in self._json(explain, host, name).get("denials") or []:
+                if denial["suggestion"] and denial["suggestion"] not in flags:
+                    flags.append(denial["suggestion"])
+        return flags
+
     def _config_breaks(self, bare: Result) -> bool:
         self.workspace.reset()
         self._run([PALISADE, "init"], Host.NATIVE, "init")
@@ -119,18 +153,46 @@ class Trial:
 
     def _matched(self, flags: list[str], host: Host, name: str, bare: Result) -> Result:
         before = self.workspace.rest_of_home()
-        result = self._run([PALISADE, "run", *flags, "--", *self._command()], host, name)
+        result = self._run_all(flags, host, name)
         after = self.workspace.rest_of_home()
-        if result.code != bare.code:
-            result.faults.append(ending(result))
-        if result.counts != bare.counts:
-            result.faults.append(f"counts: {summary(result) or 'none'}")
+        result.faults += result.unlike(bare)
+        if result.differences:
+            result.faults.append(f"differences: {some(result.differences)}")
+        result.faults += result.breaches
         if self._text(name).count(MASK) > self._text("bare").count(MASK):
             result.faults.append("the log is masked")
         changed = sorted({path for path, _ in before.items() ^ after.items()})
         # A flag may grant just that.
         if changed and not flags:
-            result.faults.append(f"the home changed: {' '.join(changed[:3])}")
+            result.faults.append(f"the home changed: {some(changed)}")
+        return result
+
+    def _run_all(self, flags: list[str] | None, host: Host, name: str) -> Result:
+        """Runs each of the project's commands, and joins their logs."""
+        result = Result(0, [], 0)
+        logs = []
+        for command in self.workspace.project.commands():
+            result.add(self._run_one(flags, self._words(command), host, name))
+            logs.append(self.workspace.log(name).read_bytes())
+        self.workspace.log(name).write_bytes(b"".join(logs))
+        return result
+
+    def _run_one(self, flags: list[str] | None, argv: list[str], host: Host, name: str) -> Result:
+        """With None for `flags`, the run is bare."""
+        if flags is None:
+            return self._run(argv, host, name)
+        run = [PALISADE, "run", "--result", f"{RESULTS}/run.json", *flags, "--", *argv]
+        result = self._run(run, host, name)
+        try:
+            told = json.loads((self.workspace.base / "result/run.json").read_text())
+        except (FileNotFoundError, json.JSONDecodeError):
+            result.faults.append("Palisade wrote no result")
+            return result
+        # An older Palisade has neither field.
+        for difference in told.get("differences", []):
+            result.differences.append(f"{difference['kind']} {difference['target']}")
+        for names in told.get("standIns", {}).values():
+            result.stand_ins += names
         return result
 
     def _check_host(self, host: Host) -> None:
@@ -138,8 +200,11 @@ class Trial:
         if found.get("namespaces") != (host is Host.NATIVE):
             raise Failure(f"this is no host {host.value}: see {self.workspace.log('doctor')}")
 
+    def _bare_log(self) -> bytes:
+        return self.workspace.log("bare").read_bytes()
+
     def _redactor_changes_bare_log(self) -> bool:
-        log = self.workspace.log("bare").read_bytes()
+        log = self._bare_log()
         (self.workspace.home.files / "bare.log").write_bytes(log)
         self._run(["sh", "-c", f"{PALISADE} redact < ~/bare.log"], Host.NATIVE, "redact")
         return self.workspace.log("redact").read_bytes() != log
@@ -178,6 +243,11 @@ class Trial:
             if line.startswith("{"):
                 return dict(json.loads(line))
         return {}
+
+
+def some(items: list[str]) -> str:
+    more = f" and {len(items) - 3} more" if len(items) > 3 else ""
+    return ", ".join(items[:3]) + more
 
 
 def ending(result: Result) -> str:

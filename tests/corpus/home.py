@@ -16,6 +16,8 @@ from project import Failure
 HOME = "/home/dev"
 UNPRIVILEGED = 54321
 TIMED_OUT = -1
+# A place for Palisade's result, outside all that the command uses.
+RESULTS = "/home/result"
 REGISTRY_SETTINGS = re.compile(
     r"CERT|CA_BUNDLE|CAINFO|_PROXY$|INDEX_URL$|_REGISTRY$|^COREPACK_", re.IGNORECASE
 )
@@ -100,7 +102,7 @@ class Home:
 
     def _private_files(self, user: str) -> list[tuple[str, str, str]]:
         binds = [(str(self.files), HOME, "rw")]
-        for name, target in (("tmp", "/tmp"), ("var-tmp", "/var/tmp")):
+        for name, target in (("tmp", "/tmp"), ("var-tmp", "/var/tmp"), ("result", RESULTS)):
             directory = self.base / name
             shutil.rmtree(directory, ignore_errors=True)
             directory.mkdir(exist_ok=True)

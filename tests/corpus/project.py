@@ -48,6 +48,13 @@ class Project:
     def argv(self) -> list[str]:
         return shlex.split(self.command)
 
+    def commands(self) -> list[str]:
+        return [self.command]
+
+    def title(self) -> str:
+        _, name, version = self.pin()
+        return f"{name} {version}"
+
     def preparation_key(self) -> str:
         tools = (self.apt, self.conda, self.rust, self.path, self.env)
         return digest(self.source, self.prepare, self.dotenv, self.root, tools)

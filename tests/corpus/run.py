@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Runs published projects' own tests bare and under Palisade, and compares them.
+"""Runs published projects and scaffolded applications bare and under Palisade, and compares them.
 
 It needs root, and installs Debian packages. Everything else is kept in $CORPUS_DIR,
 by default target/corpus, from where a later run resumes.
@@ -20,7 +20,11 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 
+import application
 import report
+from application import Application
+from application_trial import ApplicationTrial
+from application_workspace import ApplicationWorkspace
 from compare import Result, Trial
 from fetch import locked
 from home import Host
@@ -35,7 +39,8 @@ CORPUS = Path(os.environ.get("CORPUS_DIR") or TARGET / "corpus").resolve()
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="a project, or a list; all by default")
+    names = "a project, an application, a list, `projects` or `applications`; all by default"
+    add("names", nargs="*", metavar="NAME", help=names)
     add("--binary", type=Path, default=TARGET / "debug/palisade")
     add("--again", action="store_true", help="repeat the runs that have a result")
     add("--jobs", type=int, default=1, metavar="N", help="projects to run at once")
@@ -52,16 +57,36 @@ def arguments() -> argparse.Namespace:
 
 
 def choose(names: list[str]) -> list[Project]:
+    # Each entry comes with the names that choose it.
+    entries: list[tuple[Project, set[str]]] = []
+    for title, projects in load(HERE / "projects").items():
+        entries += [(project, {"projects", title, project.name}) for project in projects]
+    taken = {name for _, its_names in entries for name in its_names}
+    for entry in application.load(HERE / "applications", taken):
+        entries.append((entry, {"applications", entry.name}))
     chosen = []
     unknown = set(names)
-    for title, projects in load(HERE / "projects").items():
-        for project in projects:
-            unknown -= {title, project.name}
-            if not names or title in names or project.name in names:
-                chosen.append(project)
+    for project, its_names in entries:
+        unknown -= its_names
+        if not names or its_names.intersection(names):
+            chosen.append(project)
     if unknown:
-        raise Failure(f"{HERE}/projects has no {', '.join(sorted(unknown))}")
+        raise Failure(f"{HERE} has no {', '.join(sorted(unknown))}")
     return chosen
+
+
+def steps_of(project: Project, options: argparse.Namespace) -> list[str]:
+    """An application is measured with no flags and no config, so `init` is not tried on it."""
+    if isinstance(project, Application):
+        return [step for step in options.steps if step != "init"]
+    return list(options.steps)
+
+
+def trial_of(project: Project, options: argparse.Namespace) -> Trial:
+    if isinstance(project, Application):
+        workspace = ApplicationWorkspace(project, CORPUS, options.binary)
+        return ApplicationTrial(workspace, options.timeout)
+    return Trial(Workspace(project, CORPUS, options.binary), options.timeout)
 
 
 def run_steps(
@@ -73,7 +98,7 @@ def run_steps(
     print(f"{label}: preparing", flush=True)
     workspace.prepare()
     part = tomllib.loads((HERE / "init.toml").read_text()).get(workspace.project.name)
-    for step in options.steps:
+    for step in steps_of(workspace.project, options):
         key = workspace.project.key() + ("" if step == "bare" else options.binary_hash)
         if step == "init":
             if part is None:
@@ -95,6 +120,8 @@ def run_steps(
         lines = [f"{label}: {step}: {report.verdict(step, result)} ({result.seconds} s)"]
         if result.written:
             lines.append(f"test = {result.written}")
+        if result.stand_ins:
+            lines.append(f"stand-ins: {' '.join(result.stand_ins)}")
         if result.faults:
             lines.append(f"logs: {workspace.base}/logs")
         print("\n    ".join(lines + result.notices[:5]), flush=True)
@@ -102,13 +129,37 @@ def run_steps(
 
 def run_project(project: Project, options: argparse.Namespace, label: str) -> report.Results:
     results: report.Results = {}
-    workspace = Workspace(project, CORPUS, options.binary)
+    trial = trial_of(project, options)
     try:
-        with locked(workspace.base / "lock"):
-            run_steps(Trial(workspace, options.timeout), options, label, results)
+        with locked(trial.workspace.base / "lock"):
+            run_steps(trial, options, label, results)
     except (Failure, OSError, subprocess.CalledProcessError) as error:
         print(f"{label}: {error}", flush=True)
     return results
+
+
+def conclude(rows: list[tuple[Project, report.Results]], options: argparse.Namespace) -> bool:
+    """Counts the applications apart from the projects. A whole group also gets its table."""
+    applications = [row for row in rows if isinstance(row[0], Application)]
+    projects = [row for row in rows if not isinstance(row[0], Application)]
+    good = True
+    for title, group, needed, table, file in [
+        ("projects", projects, report.NEEDED, report.table, "table.md"),
+        (
+            "applications",
+            applications,
+            report.NEEDED_OF_APPLICATIONS,
+            report.application_table,
+            "applications.md",
+        ),
+    ]:
+        if not group:
+            continue
+        if not options.names or title in options.names:
+            (CORPUS / file).write_text(table(group))
+            print(f"The table of {title} is in {CORPUS / file}")
+        good &= report.judge(title, group, steps_of(group[0][0], options), needed)
+    return good
 
 
 def main() -> int:
@@ -136,10 +187,7 @@ def main() -> int:
             rows = [(project, job.result()) for project, job in jobs]
         finally:
             pool.shutdown(cancel_futures=True)
-    if not options.names:
-        (CORPUS / "table.md").write_text(report.table(rows))
-        print(f"The table is in {CORPUS}/table.md")
-    return 0 if report.judge(rows, options.steps) else 1
+    return 0 if conclude(rows, options) else 1
 
 
 if __name__ == "__main__":

@@ -14,9 +14,11 @@ PALISADE = "/home/bin/palisade"
 PALISADES_OWN = {".cache/palisade", ".local/state/palisade"}
 ABOVE_PALISADES_OWN = {".cache", ".local", ".local/state"}
 RUSTUP_PROXIES = "cargo cargo-clippy cargo-fmt clippy-driver rustc rustdoc rustfmt"
-COMMIT = """
+IDENTITY = """
 git config --global user.name dev
 git config --global user.email dev@example.invalid
+"""
+COMMIT = """
 git init --quiet --initial-branch main
 git add --all --force
 git -c gc.auto=0 commit --quiet --message 'The published source'
@@ -44,21 +46,15 @@ class Workspace:
         if stamp.exists() and stamp.read_text() == self.project.preparation_key():
             return
         stamp.unlink(missing_ok=True)
-        source = fetch.source(self.project, self.shared, self.log("fetch"))
         self.home.empty()
-        files = self.home.outside(self.path)
-        shutil.copytree(source, files, symlinks=True)
+        self._add_source()
         for _, target, _ in self.home.binds:
             if target.startswith(HOME):
                 self.home.outside(target).mkdir(parents=True)
         if self.project.rust:
             self._install_rustup()
         self.home.give_to_user()
-        self._script(COMMIT + self.project.prepare, Host.ONLINE, "prepare")
-        if self.project.dotenv:
-            dotenv = f"echo SERVICE_API_TOKEN={secrets.token_hex(20)} >> .env"
-            ignore = "echo .env >> .git/info/exclude"
-            self._script(f"{dotenv}; {ignore}", Host.NATIVE, "dotenv")
+        self._set_up()
         self._copy("home", "snapshot")
         stamp.write_text(self.project.preparation_key())
 
@@ -86,6 +82,17 @@ class Workspace:
                 else:
                     found[name] = (status.st_mode, status.st_size, status.st_mtime_ns)
         return found
+
+    def _add_source(self) -> None:
+        source = fetch.source(self.project, self.shared, self.log("fetch"))
+        shutil.copytree(source, self.home.outside(self.path), symlinks=True)
+
+    def _set_up(self) -> None:
+        self._script(IDENTITY + COMMIT + self.project.prepare, Host.ONLINE, "prepare")
+        if self.project.dotenv:
+            dotenv = f"echo SERVICE_API_TOKEN={secrets.token_hex(20)} >> .env"
+            ignore = "echo .env >> .git/info/exclude"
+            self._script(f"{dotenv}; {ignore}", Host.NATIVE, "dotenv")
 
     def _install_tools(self) -> None:
         """Toolchains are mounted read-only into the home, so no run copies them."""
