@@ -154,7 +154,7 @@ pub fn findings(data: &[u8]) {
 
 #[cfg(feature = "tls")]
 pub use crate::proxy::fuzzing::inspection;
-pub use crate::redact::fuzzing::redact;
+pub use crate::redact::fuzzing::{copies, redact};
 
 /// The request of `palisade exec`, profile files and their variables, durations and sizes.
 pub fn requests(data: &[u8]) {

@@ -63,8 +63,12 @@ pub use api::{
 };
 pub use api::{WriteRequest, WriteResult, WriteStatus, write_file};
 pub use cli::cli_main;
-pub use policy::names::{Capability, Network, Protection, RedactMode, SandboxMode, Source, UnknownName};
-pub use policy::outcome::{Denial, ProtectionReport, ProtectionState, SandboxReport, Status, StepResult, Withheld};
+pub use policy::names::{
+    Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source, UnknownName,
+};
+pub use policy::outcome::{
+    Denial, Difference, ProtectionReport, ProtectionState, SandboxReport, StandIns, Status, StepResult, Withheld,
+};
 pub use process::OutputStream;
 pub use request::Request;
 pub use run::RunResult;

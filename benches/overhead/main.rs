@@ -28,6 +28,7 @@ fn main() {
         ("opening", opening),
         ("calls", calls::all),
         ("trees", trees),
+        ("written", written),
         ("growth", growth::all),
         ("projects", projects),
     ];
@@ -89,6 +90,19 @@ fn trees() {
     }
 }
 
+/// What a secret adds to a run that writes a file, which then has to be searched.
+fn written() {
+    let mut scene = new_scene();
+    fill(&scene, "files", 2000, 100);
+    scene.set_up("git init -q; sleep 3");
+    let command = |variable| format!("env {variable} {} run -- cp files/0/0/0.txt built", scene.binary().display());
+    let commands = [command("MODE=fast".to_owned()), command(format!("API_TOKEN={}", support::made_up(32)))];
+    for (label, host) in HOSTS {
+        let medians = race(&mut scene, PATH, (30, 8), Clock::Wall, &commands.clone().map(|it| Entrant(it, ".", host)));
+        println!("writing a file among 200,000 {label}: {:.2} ms; with a secret, {:.2} times", medians[0], medians[1] / medians[0]);
+    }
+}
+
 fn projects() {
     let mut scene = new_scene();
     scene.copy(&support::tool("python/click").expect("run `make tools`"), ".");
@@ -101,7 +115,7 @@ fn projects() {
     compare_hiding(&mut scene, &path, "a cold build of tempfile", 10, "sh -c 'cargo clean && cargo build'");
 }
 
-/// Races `command` in a repository, with and without a file to hide.
+/// Races `command` in a repository, with and without a file that holds a secret.
 fn compare_hiding(scene: &mut Scene, path: &str, title: &str, rounds: usize, command: &str) {
     scene.set_up("git init -q");
     scene.write_secret(".env");
@@ -110,11 +124,12 @@ fn compare_hiding(scene: &mut Scene, path: &str, title: &str, rounds: usize, com
     let bare = || Entrant(command.into(), ".", Host::NATIVE);
     let entrants = [
         bare(),
+        confined("--unhide .env", Host::NATIVE),
         confined("", Host::NATIVE),
         confined("--unhide .env", Host::DOCKER),
         confined("", Host::DOCKER),
         bare(),
     ];
     let medians = race(scene, path, (rounds, 1), Clock::Wall, &entrants);
-    print_ratios(title, &["with namespaces", "without namespaces", "without, hiding .env"], &medians);
+    print_ratios(title, &["with namespaces", "with, and a secret", "without namespaces", "without, and a secret"], &medians);
 }

@@ -12,7 +12,7 @@ use super::log::{APPEND, identity};
 use super::{Log, Phase, REQUEST_PHASE, VERSION};
 use crate::error::{Context, Result};
 use crate::policy::names::{Capability, Source};
-use crate::policy::outcome::{Denial, HttpRequest, SandboxReport, Status};
+use crate::policy::outcome::{Denial, Difference, HttpRequest, SandboxReport, Status};
 use crate::redact::{Redacted, Redactor};
 use crate::store::{Dir, hex};
 
@@ -27,6 +27,7 @@ pub(crate) struct Details {
     pub denials: Vec<Denial>,
     /// Protected files that changed.
     pub changed: Vec<String>,
+    pub differences: Vec<Difference>,
 }
 
 /// The fields that CodeDecay's log has too.
@@ -64,6 +65,8 @@ struct Record<'a> {
     denials: Vec<Denial>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     changed: Vec<Redacted>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    differences: Vec<Difference>,
 }
 
 /// A run can make thousands, so they do not repeat its command.
@@ -151,6 +154,7 @@ impl Trail {
             sandbox: details.sandbox,
             denials: details.denials,
             changed: details.changed.iter().map(|path| text(path)).collect(),
+            differences: details.differences,
         };
         record.nested_texts().for_each(|field| *field = text(field).into_string());
 
@@ -193,7 +197,9 @@ impl Record<'_> {
     fn nested_texts(&mut self) -> impl Iterator<Item = &mut String> {
         let reports = self.sandbox.iter_mut().flat_map(|sandbox| sandbox.protections.values_mut());
         let denials = self.denials.iter_mut().flat_map(Denial::texts);
-        reports.filter_map(|report| report.reason.as_mut()).chain(denials)
+        let differences =
+            self.differences.iter_mut().flat_map(|it| [&mut it.target].into_iter().chain(&mut it.suggestion));
+        reports.filter_map(|report| report.reason.as_mut()).chain(denials).chain(differences)
     }
 }
 

@@ -1,19 +1,27 @@
 //! The steps that make a boundary, in order.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
 
+use super::copies::{self, Covering};
 use super::toolkit::Toolkit;
 use super::{commons, downloads, grants, guards, home, programs, unpacked};
 use crate::error::Result;
 use crate::policy::hosts::HostRule;
 use crate::policy::names::{Capability, Network, SandboxMode};
 use crate::proxy::{CAN_INSPECT, Upstream};
+use crate::redact::StandIns;
 use crate::resolve::{Client, Context, Nesting};
 use crate::sandbox::{self, Boundary};
+use crate::workspace::paths::{self, Resolved};
 
 /// `cache` is the workspace's own directory for its tools' caches.
-pub(crate) fn build(context: &Context, toolkit: &Toolkit, cache: Option<&Path>) -> Result<Boundary> {
+pub(crate) fn build(
+    context: &Context,
+    toolkit: &Toolkit,
+    cache: Option<&Path>,
+    stand_ins: StandIns,
+) -> Result<(Boundary, Covering)> {
     if let Some(fault) = &context.findings.fault {
         return Err(fault.clone());
     }
@@ -24,20 +32,32 @@ pub(crate) fn build(context: &Context, toolkit: &Toolkit, cache: Option<&Path>) 
     if let Client::Reviewer(_) = context.client {
         grants::withdraw_personal(&mut boundary, &context.place);
     }
-    programs::grant(&mut boundary, context, toolkit);
+    let installations = programs::grant(&mut boundary, context, toolkit);
     guards::hide(&mut boundary, context, toolkit);
-    guards::pass_over_settings(&mut boundary, context, toolkit);
+    guards::pass_over_inherited(&mut boundary, context, toolkit);
     guards::protect_policy(&mut boundary, context);
     guards::protect_review_history(&mut boundary, context);
     guards::protect_git(&mut boundary, context);
     guards::protect_asked(&mut boundary, context);
     unpacked::protect(&mut boundary, context, toolkit);
     guards::close_untrusted_openings(&mut boundary, context);
+    let covering = copies::cover(&mut boundary, context, toolkit, &installations, stand_ins);
     grants::refuse_planted_links(&boundary, context)?;
+    boundary.services = services(context, toolkit);
     boundary.lists_above = toolkit.profiles.iter().any(|profile| profile.lists_above);
     boundary.joins_temp = joins_temp(&boundary);
     boundary.private_home = cache.and_then(|cache| home::plan(&boundary, context, toolkit, cache));
-    Ok(boundary)
+    Ok((boundary, covering))
+}
+
+/// The sockets of this machine that clients look for, by the names that they use.
+fn services(Context { place, .. }: &Context, toolkit: &Toolkit) -> Vec<Resolved> {
+    let templates = toolkit.profiles.iter().flat_map(|profile| &profile.services);
+    let mut sockets: Vec<_> = templates.filter_map(|template| place.expand(template)).collect();
+    let engine = place.variable("DOCKER_HOST").unwrap_or_default();
+    sockets.extend(engine.to_str().and_then(|url| url.strip_prefix("unix://")).map(PathBuf::from));
+    sockets.retain(|path| path.is_absolute() && path.metadata().is_ok_and(|found| found.file_type().is_socket()));
+    sockets.iter().filter_map(|path| paths::resolve(path).ok()).collect()
 }
 
 /// The broker does such renames.
@@ -99,10 +119,6 @@ fn without_paths(Context { request, client, place, cwd, grants, findings, comman
         commons: if observe { commons::all(place) } else { Vec::new() },
         mutates_git: grants.has(Capability::GitMutate),
         starts_palisade: names_palisade(&command.text),
-        // Its probes call servers on this machine, and its callers have no --explain.
-        notes_connections: matches!(client, Client::CodeDecay { .. })
-            && net != Network::Open
-            && !names_palisade(&command.text),
         multi_user: grants.multi_user,
         nests: matches!(client, Client::Reviewer(reviewer) if reviewer.nesting == Nesting::Allowed),
         gaps: findings.gaps.clone(),

@@ -113,12 +113,13 @@ pub(super) fn refuse_planted_links(
             let holds_link = |tree: &&Path| found.links.iter().any(|(link, _)| link.starts_with(tree));
             let Some(tree) = open_trees(boundary, place).find(holds_link) else { continue };
             let real = &found.real;
-            let is_secret =
-                |(file, _): &(PathBuf, _)| *file != paths::normalize(path) && real.starts_with(paths::real(file));
+            let with_secrets = findings.secret_files.iter().filter(|file| file.may_hold_a_secret());
+            let mut guarded = findings.hidden.iter().map(|(file, _)| file).chain(with_secrets.map(|file| &file.path));
+            let is_secret = |file: &PathBuf| *file != paths::normalize(path) && real.starts_with(paths::real(file));
             let is_git = |file: &Path| file.iter().any(|name| name == ".git");
             let fault = if !real.starts_with(tree) {
                 if tree == place.scope() { "leaves the workspace" } else { "leaves its directory" }
-            } else if findings.secret_files.iter().any(is_secret) {
+            } else if guarded.any(is_secret) {
                 "leads to a hidden file"
             } else if access == Access::Read {
                 continue;

@@ -9,17 +9,17 @@ use super::grants::offer;
 use super::toolkit::Toolkit;
 use crate::config::Format;
 use crate::policy::names::{Capability, Protection};
-use crate::resolve::{Client, Context};
+use crate::resolve::Context;
 use crate::sandbox::{Access, Boundary, Hidden, Role, Secrecy};
-use crate::workspace::paths::{self, resolve};
+use crate::workspace::paths::{self, Resolved, resolve};
 use crate::workspace::{CONFIG_FILES, REVIEW_HISTORY};
 
 pub(super) fn hide(boundary: &mut Boundary, context: &Context, toolkit: &Toolkit) {
-    let Context { place, findings, client, .. } = context;
+    let Context { place, findings, .. } = context;
     for template in toolkit.profiles.iter().flat_map(|profile| &profile.credentials) {
         let Some(path) = place.expand(template) else { continue };
         // What this user cannot read anyway needs no mask.
-        if access(&path, AccessFlags::R_OK).is_ok() && !toolkit.settings.iter().any(|(plain, _)| *plain == path) {
+        if access(&path, AccessFlags::R_OK).is_ok() && !toolkit.settings.iter().any(|(file, _)| *file == path) {
             let secrecy = if path.starts_with("/etc") { Secrecy::System } else { Secrecy::Credential };
             hide_one(boundary, context, &path, secrecy);
         }
@@ -30,13 +30,8 @@ pub(super) fn hide(boundary: &mut Boundary, context: &Context, toolkit: &Toolkit
     {
         hide_one(boundary, context, home, Secrecy::System);
     }
-    for (path, secrecy) in &findings.secret_files {
+    for (path, secrecy) in &findings.hidden {
         hide_one(boundary, context, path, secrecy.clone());
-    }
-    if let Client::Reviewer(reviewer) = client {
-        for path in &reviewer.hidden {
-            hide_one(boundary, context, path, Secrecy::Pattern(path.display().to_string()));
-        }
     }
     for (path, repository) in &findings.also_in_git {
         if boundary.hiding(path).is_some() && boundary.granted(repository).is_some() {
@@ -47,9 +42,9 @@ pub(super) fn hide(boundary: &mut Boundary, context: &Context, toolkit: &Toolkit
     }
 }
 
-fn hide_one(boundary: &mut Boundary, Context { place, findings, .. }: &Context, path: &Path, secrecy: Secrecy) {
-    let Ok(found) = resolve(path) else { return };
-    let real = found.real;
+fn hide_one(boundary: &mut Boundary, context: &Context, path: &Path, secrecy: Secrecy) {
+    let Context { place, findings, .. } = context;
+    let Ok(Resolved { real, .. }) = resolve(path) else { return };
     let is_default = !matches!(secrecy, Secrecy::Pattern(_));
     let is_named = is_default && boundary.grants.iter().any(|grant| grant.explicit && grant.path == real);
     let is_unhidden = findings.unhide.matching(path).is_some() || findings.unhide.matching(&real).is_some();
@@ -63,28 +58,38 @@ fn hide_one(boundary: &mut Boundary, Context { place, findings, .. }: &Context, 
     }
     // A planted link must not be able to hide a tool, or the workspace itself.
     if real != path && findings.is_found(path) && (metadata.is_dir() || !findings.surveys(&real)) {
-        // A virtual environment is often called `.env`.
-        if !(metadata.is_dir() && is_default) && boundary.hiding(&real).is_none() {
+        if boundary.hiding(&real).is_none() {
             let reason = format!("{} is a link to {}, which is not hidden", path.display(), real.display());
             boundary.gaps.push((Protection::HiddenFiles, reason));
         }
         return;
     }
-    // Without its link, the next run would not know to hide the file.
-    for (link, _) in found.links {
-        if link.starts_with(place.scope()) || findings.surveys(&link) {
-            watch(boundary, &link, Role::Hidden);
-            protect_link(boundary, link);
+    guard_hidden(boundary, context, path, Hidden { path: real, is_dir: metadata.is_dir(), secrecy, copy: None });
+}
+
+/// Adds what is `hidden`, and protects the links on the way from `path`: without them, the next run would not find it.
+pub(super) fn guard_hidden(
+    boundary: &mut Boundary,
+    Context { place, findings, .. }: &Context,
+    path: &Path,
+    hidden: Hidden,
+) {
+    if path != hidden.path {
+        for (link, _) in resolve(path).map(|found| found.links).unwrap_or_default() {
+            if link.starts_with(place.scope()) || findings.surveys(&link) {
+                watch(boundary, &link, Role::Hidden);
+                protect_link(boundary, link);
+            }
         }
     }
-    if boundary.hiding(&real).is_none() {
-        watch(boundary, &real, Role::Hidden);
-        boundary.hidden.insert(real.clone(), Hidden { path: real, is_dir: metadata.is_dir(), secrecy });
+    if boundary.hiding(&hidden.path).is_none() {
+        watch(boundary, &hidden.path, Role::Hidden);
+        boundary.hidden.insert(hidden.path.clone(), hidden);
     }
 }
 
-pub(super) fn pass_over_settings(boundary: &mut Boundary, Context { place, .. }: &Context, toolkit: &Toolkit) {
-    let mut files = toolkit.settings_with_logins.clone();
+pub(super) fn pass_over_inherited(boundary: &mut Boundary, Context { place, .. }: &Context, toolkit: &Toolkit) {
+    let mut files = Vec::new();
     for name in toolkit.profiles.iter().flat_map(|profile| &profile.inherited) {
         files.extend(place.scope().ancestors().skip(1).map(|above| above.join(name)).filter(|file| file.is_file()));
     }

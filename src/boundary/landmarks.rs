@@ -29,10 +29,9 @@ pub(crate) struct Landmarks {
 }
 
 /// Variables that profiles point at a private place, and where tools go without them.
-const DEFAULT_PLACES: [(&str, &str); 7] = [
+const DEFAULT_PLACES: [(&str, &str); 6] = [
     ("XDG_CACHE_HOME", "~/.cache"),
     ("npm_config_logs_dir", "${npm_config_cache:-~/.npm}/_logs"),
-    ("npm_config_userconfig", "~/.npmrc"),
     ("CCACHE_DIR", "~/.ccache"),
     ("GRADLE_USER_HOME", "~/.gradle"),
     ("npm_config_store_dir", "~/.local/share/pnpm/store"),

@@ -2,6 +2,7 @@
 
 mod build;
 pub(crate) mod commons;
+mod copies;
 mod downloads;
 mod grants;
 mod guards;
@@ -12,6 +13,7 @@ mod toolkit;
 mod unpacked;
 
 pub(crate) use build::build;
+pub(crate) use copies::Covering;
 pub(crate) use guards::protect;
 pub(crate) use landmarks::Landmarks;
-pub(crate) use toolkit::{Toolkit, has_login, may_hold_login};
+pub(crate) use toolkit::Toolkit;

@@ -15,7 +15,9 @@ use crate::workspace::programs;
 /// A script whose interpreter is a script, and so on.
 const MOST_INTERPRETERS: usize = 4;
 
-pub(super) fn grant(boundary: &mut Boundary, context: &Context, toolkit: &Toolkit) {
+/// Returns the directories that it granted.
+pub(super) fn grant(boundary: &mut Boundary, context: &Context, toolkit: &Toolkit) -> Vec<PathBuf> {
+    let granted_before = boundary.grants.iter().len();
     let mut wanted: Vec<_> = toolkit.programs.iter().cloned().collect();
     if let Client::Reviewer(reviewer) = &context.client {
         wanted.extend_from_slice(&reviewer.tools);
@@ -28,12 +30,14 @@ pub(super) fn grant(boundary: &mut Boundary, context: &Context, toolkit: &Toolki
             program = interpreter;
         }
     }
+    let added = boundary.grants.iter().skip(granted_before);
+    added.filter(|grant| grant.kind.is_dir()).map(|grant| grant.path.clone()).collect()
 }
 
 /// The path that the operator typed. One in a config is the repository's word, and grants nothing.
-fn typed_program(Context { request, cwd, .. }: &Context) -> Option<PathBuf> {
-    let Target::Argv(argv) = &request.target else { return None };
-    let first = argv.first()?;
+fn typed_program(Context { request, cwd, command, .. }: &Context) -> Option<PathBuf> {
+    let Target::Argv(_) = &request.target else { return None };
+    let first = &command.steps().next()?.words.first()?.text;
     if !request.stated_source().is_trusted() || !first.as_encoded_bytes().contains(&b'/') {
         return None;
     }

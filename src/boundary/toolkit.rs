@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::config::profile::{BUILT_IN, BuiltIn, Paths, Profile, is_listed, matches};
@@ -12,20 +13,10 @@ use crate::resolve::{Context, Place};
 use crate::workspace::programs::SearchPath;
 use crate::workspace::read_start;
 
-const LARGEST_SETTINGS: u64 = 1 << 20;
-
-const LOGIN_WORDS: [&str; 11] = [
-    "token",
-    "password",
-    "secret",
-    "_auth",
-    "authident",
-    "private key",
-    "authorization",
-    "oauth",
-    "bearer",
-    "apikey",
-    "api_key",
+#[rustfmt::skip]
+const PROGRAM_VARIABLES: [&str; 17] = [
+    "CC", "CXX", "AR", "LD", "CC_*", "PKG_CONFIG", "PROTOC", "RUSTC*", "RUSTDOC", "CARGO_BUILD_RUST*", "CARGO_TARGET_*", "LLVM_*",
+    "CMAKE_*", "PYO3_PYTHON", "*_PYTHON", "PYTHON", "MIX_REBAR3",
 ];
 
 pub(crate) struct Toolkit {
@@ -35,10 +26,8 @@ pub(crate) struct Toolkit {
     pub path: SearchPath,
     /// The profiles' tools and the command's programs, as found there.
     pub(super) programs: BTreeSet<PathBuf>,
-    /// The profiles' settings files that hold no login, each with its reason.
+    /// The profiles' settings files that exist, each with its reason.
     pub(super) settings: Vec<(PathBuf, String)>,
-    /// Those that do hold one.
-    pub settings_with_logins: Vec<PathBuf>,
     /// The toolchains with package caches that only a file in the workspace asked for, beside one that was typed.
     pub marked_only: Vec<String>,
     /// For a command that can start anything, the names of the files that could be markers.
@@ -62,7 +51,6 @@ impl Toolkit {
             path,
             programs: BTreeSet::new(),
             settings: Vec::new(),
-            settings_with_logins: Vec::new(),
             marked_only: Vec::new(),
             nearby: BTreeSet::new(),
         };
@@ -78,6 +66,7 @@ impl Toolkit {
                 toolkit.programs.extend(toolkit.path.find_installed(&first.text, place.scope()));
             }
         }
+        toolkit.programs.extend(named_programs(place));
         toolkit.add(base, place);
 
         // Naming a toolchain's profile replaces detection; git belongs to every project, and a browser to no toolchain.
@@ -128,15 +117,10 @@ impl Toolkit {
         for tool in &profile.tools {
             self.programs.extend(self.path.find_installed(tool, place.scope()));
         }
-        if !profile.tools.is_empty() {
-            self.programs.extend(named_programs(&profile, place));
-        }
         for grant in &profile.grant {
             for file in grant.settings.iter().filter_map(|template| place.expand(template)) {
-                if holds_no_login(&file) {
+                for file in matching_files(&file) {
                     self.settings.push((file, grant.why.clone()));
-                } else if file.is_file() {
-                    self.settings_with_logins.push(file);
                 }
             }
         }
@@ -169,12 +153,12 @@ impl Toolkit {
     }
 }
 
-/// The programs that the profile's variables name, as `CC` and `RUSTC_WRAPPER` do.
-fn named_programs(profile: &Profile, place: &Place) -> Vec<PathBuf> {
+/// The programs that variables name, as `CC` and `RUSTC_WRAPPER` do.
+fn named_programs(place: &Place) -> Vec<PathBuf> {
     let mut programs = Vec::new();
     for (name, value) in &place.variables {
         let path = Path::new(value);
-        if path.is_absolute() && is_listed(&profile.env, &name.to_string_lossy()) && is_program(path) {
+        if path.is_absolute() && is_listed(&PROGRAM_VARIABLES, &name.to_string_lossy()) && is_program(path) {
             programs.push(path.into());
         }
     }
@@ -216,37 +200,18 @@ fn is_marked(profile: &BuiltIn, nearby: &BTreeSet<String>, place: &Place) -> boo
     (profile.name == "git" && place.repository.is_some()) || profile.markers.iter().any(is_there)
 }
 
-fn holds_no_login(file: &Path) -> bool {
-    let Some(bytes) = read_start(file, LARGEST_SETTINGS) else { return false };
-    let text = String::from_utf8_lossy(&bytes).to_lowercase();
-    (bytes.len() as u64) < LARGEST_SETTINGS && !text.lines().any(may_hold_login)
-}
-
-/// `line` is in lower case.
-pub(crate) fn may_hold_login(line: &str) -> bool {
-    // These two name where cargo keeps a token.
-    let line = line.trim_start().replace("cargo:token", "").replace("cargo:libsecret", "");
-    let is_prose = line.starts_with(['#', ';']) && !line.contains(['=', ':', '"']);
-    // Hatch calls a password `auth`, and a conda channel's address has its token after `/t/`.
-    let has_key = line.replace([' ', '"', '\''], "").split(['{', ',', '.']).any(|part| part.starts_with("auth="));
-    has_login(&line)
-        || has_key
-        || (line.contains("://") && line.contains("/t/"))
-        || names_bundler_host(&line)
-        || (!is_prose && LOGIN_WORDS.iter().any(|word| line.contains(word)))
-}
-
-/// Bundler keeps a host's login under its name, as in `BUNDLE_GEMS__EXAMPLE__COM`. So a key that we do not know may be one.
-fn names_bundler_host(line: &str) -> bool {
-    const PLAIN: &str = "path path__system bin jobs retry timeout with without only frozen deployment clean cache_* \
-        auto_install force_ruby_platform global_gem_cache silence_* ignore_* disable_* build__* local__* \
-        gem__test gem__mit gem__coc gem__ci gem__linter gem__changelog gem__rubocop";
-    let Some((key, _)) = line.strip_prefix("bundle_").and_then(|rest| rest.split_once(": ")) else { return false };
-    let is_plain = key.matches("__").count() < 2 && PLAIN.split(' ').any(|known| matches(known, key));
-    !is_plain && !key.starts_with("mirror__http")
-}
-
-/// Whether the text holds a URL with a user or a password, as an index's address may.
-pub(crate) fn has_login(text: &str) -> bool {
-    text.split("://").skip(1).any(|rest| rest.split('/').next().unwrap_or(rest).contains('@'))
+/// The files that `pattern` stands for. Its names may hold `*`.
+fn matching_files(pattern: &Path) -> Vec<PathBuf> {
+    let mut paths = vec![PathBuf::new()];
+    for name in pattern {
+        if !name.as_bytes().contains(&b'*') {
+            paths.iter_mut().for_each(|path| path.push(name));
+            continue;
+        }
+        let entries = paths.iter().flat_map(|directory| fs::read_dir(directory).into_iter().flatten().flatten());
+        let fitting = entries.filter(|entry| matches(&name.to_string_lossy(), &entry.file_name().to_string_lossy()));
+        paths = fitting.map(|entry| entry.path()).collect();
+    }
+    paths.retain(|path| path.is_file());
+    paths
 }

@@ -1,15 +1,16 @@
 //! Applies a plan. Read [`surround`] and then [`restrict`] to know what a command can do.
 
+use std::ffi::CStr;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
 use nix::fcntl::{OFlag, open};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::stat::{Mode, SFlag, mknod, umask};
-use nix::unistd::{mkdir, write};
+use nix::sys::stat::{Mode, SFlag, futimens, mknod, umask};
+use nix::unistd::{fchown, mkdir, write};
 
 use super::view;
-use crate::sandbox::{Confinement, Failure, Limits, Namespaces, Plan, Ruleset, Spare, Stage};
+use crate::sandbox::{Confinement, Failure, FileCopy, Limits, Namespaces, Plan, Ruleset, Spare, Stage};
 use crate::sys::fork::Forked;
 use crate::sys::{net, security};
 
@@ -32,6 +33,7 @@ pub(super) fn surround(forked: &Forked, plan: &Plan, palisade: BorrowedFd<'_>) -
         let made = match spare {
             Spare::Directory(path, mode) => mkdir(path.as_c_str(), *mode),
             Spare::File(path) => mknod(path.as_c_str(), SFlag::S_IFREG, Mode::S_IRUSR | Mode::S_IWUSR, 0),
+            Spare::Copy(path, copy) => write_copy(path, copy),
         };
         Stage::Spares.run_item(index, made)?;
     }
@@ -70,6 +72,18 @@ pub(super) fn restrict(_: &Forked, plan: &Plan) -> Result<Option<OwnedFd>, Failu
     }
     Stage::Seccomp.run(security::install_filter(&filter.program))?;
     Ok(None)
+}
+
+fn write_copy(path: &CStr, copy: &FileCopy) -> nix::Result<()> {
+    let file = open(path, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC, copy.mode)?;
+    let mut rest = &copy.content[..];
+    while !rest.is_empty() {
+        rest = &rest[write(&file, rest)?..];
+    }
+    futimens(&file, &copy.modified, &copy.modified)?;
+    // Only root can give a file away, and anyone else can read the copy as its owner.
+    let _ = fchown(&file, Some(copy.owner.0.into()), Some(copy.owner.1.into()));
+    Ok(())
 }
 
 fn map_ids(namespaces: &Namespaces) -> Result<(), Failure> {

@@ -37,6 +37,7 @@ fn apply(action: &Action, path: &CStr, palisade: BorrowedFd<'_>) -> nix::Result<
         }
         Action::Directory => mkdir(path, Mode::from_bits_truncate(0o755)),
         Action::File => mknod(path, SFlag::S_IFREG, Mode::empty(), 0),
+        Action::Socket => mknod(path, SFlag::S_IFSOCK, Mode::from_bits_truncate(0o666), 0),
         Action::Link { text } => symlinkat(text.as_c_str(), AT_FDCWD, path),
         Action::Bind { from, attributes } => bind(from, path, *attributes),
         Action::Pin { from, stack } => bind(from, stack, READ_ONLY),

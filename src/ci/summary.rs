@@ -37,12 +37,20 @@ fn notes(result: &RunResult) -> String {
         }
         denials.push(text);
     }
+    let mut differences = Vec::new();
+    for difference in &result.differences {
+        let cure = difference.suggestion.as_ref().map(|flags| format!(" (cure it with {})", markdown(flags)));
+        differences.push(format!("{} {}{}", difference.kind, markdown(&difference.target), cure.unwrap_or_default()));
+    }
     let spans = |texts: &[String]| texts.iter().map(|text| markdown(text)).collect();
     let lists = [
         ("Reason", complaint(result).map(markdown).into_iter().collect()),
         ("Gaps", gaps(result)),
         ("Denials", denials),
         ("Changed protected files", spans(&result.changed)),
+        ("Differences", differences),
+        ("Variables with stand-ins", spans(&result.stand_ins.variables)),
+        ("Files with stand-ins", spans(&result.stand_ins.files)),
         ("Withheld variables", spans(&result.withheld.variables)),
         ("Withheld files", spans(&result.withheld.files)),
     ];

@@ -22,6 +22,7 @@ pub(super) fn boundary_lines(boundary: &Description) -> Vec<String> {
     let limits = limits.into_iter().flatten().collect::<Vec<_>>().join(", ");
     let entries = boundary.protected_cache_entries;
     let published: Vec<_> = boundary.publish.iter().map(u16::to_string).collect();
+    let stand_ins = [&boundary.stand_ins.variables[..], &boundary.stand_ins.files[..]].concat();
     let lines = [
         list("workspace", boundary.workspace.as_slice()),
         list("profiles", &boundary.profiles),
@@ -34,7 +35,8 @@ pub(super) fn boundary_lines(boundary: &Description) -> Vec<String> {
         Some(row("network", boundary.net)),
         list("hosts", &boundary.hosts),
         list("fetch", &boundary.fetch),
-        list("stand-ins", &boundary.credentials),
+        list("logins", &boundary.credentials),
+        (!stand_ins.is_empty()).then(|| row("stand-ins", stand_ins.join(" "))),
         (!published.is_empty()).then(|| row("published", published.join(" "))),
         list("variables", &boundary.env),
         (!limits.is_empty()).then(|| row("limits", limits)),

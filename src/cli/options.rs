@@ -11,7 +11,7 @@ use crate::config::units::{parse_duration, parse_size};
 use crate::error::{Context, Result, bail};
 use crate::policy::grants::{EnvGrant, Grants};
 use crate::policy::hosts::HostRule;
-use crate::policy::names::{Capability, Network, Protection, RedactMode, SandboxMode, Source};
+use crate::policy::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source};
 use crate::request::{Request, Target};
 
 /// Parses a vocabulary, and lists its words in the help and the completions.
@@ -47,7 +47,7 @@ pub(super) struct Options {
     /// Make the matching workspace files unreadable
     #[arg(long, value_name = "GLOB")]
     hide: Vec<String>,
-    /// Show files that would be hidden, such as .env
+    /// Show the matching files as they are, secrets included
     #[arg(long, value_name = "GLOB")]
     unhide: Vec<String>,
     /// Make the matching workspace files read-only; auto-run stands for those that tools run by themselves
@@ -80,13 +80,13 @@ pub(super) struct Options {
     /// Let root become another user, give files away and use any user's files inside the grants
     #[arg(long)]
     multi_user: bool,
-    /// Pass a variable, or those that match a glob such as 'APP_*'; or set one
+    /// Pass a variable as it is, or set one; a glob such as 'APP_*' vouches for values that only look random
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = OsStringValueParser::new().try_map(parse_variable))]
     env: Vec<EnvGrant>,
-    /// Pass a variable and mask its value
+    /// Give the real value of a variable, from the environment or a .env file, and mask it
     #[arg(long, value_name = "NAME")]
     secret: Vec<String>,
-    /// Keep a variable back, or those that match a glob, with no notice
+    /// Remove a variable, or those that match a glob
     #[arg(long, value_name = "NAME")]
     withhold: Vec<String>,
     /// What is masked in the command's output; known leaves what only looks like a secret
@@ -110,6 +110,9 @@ pub(super) struct Options {
     /// Do not warn of gaps in these protections
     #[arg(long, value_name = "P,P", value_delimiter = ',', value_parser = one_of!(Protection), hide_possible_values = true)]
     accept_gap: Vec<Protection>,
+    /// Let a run pass although the sandbox changed what it did in these ways
+    #[arg(long, value_name = "KIND,KIND", value_delimiter = ',', value_parser = one_of!(DifferenceKind))]
+    accept_difference: Vec<DifferenceKind>,
     /// Lift one denylist rule, by its id
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     allow_unsafe: Vec<String>,
@@ -186,6 +189,7 @@ impl Options {
             secrets: options.secret,
             require: options.require,
             accept_gap: options.accept_gap,
+            accept_difference: options.accept_difference,
             allow_unsafe: options.allow_unsafe,
             capabilities: options
                 .capability

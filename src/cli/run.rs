@@ -17,7 +17,7 @@ use crate::policy::outcome::Status;
 use crate::policy::syntax::quote;
 use crate::process::Input;
 use crate::request::{Request, Target};
-use crate::resolve::{Client, Place, bare_redactor, fallback_redactor, is_ci};
+use crate::resolve::{Client, Place, bare_redactor, fallback_redactor};
 use crate::run::{Controls, Event, FAULT, RunResult};
 
 #[derive(clap::Args, Default)]
@@ -205,12 +205,7 @@ pub(super) fn tell(event: &Event<'_>, verbose: bool) {
         Event::Starting(describe) if verbose => {
             boundary_lines(&describe()).iter().for_each(|line| print::line("", "", line))
         }
-        Event::Withheld(notice) if has_reader() => {
-            if let Some(line) = notice.take() {
-                print::note(&line);
-            }
-        }
-        Event::Starting(_) | Event::Withheld(_) => {}
+        Event::Starting(_) => {}
     }
 }
 
@@ -220,28 +215,22 @@ fn closing_words(result: &RunResult, args: &Args) {
         print::line("error: ", "31", error);
     } else if let Some(reason) = &result.blocked_reason {
         print::line(&format!("{}: ", result.status), "31", reason);
-    } else if result.status == Status::Failed && !args.explain && result.sandbox.mode != SandboxMode::Observe {
-        hint_after_failure(result);
+    } else if !was_interrupted(result) {
+        hint_after_failure(result, args);
     }
 }
 
-/// A person at a terminal, or one who will read a CI log. For anyone else a protected run is transparent.
-fn has_reader() -> bool {
-    is_ci(std::env::var_os("CI")) || io::stderr().is_terminal()
+/// A program that catches Ctrl-C exits with this code.
+fn was_interrupted(result: &RunResult) -> bool {
+    result.status == Status::Failed && (result.signal.is_some() || result.exit_code == Some(128 + libc::SIGINT))
 }
 
-fn hint_after_failure(result: &RunResult) {
-    // A program that catches Ctrl-C exits with this code.
-    let was_interrupted = result.signal.is_some() || result.exit_code == Some(128 + libc::SIGINT);
-    if was_interrupted || !result.denials.is_empty() {
-        return;
+fn hint_after_failure(result: &RunResult, args: &Args) {
+    if let Some(hint) = &result.stand_in_hint {
+        print::line("", "", hint);
     }
-    let advice = "if the sandbox may be why, run it again with --explain";
-    match &result.withheld_hint {
-        Some(withheld) if has_reader() => {
-            print::line("", "", &format!("the command failed, and went without {withheld}; {advice}"))
-        }
-        None if io::stderr().is_terminal() => print::line("", "", &format!("the command failed; {advice}")),
-        _ => {}
+    let is_explained = args.explain || result.sandbox.mode == SandboxMode::Observe || !result.denials.is_empty();
+    if result.status == Status::Failed && !is_explained && result.differences.is_empty() && io::stderr().is_terminal() {
+        print::line("", "", &"the command failed; if the sandbox may be why, run it again with --explain");
     }
 }

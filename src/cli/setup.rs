@@ -53,7 +53,6 @@ pub(super) fn init() -> Result<u8> {
     let test = init::write(&init::Surroundings {
         origin: &place.origin,
         workspace,
-        credentials: &Vec::from_iter(findings.credentials.files),
         auto_run: &Vec::from_iter(findings.found.auto_run.matches),
     })?;
     let next = match test {

@@ -62,7 +62,6 @@ pub(crate) struct Surroundings<'a> {
     pub origin: &'a Path,
     pub workspace: &'a Path,
     /// The files that hold a secret.
-    pub credentials: &'a [PathBuf],
     pub auto_run: &'a [PathBuf],
 }
 
@@ -100,7 +99,7 @@ fn propose(around: &Surroundings, path: &[PathBuf]) -> Result<(String, Option<St
     for (name, run) in tests.iter().chain(&coverage) {
         text += &format!("\n[commands.{name}]\nrun = {}\n", toml::Value::from(run.as_str()));
     }
-    text += &guards::table(&root, around.credentials, around.auto_run);
+    text += &guards::table(&root, around.auto_run);
     Ok((text + FOOTER, tests.into_iter().next().map(|(_, run)| run)))
 }
 

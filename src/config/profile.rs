@@ -54,15 +54,20 @@ pub(crate) struct Profile {
     pub markers: Vec<String>,
     pub launchers: Vec<String>,
     pub read_only_workspace: bool,
+    /// The variables that even the reviewer and an untrusted source get. Your own profile also vouches for them.
     pub env: Vec<String>,
-    /// Variables that no command misses, so that nobody is told of them when they are withheld.
-    pub furniture: Vec<String>,
+    /// Variables that lead outside the sandbox, and that no command gets unless it is granted them.
+    pub withheld: Vec<String>,
     pub credentials: Vec<String>,
-    /// Workspace files whose values are masked.
+    /// Workspace files that get stand-ins for their secrets, unless git tracks them.
     pub credential_files: Vec<String>,
     /// Workspace files that other tools run by themselves.
     pub auto_run: Vec<String>,
     pub probes: Vec<String>,
+    /// Sockets that clients look for before they connect. They show, so that a refusal can be seen.
+    pub services: Vec<String>,
+    /// Caches, logs and test reports, as lines of a `.gitignore`. A stand-in in one is no difference.
+    pub disposable: Vec<String>,
     /// The shared caches that the private one shadows, by their names there.
     #[serde(deserialize_with = "warm::read_table")]
     pub warm: BTreeMap<String, Warm>,
@@ -91,7 +96,7 @@ pub(crate) struct Paths {
     /// During an install, the workspace's private cache has a link to each `cache`, under its last name.
     #[serde(default)]
     pub linked: bool,
-    /// Files that are readable unless they hold a login.
+    /// Files that are readable, with stand-ins for their secrets. Their names may hold `*`.
     #[serde(default)]
     pub settings: Vec<String>,
 }
@@ -168,7 +173,9 @@ impl Profile {
             probes: _,
             inherited: _,
             lists_above: _,
-            furniture: _,
+            withheld: _,
+            services: _,
+            disposable: _,
         } = self;
         !(tools.is_empty() && env.is_empty() && grant.is_empty() && set.is_empty() && warm.is_empty())
     }

@@ -14,7 +14,7 @@ use super::units::{parse_duration, parse_size};
 use crate::error::{Result, bail};
 use crate::policy::grants::EnvGrant;
 use crate::policy::hosts::HostRule;
-use crate::policy::names::{Capability, Network, Protection, RedactMode, SandboxMode, Source};
+use crate::policy::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source};
 
 /// Gives a type its JSON Schema.
 macro_rules! described {
@@ -58,6 +58,7 @@ pub(super) use checked;
 described!(RedactMode, { "enum": RedactMode::NAMES });
 described!(SandboxMode, { "enum": SandboxMode::NAMES });
 described!(Network, { "enum": Network::NAMES });
+described!(DifferenceKind, { "enum": DifferenceKind::NAMES });
 described!(Protection, { "enum": Protection::NAMES });
 described!(Source, { "enum": Source::NAMES });
 described!(Capability, { "enum": Capability::NAMES });

@@ -12,15 +12,16 @@ use crate::error::{Result, bail};
 use crate::policy::hosts::CredentialRule;
 use crate::policy::names::Network;
 use crate::proxy::{self, Credential, bundle};
+use crate::redact::{Source, StandIns};
 use crate::resolve::Context;
 use crate::sandbox::{Boundary, Cover, Tier};
 use crate::workspace::read_start;
 
 const LARGEST_SEARCHED: u64 = 1 << 20;
 
-/// One for each variable, with all of its hosts.
-pub(super) fn read(context: &Context) -> Result<Vec<Arc<Credential>>> {
-    let Context { grants, place, .. } = context;
+/// One for each value of each variable, with all of its hosts. The environment's comes before those in files.
+pub(super) fn read(context: &Context, stand_ins: &mut StandIns) -> Result<Vec<Arc<Credential>>> {
+    let Context { grants, place, findings, .. } = context;
     let needs_inspection = !grants.fetch.is_empty() || !grants.credentials.is_empty();
     if needs_inspection && !proxy::CAN_INSPECT {
         bail!("{}", proxy::NO_TLS);
@@ -36,17 +37,27 @@ pub(super) fn read(context: &Context) -> Result<Vec<Arc<Credential>>> {
         if credentials.iter().any(|known| known.name == *name) {
             continue;
         }
-        let value = grants.literal(name).cloned().or(place.variable(name)).unwrap_or_default();
-        if value.is_empty() {
+        let set = grants.literal(name).cloned().or(place.variable(name)).filter(|value| !value.is_empty());
+        let mut values = Vec::from_iter(set.as_ref().map(|value| (Source::Variable, value.as_bytes())));
+        for (file, value) in findings.secret_files.values_of(name) {
+            let is_usable = values.is_empty() || Credential::check(name, value).is_ok();
+            if is_usable && values.iter().all(|(_, known)| *known != value) {
+                values.push((Source::File(file.real.clone()), value));
+            }
+        }
+        if values.is_empty() {
             bail!("the credential {name} is not set; export it, or drop it from --credential and `credentials`");
         }
-        let hosts = grants.credentials.iter().filter(|rule| rule.name == *name).map(|rule| rule.host.clone());
-        credentials.push(Arc::new(Credential::new(name, value.as_bytes(), hosts.collect())?));
+        let rules = grants.credentials.iter().filter(|rule| rule.name == *name);
+        let hosts: Vec<_> = rules.map(|rule| rule.host.clone()).collect();
+        for (source, value) in values {
+            credentials.push(Arc::new(Credential::new(name, &source, value, hosts.clone(), stand_ins)?));
+        }
     }
     Ok(credentials)
 }
 
-/// Also wherever another variable holds the value.
+/// Wherever a variable holds the value.
 pub(super) fn put_stand_ins(variables: &mut Variables, credentials: &[Arc<Credential>]) {
     for credential in credentials {
         for value in variables.values_mut() {
@@ -56,9 +67,6 @@ pub(super) fn put_stand_ins(variables: &mut Variables, credentials: &[Arc<Creden
             }
             *value = OsString::from_vec(bytes);
         }
-    }
-    for credential in credentials {
-        variables.insert((&credential.name).into(), OsString::from_vec(credential.stand_in.clone()));
     }
 }
 
@@ -91,7 +99,7 @@ pub(super) fn warnings(
                 warnings.push(format!("{} holds the value of {name}, so it gets the stand-in too", other.display()));
             }
         }
-        let found = findings.credentials.files.iter().chain(findings.secret_files.iter().map(|(file, _)| file));
+        let found = findings.secret_files.iter().map(|file| &file.real);
         for file in found.chain(boundary.grants.iter().filter(|it| it.explicit).map(|it| &it.path)) {
             let is_hidden = boundary.hiding(file).is_some() && boundary.conceals(file, cover);
             if !is_hidden

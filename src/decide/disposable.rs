@@ -87,7 +87,8 @@ impl<'a> Judge<'a> {
     fn new(Context { place, findings, .. }: &'a Context) -> Option<Self> {
         let repository = place.repository.as_ref()?;
         let settings = findings.user_git.entries.iter().chain(&findings.own_git.entries);
-        let users_list = git::users_list(settings, &repository.root, &|name| place.variable(name));
+        let users_list =
+            git::users_list(git::UsersList::Ignore, settings, &repository.root, &|name| place.variable(name));
         let (rules, index) = (IgnoreRules::new(repository, users_list), Index::read(repository).ok()?);
         Some(Self { workspace: place.workspace.as_deref()?, rules, index, looks: 0 })
     }

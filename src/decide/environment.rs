@@ -1,19 +1,20 @@
-//! A command's variables: a short allowlist, the profiles' and the granted ones. The rest is withheld.
+//! A command's variables: the operator's own with stand-ins for their secrets, less those that lead outside.
 
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::credentials;
-use super::withheld::{self, Item};
-use crate::boundary::{Toolkit, has_login, may_hold_login};
+use super::withheld;
+use crate::boundary::Toolkit;
 use crate::config::profile::{self, Condition, is_listed};
 use crate::policy::names::{Capability, Network};
 use crate::policy::outcome::Denial;
+use crate::policy::syntax::quote;
 use crate::proxy::{self, Credential, bundle};
-use crate::redact::is_secret_name;
 use crate::resolve::{Client, Context};
 use crate::sandbox::{Access, Boundary, Tier};
 use crate::workspace::paths;
@@ -26,9 +27,6 @@ const OUR_GITS: [&str; 2] = ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM"];
 const RETRIES: [(&str, &str); 3] =
     [("node", "npm_config_fetch_retries"), ("python", "PIP_RETRIES"), ("rust", "CARGO_NET_RETRY")];
 
-/// How a connection string or a header gives a login.
-const LOGIN_FIELDS: [&str; 6] = ["password=", "pwd=", "token=", "secret=", "bearer ", "private key"];
-
 pub(crate) type Variables = BTreeMap<OsString, OsString>;
 
 pub(super) struct Environment<'a> {
@@ -37,19 +35,25 @@ pub(super) struct Environment<'a> {
     pub boundary: &'a Boundary,
     pub cache: Option<&'a Path>,
     pub credentials: &'a [Arc<Credential>],
+    /// The variables that hold a secret, with their stand-ins.
+    pub replaced: &'a Variables,
     pub tier: Tier,
     /// What stands in for the home directory, where there is no view to do so.
     pub moved_home: Option<&'a Path>,
 }
 
 impl Environment<'_> {
-    /// A later source wins: the allowlist, the profiles' settings, the proxy, the grants, the stand-ins.
+    /// A later source wins: the operator's, the profiles' settings, the proxy, the grants, the credentials.
     pub(super) fn build(&self, proxy_port: Option<u16>) -> Variables {
-        let mut variables = self.context.place.variables.clone();
-        variables.retain(|name, value| {
-            let name = name.to_string_lossy();
-            self.is_allowed(&name) && !looks_secret(&name, value)
-        });
+        let mut variables = Variables::new();
+        for (name, value) in &self.context.place.variables {
+            match self.replaced.get(name) {
+                _ if !self.is_passed(&name.to_string_lossy()) => None,
+                Some(_) if self.has_a_short_list() => None,
+                Some(stand_in) => variables.insert(name.clone(), stand_in.clone()),
+                None => variables.insert(name.clone(), value.clone()),
+            };
+        }
         if let Ok(path) = env::join_paths(&self.toolkit.path.0) {
             variables.insert("PATH".into(), path);
         }
@@ -80,35 +84,37 @@ impl Environment<'_> {
         self.with_grants(self.context.place.variables.clone(), proxy_port)
     }
 
-    /// The variables that [`Self::build`] leaves out, as denials. No flag is proposed for a credential.
+    /// The variables that [`Self::build`] leaves out or replaces, as denials. No flag is proposed for a secret.
     pub(super) fn denials(&self) -> Vec<Denial> {
-        let mut denials = Vec::new();
-        for Item { name, flag, is_settled } in withheld::variables(self.context, self.toolkit, &self.build(None)) {
-            if is_settled {
+        let (mut denials, passed) = (Vec::new(), self.build(None));
+        let mut deny = |name: String, suggestion, note| {
+            denials.push(Denial { operation: "env".into(), target: name, suggestion, program: None, note });
+        };
+        let absent = withheld::variables(self.context, self.toolkit, &passed);
+        for name in self.context.place.variables.keys() {
+            let text = name.to_string_lossy().into_owned();
+            if is_listed(&self.context.grants.withhold, &text) {
                 continue;
             }
-            let value = self.context.place.variable(&name).unwrap_or_default();
-            let text = value.to_string_lossy().to_lowercase();
-            let (suggestion, note) = if looks_secret(&name, &value) || LOGIN_FIELDS.iter().any(|it| text.contains(it)) {
-                (
-                    None,
-                    Some("this looks like a credential, so nothing is proposed; --secret passes and masks one".into()),
-                )
-            } else {
-                (Some(flag), None)
-            };
-            denials.push(Denial { operation: "env".into(), target: name, suggestion, program: None, note });
+            if self.replaced.contains_key(name) && (passed.contains_key(name) || absent.contains(&text)) {
+                let note =
+                    "this looks like a credential, so a confined run gets a stand-in; --secret gives the real value";
+                deny(text, None, Some(note.into()));
+            } else if absent.contains(&text) {
+                deny(text, Some(quote(&["--env".into(), name.clone()])), None);
+            }
         }
         denials
     }
 
     fn with_grants(&self, mut variables: Variables, proxy_port: Option<u16>) -> Variables {
-        let Context { place, grants, .. } = self.context;
+        let Context { place, grants, findings, cwd, .. } = self.context;
         for (name, value) in proxy_port.into_iter().flat_map(proxy::variables) {
             variables.insert(name.into(), value.into());
         }
-        for name in &grants.secrets {
-            if let Some(value) = place.variable(name) {
+        for name in grants.secrets.iter().chain(grants.credentials.iter().map(|rule| &rule.name)) {
+            let in_a_file = || findings.secret_files.sole_value(name, cwd).map(|it| OsStr::from_bytes(it).to_owned());
+            if let Some(value) = place.variable(name).or_else(in_a_file) {
                 variables.insert(name.into(), value);
             }
         }
@@ -146,15 +152,28 @@ impl Environment<'_> {
         self.boundary.net != Network::Open && self.boundary.host_rules().next().is_none() && self.tier != Tier::Off
     }
 
-    fn is_allowed(&self, name: &str) -> bool {
-        let uses_hosts_network = self.boundary.net == Network::Open || self.tier == Tier::Off;
-        let is_proxy = uses_hosts_network && PROXY_VARIABLES.iter().any(|known| known.eq_ignore_ascii_case(name));
+    /// Variables such as `BASH_ENV` would get round a pinned command, or steer Palisade's own git.
+    fn has_a_short_list(&self) -> bool {
+        let Context { request, client, .. } = self.context;
+        matches!(client, Client::Reviewer(_) | Client::Git) || !request.stated_source().is_trusted()
+    }
+
+    fn is_passed(&self, name: &str) -> bool {
         let Context { grants, client, .. } = self.context;
         // In a hook, these would point Palisade's own git at another index or repository.
         let steers_our_git = matches!(client, Client::Git) && name.starts_with("GIT_") && !OUR_GITS.contains(&name);
-        let is_usual = is_proxy || self.toolkit.profiles.iter().any(|profile| is_listed(&profile.env, name));
+        if steers_our_git || is_listed(&grants.withhold, name) {
+            return false;
+        }
+        let uses_hosts_network = self.boundary.net == Network::Open || self.tier == Tier::Off;
+        let is_proxy = uses_hosts_network && PROXY_VARIABLES.iter().any(|known| known.eq_ignore_ascii_case(name));
         let is_granted = grants.env.iter().any(|grant| grant.value.is_none() && profile::matches(&grant.name, name));
-        (is_usual || is_granted) && !steers_our_git && !is_listed(&grants.withhold, name)
+        let profiles = || self.toolkit.profiles.iter();
+        let leads_outside = || profiles().any(|profile| is_listed(&profile.withheld, name));
+        is_proxy
+            || is_granted
+            || (!self.has_a_short_list() && !leads_outside())
+            || profiles().any(|profile| is_listed(&profile.env, name))
     }
 
     fn in_template(&self, name: &str) -> Option<OsString> {
@@ -162,7 +181,7 @@ impl Environment<'_> {
             "PALISADE_TEMP" => Some(self.boundary.temp.clone().into()),
             "PALISADE_CACHE" => Some(self.cache.unwrap_or(&self.boundary.temp).into()),
             "PALISADE_HOME" => self.moved_home.map(OsString::from).or_else(|| self.context.place.variable("HOME")),
-            _ => self.context.place.variable(name),
+            _ => self.replaced.get(OsStr::new(name)).cloned().or_else(|| self.context.place.variable(name)),
         }
     }
 
@@ -191,13 +210,4 @@ fn move_home(variables: &mut Variables, front: &Path) {
             variables.insert(name.into(), front.join(usual).into());
         }
     }
-}
-
-/// Whether its name or its value says that a variable must not be passed unless it is named.
-fn looks_secret(name: &str, value: &OsStr) -> bool {
-    let value = value.to_string_lossy();
-    // Git hands its `-c` settings to hooks in one variable, a header with a token included.
-    is_secret_name(name)
-        || has_login(&value)
-        || (name == "GIT_CONFIG_PARAMETERS" && may_hold_login(&value.to_lowercase()))
 }

@@ -1,28 +1,31 @@
 //! The decision, and what an allowed request may do.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::approval::Approval;
 use super::environment::{Environment, Variables};
-use super::withheld::{self, HiddenFromGit, KeptBack};
-use super::{checks, credentials, directories, floor, warm};
-use crate::boundary::{self, Landmarks, Toolkit};
+use super::withheld::{self, HiddenFromGit};
+use super::{checks, credentials, directories, floor, stand_ins, warm};
+use crate::boundary::{self, Covering, Landmarks, Toolkit};
 use crate::error::Result;
-use crate::findings::{Aftermath, Findings, Hold};
+use crate::findings::{Aftermath, Ended, Findings, Hold, Owner};
 use crate::git::Repository;
 use crate::policy::grants::Grants;
 use crate::policy::names::{Capability, SandboxMode};
-use crate::policy::outcome::{Denial, SandboxReport};
-use crate::policy::syntax::{Script, Step};
+use crate::policy::outcome::{Denial, SandboxReport, Withheld};
+use crate::policy::syntax::{Script, Step, quote};
 use crate::policy::{Check, Refusal, denylist};
 use crate::process::{Unstarted, Wiring};
 use crate::proxy::Credential;
+use crate::redact::{Format, Redactor, Secrets, Source, StandIn, StandIns};
 use crate::resolve::Context;
 use crate::sandbox::{Boundary, Cover, Tier};
 use crate::workspace::programs::SearchPath;
+
+const MOST_NAMED_FILES: usize = 10;
 
 #[must_use]
 pub(crate) enum Verdict {
@@ -43,6 +46,9 @@ pub(crate) struct Permit {
     cache: Option<PathBuf>,
     boundary: Arc<Boundary>,
     credentials: Vec<Arc<Credential>>,
+    covering: Covering,
+    /// The variables that hold a secret, with their stand-ins.
+    replaced: Variables,
 }
 
 /// An error is a fault, such as a path that does not exist, and no verdict.
@@ -61,15 +67,26 @@ pub(crate) fn decide(context: Context) -> Result<Verdict> {
 
 impl Permit {
     fn new(context: Context, scripts: Vec<Script>) -> Result<Box<Self>> {
-        let credentials = credentials::read(&context)?;
+        let mut stand_ins = StandIns::new(context.place.scope());
+        let credentials = credentials::read(&context, &mut stand_ins)?;
         let toolkit = Toolkit::select(&context)?;
         let cache = directories::private_cache(&context);
         directories::make_package_caches(&context, &toolkit, cache.as_deref());
         directories::make_tool_directories(&context);
         directories::make_hooks(&context);
-        let mut boundary = boundary::build(&context, &toolkit, cache.as_deref())?;
+        let (mut boundary, mut covering) = boundary::build(&context, &toolkit, cache.as_deref(), stand_ins)?;
+        let replaced = stand_ins::for_variables(&context, &mut covering.stand_ins);
         directories::close_defaults(&context, &mut boundary);
-        Ok(Box::new(Self { context, scripts, toolkit, cache, boundary: Arc::new(boundary), credentials }))
+        Ok(Box::new(Self {
+            context,
+            scripts,
+            toolkit,
+            cache,
+            boundary: Arc::new(boundary),
+            credentials,
+            covering,
+            replaced,
+        }))
     }
 
     /// For Palisade's own files, which exist only once the run is logged. A permit can narrow, never widen.
@@ -130,8 +147,17 @@ impl Permit {
     }
 
     fn environment_for(&self, tier: Tier) -> Environment<'_> {
-        let Self { context, toolkit, boundary, cache, credentials, .. } = self;
-        Environment { context, toolkit, boundary, cache: cache.as_deref(), credentials, tier, moved_home: None }
+        let Self { context, toolkit, boundary, cache, credentials, replaced, .. } = self;
+        Environment {
+            context,
+            toolkit,
+            boundary,
+            cache: cache.as_deref(),
+            credentials,
+            replaced,
+            tier,
+            moved_home: None,
+        }
     }
 
     pub(crate) fn credentials(&self) -> &[Arc<Credential>] {
@@ -157,20 +183,55 @@ impl Permit {
     }
 
     /// What a command that is `passed` these variables goes without.
-    pub(crate) fn kept_back(&self, passed: &Variables, cover: Cover) -> KeptBack {
-        KeptBack {
-            variables: withheld::variables(&self.context, &self.toolkit, passed),
-            files: withheld::files(&self.context, &self.toolkit, &self.boundary, cover),
+    pub(crate) fn withheld(&self, passed: &Variables, cover: Cover) -> Withheld {
+        let variables = withheld::variables(&self.context, &self.toolkit, passed);
+        Withheld { variables, files: withheld::files(&self.boundary, cover) }
+    }
+
+    /// The stand-ins that a command gets with these variables, in a sandbox that has `cover`.
+    pub(crate) fn stand_ins(&self, passed: &Variables, cover: Cover) -> Vec<StandIn> {
+        let is_given = |stand_in: &&StandIn| match &stand_in.source {
+            Source::Variable => {
+                passed.get(OsStr::new(&stand_in.name)) != self.context.place.variables.get(OsStr::new(&stand_in.name))
+                    && passed.contains_key(OsStr::new(&stand_in.name))
+            }
+            Source::File(path) => {
+                self.boundary.hidden.get(path).is_some_and(|it| self.boundary.shows_a_copy(it, cover))
+            }
+        };
+        self.covering.stand_ins.given.iter().filter(is_given).cloned().collect()
+    }
+
+    /// What the masker has to learn beyond what the request knew: the toolchains' secrets, and the stand-ins.
+    pub(crate) fn more_secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        self.covering.tools_files.add_secrets(&mut secrets);
+        let given = self.covering.stand_ins.given.iter().map(|stand_in| &stand_in.text);
+        for text in given.chain(self.credentials.iter().map(|credential| &credential.stand_in)) {
+            secrets.add_stand_in(text);
         }
+        secrets
+    }
+
+    pub(crate) fn flag_for_real_value(&self, StandIn { source, name, .. }: &StandIn) -> String {
+        if let Source::File(path) = source {
+            let file = self.context.findings.secret_files.iter().find(|file| file.real == *path);
+            let format =
+                file.filter(|file| file.owner == Owner::Project).and_then(|file| Some(file.document()?.format));
+            if name.is_empty() || !matches!(format, Some(Format::Dotenv | Format::Shell)) {
+                return self.context.flag_to_show(path);
+            }
+        }
+        quote(&["--secret".into(), name.into()])
+    }
+
+    /// The lines of a `.gitignore` for caches, logs and test reports.
+    pub(crate) fn disposable_files(&self) -> impl Iterator<Item = &String> {
+        self.toolkit.profiles.iter().flat_map(|profile| &profile.disposable)
     }
 
     pub(crate) fn hidden_from_git(&self, cover: Cover) -> Option<HiddenFromGit> {
         withheld::from_git(&self.context, &self.boundary, cover)
-    }
-
-    /// The state directory, and the workspace by which things are filed there.
-    pub(crate) fn filing(&self) -> (&Path, &Path) {
-        (&self.context.place.state.path, self.context.place.scope())
     }
 
     /// Refuses a sandbox that lacks a protection which the request insists on.
@@ -180,7 +241,11 @@ impl Permit {
 
     /// What to say before a run in the sandbox that `report` describes.
     pub(crate) fn warnings(&self, report: &SandboxReport) -> Vec<String> {
-        let mut warnings = Vec::new();
+        let mut warnings = self.covering.warnings.clone();
+        if let Some(more) = warnings.len().checked_sub(MOST_NAMED_FILES).filter(|more| *more > 0) {
+            warnings.truncate(MOST_NAMED_FILES);
+            warnings.push(format!("{more} more files are hidden whole; `palisade check` lists them"));
+        }
         let Boundary { workspace, cwd, .. } = &*self.boundary;
         if workspace.is_none() && self.boundary.granted(cwd).is_none() {
             warnings.push(format!(
@@ -203,11 +268,17 @@ impl Permit {
         self.context.findings.hold()
     }
 
-    pub(crate) fn aftermath(&self, hold: Option<Hold>, cover: Cover) -> Result<Aftermath> {
+    pub(crate) fn aftermath(
+        &self,
+        hold: Option<Hold>,
+        cover: Cover,
+        wrote: &dyn Fn(&Path) -> bool,
+        redactor: &Redactor,
+    ) -> Result<Aftermath> {
         let could_write = |path: &Path| {
             !cover.protects || (self.boundary.holds_writable_file(path) && self.boundary.protecting(path).is_none())
         };
-        self.context.findings.aftermath(hold, &could_write)
+        self.context.findings.aftermath(hold, &Ended { could_write: &could_write, wrote, redactor })
     }
 
     pub(crate) fn spend_approval(&self) -> Check {

@@ -54,7 +54,9 @@ impl Rules<'_> {
     fn treatment(&mut self, path: &str) -> Treatment {
         let (warm, real) = (self.warm, self.shared.join(path));
         let is_closed = !path.contains('/') && self.boundary.granted(&real).is_none();
-        if is_closed || self.boundary.hiding(&real).is_some() {
+        // A link leads to a file's copy, where it has one.
+        let is_hidden = self.boundary.hiding(&real).is_some_and(|it| it.copy.is_none() || is_among(&warm.copy, path));
+        if is_closed || is_hidden {
             Treatment::Skip
         } else if Path::new(path).ancestors().skip(1).any(|above| is_among(&warm.mirror, &above.to_string_lossy())) {
             // A package's files may have any name.

@@ -9,6 +9,7 @@ use crate::error::{Context as _, Result};
 use crate::policy::capability::{self, Scope};
 use crate::policy::names::Capability;
 use crate::policy::{Check, Refusal};
+use crate::redact::StandIns;
 use crate::resolve::Context;
 use crate::sandbox::Boundary;
 use crate::workspace::patterns::Patterns;
@@ -27,7 +28,8 @@ pub(crate) fn decide_write(context: &Context, path: &Path) -> Result<WriteVerdic
         return Ok(WriteVerdict::Refused(refusal));
     }
     let real = paths::resolve(path).context(|| format!("cannot write {}", path.display()))?.real;
-    let mut boundary = boundary::build(context, &Toolkit::select(context)?, None)?;
+    let stand_ins = StandIns::new(context.place.scope());
+    let (mut boundary, _) = boundary::build(context, &Toolkit::select(context)?, None, stand_ins)?;
     boundary::protect(&mut boundary, &context.audit_log());
 
     let named = match real == paths::normalize(path) {

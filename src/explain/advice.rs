@@ -68,7 +68,9 @@ pub(super) fn on(target: &Target, boundary: &Boundary, known: &Landmarks) -> (St
 
 fn on_file(path: &Path, attempt: Attempt, boundary: &Boundary, known: &Landmarks) -> Option<Advice> {
     let hidden = boundary.hiding(path);
-    if let Some(hidden) = hidden.filter(|_| is_hidden_in_project(path, boundary)) {
+    let is_control = known.controls.iter().any(|control| path.starts_with(control));
+    if let Some(hidden) = hidden.filter(|it| is_hidden_in_project(path, boundary) && !(is_control && it.copy.is_some()))
+    {
         let pattern = match &hidden.secrecy {
             Secrecy::Pattern(pattern) => pattern.clone(),
             _ => {
@@ -80,11 +82,15 @@ fn on_file(path: &Path, attempt: Attempt, boundary: &Boundary, known: &Landmarks
         if hidden.secrecy != Secrecy::Credential && !is_credential(path, known) {
             return Some(Advice::flags(flag));
         }
-        let note = format!("this file is hidden, and a loader passes over it in silence; {flag} shows it, secrets too");
+        let note = match hidden.copy {
+            Some(_) => format!("this is a read-only copy with stand-ins; {flag} gives the real file, secrets too"),
+            None => {
+                format!("this file is hidden, and a loader passes over it in silence; {flag} shows it, secrets too")
+            }
+        };
         return Some(Advice { suggestion: boundary.mode.confines().then_some(flag), note: Some(note) });
     }
     let writes = attempt >= Attempt::Change;
-    let is_control = known.controls.iter().any(|control| path.starts_with(control));
     if writes && !is_control && known.repository.as_ref().is_some_and(|repository| path.starts_with(repository)) {
         return Some(Advice::flags("--capability git.mutate"));
     }
@@ -96,15 +102,13 @@ fn on_file(path: &Path, attempt: Attempt, boundary: &Boundary, known: &Landmarks
     if writes && known.caches.iter().any(|cache| path.starts_with(cache) || (makes_way && cache.starts_with(path))) {
         return Some(Advice::flags("--install"));
     }
-    if hidden.is_some_and(|hidden| matches!(hidden.secrecy, Secrecy::Credential | Secrecy::GitInclude))
-        || is_credential(path, known)
-    {
+    if hidden.is_some_and(|hidden| hidden.secrecy == Secrecy::Credential) || is_credential(path, known) {
         return Some(Advice::note(CREDENTIAL));
     }
     None
 }
 
-fn on_address(address: SocketAddr, boundary: &Boundary) -> Advice {
+pub(super) fn on_address(address: SocketAddr, boundary: &Boundary) -> Advice {
     match on_destination(&address.to_string()) {
         Advice { suggestion: Some(_), .. } if boundary.net == Network::None => Advice::flags("--net open"),
         advice => advice,

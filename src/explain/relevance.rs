@@ -59,7 +59,7 @@ pub(super) fn is_hidden_in_project(path: &Path, boundary: &Boundary) -> bool {
     match boundary.hiding(path).map(|hidden| &hidden.secrecy) {
         Some(Secrecy::Pattern(_)) => true,
         Some(Secrecy::Credential) => boundary.workspace.as_ref().is_some_and(|root| path.starts_with(root)),
-        Some(Secrecy::System | Secrecy::GitInclude) | None => false,
+        Some(Secrecy::System) | None => false,
     }
 }
 

@@ -1,15 +1,17 @@
 //! What is there after a run that was not before it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::credentials::holds_a_secret;
 use super::gather::{Findings, stamps};
 use super::holds::{self, Files, Hold};
 use super::indexes::Indexes;
 use super::listed::is_in_a_package;
 use super::search::Found;
+use super::secret_files::{Owner, SecretFile, SecretFiles};
 use crate::error::Result;
 use crate::git::{Index, Repository};
+use crate::redact::{Format, Redactor};
 use crate::workspace::is_dotenv;
 
 /// A run that makes git track one of these has most likely written it too, as a project's generator does.
@@ -17,7 +19,7 @@ const TEMPLATES: [&str; 4] = ["example", "sample", "template", "dist"];
 
 #[derive(Default)]
 pub(crate) struct Aftermath {
-    /// Files that would have been hidden, had they been there at the start.
+    /// Files that would have been hidden or covered, had they been there at the start, and that the run did not make.
     pub secret_files: Vec<PathBuf>,
     /// Configs and repositories, which later runs and git will obey.
     pub controls: Vec<PathBuf>,
@@ -29,6 +31,15 @@ pub(crate) struct Aftermath {
     pub newly_tracked: Option<(Vec<PathBuf>, PathBuf)>,
 }
 
+/// What is known of the run that has ended.
+pub(crate) struct Ended<'a> {
+    pub could_write: &'a dyn Fn(&Path) -> bool,
+    /// False where that is not known.
+    pub wrote: &'a dyn Fn(&Path) -> bool,
+    /// It knows the real secrets.
+    pub redactor: &'a Redactor,
+}
+
 impl Findings {
     /// To be taken before a command starts.
     pub(crate) fn hold(&self) -> Result<Option<Hold>> {
@@ -37,16 +48,22 @@ impl Findings {
 
     fn untracked(&self) -> Files {
         let patterned = self.found.matches.keys().filter(|file| file.file_name().is_some_and(is_dotenv));
-        let masked = self.credentials.files.difference(&self.public);
-        self.found.dotenvs.difference(&self.public).chain(patterned).chain(masked).cloned().collect()
+        let files = self.found.dotenvs.difference(&self.public).chain(patterned).cloned();
+        files.chain(self.untracked_with_secrets()).collect()
     }
 
-    /// Looks again, once nothing of the run is left. `could_write` says whether it could have changed a file.
-    /// After an error the hold stays, for the next run to settle.
-    pub(crate) fn aftermath(&self, hold: Option<Hold>, could_write: &dyn Fn(&Path) -> bool) -> Result<Aftermath> {
+    fn untracked_with_secrets(&self) -> impl Iterator<Item = PathBuf> {
+        let files = self.secret_files.iter().filter(|file| file.may_hold_a_secret() && self.surveys(&file.real));
+        files
+            .map(|file| file.real.clone())
+            .filter(|file| !self.public.contains(file) && !file.iter().any(|it| it == ".git"))
+    }
+
+    /// Looks again, once nothing of the run is left. After an error the hold stays, for the next run to settle.
+    pub(crate) fn aftermath(&self, hold: Option<Hold>, run: &Ended<'_>) -> Result<Aftermath> {
         let (before, after) = (&self.found, self.search.run()?);
         let (mut aftermath, mut indexes) = (Aftermath::default(), Indexes::default());
-        let planted = self.planted_entries(&after, could_write, &mut indexes);
+        let planted = self.planted_entries(&after, run.could_write, &mut indexes);
         if !planted.is_empty() {
             let kept = holds::keep(&self.state, &planted)?;
             let news: Vec<_> = planted.difference(&self.held).filter(|file| indexes.tracks(file)).cloned().collect();
@@ -55,12 +72,16 @@ impl Findings {
         if let Some(hold) = hold {
             hold.release();
         }
-        for file in after.dotenvs.difference(&before.dotenvs) {
-            if planted.contains(file) || !indexes.tracks(file) {
+        self.remember_what_it_made(&after, run);
+        let known: Files = before.dotenvs.union(&before.credentials.matches).cloned().collect();
+        for file in after.dotenvs.union(&after.credentials.matches).filter(|file| !known.contains(*file)) {
+            let is_public = indexes.tracks(file) && !planted.contains(file);
+            if !(run.wrote)(file) && !is_public && holds_a_secret(file) {
                 aftermath.secret_files.push(file.clone());
             }
         }
-        aftermath.secret_files.extend(after.matches.keys().filter(|path| !before.matches.contains_key(*path)).cloned());
+        let is_new = |path: &&PathBuf| !before.matches.contains_key(*path) && !self.own.contains_key(*path);
+        aftermath.secret_files.extend(after.matches.keys().filter(is_new).cloned());
         aftermath.secret_files.retain(|path| self.unhide.matching(path).is_none());
         aftermath.controls.extend(after.configs.difference(&before.configs).cloned());
         aftermath.controls.extend(after.checkouts.difference(&before.checkouts).map(|root| root.join(".git")));
@@ -68,6 +89,35 @@ impl Findings {
         aftermath.protected.extend(after.protected.difference(&before.protected).cloned());
         aftermath.auto_run = after.auto_run.files();
         Ok(aftermath)
+    }
+
+    /// A key that holds a real secret is the user's, whoever wrote it.
+    fn remember_what_it_made(&self, after: &Found, run: &Ended<'_>) {
+        let mut marks = BTreeSet::new();
+        for path in after.dotenvs.iter().chain(after.matches.keys()).chain(&after.credentials.files()) {
+            let is_own = self.own.contains_key(path);
+            if !is_own && !(run.wrote)(path) {
+                continue;
+            }
+            let mark = self.made.mark_of_link(path).or_else(|| {
+                let file = read(path).filter(|file| file.may_hold_a_secret())?;
+                let key = file.document().filter(|it| it.format == Format::Key)?;
+                let text = String::from_utf8_lossy(&key.text);
+                let is_a_copy =
+                    |old: &SecretFile| old.real == *path || old.document().is_some_and(|it| it.text == key.text);
+                let is_the_users =
+                    self.secret_files.iter().any(is_a_copy) || run.redactor.known_only().text(&text).as_str() != text;
+                (!is_the_users).then(|| self.made.mark_of_key(&key.text))
+            });
+            marks.extend(mark.filter(|mark| (run.wrote)(path) || self.own.get(path) == Some(mark)));
+        }
+        let before: BTreeSet<_> = self.own.values().cloned().collect();
+        for mark in before.difference(&marks) {
+            self.made.forget(mark);
+        }
+        for mark in marks.difference(&before) {
+            self.made.add(mark);
+        }
     }
 
     /// The secret files that the run may have made git track, whether or not they exist yet.
@@ -96,7 +146,7 @@ impl Findings {
     /// A new file without a secret, such as a project's `.npmrc`, is ordinary work.
     fn planted_credentials(&self, root: &Path, index: &Index) -> Files {
         let list = &self.search.wanted.credentials;
-        let mut planted: Files = self.credentials.files.iter().filter(|file| index.tracks(file)).cloned().collect();
+        let mut planted: Files = self.untracked_with_secrets().filter(|file| index.tracks(file)).collect();
         for file in index.tracked_named(|name| list.ends_with(name) && !is_dotenv(name)) {
             let is_searched = self.surveys(&file) && !file.strip_prefix(root).is_ok_and(is_in_a_package);
             let is_new = is_searched && list.has(&file) && !self.public.contains(&file) && !file.is_symlink();
@@ -107,4 +157,14 @@ impl Findings {
         planted.retain(|file| !self.public.contains(file));
         planted
     }
+}
+
+fn read(path: &Path) -> Option<SecretFile> {
+    let mut files = SecretFiles::default();
+    files.add(path, Format::of(path), Owner::Project);
+    files.into_first()
+}
+
+fn holds_a_secret(path: &Path) -> bool {
+    read(path).is_some_and(|file| file.may_hold_a_secret())
 }

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::credentials::Credentials;
 use super::indexes::{Indexes, root_around};
 use super::listed::FileList;
+use super::made::{Made, Mark};
 use super::search::{Found, Search};
+use super::secret_files::SecretFiles;
 use super::survey::Wanted;
-use super::{enclosing, holds, includes};
+use super::{enclosing, holds};
 use crate::config::profile::Profile;
 use crate::error::{Error, Result};
 use crate::git::{Controls, Env, IndexStamp, Repository, UserConfig, index_stamp};
@@ -16,10 +17,8 @@ use crate::policy::grants::{AUTO_RUN, Grants};
 use crate::policy::names::Protection;
 use crate::redact::Secrets;
 use crate::sandbox::Secrecy;
+use crate::workspace::paths;
 use crate::workspace::patterns::Patterns;
-use crate::workspace::{is_dotenv, paths, read_start};
-
-const LARGEST_DOTENV: usize = 1 << 20;
 
 /// Where to look. All paths are real.
 pub(crate) struct Surroundings<'a> {
@@ -36,13 +35,13 @@ pub(crate) struct Surroundings<'a> {
 
 #[derive(Default)]
 pub(crate) struct Findings {
-    /// Links are not resolved.
-    pub secret_files: Vec<(PathBuf, Secrecy)>,
+    /// What is to be hidden whole. Links are not resolved.
+    pub hidden: Vec<(PathBuf, Secrecy)>,
+    pub secret_files: SecretFiles,
     pub unhide: Patterns,
     /// The files under a pattern that git tracks, each with its repository, which still has their contents.
     pub also_in_git: Vec<(PathBuf, PathBuf)>,
     pub found: Found,
-    pub credentials: Credentials,
     pub user_git: UserConfig,
     /// What git obeys in the request's own checkout, in the others of the project, and in its bare repositories.
     pub own_git: Controls,
@@ -58,6 +57,9 @@ pub(crate) struct Findings {
     /// The `.env` files and credential files that git tracks, and no hold names.
     pub(super) public: BTreeSet<PathBuf>,
     pub(super) held: holds::Files,
+    pub(super) made: Made,
+    /// The keys and links that earlier confined runs made.
+    pub(super) own: BTreeMap<PathBuf, Mark>,
     /// By the root of each checkout.
     pub(super) stamps: BTreeMap<PathBuf, Option<IndexStamp>>,
 }
@@ -65,31 +67,36 @@ pub(crate) struct Findings {
 impl Findings {
     /// Enough for git itself, which lists names and reads objects.
     pub(crate) fn for_git(env: Env<'_>) -> Result<Self> {
-        let mut findings = Self { user_git: UserConfig::read(env)?, ..Self::default() };
-        findings.find_included_tokens(None, env);
-        Ok(findings)
+        Ok(Self { user_git: UserConfig::read(env)?, ..Self::default() })
     }
 
     pub(crate) fn gather(around: &Surroundings<'_>, grants: &Grants) -> Result<Self> {
-        let mut findings =
-            Self { state: around.state.into(), checkout: around.checkout.map(Path::to_owned), ..Self::default() };
+        let mut findings = Self {
+            secret_files: SecretFiles::new(vouched_names(around.profiles, grants)),
+            state: around.state.into(),
+            checkout: around.checkout.map(Path::to_owned),
+            made: Made::new(around.state, around.workspace.unwrap_or(around.origin)),
+            ..Self::default()
+        };
         findings.plan_search(around, grants)?;
         match findings.search.run() {
             Ok(found) => findings.found = found,
             Err(error) => findings.fault = Some(error),
         }
         findings.stamps = stamps(&findings.found, around.checkout);
-        if let Err(error) = findings.find_secret_files() {
+        findings.pass_over_planted_links();
+        let mut indexes = Indexes::default();
+        if let Err(error) = findings.sort_out_secret_files(&mut indexes) {
             findings.fault = Some(error);
         }
         // A pattern can also name something in a tree that is not surveyed.
         for pattern in grants.hide.iter().filter(|pattern| pattern.starts_with(['/', '~'])) {
             let path = paths::absolute(pattern.as_ref(), around.origin);
-            findings.secret_files.push((path, Secrecy::Pattern(pattern.clone())));
+            findings.hidden.push((path, Secrecy::Pattern(pattern.clone())));
         }
-        findings.read_credentials();
+        findings.read_secret_files(around.workspace, &mut indexes);
         findings.find_git_controls(around);
-        findings.find_included_tokens(around.checkout.or(around.workspace), around.env);
+        findings.read_git_configs();
         Ok(findings)
     }
 
@@ -101,7 +108,7 @@ impl Findings {
             self.gaps.push((Protection::HiddenFiles, format!("what an enclosing config hides is unknown: {error}")));
         }
         let (mut protect, mut auto_run, mut credentials) =
-            (Patterns::default(), FileList::default(), FileList::default());
+            (Patterns::default(), FileList::default(), FileList::with_backups());
         let globs: Vec<_> = grants.protect.iter().filter(|glob| *glob != AUTO_RUN).cloned().collect();
         protect.add(&globs, base)?;
         for profile in around.profiles {
@@ -115,11 +122,10 @@ impl Findings {
         Ok(())
     }
 
-    /// A tracked `.env.example` is public, and hiding it would show as a change.
-    fn find_secret_files(&mut self) -> Result<()> {
-        let mut indexes = Indexes::default();
+    /// A tracked `.env.example` is public, and a copy of it would show as a change.
+    fn sort_out_secret_files(&mut self, indexes: &mut Indexes) -> Result<()> {
         for (path, pattern) in &self.found.matches {
-            self.secret_files.push((path.clone(), Secrecy::Pattern(pattern.clone())));
+            self.hidden.push((path.clone(), Secrecy::Pattern(pattern.clone())));
             if indexes.around(path).is_some_and(|index| index.tracks_at_or_below(path))
                 && let Some(repository) = root_around(path).and_then(Repository::at)
             {
@@ -127,42 +133,23 @@ impl Findings {
             }
         }
         for path in &self.found.locked {
-            self.secret_files.push((path.clone(), Secrecy::Credential));
+            self.hidden.push((path.clone(), Secrecy::Credential));
         }
         if let Some(path) = self.found.unlisted.first() {
             self.gaps
                 .push((Protection::HiddenFiles, format!("{} cannot be searched for files to hide", path.display())));
         }
         // The holds are read after the indexes: a run holds its files before it can change one.
-        let candidates: Vec<_> = self.found.dotenvs.union(&self.found.credentials.matches).collect();
-        let tracked: Vec<_> = candidates.iter().copied().filter(|file| indexes.tracks(file)).collect();
-        let held = if candidates.is_empty() { Ok(holds::Files::new()) } else { holds::held(&self.state) };
-        if let Ok(held) = &held {
-            self.public = tracked.into_iter().filter(|file| !held.contains(*file)).cloned().collect();
+        let credentials = self.found.credentials.files();
+        let candidates: Vec<_> = self.found.dotenvs.union(&credentials).collect();
+        // A link holds no secret, so its target is what git would have to track.
+        let tracked: Vec<_> = candidates.iter().filter(|file| indexes.tracks(file) && !file.is_symlink()).collect();
+        if !candidates.is_empty() {
+            self.held = holds::held(&self.state)?;
         }
-        for file in self.found.dotenvs.difference(&self.public) {
-            self.secret_files.push((file.clone(), Secrecy::Credential));
-        }
-        self.held = held?;
+        self.public =
+            tracked.into_iter().filter(|file| !self.held.contains(**file)).map(|file| (*file).clone()).collect();
         Ok(())
-    }
-
-    /// A tracked key is a test's, unless `--hide` names it.
-    fn read_credentials(&mut self) {
-        let (mut files, list) = (BTreeSet::new(), &self.search.wanted.credentials);
-        for file in &self.found.credentials.matches {
-            if !self.public.contains(file) || file.ancestors().any(|above| self.found.matches.contains_key(above)) {
-                files.insert(file.clone());
-            }
-        }
-        for (path, secrecy) in &self.secret_files {
-            if matches!(secrecy, Secrecy::Pattern(_)) && list.has(path) {
-                files.insert(path.clone());
-            }
-        }
-        // These have their own rules.
-        files.retain(|file| !file.file_name().is_some_and(is_dotenv));
-        self.credentials = Credentials::read(files);
     }
 
     /// The paths that `--protect` names without a wildcard.
@@ -191,20 +178,6 @@ impl Findings {
         self.user_git = known;
     }
 
-    /// A runner keeps these out of the checkout on purpose, so no wider grant may bring them back.
-    fn find_included_tokens(&mut self, checkout: Option<&Path>, env: Env<'_>) {
-        let mut files = BTreeSet::new();
-        for file in self.own_git.included.iter().chain(self.nested_git.iter().flat_map(|it| &it.included)) {
-            if includes::is_runners(file, env) || includes::holds_secret(file) {
-                files.insert(file.clone());
-            }
-        }
-        files.extend(self.user_git.included.iter().filter(|file| includes::is_runners(file, env)).cloned());
-        files.retain(|file| checkout.is_none_or(|checkout| !paths::real(file).starts_with(checkout)));
-        self.user_git.files.retain(|file| !files.contains(file));
-        self.secret_files.extend(files.into_iter().map(|file| (file, Secrecy::GitInclude)));
-    }
-
     /// Whether `path` lies in a tree that was searched.
     pub(crate) fn surveys(&self, path: &Path) -> bool {
         self.search.covers(path)
@@ -212,27 +185,24 @@ impl Findings {
 
     /// Whether the search came up with `path`, which a command may then have put there.
     pub(crate) fn is_found(&self, path: &Path) -> bool {
-        self.found.dotenvs.contains(path) || self.found.matches.contains_key(path)
+        self.found.matches.contains_key(path)
     }
 
-    /// Where a file cannot be hidden, or is unhidden, its values are still masked.
-    pub(crate) fn add_secrets(&self, secrets: &mut Secrets, warnings: &mut Vec<String>) {
-        let mut files: Vec<_> = self.secret_files.iter().map(|(path, _)| path.clone()).collect();
-        // A directory that cannot be listed may still give up a file whose name is known.
-        files.extend(self.found.locked.iter().chain(&self.found.unlisted).map(|directory| directory.join(".env")));
-        for file in files.iter().filter(|file| file.file_name().is_some_and(is_dotenv)) {
-            let Some(text) = read_start(file, LARGEST_DOTENV as u64 + 1) else { continue };
-            if text.len() > LARGEST_DOTENV {
-                warnings.push(format!("{} is over 1 MiB, so the values after that are not masked", file.display()));
-            }
-            secrets.add_dotenv(&text);
-        }
-        secrets.add_all(&self.credentials.values);
-        warnings.extend_from_slice(&self.credentials.warnings);
+    pub(crate) fn add_secrets(&self, secrets: &mut Secrets) {
+        self.secret_files.add_secrets(secrets);
         for entry in self.own_git.entries.iter().chain(&self.user_git.entries) {
             secrets.add_git_config(&entry.key, &entry.value.to_string_lossy());
         }
     }
+}
+
+/// The names and globs whose values are plain, however random they look. A built-in profile vouches for none.
+pub(crate) fn vouched_names(profiles: &[Profile], grants: &Grants) -> Vec<String> {
+    let mut names: Vec<_> = grants.env.iter().map(|grant| grant.name.clone()).collect();
+    for profile in profiles.iter().filter(|profile| !profile.is_built_in) {
+        names.extend_from_slice(&profile.env);
+    }
+    names
 }
 
 /// The state of each checkout's index.

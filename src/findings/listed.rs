@@ -10,6 +10,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use crate::config::profile::matches;
+use crate::redact::original_name;
 use crate::workspace::paths;
 
 /// Installed or built, and often huge.
@@ -28,7 +29,15 @@ pub(super) fn is_in_a_package(path: &Path) -> bool {
 
 /// Each entry is split into its names.
 #[derive(Default)]
-pub(super) struct FileList(Vec<Vec<String>>);
+pub(super) struct FileList(Vec<Vec<String>>, Backups);
+
+/// Whether a list stands for the backups of its files too.
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Backups {
+    #[default]
+    Excluded,
+    Included,
+}
 
 /// What a list stands for in a tree.
 #[derive(Default)]
@@ -40,6 +49,10 @@ pub(crate) struct Listed {
 }
 
 impl FileList {
+    pub(super) fn with_backups() -> Self {
+        Self(Vec::new(), Backups::Included)
+    }
+
     pub(super) fn add(&mut self, entries: &[String]) {
         for entry in entries {
             let names = entry.split('/').filter(|name| !matches!(*name, "" | "." | "**"));
@@ -57,18 +70,24 @@ impl FileList {
 
     pub(super) fn starts_with(&self, name: &OsStr) -> bool {
         let name = name.to_string_lossy();
-        self.0.iter().any(|names| fits(&names[0], &name))
+        let name = self.1.original(&name);
+        self.0.iter().any(|names| fits(&names[0], name))
     }
 
     pub(super) fn ends_with(&self, name: &OsStr) -> bool {
         let name = name.to_string_lossy();
-        self.0.iter().any(|names| fits(&names[names.len() - 1], &name))
+        let name = self.1.original(&name);
+        self.0.iter().any(|names| fits(&names[names.len() - 1], name))
     }
 
     pub(super) fn has(&self, path: &Path) -> bool {
+        let last = path.file_name().unwrap_or_default().to_string_lossy();
+        let last = self.1.original(&last);
         self.0.iter().any(|names| {
-            let mut parts = path.iter().rev();
-            names.iter().rev().all(|name| parts.next().is_some_and(|part| fits(name, &part.to_string_lossy())))
+            let mut parts = path.iter().rev().skip(1);
+            let mut above = names.iter().rev().skip(1);
+            fits(&names[names.len() - 1], last)
+                && above.all(|name| parts.next().is_some_and(|part| fits(name, &part.to_string_lossy())))
         })
     }
 
@@ -80,7 +99,13 @@ impl FileList {
     /// Adds what matches at or below `start`. No link is followed out of `tree`.
     pub(super) fn look_up(&self, start: &Path, tree: &Path, listed: &mut Listed) {
         let entries: Vec<_> = self.0.iter().map(Vec::as_slice).collect();
-        listed.descend(start, &entries, tree);
+        listed.descend(start, &entries, self.1, tree);
+    }
+}
+
+impl Backups {
+    fn original(self, name: &str) -> &str {
+        if self == Self::Included { original_name(name) } else { name }
     }
 }
 
@@ -91,15 +116,20 @@ fn fits(pattern: &str, name: &str) -> bool {
 }
 
 impl Listed {
-    fn descend(&mut self, path: &Path, entries: &[&[String]], tree: &Path) {
+    fn descend(&mut self, path: &Path, entries: &[&[String]], backups: Backups, tree: &Path) {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let rests: Vec<_> = entries.iter().filter(|names| fits(&names[0], &name)).map(|names| &names[1..]).collect();
+        let name = backups.original(&name);
+        let rests: Vec<_> = entries.iter().filter(|names| fits(&names[0], name)).map(|names| &names[1..]).collect();
         if rests.is_empty() {
             return;
         }
         let mut real = path.to_owned();
         if path.is_symlink() {
             self.ways.insert(path.into());
+            // Whether a secret file's link says anything of its target is decided later.
+            if backups == Backups::Included && !path.is_dir() {
+                return;
+            }
             real = paths::real(path);
             if !real.starts_with(tree) {
                 return;
@@ -112,7 +142,7 @@ impl Listed {
         match fs::read_dir(&real) {
             Ok(listing) => {
                 for entry in listing.flatten() {
-                    self.descend(&entry.path(), &rests, tree);
+                    self.descend(&entry.path(), &rests, backups, tree);
                 }
             }
             Err(cause) if cause.kind() == ErrorKind::PermissionDenied => _ = self.ways.insert(real),

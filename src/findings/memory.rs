@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::store::{Dir, digest};
 use crate::workspace::read_start;
 
-const FORMAT: &[u8] = b"survey 2";
+const FORMAT: &[u8] = b"survey 3";
 const LARGEST: u64 = 256 << 20;
 const CHECKSUM_BYTES: usize = 8;
 

@@ -4,18 +4,20 @@
 //! looked at is a gap or an error. The one exception, that git tracks a secret file, is kept honest by `holds`.
 
 mod aftermath;
-mod credentials;
+mod candidates;
 mod enclosing;
 mod foresight;
 mod gather;
 mod holds;
-mod includes;
 mod indexes;
 mod listed;
+mod made;
 mod memory;
 mod search;
+mod secret_files;
 mod survey;
 
-pub(crate) use aftermath::Aftermath;
-pub(crate) use gather::{Findings, Surroundings};
+pub(crate) use aftermath::{Aftermath, Ended};
+pub(crate) use gather::{Findings, Surroundings, vouched_names};
 pub(crate) use holds::Hold;
+pub(crate) use secret_files::{Content, Owner, SecretFile, SecretFiles};

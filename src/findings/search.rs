@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::indexes::root_around;
 use super::listed::{Listed, is_in_a_package};
 use super::survey::{Depth, Wanted, survey};
 use crate::error::{Error, Result};
@@ -137,8 +138,10 @@ impl Found {
         if *depth == Depth::TopLevel || path.strip_prefix(root).is_ok_and(is_in_a_package) {
             return;
         }
+        let name = path.file_name().unwrap_or_default();
         wanted.auto_run.look_up(path, root, &mut self.auto_run);
-        if *owner != Owner::Other {
+        // Outside a checkout, a granted directory is likely to be a tool's own, and granted for the login in it.
+        if *owner != Owner::Other || (wanted.credentials.starts_with(name) && root_around(path).is_some()) {
             wanted.credentials.look_up(path, root, &mut self.credentials);
         }
     }

@@ -28,7 +28,7 @@ pub(super) struct Config {
     /// The files that were read, and the lists and templates that they name.
     pub needed: Vec<PathBuf>,
     /// The files that were read because another includes them.
-    pub included: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
 }
 
 /// Its limits hold for all the configs that it reads, taken together.
@@ -63,9 +63,7 @@ impl Reader {
             bail!("git's config {} is more than {DEEPEST_INCLUDE} includes deep; remove an include", file.display());
         }
         config.needed.push(file.into());
-        if depth > 0 {
-            config.included.push(file.into());
-        }
+        config.files.push(file.into());
         let directory = file.parent().unwrap_or(file);
         for entry in parse(&text).context(|| format!("cannot use git's config {}", file.display()))? {
             let is_needed = matches!(&*entry.key, "core.excludesfile" | "core.attributesfile" | "commit.template");

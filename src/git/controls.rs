@@ -36,8 +36,8 @@ pub(crate) struct Controls {
     pub git_dirs: Vec<PathBuf>,
     /// Absolute, sorted and distinct. They need not exist, and their links and `..` are not resolved.
     pub paths: Vec<PathBuf>,
-    /// Those of them that a config includes, and that exist.
-    pub included: BTreeSet<PathBuf>,
+    /// Those of them that are configs, and that exist.
+    pub configs: BTreeSet<PathBuf>,
 }
 
 impl Controls {
@@ -66,7 +66,7 @@ enum Named {
 struct Search {
     reader: Reader,
     paths: BTreeSet<PathBuf>,
-    included: BTreeSet<PathBuf>,
+    configs: BTreeSet<PathBuf>,
     /// What the user's config names.
     everywhere: Vec<Named>,
     /// What each repository's shared config names, by the real path of its common directory.
@@ -84,7 +84,7 @@ impl Search {
         Self {
             reader: Reader::new(env, Unreadable::Fail),
             paths: BTreeSet::new(),
-            included: BTreeSet::new(),
+            configs: BTreeSet::new(),
             everywhere: Vec::new(),
             shared: BTreeMap::new(),
             waiting: Vec::new(),
@@ -109,7 +109,7 @@ impl Search {
             self.visit(&git_dir, &root)?;
         }
         controls.paths = self.paths.into_iter().collect();
-        controls.included = self.included;
+        controls.configs = self.configs;
         Ok(controls)
     }
 
@@ -205,7 +205,7 @@ impl Search {
         }
         let named = self.named_by(&config.entries);
         entries.extend(config.entries);
-        self.included.extend(config.included);
+        self.configs.extend(config.files);
         Ok(named)
     }
 

@@ -17,18 +17,30 @@ pub(crate) struct IgnoreRules {
     files: BTreeMap<PathBuf, Gitignore>,
 }
 
-/// The user's list, as `settings` name it, in git's order.
+/// The two lists that git takes from the user.
+#[derive(Clone, Copy)]
+pub(crate) enum UsersList {
+    Ignore,
+    Attributes,
+}
+
+/// The user's `list`, as `settings` name it, in git's order.
 pub(crate) fn users_list<'a>(
+    list: UsersList,
     settings: impl DoubleEndedIterator<Item = &'a Entry>,
     root: &Path,
     env: Env<'_>,
 ) -> Option<PathBuf> {
-    if let Some(entry) = settings.rev().find(|entry| entry.key == "core.excludesfile") {
+    let (key, name) = match list {
+        UsersList::Ignore => ("core.excludesfile", "git/ignore"),
+        UsersList::Attributes => ("core.attributesfile", "git/attributes"),
+    };
+    if let Some(entry) = settings.rev().find(|entry| entry.key == key) {
         return Some(paths::absolute(entry.value.as_ref(), root));
     }
     match env("XDG_CONFIG_HOME").map(PathBuf::from) {
-        Some(base) if base.is_absolute() => Some(base.join("git/ignore")),
-        _ => Some(paths::home()?.join(".config/git/ignore")),
+        Some(base) if base.is_absolute() => Some(base.join(name)),
+        _ => Some(paths::home()?.join(".config").join(name)),
     }
 }
 

@@ -16,11 +16,13 @@ mod user;
 use std::ffi::OsString;
 
 pub(crate) use controls::Controls;
-pub(crate) use ignores::{IgnoreRules, users_list};
+pub(crate) use ignores::{IgnoreRules, UsersList, users_list};
 pub(crate) use index::{Index, IndexStamp, index_stamp};
 pub(crate) use push::{Head, PushSettings, git_dir_at};
 pub(crate) use repository::{Repository, root_above};
-pub(crate) use syntax::{Entry, parse};
+pub(crate) use syntax::Entry;
+#[cfg(any(test, fuzzing))]
+pub(crate) use syntax::parse;
 pub(crate) use user::UserConfig;
 
 /// Looks up a variable of the environment in which the user runs git.

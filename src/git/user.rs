@@ -14,7 +14,8 @@ pub(crate) struct UserConfig {
     pub entries: Vec<Entry>,
     /// What git reads because of the global config, and stops without: configs, lists and templates.
     pub files: Vec<PathBuf>,
-    pub included: Vec<PathBuf>,
+    /// Those that exist, the system's too.
+    pub configs: Vec<PathBuf>,
     /// The files that git would obey, whether or not they are there. A relative one has not been read.
     pub(super) sources: Vec<PathBuf>,
 }
@@ -58,7 +59,7 @@ impl UserConfig {
         }
         self.entries.extend(config.entries);
         self.sources.extend(config.sources);
-        self.included.extend(config.included);
+        self.configs.extend(config.files);
         Ok(config.needed)
     }
 }

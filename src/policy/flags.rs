@@ -23,8 +23,8 @@ impl Grants {
         #[rustfmt::skip]
         let Self {
             mode, net, profiles, read, write, hide, unhide, protect, fail_on_change, redact, withhold, hosts, fetch,
-            credentials, publish, env, secrets, require, accept_gap, allow_unsafe, capabilities, multi_user, timeout,
-            max_memory, max_procs,
+            credentials, publish, env, secrets, require, accept_gap, accept_difference, allow_unsafe, capabilities,
+            multi_user, timeout, max_memory, max_procs,
         } = self;
         let mut flags = Flags::default();
         flags.add("--sandbox", mode);
@@ -45,6 +45,7 @@ impl Grants {
         flags.add("--secret", secrets);
         flags.add("--require", require);
         flags.add("--accept-gap", accept_gap);
+        flags.add("--accept-difference", accept_difference);
         flags.add("--allow-unsafe", allow_unsafe);
         flags.add("--capability", capabilities);
         flags.add("--timeout", timeout.map(humantime::format_duration));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::hosts::{CredentialRule, HostRule};
-use super::names::{Capability, Network, Protection, RedactMode, SandboxMode};
+use super::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode};
 use crate::workspace::paths;
 
 /// The word that stands for the profiles' auto-run files in `protect`.
@@ -45,6 +45,7 @@ pub(crate) struct Grants {
     pub secrets: Vec<String>,
     pub require: Vec<Protection>,
     pub accept_gap: Vec<Protection>,
+    pub accept_difference: Vec<DifferenceKind>,
     /// Ids of lifted denylist rules.
     pub allow_unsafe: Vec<String>,
     /// Capabilities that take no scope, such as `package.install` and `git.mutate`.
@@ -82,6 +83,7 @@ impl Grants {
         self.secrets.extend_from_slice(&later.secrets);
         self.require.extend_from_slice(&later.require);
         self.accept_gap.extend_from_slice(&later.accept_gap);
+        self.accept_difference.extend_from_slice(&later.accept_difference);
         self.allow_unsafe.extend_from_slice(&later.allow_unsafe);
         self.capabilities.extend_from_slice(&later.capabilities);
         self.multi_user |= later.multi_user;

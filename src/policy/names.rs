@@ -214,3 +214,13 @@ vocabulary! {
         ArtifactPersist = "artifact.persist",
     }
 }
+
+vocabulary! {
+    /// A way in which the sandbox is known to have changed what a command did.
+    pub enum DifferenceKind as "difference" {
+        /// A file that the run wrote holds a stand-in for a secret.
+        StandInWritten = "stand-in-written",
+        /// The command was refused a service that listens on this machine.
+        RefusedService = "refused-service",
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::names::{Protection, SandboxMode, vocabulary};
+use super::names::{DifferenceKind, Protection, SandboxMode, vocabulary};
 
 /// Past this, a reason takes no further cause.
 const LONGEST_REASON: usize = 1000;
@@ -131,6 +131,28 @@ impl Denial {
     }
 }
 
+/// A way in which Palisade knows that it changed an outcome.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Difference {
+    /// What happened.
+    pub kind: DifferenceKind,
+    /// The file or the service that it happened to.
+    pub target: String,
+    /// The flags that would cure it.
+    pub suggestion: Option<String>,
+}
+
+/// What held stand-ins in place of secrets: names, never values.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StandIns {
+    /// The names of the variables.
+    pub variables: Vec<String>,
+    /// The paths of the files.
+    pub files: Vec<String>,
+}
+
 /// One request to a host whose requests the proxy reads.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct HttpRequest {
@@ -148,7 +170,7 @@ pub(crate) struct HttpRequest {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Withheld {
-    /// Variables of the caller's, less those that every shell, desktop or CI runner sets.
+    /// Variables of the caller's, less those that lead outside, such as an agent's socket.
     pub variables: Vec<String>,
     /// The paths of the files that were hidden.
     pub files: Vec<String>,

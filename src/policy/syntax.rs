@@ -5,6 +5,7 @@ mod word;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 pub(crate) use parser::parse;
@@ -57,8 +58,11 @@ pub(crate) enum Redirect {
 }
 
 impl Script {
+    /// As in a shell, each `NAME=value` before the program sets a variable.
     pub(crate) fn from_argv(argv: Vec<OsString>) -> Self {
-        let step = Step { words: argv.into_iter().map(Word::literal).collect(), ..Step::default() };
+        let env: Vec<_> = argv.iter().take(argv.len().saturating_sub(1)).map_while(|word| assignment(word)).collect();
+        let words = argv.into_iter().skip(env.len()).map(Word::literal).collect();
+        let step = Step { env, words, redirects: Vec::new() };
         Self { pipelines: vec![Pipeline { when: When::Always, steps: vec![step] }] }
     }
 
@@ -98,6 +102,14 @@ impl Word {
     fn literal(text: OsString) -> Self {
         Self { text, glob: None }
     }
+}
+
+/// The name and the value, if `word` is `NAME=value`.
+pub(crate) fn assignment(word: &OsStr) -> Option<(String, OsString)> {
+    let bytes = word.as_bytes();
+    let length = bytes.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
+    let value = bytes[length..].strip_prefix(b"=").filter(|_| length > 0 && !bytes[0].is_ascii_digit())?;
+    Some((String::from_utf8_lossy(&bytes[..length]).into_owned(), OsStr::from_bytes(value).into()))
 }
 
 /// One character of a word. Only an unquoted one can be special.

@@ -19,7 +19,7 @@ use crate::error::{Context, Result, bail};
 use crate::policy::outcome::SandboxReport;
 use crate::policy::syntax::Script;
 use crate::sandbox::broker::{Broker, Owner};
-use crate::sandbox::{Announced, Boundary, Cover, Failure, Fault, Front, Host, Observed, Plan, Stage, Tier};
+use crate::sandbox::{Announced, Boundary, Cover, Failure, Fault, Front, Host, Observed, Plan, Stage, Tier, Writes};
 use crate::sys::fork::{Memory, fork};
 
 enum Attempt {
@@ -98,6 +98,10 @@ impl Sandbox {
     /// The one whose refusals are listed: under `--sandbox observe`, that of a confined run.
     pub(crate) fn judged_cover(&self) -> Cover {
         self.boundary.rehearses.unwrap_or(self.cover())
+    }
+
+    pub(crate) fn take_writes(&self) -> Writes {
+        if self.plan.notes_writes() { self.observed.take_writes() } else { Writes::Unknown }
     }
 
     pub(crate) fn host(&self) -> &Host {

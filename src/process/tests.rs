@@ -86,7 +86,7 @@ async fn a_sandbox_that_nests_keeps_its_mounts_and_reports_what_it_gives_up() {
             nests: true,
             hidden: [(
                 root.join(".env"),
-                Hidden { path: root.join(".env"), is_dir: false, secrecy: Secrecy::Credential },
+                Hidden { copy: None, path: root.join(".env"), is_dir: false, secrecy: Secrecy::Credential },
             )]
             .into(),
             protected: [root.join(".git")].into(),

@@ -1,5 +1,7 @@
 //! The passwords in `Server=db;Password=S;` (ADO, ODBC, JDBC, Azure) and `host=db password=S` (libpq).
 
+use std::ops::Range;
+
 use memchr::memchr;
 
 use super::names::{self, Named};
@@ -29,40 +31,58 @@ pub(super) fn each_secret(text: &[u8], mut visit: impl FnMut(&[u8])) {
 
 /// Visits the value at the start of `text`, and returns its length.
 fn field(text: &[u8], visit: &mut impl FnMut(&[u8])) -> usize {
-    const LONGEST: usize = 512;
-    let closer = match text.first() {
-        Some(b'{') => b'}',
-        Some(&quote @ (b'"' | b'\'')) => quote,
-        _ => {
-            let text = &text[..text.len().min(LONGEST)];
-            // A space or a comma ends the value only where another field follows.
-            let value = text.split(|byte| b";\n".contains(byte)).next().unwrap_or(text);
-            let end = (0..value.len()).find(|&at| b" ,".contains(&value[at]) && starts_field(&value[at + 1..]));
-            let value = &value[..end.unwrap_or(value.len())];
-            visit(value);
-            return value.len();
-        }
+    let place = value_at(text);
+    let written = &text[place.clone()];
+    let Some(closer) = closer_of(text) else {
+        visit(written);
+        return place.end;
     };
-    // The closer is escaped by doubling it, or in libpq by a backslash.
-    let (mut value, mut at) = (Vec::new(), 1);
-    loop {
-        match text[at..] {
-            [first, second, ..] if second == closer && (first == closer || (first, closer) == (b'\\', b'\'')) => {
-                at += 1
-            }
-            [b'\\', b'\\', ..] if closer == b'\'' => at += 1,
-            [byte, ..] if byte != closer => {}
-            _ => break,
-        }
-        value.push(text[at]);
-        at += 1;
-    }
     // `{name}` and `{{name}}` are a template's fields.
-    if closer != b'}' || !names::is_ordinary(&text[..text.len().min(at + 1)]) {
+    if closer != b'}' || !names::is_ordinary(&text[..text.len().min(place.end + 1)]) {
+        let (mut value, mut rest) = (Vec::new(), written);
+        while !rest.is_empty() {
+            rest = &rest[usize::from(is_escape(rest, closer))..];
+            value.push(rest[0]);
+            rest = &rest[1..];
+        }
         visit(&value);
-        visit(&text[1..at]);
+        visit(written);
     }
-    at
+    place.end
+}
+
+/// Where the value at the start of `text` lies, within its quotes or braces if it has any.
+pub(super) fn value_at(text: &[u8]) -> Range<usize> {
+    const LONGEST: usize = 4096;
+    let Some(closer) = closer_of(text) else {
+        let text = &text[..text.len().min(LONGEST)];
+        // A space or a comma ends the value only where another field follows.
+        let value = text.split(|byte| b";\n".contains(byte)).next().unwrap_or(text);
+        let end = (0..value.len()).find(|&at| b" ,".contains(&value[at]) && starts_field(&value[at + 1..]));
+        return 0..end.unwrap_or(value.len());
+    };
+    let mut at = 1;
+    while at < text.len() && (text[at] != closer || is_escape(&text[at..], closer)) {
+        at += 1 + usize::from(is_escape(&text[at..], closer));
+    }
+    1..at
+}
+
+fn closer_of(text: &[u8]) -> Option<u8> {
+    match text.first()? {
+        b'{' => Some(b'}'),
+        quote @ (b'"' | b'\'') => Some(*quote),
+        _ => None,
+    }
+}
+
+/// The closer is escaped by doubling it, or in libpq by a backslash.
+fn is_escape(text: &[u8], closer: u8) -> bool {
+    match text {
+        [b'\\', b'\\' | b'\'', ..] => closer == b'\'',
+        [first, second, ..] => *first == closer && *second == closer,
+        _ => false,
+    }
 }
 
 fn starts_field(text: &[u8]) -> bool {

@@ -1,138 +1,92 @@
-//! Takes the secret values from the files in which tools keep their logins.
+//! Takes the values to mask from a file: its secrets as they are written, and as programs decode them.
 
-use std::ffi::OsStr;
+use std::collections::BTreeSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
-use super::Secrets;
+use super::judge::is_published;
 use super::text::BASE64;
+use super::{Document, Format, Secrets, Vouched, dotenv};
 
 /// The short last line of a key could turn up by chance.
 const SHORTEST_KEY_LINE: usize = 16;
+/// A longer secret is a file that nobody prints on one line.
+const LONGEST_VALUE: usize = 64 << 10;
 
 impl Secrets {
-    /// The name selects the format. Never fails: what is not understood adds nothing.
-    pub(crate) fn add_credential_file(&mut self, file_name: &OsStr, bytes: &[u8]) {
-        let name = file_name.to_string_lossy().to_ascii_lowercase();
-        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-        if let Ok(document @ (serde_json::Value::Object(_) | serde_json::Value::Array(_))) = serde_json::from_str(&text)
-        {
-            return self.add_json_fields("", &document);
+    pub(crate) fn add_document(&mut self, document: &Document) {
+        if document.secrets.is_empty() {
+            return;
         }
-        self.add_private_keys(&text);
-        match name.rsplit('.').next().unwrap_or(&name) {
-            "pem" | "crt" | "cer" | "pub" => {}
-            "netrc" | "_netrc" => self.add_netrc(&text),
-            "pgpass" => self.add_pgpass(&text),
-            "git-credentials" => self.add_url_credentials(text.as_bytes()),
-            "npmrc" | "yarnrc" | "yml" => {
-                self.add_registry_logins(&text);
-                self.add_dotenv(bytes);
-            }
-            "key" => {
-                self.add_bare_key(text.trim());
-                self.add_dotenv(bytes);
-            }
-            "tfvars" => {
-                self.add_inline_fields(&text);
-                self.add_dotenv(bytes);
-            }
-            // That reader takes `key: value` and `key = value` too.
-            _ => self.add_dotenv(bytes),
-        }
-    }
-
-    /// Certificates and public keys in the same file are left out.
-    fn add_private_keys(&mut self, text: &str) {
-        for block in text.split("-----BEGIN ").skip(1) {
-            let Some((label, rest)) = block.split_once("-----") else { continue };
-            if !label.contains("PRIVATE KEY") {
-                continue;
-            }
-            let body = rest.split("-----END").next().unwrap_or(rest);
-            for line in body.lines().map(str::trim) {
-                if line.len() >= SHORTEST_KEY_LINE && line.bytes().all(|byte| BASE64.has(byte)) {
-                    self.add_value(line.as_bytes());
+        let mut names = BTreeSet::new();
+        for secret in &document.secrets {
+            let written = &document.text[secret.place.clone()];
+            if written.starts_with(b"-----BEGIN ") {
+                self.add_key_block(written);
+            } else if written.len() <= LONGEST_VALUE && !written.contains(&0) {
+                if secret.name != "npmAuthIdent" || !written.contains(&b':') {
+                    self.add_guess(written);
                 }
+                self.add_decoded(&secret.name, written, document.format);
+            }
+            names.insert(secret.name.as_bytes());
+        }
+        if matches!(document.format, Format::Dotenv | Format::Shell) {
+            self.add_readings(&document.text, |name| names.contains(name));
+        }
+    }
+
+    /// For a file that has no [`Document`]: whatever a line of it may set. Never fails.
+    pub(crate) fn add_dotenv(&mut self, file: &[u8]) {
+        // A shell takes the file's bytes as they are, and other loaders decode them first.
+        let (text, ..) = encoding_rs::UTF_8.decode(file);
+        for reading in BTreeSet::from([file, text.as_bytes()]) {
+            self.add_readings(reading, |_| true);
+        }
+    }
+
+    /// Each loader's reading of the values whose names are `suspect`, and of any under a secret's name.
+    fn add_readings(&mut self, text: &[u8], is_suspect: impl Fn(&[u8]) -> bool) {
+        dotenv::each_reading(text, |name, value| {
+            let text = String::from_utf8_lossy(name);
+            if is_suspect(name) {
+                self.add_variable(&text, value, Vouched::No);
+            } else if !is_published(&text) {
+                self.add_named(&text, value);
+            }
+        });
+    }
+
+    fn add_key_block(&mut self, block: &[u8]) {
+        for line in block.split(|byte| b"\r\n".contains(byte)).flat_map(|line| line.split(|byte| *byte == b'\\')) {
+            let line = line.trim_ascii();
+            // In a string, the letter of `\n` comes before each line.
+            let line = line.strip_prefix(b"n").filter(|_| block.contains(&b'\\')).unwrap_or(line);
+            if line.len() >= SHORTEST_KEY_LINE && line.iter().all(|byte| BASE64.has(*byte)) {
+                self.add_value(line);
             }
         }
     }
 
-    /// A file that holds a key and nothing else, as Rails' `master.key` does.
-    fn add_bare_key(&mut self, text: &str) {
-        if text.len() >= SHORTEST_KEY_LINE && text.bytes().all(|byte| byte.is_ascii_graphic()) {
-            self.add_guess(text.as_bytes());
-        }
-    }
-
-    fn add_netrc(&mut self, text: &str) {
-        // Some clients know quotes, and some take them as part of the password.
-        let mut readings = vec![text.split_whitespace().map(str::to_owned).collect()];
-        readings.extend(text.lines().filter_map(shlex::split));
-        for words in readings {
-            for pair in words.windows(2) {
-                if pair[0] == "password" || pair[0] == "account" {
-                    self.add_guess(pair[1].as_bytes());
+    fn add_decoded(&mut self, name: &str, written: &[u8], format: Format) {
+        if written.contains(&b'\\') {
+            let quoted = [b"\"", written, b"\""].concat();
+            match serde_json::from_slice::<String>(&quoted) {
+                Ok(text) => self.add_guess(text.as_bytes()),
+                Err(_) if format == Format::Pgpass => {
+                    self.add_guess(shlex::bytes::split(written).unwrap_or_default().concat().as_slice());
                 }
+                Err(_) => {}
             }
         }
-    }
-
-    /// Each line is `host:port:database:user:password`, in which a backslash escapes.
-    fn add_pgpass(&mut self, text: &str) {
-        for line in text.lines().filter(|line| !line.starts_with('#')) {
-            let (mut field, mut password, mut written) = (0, String::new(), String::new());
-            let mut letters = line.chars();
-            while let Some(letter) = letters.next() {
-                let escaped = if letter == '\\' { letters.next() } else { None };
-                if field == 4 {
-                    password.push(escaped.unwrap_or(letter));
-                    written.push(letter);
-                    written.extend(escaped);
-                } else if letter == ':' {
-                    field += 1;
-                }
-            }
-            self.add_guess(password.as_bytes());
-            self.add_guess(written.as_bytes());
-        }
-    }
-
-    /// npm and yarn put a registry's address before the key, and keep passwords in base64.
-    fn add_registry_logins(&mut self, text: &str) {
-        for line in text.lines() {
-            let Some((key, value)) = line.split_once('=').or(line.split_once("\" ")) else { continue };
-            let key = key.rsplit(':').next().unwrap_or(key).trim();
-            let value = value.trim().trim_matches(['"', '\'']);
-            let decoded = STANDARD_NO_PAD.decode(value.trim_end_matches('=')).unwrap_or_default();
-            let decoded = String::from_utf8(decoded).unwrap_or_default();
-            match key {
-                "_auth" => self.add_user_info(decoded.as_bytes()),
-                "_password" => self.add_guess(decoded.as_bytes()),
-                "_authToken" => {}
-                _ => continue,
-            }
-            self.add_guess(value.as_bytes());
-        }
-        for line in text.lines() {
-            if let Some(login) = line.trim().strip_prefix("npmAuthIdent:") {
-                let login = login.trim().trim_matches(['"', '\'']);
-                self.add_guess(login.split_once(':').map_or(login, |(_, password)| password).as_bytes());
-            }
-        }
-    }
-
-    /// Terraform's maps and lists on one line: `db = { user = "app", password = "S" }`.
-    fn add_inline_fields(&mut self, text: &str) {
-        for line in text.lines() {
-            let mut name = "";
-            for pair in line.split('"').collect::<Vec<_>>().chunks_exact(2) {
-                if let Some((before, _)) = pair[0].rsplit_once('=') {
-                    name = before.trim_end().rsplit([' ', '{', ',']).next().unwrap_or(before);
-                }
-                self.add_named(name, pair[1].as_bytes());
-            }
+        // Registries' clients keep a login as `user:password`, or in base64.
+        let decoded = || STANDARD_NO_PAD.decode(written.split(|byte| *byte == b'=').next().unwrap_or(written));
+        match name {
+            "npmAuthIdent" => self.add_user_info(written),
+            "_auth" | "auth" | "extraheader" => self.add_user_info(&decoded().unwrap_or_default()),
+            "_password" => self.add_guess(&decoded().ok().filter(|text| text.is_ascii()).unwrap_or_default()),
+            _ => {}
         }
     }
 }

@@ -1,11 +1,13 @@
-//! What must hold for any stream, known value, dotenv file and pattern file.
+//! What must hold for any stream, known value, file of settings and pattern file.
 
 use std::sync::LazyLock;
 
 use memchr::memmem;
 
 use super::dialect::Dialect;
-use super::{Preset, Redactor, Secrets, Settings, pattern_files};
+use super::{
+    Document, Format, Preset, Redactor, Secrets, Settings, Source, StandIns, Vouched, pattern_files, secret_parts,
+};
 
 const VALUE: &[u8] = b"Zq7/made-up value+for'fuzzing.0123";
 
@@ -43,4 +45,28 @@ fn configured(kind: u8, setup: &[u8]) -> Redactor {
     }
     let preset = (kind == 0 && !setup.is_empty()).then_some(Preset::CodeDecay);
     Redactor::assemble(secrets, &Settings { emails: kind == 1, preset, ..Settings::default() }, patterns)
+}
+
+/// The first byte picks a file's format. The rest is its text, which also stands for a variable's value.
+pub fn copies(data: &[u8]) {
+    use Format::{Dotenv, GitConfig, Ini, Json, Key, Netrc, Pgpass, Shell, Toml, Xml, Yaml};
+    const PASSWORD: &[u8] = b"Zq7madeUp9forFuzzing3x";
+    let Some((&choice, data)) = data.split_first() else { return };
+    let formats = [Dotenv, Shell, Ini, GitConfig, Json, Toml, Yaml, Xml, Netrc, Pgpass, Key];
+    let format = formats[usize::from(choice) % formats.len()];
+    for part in secret_parts(["VALUE", "PASSWORD"][usize::from(choice % 2)], data, Vouched::No) {
+        assert!(part.start <= part.end && part.end <= data.len());
+    }
+    // No text before it may keep a password from being found.
+    let text = if format == Dotenv { [data, b"\nPASSWORD=", PASSWORD, b"\n"].concat() } else { data.to_vec() };
+    let Ok(document) = Document::read(format, text, &|_| Vouched::No) else { return };
+    Secrets::default().add_document(&document);
+    let copy = StandIns::new("/w".as_ref()).replace(&Source::Variable, "", &document.text, &document.secrets);
+    let mut copy = copy.unwrap_or_else(|| document.text.clone());
+    assert!(format != Dotenv || memmem::find(&copy, PASSWORD).is_none());
+    assert!(document.secrets.is_sorted_by(|one, next| one.place.end <= next.place.start));
+    for secret in &document.secrets {
+        copy[secret.place.clone()].copy_from_slice(&document.text[secret.place.clone()]);
+    }
+    assert!(copy == document.text);
 }

@@ -11,10 +11,12 @@ mod contexts;
 mod credential_files;
 mod declared;
 mod dialect;
+mod document;
 mod dotenv;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
 mod http;
+mod judge;
 mod key_block;
 mod known;
 mod literals;
@@ -22,12 +24,14 @@ mod names;
 mod pattern;
 mod pattern_files;
 mod re2;
+mod repeats;
 mod rules;
 mod secrets;
 mod settings;
 mod shapes;
 mod sieve;
 mod spellings;
+mod stand_in;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -43,11 +47,15 @@ use serde::Serialize;
 
 use crate::error::Result;
 pub(crate) use declared::could_be_secret;
+pub(crate) use document::{Document, Format, Secret, merged, original_name};
+pub(crate) use judge::{Vouched, is_published, names_a_secret, secret_parts};
 pub(crate) use names::is_secret_name;
 use pattern_files::Loaded;
+pub(crate) use repeats::Repeats;
 use rules::{Reach, Rules};
 pub(crate) use secrets::Secrets;
 pub(crate) use settings::{Preset, Settings};
+pub(crate) use stand_in::{Source, StandIn, StandIns};
 pub(crate) use stream::Stream;
 
 const DEFAULT_MARKER: &str = "[redacted]";

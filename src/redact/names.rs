@@ -90,7 +90,12 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
     classify(name.as_bytes()).is_some()
 }
 
-/// Whether a value under a secret's name is a stand-in, a reference or a path.
+/// Whether a value is a word such as `postgres` or `changeme`.
+pub(super) fn is_stock_word(value: &[u8]) -> bool {
+    value.len() < 16 && listed(PLACEHOLDERS, value)
+}
+
+/// Whether a value under a secret's name is a placeholder, a reference or a path.
 pub(super) fn is_ordinary(value: &[u8]) -> bool {
     let is_name = |name: &[u8]| {
         name.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'_')
@@ -106,7 +111,7 @@ pub(super) fn is_ordinary(value: &[u8]) -> bool {
             let top = path.split(|&byte| byte == b'/').next().unwrap_or(path);
             top.len() > 2 && top.iter().all(|b| b.is_ascii_lowercase() || b"._-".contains(b))
         }
-        _ => value.iter().all(|byte| b"*xX.".contains(byte)) || (value.len() < 16 && listed(PLACEHOLDERS, value)),
+        _ => value.iter().all(|byte| b"*xX.".contains(byte)) || is_stock_word(value),
     }
 }
 

@@ -8,9 +8,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use memchr::memmem;
 
+use super::connection_strings;
+use super::judge::{Vouched, is_published, secret_parts};
 use super::names::{classify, is_example_login, is_ordinary, is_quantity, is_secret_name};
 use super::words::is_word;
-use super::{connection_strings, dotenv};
 
 /// A shorter value turns up in ordinary output by chance, and masking it there would reveal it.
 pub(super) const SHORTEST: usize = 6;
@@ -24,6 +25,8 @@ pub(crate) struct Secrets {
     pub(super) values: BTreeSet<Vec<u8>>,
     /// Masked where they stand as secrets: see `words`.
     pub(super) words: BTreeSet<Vec<u8>>,
+    /// Never masked, though they look like secrets.
+    pub(super) stand_ins: BTreeSet<Vec<u8>>,
 }
 
 impl Secrets {
@@ -49,12 +52,17 @@ impl Secrets {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.values.is_empty()
+        self.values.is_empty() && self.stand_ins.is_empty()
     }
 
     pub(crate) fn add_all(&mut self, others: &Self) {
         self.values.extend(others.values.iter().cloned());
         self.words.extend(others.words.iter().cloned());
+        self.stand_ins.extend(others.stand_ins.iter().cloned());
+    }
+
+    pub(crate) fn add_stand_in(&mut self, text: &[u8]) {
+        self.stand_ins.insert(text.to_vec());
     }
 
     /// For values that Palisade itself handles apart from their names, where a word would not be recognized.
@@ -64,25 +72,13 @@ impl Secrets {
         self.values.extend(added.values.into_iter().chain(added.words));
     }
 
-    pub(crate) fn add_environment(&mut self, variables: impl IntoIterator<Item = (OsString, OsString)>) {
-        for (name, value) in variables {
-            self.add_named(&name.to_string_lossy(), value.as_bytes());
+    pub(crate) fn add_variable(&mut self, name: &str, value: &[u8], vouched: Vouched) {
+        if is_published(name) {
+            return;
         }
-    }
-
-    /// Never fails. A shell takes the file's bytes as they are, and other loaders decode them first.
-    pub(crate) fn add_dotenv(&mut self, file: &[u8]) {
-        let (text, ..) = encoding_rs::UTF_8.decode(file);
-        for reading in BTreeSet::from([file, text.as_bytes()]) {
-            dotenv::each_reading(reading, |name, value| self.add_named(&String::from_utf8_lossy(name), value));
-        }
-        // One `export` can set several variables.
-        for line in text.lines().filter(|line| line.trim_start().starts_with("export ")) {
-            for word in shlex::split(line).unwrap_or_default() {
-                if let Some((name, value)) = word.trim_end_matches(';').split_once('=') {
-                    self.add_named(name, value.as_bytes());
-                }
-            }
+        self.add_named(name, value);
+        for part in secret_parts(name, value, vouched) {
+            self.add_guess(&value[part]);
         }
     }
 

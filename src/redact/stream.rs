@@ -1,5 +1,6 @@
 //! One stream's state: what has been found, what is still open, and what may be written.
 
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::Range;
 
 use super::colours::Uncoloured;
@@ -101,6 +102,7 @@ impl Stream {
             let ended = is_last && input.is_empty();
             self.window.extend(slice, ended);
             let hold = self.search(ended);
+            let hold = self.spare_stand_ins(hold, ended);
             self.write(hold);
             self.forget(hold);
             if input.is_empty() {
@@ -149,10 +151,43 @@ impl Stream {
         self.tails.iter().map(|following| following.span.end).fold(hold, usize::min)
     }
 
-    /// Writes the text before `hold`, with one marker for each set of overlapping masks.
-    fn write(&mut self, hold: usize) {
+    /// Sorts the masks, and drops those that cover nothing but a stand-in. Returns an earlier `hold` if it is too soon
+    /// to tell.
+    fn spare_stand_ins(&mut self, mut hold: usize, ended: bool) -> usize {
         self.masks.sort_unstable_by_key(|mask| (mask.start, mask.end));
         self.masks.dedup();
+        let (stand_ins, text) = (&self.redactor.0.secrets.stand_ins, self.window.text());
+        if stand_ins.is_empty() {
+            return hold;
+        }
+        let (mut kept, mut rest) = (Vec::new(), &self.masks[..]);
+        while let Some(first) = rest.first().filter(|first| first.start < hold) {
+            let (mut count, mut end) = (1, first.end);
+            while let Some(next) = rest.get(count).filter(|next| next.start < end) {
+                (count, end) = (count + 1, end.max(next.end));
+            }
+            let here = &text[first.start..];
+            let whole = stand_ins.range::<[u8], _>((Unbounded, Included(here))).next_back();
+            let whole = whole.filter(|it| here.starts_with(it)).map(|it| first.start + it.len());
+            let longer = stand_ins.range::<[u8], _>((Excluded(here), Unbounded)).next();
+            let is_undecided = whole.is_some_and(|whole| end <= whole && hold <= whole)
+                || longer.is_some_and(|it| it.starts_with(here));
+            if first.start >= self.masked_until && is_undecided && !ended {
+                hold = first.start;
+                break;
+            }
+            if first.start < self.masked_until || whole.is_none_or(|whole| whole < end) {
+                kept.extend_from_slice(&rest[..count]);
+            }
+            rest = &rest[count..];
+        }
+        kept.extend_from_slice(rest);
+        self.masks = kept;
+        hold
+    }
+
+    /// Writes the text before `hold`, with one marker for each set of overlapping masks.
+    fn write(&mut self, hold: usize) {
         let ready = self.masks.partition_point(|mask| mask.start < hold);
         self.window.drop_until(self.masked_until, &mut self.output);
         for mask in self.masks.drain(..ready) {

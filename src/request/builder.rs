@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::fields::{Request, Target};
 use crate::error::Error;
 use crate::policy::grants::EnvGrant;
-use crate::policy::names::{Capability, Network, Protection, RedactMode, SandboxMode, Source};
+use crate::policy::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source};
 use crate::process::{Input, OutputStream};
 
 /// What to run.
@@ -152,6 +152,8 @@ impl Request {
         require(self, protection: Protection) => self.grants.require.push(protection);
         /// Leaves a gap in this protection out of the warnings.
         accept_gap(self, protection: Protection) => self.grants.accept_gap.push(protection);
+        /// Lets a run pass although it has a difference of this kind.
+        accept_difference(self, kind: DifferenceKind) => self.grants.accept_difference.push(kind);
         /// Ends the command after this long.
         timeout(self, limit: Duration) => self.grants.timeout = Some(limit);
         /// Limits its memory.

@@ -33,8 +33,6 @@ pub(crate) struct Reviewer {
     /// Where it starts.
     pub directory: PathBuf,
     pub tools: Vec<PathBuf>,
-    /// Files that other commands may read, since their output is masked.
-    pub hidden: Vec<PathBuf>,
     /// Its login and keys, to be masked.
     pub secrets: Secrets,
     pub nesting: Nesting,

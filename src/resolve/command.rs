@@ -26,7 +26,9 @@ impl Requested {
             Target::Named(name, appended) => {
                 return Ok(Self::named(place.config.command(name, request.package.as_deref())?, appended));
             }
-            Target::Argv(argv) if argv.is_empty() => bail!("no program was given; put one after `--`"),
+            Target::Argv(argv) if argv.iter().all(|word| syntax::assignment(word).is_some()) => {
+                bail!("no program was given; put one after `--`")
+            }
             Target::Argv(argv) => Ok(Script::from_argv(argv.clone())),
             Target::Text(text) => syntax::parse(text),
         };
@@ -37,7 +39,11 @@ impl Requested {
         {
             (configured, appended) = (Some(command.clone()), added);
         }
-        Ok(Self { configured, appended, scripts: script.map(|script| vec![script]), text: request.target.text() })
+        let text = match (&request.target, &script) {
+            (Target::Argv(_), Ok(script)) if script.steps().any(|step| !step.env.is_empty()) => script.to_string(),
+            _ => request.target.text(),
+        };
+        Ok(Self { configured, appended, scripts: script.map(|script| vec![script]), text })
     }
 
     fn named(command: &Command, appended: &[OsString]) -> Self {

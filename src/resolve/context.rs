@@ -1,6 +1,6 @@
 //! A request, read against its place.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::client::Client;
 use super::command::Requested;
@@ -15,8 +15,9 @@ use crate::policy::ceiling::lower;
 use crate::policy::command::Command;
 use crate::policy::grants::{EnvGrant, Grants};
 use crate::policy::names::{Network, UnknownName};
+use crate::policy::syntax::quote;
 use crate::policy::{capability, denylist};
-use crate::redact::Redactor;
+use crate::redact::{Redactor, Vouched};
 use crate::request::{Request, Target, words_of};
 use crate::workspace::{paths, programs};
 
@@ -77,9 +78,9 @@ pub(crate) fn resolve(request: Request, mut place: Place, client: Client) -> Res
     };
 
     warnings.extend(place.state.fallback_notice.clone());
-    let mut secrets = secrets::known(&request, &grants, &place.variables, &mut warnings);
+    let (mut secrets, of_secrets) = secrets::known(&request, &grants, &place.variables, Some(&findings));
+    warnings.extend(of_secrets);
     secrets.add_arguments(&words_of(&command.text));
-    findings.add_secrets(&mut secrets, &mut warnings);
     if let Client::Reviewer(reviewer) = &client {
         secrets.add_all(&reviewer.secrets);
     }
@@ -98,6 +99,18 @@ pub(crate) fn resolve(request: Request, mut place: Place, client: Client) -> Res
 impl Context {
     pub(crate) fn own_policy(&self) -> Option<&Safety> {
         own_policy(&self.request, &self.client)
+    }
+
+    pub(crate) fn vouch(&self, name: &str) -> Vouched {
+        secrets::vouch(self.findings.secret_files.vouched(), name)
+    }
+
+    /// The flag that shows the real file at `real`.
+    pub(crate) fn flag_to_show(&self, real: &Path) -> String {
+        match real.strip_prefix(self.place.scope()) {
+            Ok(inside) => quote(&["--unhide".into(), globset::escape(&inside.to_string_lossy()).into()]),
+            Err(_) => quote(&["--read".into(), real.into()]),
+        }
     }
 
     pub(crate) fn audit_log(&self) -> PathBuf {

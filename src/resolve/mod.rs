@@ -8,5 +8,5 @@ mod secrets;
 
 pub(crate) use client::{Client, Nesting, Reviewer};
 pub(crate) use context::{Context, resolve};
-pub(crate) use place::{Place, is_ci};
+pub(crate) use place::Place;
 pub(crate) use secrets::{PATTERN_SOURCE, bare_redactor, fallback_redactor, output_redactor, redactor_for};

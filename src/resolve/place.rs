@@ -162,8 +162,3 @@ impl Place {
         Findings::gather(&around, grants)
     }
 }
-
-/// Whether this value of `$CI` says that a CI job is running.
-pub(crate) fn is_ci(value: Option<OsString>) -> bool {
-    value.is_some_and(|value| !["", "0", "false"].iter().any(|off| value == *off))
-}

@@ -6,11 +6,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use super::place::Place;
+use crate::config::profile::is_listed;
 use crate::error::Result;
+use crate::findings::{Findings, vouched_names};
 use crate::policy::grants::Grants;
 use crate::policy::hosts::CredentialRule;
 use crate::policy::names::RedactMode;
-use crate::redact::{Redactor, Secrets, Settings};
+use crate::redact::{Redactor, Secrets, Settings, Vouched};
 use crate::request::Request;
 
 /// Correctless's way to name another pattern file.
@@ -27,36 +29,55 @@ impl Place {
     }
 }
 
-/// The secrets that can be known without reading a file.
+/// The values of these names and globs are plain, however random they look.
+pub(super) fn vouch(names: &[String], name: &str) -> Vouched {
+    if is_listed(names, name) { Vouched::Yes } else { Vouched::No }
+}
+
+/// The secrets of a request, its environment and the files that were found. Also gives warnings.
 pub(super) fn known(
     request: &Request,
     grants: &Grants,
     variables: &BTreeMap<OsString, OsString>,
-    warnings: &mut Vec<String>,
-) -> Secrets {
-    let mut secrets = Secrets::default();
-    secrets.add_environment(variables.clone());
+    findings: Option<&Findings>,
+) -> (Secrets, Vec<String>) {
+    let (mut secrets, mut warnings) = (Secrets::default(), Vec::new());
+    let vouched = findings.map_or_else(|| vouched_names(&[], grants), |found| found.secret_files.vouched().to_vec());
+    for (name, value) in variables {
+        let name = name.to_string_lossy();
+        secrets.add_variable(&name, value.as_bytes(), vouch(&vouched, &name));
+    }
     secrets.add_arguments(&request.target.words());
     for grant in &grants.env {
         if let Some(value) = &grant.value {
-            secrets.add_environment([((&grant.name).into(), value.clone())]);
+            secrets.add_variable(&grant.name, value.as_bytes(), Vouched::Yes);
         }
     }
+    let values_of = |name: &'_ String| {
+        let set = grants.literal(name).or(variables.get(OsStr::new(name))).map(|value| value.as_bytes().to_vec());
+        let in_files = findings.map(|found| found.secret_files.values_of(name)).unwrap_or_default();
+        Vec::from_iter(set.into_iter().chain(in_files.iter().map(|(_, value)| value.to_vec())))
+    };
     for CredentialRule { name, .. } in &grants.credentials {
-        if let Some(value) = grants.literal(name).or(variables.get(OsStr::new(name))) {
-            secrets.add_value(value.as_bytes());
+        for value in values_of(name) {
+            secrets.add_value(&value);
         }
     }
     for name in &grants.secrets {
-        match grants.literal(name).or(variables.get(OsStr::new(name))) {
-            None => warnings.push(format!("the secret {name} is not set, so it is not passed")),
-            Some(value) if !secrets.add_value(value.as_bytes()) => {
-                warnings.push(format!("the secret {name} is too short to mask safely; it is passed, and may show"))
+        let values = values_of(name);
+        if values.is_empty() {
+            warnings.push(format!("the secret {name} is not set, so it is not passed"));
+        }
+        for value in values {
+            if !secrets.add_value(&value) {
+                warnings.push(format!("the secret {name} is too short to mask safely; it is passed, and may show"));
             }
-            Some(_) => {}
         }
     }
-    secrets
+    if let Some(findings) = findings {
+        findings.add_secrets(&mut secrets);
+    }
+    (secrets, warnings)
 }
 
 /// A repository's own patterns must not blank the record of what it ran.
@@ -85,11 +106,10 @@ fn shared_grants(request: &Request, place: &Place) -> Grants {
 
 /// For text that no run produces: what a run of `request` would mask, and `more`. Also gives warnings.
 pub(crate) fn redactor_for(request: &Request, place: &Place, more: &Secrets) -> Result<(Redactor, Vec<String>)> {
-    let (grants, mut warnings) = (shared_grants(request, place), Vec::new());
-    let mut secrets = known(request, &grants, &place.variables, &mut warnings);
-    secrets.add_all(more);
+    let grants = shared_grants(request, place);
     let findings = place.findings(&grants)?;
-    findings.add_secrets(&mut secrets, &mut warnings);
+    let (mut secrets, mut warnings) = known(request, &grants, &place.variables, Some(&findings));
+    secrets.add_all(more);
     warnings.extend(findings.fault.map(|fault| format!("values in .env files may show: {fault}")));
     let redactor = Redactor::new(secrets, &place.redact_settings())?;
     warnings.extend_from_slice(redactor.warnings());
@@ -106,14 +126,12 @@ pub(crate) fn fallback_redactor(request: &Request, place: Option<&Place>) -> Red
             None => bare_redactor(request),
         };
     };
-    let mut secrets = known(request, &shared_grants(request, place), &place.variables, &mut Vec::new());
-    if let Ok(findings) = place.findings(&Grants::default()) {
-        findings.add_secrets(&mut secrets, &mut Vec::new());
-    }
+    let findings = place.findings(&Grants::default()).ok();
+    let (secrets, _) = known(request, &shared_grants(request, place), &place.variables, findings.as_ref());
     for_records(secrets.clone(), place, request).unwrap_or_else(|_| Redactor::with_defaults(secrets))
 }
 
 /// Reads no file.
 pub(crate) fn bare_redactor(request: &Request) -> Redactor {
-    Redactor::with_defaults(known(request, &request.grants, &std::env::vars_os().collect(), &mut Vec::new()))
+    Redactor::with_defaults(known(request, &request.grants, &std::env::vars_os().collect(), None).0)
 }

@@ -6,14 +6,12 @@ use std::path::{Path, PathBuf};
 use super::install::Install;
 use super::settings::Settings;
 use crate::error::{Result, bail};
-use crate::git::{self, Entry};
 use crate::policy::grants::{EnvGrant, Grants};
-use crate::policy::names::{Capability, Protection, SandboxMode, Source};
-use crate::redact::{Redactor, Secrets};
+use crate::policy::names::{Capability, DifferenceKind, Protection, SandboxMode, Source};
+use crate::redact::Secrets;
 use crate::request::Request;
 use crate::resolve::{Nesting, Place, Reviewer};
 use crate::workspace::paths::{absolute, real};
-use crate::workspace::read_start;
 
 /// Names a file of more authorities for codex to trust.
 pub(super) const CODEX_CERTIFICATES: &str = "CODEX_CA_CERTIFICATE";
@@ -78,6 +76,8 @@ pub(super) fn request(operator: &Request, place: &Place, settings: &Settings) ->
     // Even one that git tracks.
     request.grants.hide.push(".env".into());
     request.grants.capabilities.clear();
+    // Its findings are its result, whatever it tried on the way.
+    request.grants.accept_difference = DifferenceKind::ALL.to_vec();
     request.grants.multi_user = false;
     // What comes back is untrusted, and goes on to an agent.
     request.grants.redact = None;
@@ -107,31 +107,12 @@ pub(super) fn reviewer(place: &Place, settings: &Settings, install: &Install) ->
     let mut tools: Vec<_> = certificates.map(PathBuf::from).filter(|path| path.is_absolute()).collect();
     tools.extend(codex_certificates(place));
     tools.extend([install.root.clone(), install.program.clone()]);
-    Reviewer {
-        directory: settings.directory.clone(),
-        tools,
-        hidden: never_sent(place),
-        secrets: Secrets::default(),
-        nesting: Nesting::Refused,
-    }
+    Reviewer { directory: settings.directory.clone(), tools, secrets: Secrets::default(), nesting: Nesting::Refused }
 }
 
 pub(super) fn codex_certificates(place: &Place) -> Option<PathBuf> {
     let typed = place.variable(CODEX_CERTIFICATES).filter(|path| !path.is_empty())?;
     Some(place.origin.join(typed))
-}
-
-/// Git's config, if it holds a credential: what the reviewer reads is sent as it is.
-fn never_sent(place: &Place) -> Vec<PathBuf> {
-    let Some(repository) = &place.repository else { return Vec::new() };
-    let file = repository.common_dir.join("config");
-    let Ok(entries) = git::parse(&read_start(&file, 1 << 20).unwrap_or_default()) else { return vec![file] };
-    let (mut secrets, mut text) = (Secrets::default(), String::new());
-    for Entry { key, value } in entries {
-        secrets.add_git_config(&key, &value.to_string_lossy());
-        text += &format!("{key}\n{}\n", value.display());
-    }
-    if Redactor::with_defaults(secrets).text(&text).as_str() == text { Vec::new() } else { vec![file] }
 }
 
 /// Makes `home` the only place where codex and its commands look for settings, and leave files.

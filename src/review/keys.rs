@@ -17,7 +17,7 @@ impl Keys {
     pub(super) fn add(&mut self, name: &str, value: &str) {
         if !proxy::CAN_INSPECT {
             self.rule_out("this build of Palisade lacks the feature `tls`");
-        } else if Credential::new(name, value.as_bytes(), Vec::new()).is_err() {
+        } else if Credential::check(name, value.as_bytes()).is_err() {
             self.rule_out("it is too short or too odd to have a stand-in");
         }
         self.variables.push((name.into(), value.into()));

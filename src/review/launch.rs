@@ -115,7 +115,7 @@ impl<'a> Launch<'a> {
             login::add_secrets(&copy, &mut self.reviewer.secrets);
         }
         // In a finding, a stand-in would pass for a key that has leaked.
-        for stand_in in &result.stand_ins {
+        for stand_in in &result.credential_stand_ins {
             self.reviewer.secrets.add_value(stand_in);
         }
         self.redactor = redactor_for(&self.request, self.place, &self.reviewer.secrets)?.0;
@@ -225,10 +225,6 @@ impl<'a> Launch<'a> {
 
         let text = self.notice(&request);
         let with_notice = |event: Event<'_>| {
-            // A reviewer is meant to go without the project's variables and files.
-            if let Event::Withheld(_) = event {
-                return;
-            }
             let is_starting = matches!(event, Event::Starting(_));
             listener(event);
             if is_starting && inner == Inner::Off {

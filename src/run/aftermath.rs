@@ -7,6 +7,7 @@ use super::planted::Planted;
 use super::record::Record;
 use super::tracked::Tracked;
 use super::watch::Watch;
+use super::written::Written;
 use crate::decide::Permit;
 use crate::error::Result;
 use crate::findings::{Aftermath, Hold};
@@ -14,7 +15,6 @@ use crate::policy::Refusal;
 use crate::policy::names::Protection;
 use crate::policy::outcome::Status;
 use crate::sandbox::{Cover, Role, Tier};
-use crate::workspace::is_dotenv;
 
 /// More paths than this in one sentence are only counted.
 pub(super) const MOST_NAMED: usize = 10;
@@ -39,9 +39,9 @@ impl<'a> Before<'a> {
     }
 }
 
-pub(super) fn report(before: Before<'_>, cover: Cover, permit: &Permit, record: &mut Record<'_>) {
+pub(super) fn report(before: Before<'_>, cover: Cover, written: &Written, permit: &Permit, record: &mut Record<'_>) {
     let Before { watch, hold, planted, tracked } = before;
-    let (after, fault) = match permit.aftermath(hold, cover) {
+    let (after, fault) = match permit.aftermath(hold, cover, &|path| written.is_the_runs(path), &record.redactor) {
         Ok(after) => (after, None),
         Err(error) => (Aftermath::default(), Some(format!("after the run, {error}"))),
     };
@@ -77,11 +77,9 @@ pub(super) fn report(before: Before<'_>, cover: Cover, permit: &Permit, record: 
         ));
     }
     if let Some((files, hold)) = after.newly_tracked {
-        let are_hidden = files.iter().all(|file| file.file_name().is_some_and(is_dotenv));
         record.warn(&format!(
-            "git came to track {} during the run, so later runs still {} it; if that was you, remove {}",
+            "git came to track {} during the run, so later runs still keep its secrets; if that was you, remove {}",
             list(&files, MOST_NAMED),
-            if are_hidden { "hide" } else { "mask" },
             hold.display()
         ));
     }
@@ -104,7 +102,10 @@ fn take_back_claims(
     }
     if !after.secret_files.is_empty() {
         let files = list(&after.secret_files, MOST_NAMED);
-        losses.push((Protection::HiddenFiles, format!("{files} appeared during the run, and only later runs hide it")));
+        losses.push((
+            Protection::HiddenFiles,
+            format!("{files} appeared during the run, and only later runs keep its secrets"),
+        ));
     }
     if cover.tier == Tier::Namespaces {
         for (protection, path) in watch.replaced() {

@@ -4,12 +4,12 @@ use serde::Serialize;
 
 use super::description::Description;
 use super::launch::launch;
-use super::notice;
 use super::origins::{Origin, origins};
-use super::result::redacted_report;
+use super::result::{redacted_report, redacted_withheld};
+use super::stand_ins;
 use crate::decide::{Verdict, decide};
 use crate::error::{Context as _, Result, bail};
-use crate::policy::outcome::{SandboxReport, Withheld};
+use crate::policy::outcome::{SandboxReport, StandIns, Withheld};
 use crate::redact::Redacted;
 use crate::request::Request;
 use crate::resolve::{Client, Context, Place, resolve};
@@ -31,6 +31,7 @@ pub(crate) struct Checked {
     pub boundary: Option<Description>,
     pub sandbox: SandboxReport,
     pub withheld: Withheld,
+    pub stand_ins: StandIns,
     pub warnings: Vec<Redacted>,
 }
 
@@ -57,6 +58,7 @@ pub(crate) async fn check(context: Context) -> Result<Checked> {
         layers: origins(&context),
         boundary: None,
         withheld: Withheld::default(),
+        stand_ins: StandIns::default(),
         sandbox: SandboxReport { mode: context.grants.mode.unwrap_or_default(), ..SandboxReport::default() },
         warnings: context.warnings.iter().map(|warning| text(warning)).collect(),
     };
@@ -78,7 +80,8 @@ pub(crate) async fn check(context: Context) -> Result<Checked> {
         refusal = launched.floor.clone().err().or(refusal);
         checked.sandbox = redacted_report(&launched.report, &redactor);
         checked.warnings.extend(launched.warnings.iter().map(|warning| text(warning)));
-        checked.withheld = notice::withheld(&launched.kept_back, &redactor);
+        checked.withheld = redacted_withheld(&launched.withheld, &redactor);
+        checked.stand_ins = stand_ins::names(&launched.stand_ins, &redactor);
         checked.boundary = Some(Description::new(&permit, &launched, &redactor));
     }
     if let Some(refusal) = refusal {
@@ -104,7 +107,7 @@ pub(crate) async fn probe_host() -> Result<(SandboxReport, Host, Vec<Redacted>)>
 
 fn trial_workspace() -> std::io::Result<tempfile::TempDir> {
     let directory = tempfile::Builder::new().prefix("palisade-doctor-").tempdir()?;
-    std::fs::write(directory.path().join(".env"), "")?;
+    std::fs::write(directory.path().join(".env"), "PASSWORD=made-up-for-the-trial\n")?;
     std::fs::create_dir(directory.path().join(".git"))?;
     Ok(directory)
 }

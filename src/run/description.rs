@@ -6,9 +6,10 @@ use std::ffi::OsStr;
 use serde::Serialize;
 
 use super::launch::Launched;
+use super::stand_ins;
 use crate::decide::Permit;
 use crate::policy::names::Network;
-use crate::policy::outcome::SandboxReport;
+use crate::policy::outcome::{SandboxReport, StandIns};
 use crate::redact::{Redacted, Redactor};
 use crate::sandbox::Access;
 
@@ -22,10 +23,12 @@ pub(crate) struct Description {
     /// Why each path is granted.
     pub reasons: BTreeMap<String, Redacted>,
     pub hidden: Vec<Redacted>,
+    #[serde(skip)]
+    pub stand_ins: StandIns,
     pub protected: Vec<Redacted>,
     /// Protected too, and too many to list.
     pub protected_cache_entries: usize,
-    /// The workspace's files that hold a secret and can be read. Their values are masked.
+    /// The files whose real secrets can be read. Their values are masked.
     pub credential_files: Vec<Redacted>,
     pub net: Network,
     pub hosts: Vec<Redacted>,
@@ -56,7 +59,7 @@ impl Description {
         }
         write.push(text(&boundary.temp));
         let mut credential_files = Vec::new();
-        for file in &permit.findings().credentials.files {
+        for file in permit.findings().secret_files.iter().filter(|file| file.may_hold_a_secret()).map(|it| &it.real) {
             let is_hidden = boundary.hiding(file).is_some() && boundary.conceals(file, launched.sandbox.cover());
             if !is_hidden && boundary.granted(file).is_some() {
                 credential_files.push(text(file));
@@ -68,7 +71,8 @@ impl Description {
             read,
             write,
             reasons,
-            hidden: boundary.hidden.values().map(|hidden| text(&hidden.path)).collect(),
+            hidden: boundary.hidden.values().filter(|it| it.copy.is_none()).map(|it| text(&it.path)).collect(),
+            stand_ins: stand_ins::names(&launched.stand_ins, redactor),
             protected: boundary.protected.difference(&boundary.unpacked).map(|path| text(path)).collect(),
             protected_cache_entries: boundary.unpacked.len(),
             credential_files,

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::decide::{KeptBack, Permit, Variables};
+use crate::decide::{Permit, Variables};
 use crate::error::Result;
 use crate::policy::Check;
 use crate::policy::names::SandboxMode;
-use crate::policy::outcome::SandboxReport;
+use crate::policy::outcome::{SandboxReport, Withheld};
 use crate::policy::syntax::Script;
 use crate::process::Sandbox;
+use crate::redact::StandIn;
 use crate::sandbox::{self, Boundary};
 
 /// A sandbox with nothing started in it.
@@ -16,7 +17,9 @@ pub(super) struct Launched {
     pub sandbox: Sandbox,
     pub report: SandboxReport,
     pub environment: Variables,
-    pub kept_back: KeptBack,
+    /// Not redacted.
+    pub withheld: Withheld,
+    pub stand_ins: Vec<StandIn>,
     /// Its gaps, and what will not work in it.
     pub warnings: Vec<String>,
     /// Whether it has the protections that the permit requires.
@@ -32,10 +35,11 @@ pub(super) async fn launch(permit: &Permit, script: Option<&Script>) -> Result<L
         report.weaken(*protection, reason);
     }
     let environment = permit.environment(sandbox.tier(), sandbox.moved_home(), sandbox.proxy_port());
-    let kept_back = permit.kept_back(&environment, sandbox.cover());
+    let (withheld, stand_ins) =
+        (permit.withheld(&environment, sandbox.cover()), permit.stand_ins(&environment, sandbox.cover()));
     let of_credentials = permit.credential_warnings(&environment, sandbox.cover());
     let warnings = [permit.warnings(&report), of_credentials, sandbox.caveats()].concat();
-    Ok(Launched { floor: permit.check_floor(&report), sandbox, report, environment, kept_back, warnings })
+    Ok(Launched { floor: permit.check_floor(&report), sandbox, report, environment, withheld, stand_ins, warnings })
 }
 
 /// What a confined run is refused depends on its tier, and only building one shows which this host gives.

@@ -3,6 +3,7 @@
 mod aftermath;
 mod check;
 mod description;
+mod differences;
 mod fingerprint;
 mod git;
 mod git_ignores;
@@ -10,7 +11,6 @@ mod git_stash;
 mod inspection;
 mod launch;
 mod network;
-mod notice;
 mod origins;
 mod outcome;
 mod phases;
@@ -19,8 +19,10 @@ mod planted;
 mod record;
 mod result;
 mod runtime;
+mod stand_ins;
 mod tracked;
 mod watch;
+mod written;
 
 pub(crate) use check::{check, probe_host};
 pub(crate) use description::Description;

@@ -11,20 +11,22 @@ use super::git::interruptibly;
 use super::git_ignores::Ignores;
 use super::launch::{Launched, launch};
 use super::network::Gateway;
-use super::notice::{self, Notice};
 use super::record::{Event, Record};
+use super::result::redacted_withheld;
 use super::runtime::Controls;
 use super::watch::Watch;
-use super::{aftermath, git_stash, inspection, outcome};
+use super::written::Written;
+use super::{aftermath, differences, git_stash, inspection, outcome, stand_ins};
 use crate::audit::{Details, Phase};
-use crate::decide::{KeptBack, Permit, Verdict};
+use crate::decide::{Permit, Verdict};
 use crate::error::{Result, bail};
-use crate::explain::Seen;
+use crate::explain::{self, Seen};
 use crate::policy::outcome::Status;
 use crate::policy::syntax::Script;
 use crate::process::{self, Command, Interruption, Outcome};
 use crate::resolve::output_redactor;
-use crate::sandbox::Cover;
+use crate::sandbox::{Cover, Service, Writes};
+use crate::sys;
 
 /// `record` is open, and stays so.
 pub(crate) async fn carry_out(verdict: Verdict, record: &mut Record<'_>, controls: &mut Controls) -> Result<()> {
@@ -53,18 +55,39 @@ async fn run(permit: &Permit, record: &mut Record<'_>, controls: &mut Controls) 
     let before = aftermath::Before::take(watch, permit, launched.sandbox.cover())?;
     announce(permit, &launched, record)?;
 
-    let (started, mut cover) = (Instant::now(), launched.sandbox.cover());
-    let ran = run_scripts(permit, launched, &mut cover, record, controls).await;
+    let (started, since, given) = (Instant::now(), sys::fs::file_clock(), launched.stand_ins.clone());
+    let mut effects = Effects { cover: launched.sandbox.cover(), writes: Writes::default(), services: Vec::new() };
+    let ran = run_scripts(permit, launched, &mut effects, record, controls).await;
     record.result.duration_ms = started.elapsed().as_millis() as u64;
-    aftermath::report(before, cover, permit, record);
+    if matches!(record.result.status, Status::Failed | Status::TimedOut) {
+        let output = [&*record.result.stdout, &*record.result.stderr];
+        record.result.stand_in_hint = stand_ins::hint(&given, permit, output, &record.redactor);
+    }
+
+    let written = Written::new(effects.writes, permit.boundary(), since);
+    aftermath::report(before, effects.cover, &written, permit, record);
+    let mut found = written.search(&given, permit);
+    if !effects.services.is_empty() {
+        found.extend(explain::refused_services(&effects.services, permit.boundary(), &permit.landmarks()));
+    }
+    differences::conclude(found, permit.grants(), record);
     ran
 }
 
-/// Each script gets a sandbox of its own. `cover` becomes the weakest of theirs.
+/// What is known of a run from all of its sandboxes.
+struct Effects {
+    /// The weakest of theirs.
+    cover: Cover,
+    writes: Writes,
+    /// The host's services that were refused.
+    services: Vec<Service>,
+}
+
+/// Each script gets a sandbox of its own.
 async fn run_scripts(
     permit: &Permit,
     mut launched: Launched,
-    cover: &mut Cover,
+    effects: &mut Effects,
     record: &mut Record<'_>,
     controls: &mut Controls,
 ) -> Result<()> {
@@ -78,7 +101,7 @@ async fn run_scripts(
             if let Err(refusal) = &launched.floor {
                 bail!("{refusal}");
             }
-            *cover = cover.and(launched.sandbox.cover());
+            effects.cover = effects.cover.and(launched.sandbox.cover());
             for warning in &launched.warnings {
                 record.warn(warning);
             }
@@ -92,6 +115,8 @@ async fn run_scripts(
             break;
         }
         let outcome = run_script(script, permit, &mut launched, &mut seen, record, controls).await?;
+        effects.writes.extend(launched.sandbox.take_writes());
+        effects.services.extend(launched.sandbox.observed.refused_services());
         if let Some(declarations) = &permit.wiring().declarations {
             record.redactor = record.redactor.with(&declarations.declared().likely);
         }
@@ -101,7 +126,7 @@ async fn run_scripts(
         }
     }
     if permit.boundary().observe {
-        explain_withheld(&launched.kept_back, record);
+        explain_what_it_went_without(record);
     }
     outcome::list_denials(seen, permit, &launched.sandbox, record);
     record.spent_sandbox = Some(launched.sandbox);
@@ -112,17 +137,10 @@ fn announce(permit: &Permit, launched: &Launched, record: &mut Record<'_>) -> Re
     for warning in &launched.warnings {
         record.warn(warning);
     }
-    let (kept_back, (state, workspace)) = (&launched.kept_back, permit.filing());
-    record.result.stand_ins = permit.credentials().iter().map(|credential| credential.stand_in.clone()).collect();
-    record.result.withheld = notice::withheld(kept_back, &record.redactor);
-    let unsettled = notice::unsettled(kept_back);
-    if !unsettled.is_empty() {
-        record.result.withheld_hint = Some(record.redact(&notice::list(&unsettled)));
-    }
-    // `--explain` lists it all afterwards.
-    if !permit.boundary().observe {
-        (record.listener)(Event::Withheld(&Notice { kept_back, state, workspace, redactor: &record.redactor }));
-    }
+    record.redactor = record.redactor.with(&permit.more_secrets());
+    record.result.credential_stand_ins = permit.credentials().iter().map(|it| it.stand_in.clone()).collect();
+    record.result.withheld = redacted_withheld(&launched.withheld, &record.redactor);
+    record.result.stand_ins = stand_ins::names(&launched.stand_ins, &record.redactor);
     let paths = [&permit.grants().read[..], &permit.grants().write[..]].concat();
     record.log(Phase::Granted, "every check passed", Details { paths, ..Details::default() })?;
     let sandbox = Some(launched.report.clone());
@@ -140,12 +158,12 @@ async fn have_git_pass_over_hidden_files(
     let (found, signal) =
         interruptibly(permit.grants().timeout, controls, |patience| Ignores::find(hidden, patience)).await;
     // Where git cannot even list the checkout, the command's own git will say why.
-    if let Ok(ignores) = found
-        && !ignores.files.is_empty()
-    {
-        ignores.apply(&permit.boundary().temp, &mut launched.environment)?;
-        let files = aftermath::list(&ignores.files, aftermath::MOST_NAMED);
-        record.warn(&format!("git will pass over what is hidden: {files}; add that to .gitignore, or pass --unhide"));
+    let Ok(ignores) = found else { return Ok(signal) };
+    ignores.apply(&permit.boundary().temp, &mut launched.environment)?;
+    if !ignores.untracked.is_empty() {
+        let files = aftermath::list(&ignores.untracked, aftermath::MOST_NAMED);
+        record
+            .warn(&format!("git will pass over what holds secrets: {files}; add that to .gitignore, or pass --unhide"));
     }
     Ok(signal)
 }
@@ -179,13 +197,17 @@ async fn let_pre_commit_stash(
     signal
 }
 
-fn explain_withheld(KeptBack { variables, files }: &KeptBack, record: &Record<'_>) {
-    if !variables.is_empty() {
-        let names: Vec<_> = variables.iter().map(|item| item.name.as_str()).collect();
-        record.note(&format!("withheld variables (pass one with --env NAME or --secret NAME): {}", names.join(" ")));
-    }
-    if !files.is_empty() {
-        record.note(&format!("withheld files: {}", notice::list(&Vec::from_iter(files))));
+fn explain_what_it_went_without(record: &Record<'_>) {
+    let (withheld, stand_ins) = (&record.result.withheld, &record.result.stand_ins);
+    for (what, names) in [
+        ("variables with stand-ins (--secret NAME gives a real value)", &stand_ins.variables),
+        ("files with stand-ins (--secret NAME gives a real value, --unhide a real file)", &stand_ins.files),
+        ("withheld variables (--env NAME passes one)", &withheld.variables),
+        ("hidden files (--unhide or --read shows one)", &withheld.files),
+    ] {
+        if !names.is_empty() {
+            record.note(&format!("{what}: {}", names.join(" ")));
+        }
     }
 }
 

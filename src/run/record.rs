@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use super::description::Description;
-use super::notice::Notice;
 use super::result::{FAULT, REFUSED, RunResult, redacted_report};
 use crate::audit::{Details, Log, Phase, Trail};
 use crate::error::{Error, Result};
@@ -18,8 +17,6 @@ use crate::resolve::Context;
 pub(crate) enum Event<'a> {
     Warning(&'a Redacted),
     Note(&'a Redacted),
-    /// For a person to see before the command starts.
-    Withheld(&'a Notice<'a>),
     /// The sandbox is built, and the command is about to start.
     Starting(&'a dyn Fn() -> Description),
 }
@@ -137,6 +134,7 @@ impl<'a> Record<'a> {
             sandbox: (!result.sandbox.protections.is_empty()).then(|| result.sandbox.clone()),
             denials: result.denials.clone(),
             changed: result.changed.clone(),
+            differences: result.differences.clone(),
             ..Details::default()
         };
         if let Err(error) = trail.record(phase, reason, details) {

@@ -7,7 +7,9 @@ use nix::sys::signal::Signal;
 use serde::Serialize;
 
 use crate::error::Error;
-use crate::policy::outcome::{Denial, ProtectionState, SandboxReport, Status, StepResult, Withheld};
+use crate::policy::outcome::{
+    Denial, Difference, ProtectionState, SandboxReport, StandIns, Status, StepResult, Withheld,
+};
 use crate::process::{End, Interruption, StepOutcome, Unstarted};
 use crate::redact::Redactor;
 use crate::request::Request;
@@ -64,6 +66,10 @@ pub struct RunResult {
     pub changed: Vec<String>,
     /// The variables and files that the command went without.
     pub withheld: Withheld,
+    /// The variables and files in which it had stand-ins for secrets.
+    pub stand_ins: StandIns,
+    /// The ways in which the sandbox is known to have changed what it did.
+    pub differences: Vec<Difference>,
     /// What Palisade warned of.
     pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,18 +77,18 @@ pub struct RunResult {
     /// The step that decides never started.
     #[serde(skip)]
     pub(crate) unstarted: bool,
-    /// The same in words, with the flags, less what the config or a flag has settled.
+    /// After a failure, the flags for the real values that it most likely needed.
     #[serde(skip)]
-    pub(crate) withheld_hint: Option<String>,
+    pub(crate) stand_in_hint: Option<String>,
     /// A changed file from which a later command would take its policy.
     #[serde(skip)]
     pub(crate) changed_policy: Option<String>,
     /// It was refused because a required protection does not hold.
     #[serde(skip)]
     pub(crate) lacked_protection: bool,
-    /// What the command held in place of its credentials. They are worthless once it has ended.
+    /// What the command held in place of its credentials.
     #[serde(skip)]
-    pub(crate) stand_ins: Vec<Vec<u8>>,
+    pub(crate) credential_stand_ins: Vec<Vec<u8>>,
     #[serde(skip)]
     pub(crate) exit: u8,
 }
@@ -124,12 +130,14 @@ impl RunResult {
             sandbox: SandboxReport::default(),
             changed: Vec::new(),
             withheld: Withheld::default(),
-            withheld_hint: None,
+            stand_ins: StandIns::default(),
+            differences: Vec::new(),
+            stand_in_hint: None,
             warnings: Vec::new(),
             expectation: None,
             unstarted: false,
             lacked_protection: false,
-            stand_ins: Vec::new(),
+            credential_stand_ins: Vec::new(),
             changed_policy: None,
             exit: FAULT,
         }
@@ -252,4 +260,9 @@ pub(super) fn redacted_report(report: &SandboxReport, redactor: &Redactor) -> Sa
         }
     }
     report
+}
+
+pub(super) fn redacted_withheld(Withheld { variables, files }: &Withheld, redactor: &Redactor) -> Withheld {
+    let redacted = |names: &[String]| names.iter().map(|name| redactor.text(name).into_string()).collect();
+    Withheld { variables: redacted(variables), files: redacted(files) }
 }

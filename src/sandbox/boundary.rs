@@ -4,21 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::copies::FileCopy;
 use super::cover::Cover;
 use super::grants::{Access, Grant, GrantList};
 use super::home::PrivateHome;
 use super::host::Tier;
 use crate::policy::hosts::{CredentialRule, HostRule};
 use crate::policy::names::{Network, Protection, SandboxMode};
+use crate::workspace::paths::Resolved;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Secrecy {
     /// Never part of the grant around it, such as `/etc/shadow`.
     System,
     Credential,
-    /// A credential file that git's config includes. Git stops at one that it can see and not read.
-    GitInclude,
     /// Matched by this `--hide` pattern.
     Pattern(String),
 }
@@ -35,6 +36,8 @@ pub(crate) struct Hidden {
     pub path: PathBuf,
     pub is_dir: bool,
     pub secrecy: Secrecy,
+    /// What the command reads in its place.
+    pub copy: Option<Arc<FileCopy>>,
 }
 
 /// Why a file is watched.
@@ -107,8 +110,8 @@ pub(crate) struct Boundary {
     pub joins_temp: bool,
     /// The command names Palisade. A kernel allows one broker, so the one inside is left room for its own.
     pub starts_palisade: bool,
-    /// Name the servers that it could not reach, even if nothing else is observed.
-    pub notes_connections: bool,
+    /// Sockets that show in the view and refuse, as they do without one. A client that finds none never connects.
+    pub services: Vec<Resolved>,
     /// Root may become another user.
     pub multi_user: bool,
     /// Where namespaces work, let the command build a sandbox of its own inside this one.
@@ -137,6 +140,10 @@ impl Boundary {
     /// Whether a hidden `path` is really out of the command's sight.
     pub(crate) fn conceals(&self, path: &Path, cover: Cover) -> bool {
         cover.hides || (cover.tier == Tier::Shared && self.granted(path) != Some(Access::Write))
+    }
+
+    pub(crate) fn shows_a_copy(&self, hidden: &Hidden, cover: Cover) -> bool {
+        hidden.copy.is_some() && cover.shows_copies && self.conceals(&hidden.path, cover)
     }
 
     /// What protects `path`, unless the operator named a write grant inside it.

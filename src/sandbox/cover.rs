@@ -1,6 +1,6 @@
 //! How far one sandbox holds the boundary's hidden and protected files.
 
-use super::host::Tier;
+use super::host::{Host, Tier};
 use super::spine::Spine;
 use crate::policy::names::Protection;
 
@@ -10,12 +10,15 @@ pub(crate) struct Cover {
     /// Even inside a write grant.
     pub hides: bool,
     pub protects: bool,
+    /// Whether a file that is out of sight can have a copy in its place.
+    pub shows_copies: bool,
 }
 
 impl Cover {
-    pub(super) fn new(tier: Tier, spine: &Spine) -> Self {
+    pub(super) fn new(tier: Tier, spine: &Spine, host: &Host) -> Self {
         let holds = |protection| tier == Tier::Namespaces || spine.guards.contains(&protection);
-        Self { tier, hides: holds(Protection::HiddenFiles), protects: holds(Protection::ProtectedFiles) }
+        let shows_copies = tier == Tier::Namespaces || (tier == Tier::Shared && host.broker.is_ok() && host.abi() > 0);
+        Self { tier, hides: holds(Protection::HiddenFiles), protects: holds(Protection::ProtectedFiles), shows_copies }
     }
 
     /// What holds in both.
@@ -24,6 +27,7 @@ impl Cover {
             tier: if other.tier == Tier::Namespaces { self.tier } else { other.tier },
             hides: self.hides && other.hides,
             protects: self.protects && other.protects,
+            shows_copies: self.shows_copies && other.shows_copies,
         }
     }
 }

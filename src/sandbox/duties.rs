@@ -1,6 +1,7 @@
 //! What the broker has to do in one run.
 
 use super::boundary::Boundary;
+use super::cover::Cover;
 use super::grants::Grant;
 use super::host::{Host, Tier};
 use super::landlock::{ABI_TRUNCATE, ABI_UNIX};
@@ -24,6 +25,10 @@ pub(crate) struct Duties {
     pub reads: bool,
     /// Tell `stat` that some files are absent.
     pub looks: bool,
+    /// Answer `open` and `stat` with the copies of the files that hold secrets.
+    pub copies: bool,
+    /// Note the files that the command writes, and the services that it is refused.
+    pub notes_effects: bool,
     /// Answer for the directories above a grant.
     pub listings: bool,
     pub signals: bool,
@@ -46,6 +51,8 @@ impl Duties {
     pub(super) fn new(boundary: &Boundary, host: &Host, tier: Tier, spine: &Spine) -> Self {
         let (abi, powers) = (host.abi(), Powers::of(boundary));
         let detours = boundary.proxy && boundary.net == Network::Loopback;
+        let cover = Cover::new(tier, spine, host);
+        let copies = boundary.hidden.values().any(|hidden| boundary.shows_a_copy(hidden, cover));
         match (tier, &host.broker) {
             (Tier::Off, Ok(())) if boundary.rehearses.is_some() => {
                 Self { observe: true, rehearses: true, ..Self::default() }
@@ -61,6 +68,7 @@ impl Duties {
                 users: powers == Powers::Users,
                 observe: boundary.observe,
                 protected: boundary.mutates_git && !boundary.nests,
+                notes_effects: !boundary.nests && !boundary.starts_palisade,
                 ..Self::default()
             },
             (Tier::Shared, Ok(())) => Self {
@@ -71,7 +79,9 @@ impl Duties {
                 truncate: (1..ABI_TRUNCATE).contains(&abi) || !spine.is_empty(),
                 shared: abi > 0,
                 home: boundary.private_home.is_some() && abi > 0,
-                reads: spine.has(Part::AboveHidden),
+                reads: spine.has(Part::AboveHidden) || copies,
+                copies,
+                notes_effects: abi > 0,
                 looks: spine.has(Part::AboveHidden) || (abi > 0 && !boundary.passed_over.is_empty()),
                 protected: boundary.mutates_git && spine.guards.contains(&Protection::ProtectedFiles),
                 listings: abi > 0 && boundary.lists_above,

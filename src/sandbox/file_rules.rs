@@ -61,6 +61,12 @@ pub(super) fn add(
         for path in [c"/dev/pts", c"/tmp", c"/dev/shm"] {
             ruleset.late.push((path.into(), write));
         }
+        // A rule belongs to a file, so a grant of the real one does not cover its copy.
+        for hidden in boundary.hidden.values().filter(|hidden| hidden.copy.is_some()) {
+            if !boundary.grants_over(&hidden.path).any(|grant| grant.kind.is_dir()) {
+                ruleset.late.push((c_path(&hidden.path), of_a_file(READ)));
+            }
+        }
         // The view's root stands in for the host's.
         for grant in boundary.grants_over(Path::new("/")) {
             ruleset.late.push((c"/".into(), rights_of(grant.access, grant.explicit)));

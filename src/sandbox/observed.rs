@@ -68,6 +68,38 @@ pub(crate) enum Adjustment {
     DirectoryMode,
 }
 
+/// Where a server listens.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Service {
+    Tcp(SocketAddr),
+    /// A real path.
+    Socket(PathBuf),
+    Abstract(Vec<u8>),
+}
+
+/// The absolute paths that a run opened to write, or gave to a file.
+#[derive(Debug)]
+pub(crate) enum Writes {
+    These(BTreeSet<PathBuf>),
+    /// There was no broker to see them, or there were too many.
+    Unknown,
+}
+
+impl Default for Writes {
+    fn default() -> Self {
+        Self::These(BTreeSet::new())
+    }
+}
+
+impl Writes {
+    pub(crate) fn extend(&mut self, more: Self) {
+        match (&mut *self, more) {
+            (Self::These(paths), Self::These(more)) if paths.len() < MOST_SIGHTINGS => paths.extend(more),
+            _ => *self = Self::Unknown,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Observed(Arc<Mutex<Notes>>);
 
@@ -79,11 +111,46 @@ struct Notes {
     private: BTreeSet<PathBuf>,
     /// The sessions that went without their controlling terminal, and their leaders' programs.
     without_terminal: BTreeMap<i32, String>,
+    writes: Writes,
+    /// The host's services that the command was refused, and the addresses that it took for servers of its own.
+    refused: BTreeSet<Service>,
+    served: BTreeSet<Service>,
 }
 
 impl Observed {
     fn notes(&self) -> MutexGuard<'_, Notes> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn wrote(&self, path: PathBuf) {
+        self.notes().writes.extend(Writes::These([path].into()));
+    }
+
+    pub(crate) fn take_writes(&self) -> Writes {
+        std::mem::take(&mut self.notes().writes)
+    }
+
+    pub(super) fn refused(&self, service: Service) {
+        self.notes().refused.insert(service);
+    }
+
+    pub(super) fn served(&self, service: Service) {
+        let mut notes = self.notes();
+        if notes.served.len() < MOST_SIGHTINGS {
+            notes.served.insert(service);
+        }
+    }
+
+    /// A command that waits for a server of its own has no use for the host's at that address.
+    pub(crate) fn refused_services(&self) -> Vec<Service> {
+        let notes = self.notes();
+        let is_served = |service: &Service| match service {
+            Service::Tcp(address) => {
+                notes.served.iter().any(|own| matches!(own, Service::Tcp(own) if own.port() == address.port()))
+            }
+            _ => notes.served.contains(service),
+        };
+        notes.refused.iter().filter(|service| !is_served(service)).cloned().collect()
     }
 
     pub(super) fn adjusted(&self, adjustment: Adjustment) {
@@ -160,7 +227,8 @@ pub(super) fn bars(boundary: &Boundary, cover: Cover, path: &Path, attempt: Atte
     let needed = if attempt >= Attempt::Change { Access::Write } else { Access::Read };
     let granted = boundary.granted(attempt.needs(path).0);
     // A hidden directory still looks like a directory; a hidden file no longer looks like a file.
-    let hidden = boundary.hiding(path).is_some_and(|it| attempt != Attempt::Look || !it.is_dir || it.path != path);
+    let hidden = boundary.hiding(path).filter(|it| needed == Access::Write || !boundary.shows_a_copy(it, cover));
+    let hidden = hidden.is_some_and(|it| attempt != Attempt::Look || !it.is_dir || it.path != path);
     // Landlock does not hide that a file exists.
     if attempt == Attempt::Look && cover.tier != Tier::Namespaces {
         return false;

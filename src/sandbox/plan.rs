@@ -10,6 +10,7 @@ use nix::sys::stat::Mode;
 
 use super::boundary::{Boundary, Secrecy};
 use super::claims::{Claims, Mechanism};
+use super::copies::{self, Shown};
 use super::cover::Cover;
 use super::duties::Duties;
 use super::failure::{Failure, Fault, Stage, is_shortage};
@@ -70,6 +71,7 @@ pub(crate) struct Restrictions {
     /// Both are empty with namespaces.
     pub(super) spine: Spine,
     pub(super) pools: Vec<Pool>,
+    pub(super) copies: Vec<Shown>,
 }
 
 impl Plan {
@@ -88,6 +90,16 @@ impl Plan {
             spares.extend(pool.spares(temp_mode));
             scratch.push(Scratch::of_pool(pool).context(|| opening(&pool.path))?);
         }
+        if let Some(restrictions) = confinement.restrictions().filter(|it| !it.copies.is_empty()) {
+            let directory = copies::directory(boundary);
+            // Other users of the run may pass through, and nobody may list it.
+            spares.extend(copies::spares(
+                &directory,
+                temp_mode & Mode::from_bits_truncate(0o711),
+                &restrictions.copies,
+            ));
+            scratch.push(Scratch::new(&directory).context(|| opening(&directory))?);
+        }
         let limits = Limits::new(boundary, &mut host, confinement.clone_flags(), &mut scratch, &mut claims)?;
         // Every run has a keeper. Where the command could get at it, Landlock or the filter has recorded a gap.
         claims.hold(&[Protection::ProcessTree], Mechanism::Keeper);
@@ -97,14 +109,19 @@ impl Plan {
 
     pub(crate) fn cover(&self) -> Cover {
         match self.confinement.restrictions() {
-            Some(restrictions) => Cover::new(self.confinement.tier(), &restrictions.spine),
-            None => Cover::new(Tier::Off, &Spine::default()),
+            Some(restrictions) => Cover::new(self.confinement.tier(), &restrictions.spine, &self.host),
+            None => Cover::new(Tier::Off, &Spine::default(), &self.host),
         }
     }
 
     /// Whether the broker hands the proxy what would leave the run.
     pub(crate) fn detours(&self) -> bool {
         self.confinement.filter().is_some_and(|filter| filter.duties.detours)
+    }
+
+    /// Whether the broker sees each call that writes a file.
+    pub(crate) fn notes_writes(&self) -> bool {
+        self.confinement.filter().is_some_and(|filter| filter.duties.notes_effects)
     }
 
     /// What must stay open across the fork.
@@ -168,6 +185,7 @@ impl Confinement {
             spine = Spine::new(boundary, host);
             record_gaps_without_a_view(boundary, host, &spine, claims);
         }
+        let copies = copies::shown(boundary, Cover::new(tier, &spine, host));
         let duties = Duties::new(boundary, host, tier, &spine);
         match &host.spares {
             _ if !duties.shared => {}
@@ -183,11 +201,11 @@ impl Confinement {
             claims.caveats.push(format!("only programs that follow the proxy variables will reach a host: {reason}"));
         }
         let filter = Filter::new(boundary, host, tier, duties, claims)?;
-        let restrictions = Restrictions { kept_capabilities, ruleset, filter, spine, pools };
+        let restrictions = Restrictions { kept_capabilities, ruleset, filter, spine, pools, copies };
         if tier == Tier::Shared {
             return Ok(Self::Shared(restrictions));
         }
-        let view = View::new(boundary, restrictions.ruleset.as_ref(), duties, claims)?;
+        let view = View::new(boundary, restrictions.ruleset.as_ref(), &restrictions.copies, duties, claims)?;
         Ok(Self::Namespaces(Namespaces::new(boundary, authority, view, claims), restrictions))
     }
 

@@ -5,6 +5,7 @@
 
 use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, renameat};
@@ -12,6 +13,7 @@ use nix::sys::stat::Mode;
 use nix::unistd::{AccessFlags, access};
 
 use super::boundary::Boundary;
+use super::copies::FileCopy;
 use super::grants::Access;
 use super::spine::{Part, Spine};
 use crate::sys::fs::c_path;
@@ -40,11 +42,12 @@ pub(crate) struct Pool {
 pub(crate) enum Spare {
     Directory(CString, Mode),
     File(CString),
+    Copy(CString, Arc<FileCopy>),
 }
 
 impl Spare {
     pub(super) fn path(&self) -> &CStr {
-        let (Self::Directory(path, _) | Self::File(path)) = self;
+        let (Self::Directory(path, _) | Self::File(path) | Self::Copy(path, _)) = self;
         path
     }
 }

@@ -309,6 +309,23 @@ const LOOKS: &[Rule] = rules! {
     Notify, "and to stat": [] x86 [SYS_stat];
 };
 
+const COPIES: &[Rule] = rules! {
+    Notify, "a copy answers for its file": [SYS_newfstatat] if [Masked(3, AT_EMPTY_PATH, 0)];
+    Notify, "to statx too": [SYS_statx] if [Masked(2, AT_EMPTY_PATH, 0)];
+    Notify, "and to the older calls": [] x86 [SYS_stat, SYS_lstat];
+};
+
+/// Without namespaces, the broker sees these anyway.
+const EFFECTS: &[Rule] = rules! {
+    Notify, "which files the run writes": [SYS_openat] if [has(2, O_WRONLY)];
+    Notify, "or reads and writes": [SYS_openat] if [has(2, O_RDWR)];
+    Notify, "the same through open": [] x86 [SYS_open] if [has(1, O_WRONLY)];
+    Notify, "to read and write": [] x86 [SYS_open] if [has(1, O_RDWR)];
+    Notify, "the names that it gives them":
+        [SYS_openat2, SYS_symlinkat, SYS_linkat, SYS_RENAMEAT, SYS_renameat2] x86 [SYS_creat, SYS_symlink, SYS_link, SYS_rename];
+    Notify, "which services it tries, and which it starts itself": [SYS_connect, SYS_bind];
+};
+
 const SIGNALS: &[Rule] = rules! {
     Notify, "signals stay inside the run": [SYS_kill, SYS_tkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo];
     Notify, "the same, but for the harmless one that Go sends all the time": [SYS_tgkill] if [IsNot(2, SIGURG)];
@@ -423,7 +440,9 @@ pub(super) fn select(boundary: &Boundary, host: &Host, tier: Tier, duties: Dutie
         (SHARED, duties.shared),
         (READS, duties.reads),
         (LISTINGS, duties.listings),
-        (LOOKS, duties.looks),
+        (LOOKS, duties.looks && !duties.copies),
+        (COPIES, duties.copies),
+        (EFFECTS, duties.notes_effects && !duties.shared),
         (SIGNALS, duties.signals),
         (HOME, duties.home),
         (FAMILIES, !duties.observe),
@@ -433,7 +452,7 @@ pub(super) fn select(boundary: &Boundary, host: &Host, tier: Tier, duties: Dutie
         (OBSERVED_CAPABILITIES, duties.observe),
         (OBSERVED, duties.observe),
         (OBSERVED_IN_VIEW, duties.observe && (tier == Tier::Namespaces || duties.home)),
-        (OBSERVED_CONNECTIONS, duties.observe || (boundary.notes_connections && host.broker.is_ok())),
+        (OBSERVED_CONNECTIONS, duties.observe),
     ]);
     groups.into_iter().filter(|(_, applies)| *applies).flat_map(|(rules, _)| rules).collect()
 }

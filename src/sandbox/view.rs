@@ -9,8 +9,9 @@ use nix::errno::Errno;
 use nix::mount::MsFlags;
 use nix::unistd::geteuid;
 
-use super::boundary::{Boundary, Secrecy};
+use super::boundary::Boundary;
 use super::claims::{Claims, Mechanism};
+use super::copies::Shown;
 use super::duties::Duties;
 use super::grants::Access;
 use super::home::COMMONS;
@@ -46,10 +47,12 @@ enum Node {
     },
     /// A link of the host's that cannot be replaced.
     FixedLink,
-    /// A device that cannot be opened. `.env` loaders pass over what is not a regular file.
+    /// A device that cannot be opened.
     Masked,
-    /// A device that holds nothing.
-    Empty,
+    /// The file that lies here on the host, read-only.
+    Copy(PathBuf),
+    /// A socket that nobody listens on.
+    Socket,
     /// A read-only directory that holds only the nodes beneath it.
     Sealed,
     /// An empty directory to write in.
@@ -68,6 +71,7 @@ pub(crate) enum Action {
     DetachHost,
     Directory,
     File,
+    Socket,
     Link {
         text: CString,
     },
@@ -130,6 +134,7 @@ impl View {
     pub(super) fn new(
         boundary: &Boundary,
         ruleset: Option<&Ruleset>,
+        copies: &[Shown],
         duties: Duties,
         claims: &mut Claims,
     ) -> Result<Self> {
@@ -141,7 +146,7 @@ impl View {
         // This changes nothing, but a kernel without `mount_setattr` fails here and not at one of the user's paths.
         view.add(&boundary.temp, Action::Restrict(libc::MOUNT_ATTR_NOSUID), Owner::Palisade);
         view.add(&boundary.temp, Action::Pivot, Owner::Palisade);
-        let sealed = view.place(boundary, nodes(boundary)?);
+        let sealed = view.place(boundary, nodes(boundary, copies)?);
         if boundary.nests && geteuid().is_root() {
             for path in ROOTS_CONTROLS {
                 if Path::new(path).exists() {
@@ -183,8 +188,8 @@ impl View {
                 path.ancestors().skip(1).find_map(|above| placed.get(above).filter(|node| **node != Node::Directory));
             let exists = match (around, &node) {
                 (Some(Node::Sealed), Node::FixedLink) => continue,
-                (Some(Node::Masked | Node::Empty | Node::Link(_) | Node::Proc | Node::Ptys), _) => continue,
-                (Some(Node::Host { .. }), Node::Link(_) | Node::Directory) => continue,
+                (Some(Node::Masked | Node::Copy(_) | Node::Link(_) | Node::Proc | Node::Ptys), _) => continue,
+                (Some(Node::Host { .. }), Node::Link(_) | Node::Directory | Node::Socket) => continue,
                 (Some(Node::Host { writable: outer, .. }), Node::Host { writable, .. }) if outer == writable => {
                     continue;
                 }
@@ -202,7 +207,8 @@ impl View {
                 }
                 let create = match &node {
                     Node::Link(text) => Action::Link { text: c_path(text) },
-                    Node::Host { is_dir: false, .. } | Node::Masked | Node::Empty => Action::File,
+                    Node::Host { is_dir: false, .. } | Node::Masked | Node::Copy(_) => Action::File,
+                    Node::Socket => Action::Socket,
                     _ => Action::Directory,
                 };
                 self.add(&path, create, owner);
@@ -274,8 +280,13 @@ fn record_movable_files(boundary: &Boundary, claims: &mut Claims) {
 }
 
 /// What stands at each path. Later entries win, so hiding beats protecting, which beats granting.
-fn nodes(boundary: &Boundary) -> Result<BTreeMap<PathBuf, Node>> {
+fn nodes(boundary: &Boundary, copies: &[Shown]) -> Result<BTreeMap<PathBuf, Node>> {
     let mut nodes = BTreeMap::new();
+    // In the run's own `/tmp`, the command may want the name for itself.
+    for socket in boundary.services.iter().filter(|socket| socket.real.parent() != Some(Path::new("/tmp"))) {
+        nodes.extend(socket.links.iter().map(|(place, text)| (place.clone(), Node::Link(text.clone()))));
+        nodes.insert(socket.real.clone(), Node::Socket);
+    }
     nodes.extend(boundary.home.iter().chain([&boundary.cwd]).map(|path| (path.clone(), Node::Directory)));
     // Without these, `mkdir -p ~/.config/tool` would fail before it had named the tool.
     nodes.extend(boundary.commons.iter().map(|path| (path.clone(), Node::Directory)));
@@ -317,13 +328,9 @@ fn nodes(boundary: &Boundary) -> Result<BTreeMap<PathBuf, Node>> {
     nodes.extend(DEVICE_LINKS.map(|(place, text)| (place.into(), Node::Link(text.into()))));
     nodes.extend([("/proc".into(), Node::Proc), ("/dev/pts".into(), Node::Ptys)]);
     for hidden in boundary.hidden.values() {
-        let node = match hidden.secrecy {
-            _ if hidden.is_dir => Node::Sealed,
-            Secrecy::GitInclude => Node::Empty,
-            _ => Node::Masked,
-        };
-        nodes.insert(hidden.path.clone(), node);
+        nodes.insert(hidden.path.clone(), if hidden.is_dir { Node::Sealed } else { Node::Masked });
     }
+    nodes.extend(copies.iter().map(|shown| (shown.file.clone(), Node::Copy(shown.place.clone()))));
     nodes.remove(Path::new("/"));
 
     // The way from the private /tmp to a grant beneath it must not look writable: writes there would be lost.
@@ -350,7 +357,7 @@ impl Node {
             || boundary.grants_over(path).any(|grant| grant.explicit);
         match self {
             Self::Scratch | Self::Proc | Self::Ptys => Owner::Palisade,
-            Self::Masked | Self::Empty | Self::Sealed | Self::FixedLink => Owner::User,
+            Self::Masked | Self::Copy(_) | Self::Sealed | Self::FixedLink => Owner::User,
             _ if is_users || boundary.protecting(path).is_some() => Owner::User,
             _ => Owner::System,
         }
@@ -369,14 +376,14 @@ impl Node {
             },
             Self::FixedLink => Action::FixLink,
             Self::Masked => Action::Bind { from: on_host(Path::new("/dev/null")), attributes: NO_DEVICES },
-            Self::Empty => Action::Bind { from: on_host(Path::new("/dev/null")), attributes: READ_ONLY },
+            Self::Copy(place) => Action::Bind { from: on_host(place), attributes: NO_DEVICES },
             Self::Sealed => fresh(c"tmpfs", MsFlags::MS_NODEV, c"mode=755"),
             Self::Scratch => fresh(c"tmpfs", MsFlags::MS_NODEV, c"mode=1777"),
             // An inner sandbox has to write its own id maps.
             Self::Proc if boundary.nests => fresh(c"proc", MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, c""),
             Self::Proc => fresh(c"proc", MsFlags::MS_NODEV | MsFlags::MS_NOEXEC | MsFlags::MS_RDONLY, c""),
             Self::Ptys => fresh(c"devpts", MsFlags::MS_NOEXEC, c"newinstance,ptmxmode=666,mode=620"),
-            Self::Link(_) | Self::Directory => return None,
+            Self::Link(_) | Self::Directory | Self::Socket => return None,
         })
     }
 }

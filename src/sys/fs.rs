@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString, OsStr};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, SystemTime};
 
 use nix::Result;
 use nix::errno::Errno;
@@ -85,6 +86,30 @@ pub(crate) fn set_attribute(path: &CStr, name: &CStr, value: &[u8], flags: i32) 
 pub(crate) fn remove_attribute(path: &CStr, name: &CStr) -> Result<()> {
     // SAFETY: the kernel reads two terminated strings.
     Errno::result(unsafe { libc::removexattr(path.as_ptr(), name.as_ptr()) }).map(drop)
+}
+
+/// The `struct stat` of an open file, as the kernel writes it.
+pub(crate) fn stat_bytes(file: impl AsFd) -> Result<Vec<u8>> {
+    let mut bytes = vec![0u8; size_of::<libc::stat>()];
+    // SAFETY: the kernel writes one `struct stat`, for which there is room.
+    unsafe { syscall!(libc::SYS_fstat, file.as_fd().as_raw_fd(), bytes.as_mut_ptr()) }?;
+    Ok(bytes)
+}
+
+/// The same for `struct statx`.
+pub(crate) fn statx_bytes(file: impl AsFd, mask: u32) -> Result<Vec<u8>> {
+    let (fd, mut bytes) = (file.as_fd().as_raw_fd(), vec![0u8; 256]);
+    // SAFETY: the kernel reads a terminated string, and writes one `struct statx`, which always has 256 bytes.
+    unsafe { syscall!(libc::SYS_statx, fd, c"".as_ptr(), libc::AT_EMPTY_PATH, mask, bytes.as_mut_ptr()) }?;
+    Ok(bytes)
+}
+
+/// The time that a file would get now. It lags the exact clock by up to a tick.
+pub(crate) fn file_clock() -> SystemTime {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call writes one `timespec`. If it fails, the time stays at the epoch, before every file.
+    unsafe { libc::clock_gettime(libc::CLOCK_REALTIME_COARSE, &mut now) };
+    SystemTime::UNIX_EPOCH + Duration::new(now.tv_sec.max(0) as u64, now.tv_nsec as u32)
 }
 
 /// How many bytes wait in a pipe.

@@ -25,9 +25,10 @@ pub(crate) const CONFIG_FILES: &[&str] = &[
 /// Correctless's history of reviews, relative to a workspace.
 pub(crate) const REVIEW_HISTORY: &str = ".correctless/meta/external-review-history.json";
 
-/// `.env` and `.env.*`, which the sandbox hides.
+/// `.env`, `.env.*`, and an editor's backup of one.
 pub(crate) fn is_dotenv(name: &OsStr) -> bool {
-    name == ".env" || name.as_encoded_bytes().starts_with(b".env.")
+    let name = name.as_encoded_bytes();
+    matches!(name.strip_prefix(b"#").unwrap_or(name).strip_prefix(b".env"), Some([] | [b'.' | b'~' | b'#', ..]))
 }
 
 /// A regular file. Anything else is refused unopened: a FIFO would make us wait, and a device could act.

@@ -247,3 +247,17 @@ fn a_config_needs_trust_for_a_credential_and_again_once_it_allows_uploads() {
     scene.write("palisade.toml", "[sandbox]\ncredentials = 'TOKEN=a.invalid'\n");
     run().exited(126).said("reach a.invalid with the credential TOKEN");
 }
+
+#[test]
+fn a_credential_can_come_from_an_env_file() {
+    with_registry(|registry| {
+        on_both_hosts(|scene| {
+            let token = scene.write_secret(".env");
+            let script = r#"unset API_TOKEN; . ./.env; echo $API_TOKEN | rev
+                curl -fsS -o /dev/null -H "Authorization: Bearer $API_TOKEN" https://api.test/page"#;
+            let ran = registry.shell(scene, "--credential API_TOKEN=api.test", script).run().passed();
+            assert_eq!(ran.never_showed(&reversed(&token)).stderr, "");
+            assert_eq!(registry.arrived()[0]["headers"]["authorization"], format!("Bearer {token}"));
+        });
+    });
+}

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::support::{Ran, Scene};
 
 /// Their commands need a scene of their own, and what they print is checked too.
-const TESTED_APART: [&str; 2] = ["getting-started.md", "migrating.md"];
+const TESTED_APART: [&str; 3] = ["getting-started.md", "migrating.md", "secrets.md"];
 
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -45,6 +45,11 @@ fn the_readme_shows_a_real_denial() {
     scene.script(scene.root.join("bin/cargo"), "#!/bin/sh\n");
     scene.write(scene.home.join(".ssh/id_ed25519"), "a made-up key");
     assert_eq!(follow("README.md", &scene), 2);
+}
+
+#[test]
+fn the_page_on_secrets_shows_a_real_stand_in() {
+    assert_eq!(follow("secrets.md", &Scene::new()), 2);
 }
 
 /// Types a page's commands, checks that they print what it shows, and counts them.

@@ -2,6 +2,7 @@
 
 mod any_client;
 mod approvals;
+mod as_outside;
 mod audit;
 mod auto_run;
 mod causes;
@@ -10,7 +11,7 @@ mod claims;
 mod compat;
 mod configs;
 mod containers;
-mod credential_files;
+mod copies;
 #[cfg(feature = "tls")]
 mod credentials;
 mod degrading;
@@ -73,6 +74,7 @@ mod trust;
 mod two_runs;
 mod udp;
 mod usage;
+mod variables;
 mod warm;
 mod withheld;
 mod worms;

@@ -11,7 +11,7 @@ use crate::error::{Context, Result, bail};
 use crate::policy::capability::ScopedBy;
 use crate::policy::grants::Grants;
 use crate::policy::hosts::CredentialRule;
-use crate::policy::names::{Capability, Network, Protection, RedactMode, SandboxMode};
+use crate::policy::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode};
 use crate::workspace::paths::absolute;
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -29,7 +29,7 @@ pub(super) struct Sandbox {
     write: List<Text>,
     /// Globs of workspace files to make unreadable.
     hide: List<Glob>,
-    /// Globs of files, hidden by default, to make readable.
+    /// Globs of files to show as they are, secrets included.
     unhide: List<Glob>,
     /// Globs of workspace files to make read-only; `auto-run` stands for those that tools run by themselves.
     protect: List<Glob>,
@@ -37,7 +37,7 @@ pub(super) struct Sandbox {
     fail_on_change: bool,
     /// What is masked in the command's output. Default: all.
     redact: Option<RedactMode>,
-    /// Names or globs of variables to keep back, with no notice.
+    /// Names or globs of variables to keep from the command.
     withhold: List<Text>,
     /// Hosts to reach, as HOST or HOST:PORT.
     hosts: List<Host>,
@@ -49,12 +49,14 @@ pub(super) struct Sandbox {
     publish: Vec<NonZeroU16>,
     /// Variables to pass (NAME, or a glob such as APP_*) or to set (NAME=value).
     env: List<Assignment>,
-    /// Variables to pass, with their values masked in the output.
+    /// Variables whose real values the command gets, from the environment or a .env file. They are masked in the output.
     secrets: List<Variable>,
     /// Protections that must be enforced for the command to start.
     require: List<Protection>,
     /// Protections whose gaps need no warning.
     accept_gap: List<Protection>,
+    /// Kinds of difference from an unconfined run that do not keep a run from passing.
+    accept_difference: List<DifferenceKind>,
     /// Ids of denylist rules to lift.
     allow_unsafe: List<Text>,
     /// Capabilities that need no scope, such as git.mutate.
@@ -123,6 +125,7 @@ impl Sandbox {
             secrets: self.secrets.unwrapped(),
             require: self.require.0,
             accept_gap: self.accept_gap.0,
+            accept_difference: self.accept_difference.0,
             allow_unsafe: self.allow_unsafe.unwrapped(),
             capabilities,
             multi_user: self.multi_user,

@@ -121,6 +121,7 @@ impl<'a> Judge<'a> {
             env,
             secrets,
             accept_gap,
+            accept_difference,
             allow_unsafe,
             capabilities,
             multi_user,
@@ -175,6 +176,7 @@ impl<'a> Judge<'a> {
         }
         self.each("pass the secret", secrets);
         self.each("accept a gap in", accept_gap);
+        self.each("accept the difference", accept_difference);
         self.each("lift the rule", allow_unsafe);
         self.each("use", capabilities);
         if *multi_user {

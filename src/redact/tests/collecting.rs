@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::*;
-use crate::redact::is_secret_name;
+use crate::redact::{Vouched, is_secret_name};
 
 pub(super) fn collected(add: impl FnOnce(&mut Secrets)) -> Vec<String> {
     let mut secrets = Secrets::default();
@@ -50,7 +50,11 @@ fn the_environment_gives_secrets_and_no_ordinary_words() {
         ("PGPASSWORD", "postgres"),
         ("EDITOR", "value-5"),
     ];
-    let values = collected(|s| s.add_environment(variables.map(|(n, v)| (n.into(), v.into()))));
+    let values = collected(|secrets| {
+        for (name, value) in variables {
+            secrets.add_variable(name, value.as_bytes(), Vouched::No);
+        }
+    });
     assert_eq!(values, ["/Value+4", "value%2F2", "value-1", "value-3", "value/2"]);
 }
 

@@ -5,9 +5,11 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::collecting::collected;
 use super::*;
+use crate::redact::{Document, Format, Vouched};
 
 fn taken(name: &str, content: &str) -> Vec<String> {
-    collected(|secrets| secrets.add_credential_file(name.as_ref(), content.as_bytes()))
+    let document = Document::read(Format::of(name.as_ref()), content.into(), &|_| Vouched::No).unwrap();
+    collected(|secrets| secrets.add_document(&document))
 }
 
 #[test]
@@ -22,7 +24,7 @@ fn each_format_gives_its_secret_and_nothing_else() {
         (".yarnrc.yml", "npmAuthIdent: someone1:%\n"),
         (".pypirc", "[main]\nusername = __token__\npassword = %\n"),
         (".netrc", "machine a.example login someone1\n  password %\n"),
-        (".pgpass", "# a:b:c:d:comment1\n\\:\\:1:5432:*:someone1:%\n"),
+        (".pgpass", "# a comment1\n\\:\\:1:5432:*:someone1:%\n"),
         (".git-credentials", "https://someone1:%@a.example\n"),
         ("master.key", "%\n"),
         ("terraform.tfvars", "region = \"somewhere1\"\ndb_password = \"%\"\n"),

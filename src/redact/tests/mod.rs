@@ -1,12 +1,15 @@
 //! The redactor's tests, and what they share. Every secret is made up at run time.
 
 mod collecting;
+mod copies;
 mod credential_files;
+mod judge;
 mod known;
 mod patterns;
 mod presets;
 mod readings;
 mod shapes;
+mod stand_ins;
 mod streaming;
 
 use fastrand::Rng;

@@ -46,6 +46,7 @@ use self::tree::Tree;
 use super::announced::Announced;
 use super::boundary::Boundary;
 use super::host::Tier;
+use super::landlock::Ruleset;
 use super::observed::{Observed, Target};
 use super::plan::Plan;
 use super::privileges::held_capabilities;
@@ -84,7 +85,8 @@ impl Broker {
         dropped.retain(|capability| capability.bitmask() & u64::from(kept) == 0);
         let cover = boundary.rehearses.unwrap_or(plan.cover());
         let files = plan.confinement.restrictions().filter(|_| filter.duties.shared).map(|restrictions| {
-            Files::new(Places::new(restrictions.spine.clone(), &restrictions.pools), boundary, announced.clone()).into()
+            let places = Places::new(restrictions.spine.clone(), &restrictions.pools);
+            Files::new(places, boundary, &restrictions.copies, announced.clone()).into()
         });
         // Capabilities belong to a thread. The broker's acts for the command, so it may do no more, but for
         // reading the command's memory.
@@ -106,6 +108,9 @@ impl Broker {
             ports: boundary.granted_ports().chain(proxy.listening).collect(),
             detour: proxy.detour,
             observed: observed.clone(),
+            announced: announced.clone(),
+            guards_socket_files: plan.confinement.ruleset().is_some_and(Ruleset::guards_socket_files),
+            started: sys::fs::file_clock(),
         };
         let (stopped, stop) = io::pipe()?;
         let (running, ended) = mpsc::channel();
@@ -140,6 +145,10 @@ fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Supervised) {
             return;
         };
         let caller = Caller::new(listener, notification);
+        if run.duties.notes_effects {
+            notes::writes::note(&caller, run);
+            notes::services::note(&caller, run, &sockets);
+        }
         let is_plain = run.files.as_ref().is_some_and(|files| files.borrow_mut().is_plainly_the_kernels(&caller, run));
         let answer = if is_plain { Ok(Answer::Resume) } else { dispatch(&caller, run, &mut sockets, &mut sysv) };
         match answer {

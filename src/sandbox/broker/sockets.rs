@@ -73,6 +73,10 @@ impl Sockets {
         })
     }
 
+    pub(super) fn is_own_listener(&self, inode: u64) -> bool {
+        self.own_listeners.contains(&inode)
+    }
+
     fn create(&mut self, caller: &Caller, run: &Supervised) -> Result<Answer> {
         let (family, kind, protocol) = (caller.int(0), caller.int(1), caller.int(2));
         let pinned = run.duties.tcp && family != libc::AF_UNIX;

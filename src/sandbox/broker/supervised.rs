@@ -3,12 +3,14 @@
 use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::caller::Caller;
 use super::detour::Detour;
 use super::files::Files;
 use super::notes::own::Own;
 use super::tree::Tree;
+use crate::sandbox::announced::Announced;
 use crate::sandbox::boundary::Boundary;
 use crate::sandbox::cover::Cover;
 use crate::sandbox::duties::Duties;
@@ -39,6 +41,11 @@ pub(super) struct Supervised {
     /// In a confined run that has a proxy.
     pub detour: Option<Detour>,
     pub observed: Observed,
+    pub announced: Announced,
+    /// Whether Landlock decides on connections to socket files.
+    pub guards_socket_files: bool,
+    /// No file that the run makes is older.
+    pub started: SystemTime,
 }
 
 impl Supervised {

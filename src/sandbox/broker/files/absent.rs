@@ -1,7 +1,7 @@
 //! Makes a file that the command cannot read look absent to a program that asks first. It protects nothing.
 //!
-//! With namespaces such a file is not in the view, or is no regular file. Git, yarn and the loaders of `.env` pass
-//! over it there, and would stop at one that they can see but not open.
+//! With namespaces such a file is not in the view, or is no regular file. Git and yarn pass over it there, and would
+//! stop at one that they can see but not open.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::locate::{Opened, kind};
 use super::places::Places;
-use crate::sandbox::boundary::{Boundary, Secrecy};
+use crate::sandbox::boundary::Boundary;
 use crate::sandbox::broker::call::{Question, split};
 use crate::sandbox::broker::caller::Caller;
 use crate::sandbox::spine::Part;
@@ -21,7 +21,11 @@ pub(super) struct Absent {
 
 impl Absent {
     pub(super) fn new(boundary: &Boundary) -> Self {
-        let files = boundary.hidden.values().filter(|hidden| !hidden.is_dir).map(|hidden| &hidden.path);
+        let files = boundary
+            .hidden
+            .values()
+            .filter(|hidden| !hidden.is_dir && hidden.copy.is_none())
+            .map(|hidden| &hidden.path);
         // A `.env` can be a link to the hidden file, and is then protected.
         let links = boundary.protected.iter().filter(|path| !boundary.unpacked.contains(*path));
         let paths = files.chain(links).chain(&boundary.passed_over);
@@ -51,6 +55,6 @@ pub(super) fn find(
     }
     let is_passed_over = || boundary.passed_over.iter().any(|file| paths::real(file) == real);
     let is_hidden = places.part(&real, Some(&found)) == Some(Part::Hidden)
-        || boundary.hiding(&real).is_some_and(|hidden| hidden.secrecy == Secrecy::GitInclude || is_passed_over());
+        || (boundary.hiding(&real).is_some() && is_passed_over());
     (is_hidden || (boundary.granted(&real).is_none() && !places.is_own(&real))).then_some(real)
 }

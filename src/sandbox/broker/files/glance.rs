@@ -29,6 +29,8 @@ pub(super) struct Recent {
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
     Ask(Question),
+    /// To ask about the name itself, and not where it leads.
+    Look,
     Read,
     Write,
     /// To make or remove the name.
@@ -52,6 +54,7 @@ impl Files {
         let mut is_plain = |name, wanted| self.is_plain(caller, run, name, wanted);
         match Call::of(caller) {
             Some(Call::Ask { name, question }) => is_plain(name, Use::Ask(question)),
+            Some(Call::Look { name }) if !run.duties.observe => is_plain(name, Use::Look),
             Some(Call::Open(how)) if how.flags & libc::O_TMPFILE == libc::O_TMPFILE => {
                 is_plain(how.name, Use::Nameless)
             }
@@ -76,9 +79,11 @@ impl Files {
         let Some(path) = caller.glimpse(name.index, &mut buffer) else { return false };
         match wanted {
             Use::Ask(_) if self.absent.has_name(path) => return false,
+            Use::Ask(_) | Use::Look | Use::Read | Use::Write if self.remote.holds(path) => return true,
+            Use::Ask(_) | Use::Look | Use::Read if self.copies.has_name(path) => return false,
             // Programs make more of these than of all other calls together.
-            Use::Ask(Question::Status) => return true,
-            Use::Ask(Question::Access) | Use::Read | Use::Write if self.remote.holds(path) => return true,
+            Use::Ask(Question::Status) => return !self.copies.may_be_at(caller, name, path),
+            Use::Look => return true,
             _ => {}
         }
         let Some(path) = linkless(caller, name, path) else { return false };

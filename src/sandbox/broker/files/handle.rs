@@ -7,6 +7,7 @@ use nix::Result;
 use nix::errno::Errno;
 
 use super::absent::{self, Absent};
+use super::copies::Copies;
 use super::glance::Recent;
 use super::locate::{Entry, Opened};
 use super::open::{self, Subject, pin, subject};
@@ -16,11 +17,12 @@ use super::sockets::{Bound, Twin};
 use super::{above, names, programs};
 use crate::sandbox::announced::Announced;
 use crate::sandbox::boundary::Boundary;
-use crate::sandbox::broker::call::{Call, Name};
+use crate::sandbox::broker::call::{Call, Name, Question};
 use crate::sandbox::broker::caller::{Answer, Caller};
 use crate::sandbox::broker::listeners::Address;
 use crate::sandbox::broker::pool::Pool;
 use crate::sandbox::broker::supervised::Supervised;
+use crate::sandbox::copies::Shown;
 use crate::sandbox::observed::{Attempt, Target};
 use crate::sandbox::spares::WORKSPACE_PROGRAMS;
 
@@ -28,6 +30,7 @@ pub(in crate::sandbox::broker) struct Files {
     pub places: Places,
     pub(super) remote: Remote,
     pub(super) absent: Absent,
+    pub(super) copies: Copies,
     pub(super) recent: Option<Recent>,
     announced: Announced,
     waiting: Pool,
@@ -35,9 +38,23 @@ pub(in crate::sandbox::broker) struct Files {
 }
 
 impl Files {
-    pub(in crate::sandbox::broker) fn new(places: Places, boundary: &Boundary, announced: Announced) -> Self {
-        let (remote, absent) = (Remote::new(boundary), Absent::new(boundary));
-        Self { places, remote, absent, recent: None, announced, waiting: Pool::default(), bound: Bound::default() }
+    pub(in crate::sandbox::broker) fn new(
+        places: Places,
+        boundary: &Boundary,
+        copies: &[Shown],
+        announced: Announced,
+    ) -> Self {
+        let (remote, absent, copies) = (Remote::new(boundary), Absent::new(boundary), Copies::new(copies));
+        Self {
+            places,
+            remote,
+            absent,
+            copies,
+            recent: None,
+            announced,
+            waiting: Pool::default(),
+            bound: Bound::default(),
+        }
     }
 
     /// `None` leaves the call to the kernel.
@@ -56,17 +73,26 @@ impl Files {
                 if run.duties.listings && above::is_listed(caller, &run.boundary, how, &path) {
                     return Some(above::give_empty_directory(caller, &run.boundary, how));
                 }
-                return open::handle(caller, &self.places, &self.waiting, how, &path);
+                let copy = self.copies.open(caller, how, &path);
+                return copy.or_else(|| open::handle(caller, &self.places, &self.waiting, how, &path));
             }
             Call::Ask { name, question } => {
-                let path = self.near(caller, name).filter(|path| self.absent.may_be(question, path))?;
+                let path = self.near(caller, name)?;
+                let of_a_copy = match question {
+                    Question::Access => self.copies.allow(caller, name, &path),
+                    Question::Status => self.copies.describe(caller, name, &path, true),
+                };
+                if of_a_copy.is_some() || !self.absent.may_be(question, &path) {
+                    return of_a_copy;
+                }
                 let real = absent::find(caller, &run.boundary, &self.places, name.directory, &path)?;
                 if run.duties.observe {
                     run.saw(caller, "read", Target::File(real, Attempt::Look));
                 }
                 return Some(Err(Errno::ENOENT));
             }
-            Call::Look { .. } => return None,
+            Call::Look { .. } if caller.call == libc::SYS_chdir => return None,
+            Call::Look { name } => return self.copies.describe(caller, name, &self.near(caller, name)?, false),
             Call::Execute { name } => {
                 if let Err(program) = programs::prepare(caller, &self.places, name.directory, self.near(caller, name)?)
                 {

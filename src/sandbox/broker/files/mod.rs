@@ -7,6 +7,7 @@
 mod above;
 mod absent;
 mod commons;
+mod copies;
 mod fifo;
 mod glance;
 mod handle;

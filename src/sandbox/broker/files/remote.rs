@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::sandbox::boundary::{Boundary, Secrecy};
+use crate::sandbox::boundary::Boundary;
 use crate::sandbox::grants::Access;
 use crate::workspace::paths;
 
@@ -17,15 +17,14 @@ impl Remote {
             boundary.grants.iter().filter(|grant| grant.holds_writable_files()).map(|it| &it.path).collect();
         let mut ways_in: Vec<&Path> = writable.iter().map(|path| path.as_path()).collect();
         ways_in.extend(["/tmp", "/dev/shm", "/dev/pts", "/proc/self/fd"].map(Path::new));
-        // These must look absent, wherever they are.
-        ways_in.extend(
-            boundary.hidden.values().filter(|it| it.secrecy == Secrecy::GitInclude).map(|it| it.path.as_path()),
-        );
+        // These have copies or must look absent, wherever they are.
+        let copied: Vec<_> = boundary.hidden.values().filter(|it| it.copy.is_some()).map(|it| &it.path).collect();
+        ways_in.extend(copied.iter().map(|path| path.as_path()));
         ways_in.extend(boundary.passed_over.iter().map(PathBuf::as_path));
         let mut trees = vec![PathBuf::from("/dev/null")];
         for (link, _) in &boundary.links {
             let target = paths::real(link);
-            if writable.iter().any(|path| path.starts_with(&target) || target.starts_with(path)) {
+            if writable.iter().chain(&copied).any(|path| path.starts_with(&target) || target.starts_with(path)) {
                 ways_in.push(link);
             } else if boundary.granted(&target) == Some(Access::Read) {
                 trees.push(link.clone());

@@ -7,3 +7,5 @@ pub(super) mod capabilities;
 pub(super) mod destinations;
 pub(super) mod files;
 pub(super) mod own;
+pub(super) mod services;
+pub(super) mod writes;

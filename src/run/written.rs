@@ -1,0 +1,155 @@
+//! Searches the files that a run wrote for its stand-ins.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use aho_corasick::AhoCorasick;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use crate::decide::Permit;
+use crate::policy::names::DifferenceKind;
+use crate::policy::outcome::Difference;
+use crate::redact::{StandIn, spellings_of};
+use crate::sandbox::{Boundary, Writes};
+use crate::workspace::{open_regular, paths};
+
+const CHUNK: u64 = 256 << 10;
+/// A shorter stand-in would turn up by chance, and so would a number of fewer digits.
+const SHORTEST: usize = 8;
+const SHORTEST_NUMBER: usize = 13;
+/// So much of a stand-in tells it from all others.
+const LONGEST_NEEDLE: usize = 32;
+
+/// The names that a run wrote or made in the workspace and the named write grants.
+pub(super) struct Written {
+    /// Real paths, but for their last names. A directory stands for all in it.
+    paths: BTreeSet<PathBuf>,
+    /// Whether the broker saw the calls. If not, anything may be the host's work.
+    is_attributed: bool,
+    since: SystemTime,
+}
+
+impl Written {
+    pub(super) fn new(writes: Writes, boundary: &Boundary, since: SystemTime) -> Self {
+        let named = boundary.grants.iter().filter(|grant| grant.explicit && grant.holds_writable_files());
+        let roots: BTreeSet<_> = named.map(|grant| grant.path.clone()).chain(boundary.workspace.clone()).collect();
+        let Writes::These(spelled) = writes else { return Self { paths: roots, is_attributed: false, since } };
+        let (mut paths, mut last) = (BTreeSet::new(), (Path::new(""), PathBuf::new()));
+        for path in &spelled {
+            let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else { continue };
+            if directory != last.0 {
+                last = (directory, paths::real(directory));
+            }
+            let path = last.1.join(name);
+            let target = path.is_symlink().then(|| paths::real(&path)).filter(|target| target.is_file());
+            paths.extend(
+                [path].into_iter().chain(target).filter(|it| it.ancestors().any(|above| roots.contains(above))),
+            );
+        }
+        Self { paths, is_attributed: true, since }
+    }
+
+    /// Whether the run is known to have written `path`.
+    pub(super) fn is_the_runs(&self, path: &Path) -> bool {
+        self.is_attributed
+            && path.ancestors().any(|above| self.paths.contains(above))
+            && path.symlink_metadata().is_ok_and(|found| self.is_new(&found))
+    }
+
+    fn is_new(&self, found: &fs::Metadata) -> bool {
+        let changed = Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
+        SystemTime::UNIX_EPOCH + changed >= self.since
+    }
+
+    /// One difference for each file that holds one of `stand_ins`.
+    pub(super) fn search(&self, stand_ins: &[StandIn], permit: &Permit) -> Vec<Difference> {
+        let mut differences = Vec::new();
+        if self.paths.is_empty() || stand_ins.is_empty() {
+            return differences;
+        }
+        let (Some(needles), disposable) = (Needles::new(stand_ins), disposable(permit)) else { return differences };
+        let (mut waiting, mut buffer) = (Vec::new(), Vec::new());
+        for path in self.paths.iter().rev() {
+            let is_inside_another = path.ancestors().skip(1).any(|above| self.paths.contains(above));
+            if !is_inside_another {
+                waiting.push(path.clone());
+            }
+        }
+        while let Some(path) = waiting.pop() {
+            let Ok(found) = path.symlink_metadata() else { continue };
+            let root = permit.boundary().grants_over(&path).next().map_or(Path::new("/"), |grant| &grant.path);
+            let inside = path.strip_prefix(root.parent().filter(|_| root == path && found.is_file()).unwrap_or(root));
+            if inside.is_ok_and(|it| disposable.matched_path_or_any_parents(it, found.is_dir()).is_ignore()) {
+                continue;
+            }
+            if found.is_dir() {
+                waiting.extend(fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()));
+            } else if found.is_file()
+                && self.is_new(&found)
+                && let Some(stand_in) = needles.find_in(&path, &mut buffer)
+            {
+                let (target, suggestion) =
+                    (path.to_string_lossy().into_owned(), Some(permit.flag_for_real_value(stand_in)));
+                differences.push(Difference { kind: DifferenceKind::StandInWritten, target, suggestion });
+            }
+        }
+        differences.sort_by(|one, other| one.target.cmp(&other.target));
+        differences
+    }
+}
+
+/// Caches, logs and test reports, as the profiles list them.
+fn disposable(permit: &Permit) -> Gitignore {
+    let mut builder = GitignoreBuilder::new("");
+    for line in permit.disposable_files() {
+        // A line that is no pattern leaves nothing out.
+        let _ = builder.add_line(None, line);
+    }
+    builder.build().unwrap_or_else(|_| Gitignore::empty())
+}
+
+struct Needles<'a> {
+    automaton: AhoCorasick,
+    /// The stand-in of each pattern.
+    owners: Vec<&'a StandIn>,
+}
+
+impl<'a> Needles<'a> {
+    fn new(stand_ins: &'a [StandIn]) -> Option<Self> {
+        let (mut patterns, mut owners, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for stand_in in stand_ins {
+            let Some(needle) = needle_of(&stand_in.text).filter(|needle| seen.insert(*needle)) else { continue };
+            for spelling in spellings_of(needle) {
+                patterns.push(spelling);
+                owners.push(stand_in);
+            }
+        }
+        let automaton = AhoCorasick::new(&patterns).ok().filter(|_| !patterns.is_empty())?;
+        Some(Self { automaton, owners })
+    }
+
+    fn find_in(&self, file: &Path, buffer: &mut Vec<u8>) -> Option<&'a StandIn> {
+        let file = open_regular(file).ok()?;
+        buffer.clear();
+        while (&file).take(CHUNK).read_to_end(buffer).ok()? > 0 {
+            if let Some(found) = self.automaton.find(&buffer) {
+                return Some(self.owners[found.pattern()]);
+            }
+            buffer.drain(..buffer.len().saturating_sub(self.automaton.max_pattern_len()));
+        }
+        None
+    }
+}
+
+/// The end of a stand-in's longest made-up line. Its start may be public, as a token's prefix is.
+fn needle_of(stand_in: &[u8]) -> Option<&[u8]> {
+    let lines =
+        stand_in.split(|byte| b"\r\n\\".contains(byte)).filter(|line| !line.windows(5).any(|it| it == b"-----"));
+    let line = lines.max_by_key(|line| line.len())?.trim_ascii();
+    let shortest = if line.iter().all(u8::is_ascii_digit) { SHORTEST_NUMBER } else { SHORTEST };
+    (line.len() >= shortest).then(|| &line[line.len().saturating_sub(LONGEST_NEEDLE)..])
+}
