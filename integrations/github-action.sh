@@ -151,4 +151,6 @@ if [[ -n ${INPUT_CONFIG_REF:-} ]]; then
   options=(--config-ref "$commit" "${options[@]}")
 fi
 
+# The command is given what a plain step would have.
+unset INPUT_{RUN,COMMANDS,OPTIONS,CONFIG_REF,BINARY,RELEASES,APPARMOR,TOKEN} ACTION_REPOSITORY
 exec "$program" run "${options[@]}" "${request[@]}"

@@ -99,7 +99,11 @@ fn written() {
     let commands = [command("MODE=fast".to_owned()), command(format!("API_TOKEN={}", support::made_up(32)))];
     for (label, host) in HOSTS {
         let medians = race(&mut scene, PATH, (30, 8), Clock::Wall, &commands.clone().map(|it| Entrant(it, ".", host)));
-        println!("writing a file among 200,000 {label}: {:.2} ms; with a secret, {:.2} times", medians[0], medians[1] / medians[0]);
+        println!(
+            "writing a file among 200,000 {label}: {:.2} ms; with a secret, {:.2} times",
+            medians[0],
+            medians[1] / medians[0]
+        );
     }
 }
 
@@ -131,5 +135,9 @@ fn compare_hiding(scene: &mut Scene, path: &str, title: &str, rounds: usize, com
         bare(),
     ];
     let medians = race(scene, path, (rounds, 1), Clock::Wall, &entrants);
-    print_ratios(title, &["with namespaces", "with, and a secret", "without namespaces", "without, and a secret"], &medians);
+    print_ratios(
+        title,
+        &["with namespaces", "with, and a secret", "without namespaces", "without, and a secret"],
+        &medians,
+    );
 }

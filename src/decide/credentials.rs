@@ -60,9 +60,11 @@ pub(super) fn read(context: &Context, stand_ins: &mut StandIns) -> Result<Vec<Ar
 /// Wherever a variable holds the value.
 pub(super) fn put_stand_ins(variables: &mut Variables, credentials: &[Arc<Credential>]) {
     for credential in credentials {
-        for value in variables.values_mut() {
-            let mut bytes = value.as_bytes().to_vec();
-            for start in memmem::find_iter(value.as_bytes(), &credential.value) {
+        for (name, value) in variables.iter_mut() {
+            // A pasted token often ends in a line break, which no header can carry.
+            let text = if *name == *credential.name { value.as_bytes().trim_ascii() } else { value.as_bytes() };
+            let mut bytes = text.to_vec();
+            for start in memmem::find_iter(text, &credential.value) {
                 bytes[start..][..credential.stand_in.len()].copy_from_slice(&credential.stand_in);
             }
             *value = OsString::from_vec(bytes);

@@ -117,6 +117,14 @@ struct Notes {
     served: BTreeSet<Service>,
 }
 
+impl Notes {
+    /// Whether the run came to have a server of its own at this address.
+    fn serves(&self, address: SocketAddr) -> bool {
+        let is_same_port = |own: &Service| matches!(own, Service::Tcp(own) if own.port() == address.port());
+        address.ip().is_loopback() && self.served.iter().any(is_same_port)
+    }
+}
+
 impl Observed {
     fn notes(&self) -> MutexGuard<'_, Notes> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -145,9 +153,7 @@ impl Observed {
     pub(crate) fn refused_services(&self) -> Vec<Service> {
         let notes = self.notes();
         let is_served = |service: &Service| match service {
-            Service::Tcp(address) => {
-                notes.served.iter().any(|own| matches!(own, Service::Tcp(own) if own.port() == address.port()))
-            }
+            Service::Tcp(address) => notes.serves(*address),
             _ => notes.served.contains(service),
         };
         notes.refused.iter().filter(|service| !is_served(service)).cloned().collect()
@@ -197,7 +203,9 @@ impl Observed {
         for program in std::mem::take(&mut notes.without_terminal).into_values() {
             notes.sightings.insert(Sighting { target: Target::Terminal, operation: "open", program });
         }
-        std::mem::take(&mut notes.sightings).into_iter()
+        let mut sightings = std::mem::take(&mut notes.sightings);
+        sightings.retain(|sighting| !matches!(sighting.target, Target::Address(address) if notes.serves(address)));
+        sightings.into_iter()
     }
 }
 

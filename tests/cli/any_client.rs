@@ -86,7 +86,7 @@ fn the_rules_decide_and_only_granted_names_are_looked_up() {
         asked.try_iter().for_each(drop);
 
         let check = |scene: &Scene| {
-            let options = [granting(hosts), vec!["--json"]].concat();
+            let options = [granting(hosts), vec!["--json", "--accept-difference", "refused-service"]].concat();
             let result = clients(scene, &options, "each").args(targets).run().passed().json();
             let expected: String = cases.iter().map(|(target, outcome, _)| format!("{target} {outcome}\n")).collect();
             assert_eq!(result["stdout"], expected);

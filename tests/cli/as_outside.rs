@@ -82,15 +82,15 @@ fn git_add_passes_over_a_hidden_file_and_that_is_said() {
         scene.commit_all();
         scene.write(scene.home.join(".config/git/ignore"), "*.swp");
         for file in [".env.local", "new", "new.swp"] {
-            scene.write(file, "A=1\n");
+            scene.write_secret(file);
         }
         let add = |script: &str| scene.shell(&["--capability", "git.mutate"], script).run().passed();
         assert_eq!(add("git add -A").stderr, "");
-        scene.write("a [b]/.env", "A=1\n");
+        scene.write_secret("a [b]/.env");
         scene.write("newer", "");
         let own = "cd $TMPDIR && git init -q && mkdir 'a [b]' && touch 'a [b]/.env' && git add -A && git ls-files 'a*'";
         add(&format!("git add -A && {own}"))
-            .said("git will pass over what is hidden: a [b]/.env")
+            .said("git will pass over what holds secrets: a [b]/.env")
             .printed("a [b]/.env");
         assert_eq!(scene.set_up("git ls-files").stdout, ".gitignore\nnew\nnewer\n");
     });

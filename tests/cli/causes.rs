@@ -10,14 +10,19 @@ fn explained(scene: &Scene, script: &str) -> Vec<Value> {
 }
 
 #[test]
-fn a_hidden_env_file_that_was_only_looked_at_is_named_though_the_run_passes() {
+fn a_hidden_file_that_was_only_looked_at_is_named_though_the_run_passes() {
     with_namespaces(|scene| {
-        scene.write(".env", format!("A_TOKEN={}\n", made_up(20)));
-        let script = "if test -f .env; then echo loaded; fi";
+        scene.write("local.conf", made_up(20));
+        let script = "if test -f local.conf; then echo loaded; fi";
         scene.set_up(script).printed("loaded");
-        let ran = scene.shell(&["--explain"], script).run().passed().never_showed("loaded");
-        ran.said("denied: read").said("--unhide .env").never_showed("no denial").never_showed("warning sign");
-        scene.shell(&["--explain"], "ls -la").run().passed().never_showed("denied:").never_showed("no denial");
+        let ran = scene.shell(&["--explain", "--hide", "*.conf"], script).run().passed().never_showed("loaded");
+        ran.said("denied: read").said("--unhide '*.conf'").never_showed("no denial").never_showed("warning sign");
+        scene
+            .shell(&["--explain", "--hide", "*.conf"], "ls -la")
+            .run()
+            .passed()
+            .never_showed("denied:")
+            .never_showed("no denial");
     });
 }
 

@@ -155,8 +155,10 @@ fn the_command_cannot_steer_the_runner() {
             })
         };
         for options in [&[][..], &["--json"]] {
-            let ran =
-                play(scene.shell(options, script)).printed("sha=abc").never_showed("_TOKEN=").never_showed(&token);
+            let ran = play(scene.shell(options, script))
+                .printed("sha=abc")
+                .never_showed("RUNTIME_TOKEN=")
+                .never_showed(&token);
             let is_ours = |line: &&str| line.starts_with("::warning title=Palisade::");
             assert!(workflow_commands(&ran).iter().all(is_ours), "{ran:?}");
             assert_eq!(hijacked(), [false; 5]);

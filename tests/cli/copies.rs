@@ -103,8 +103,17 @@ fn npm_keeps_its_settings_with_or_without_a_login() {
         let Some(npm) = tool("npm/node_modules/npm") else { return };
         let npm = scene.install(&npm, ".local/lib/node_modules/npm").join("bin/npm-cli.js");
         for login in ["", "//registry.invalid/:_authToken=%\n"] {
-            write(scene, scene.home.join(".npmrc"), &format!("ignore-scripts=true\nregistry=https://registry.invalid/\n{login}"));
-            let ran = scene.palisade(["run", "--", "node"]).args([&npm]).args(["config", "get", "ignore-scripts", "registry"]);
+            write(
+                scene,
+                scene.home.join(".npmrc"),
+                &format!("ignore-scripts=true\nregistry=https://registry.invalid/\n{login}"),
+            );
+            let ran = scene.palisade(["run", "--", "node"]).args([&npm]).args([
+                "config",
+                "get",
+                "ignore-scripts",
+                "registry",
+            ]);
             assert_eq!(ran.run().passed().stdout, "ignore-scripts=true\nregistry=https://registry.invalid/\n");
         }
     });
@@ -128,7 +137,7 @@ shutil.copytree('.', os.environ['TMPDIR'] + '/tree')";
             stat -c '%F %s %h %a %Y %U' .env; grep -r MODE= .; make; {PYTHON} -c "$0"
             cp -r . $TMPDIR/copy; cp settings $TMPDIR/one; cmp .env $TMPDIR/copy/.env; cmp .env $TMPDIR/one
             tar cf $TMPDIR/all.tar .; tar xOf $TMPDIR/all.tar ./.env | cmp - .env
-            node --env-file .env -p process.env.MODE; node --test > $TMPDIR/report; rm -r $TMPDIR"#
+            node --env-file .env -p process.env.MODE; node --test > $TMPDIR/report; find $TMPDIR -delete"#
         );
         let bare = scene.program(["sh", "-c", &script, agrees]).run().passed();
         let ran = scene.shell(&[], &script).args([agrees]).run().passed();
@@ -138,7 +147,10 @@ shutil.copytree('.', os.environ['TMPDIR'] + '/tree')";
         }
         scene.shell(&[], "ln .env other; rev other; rev /proc/self/cwd/.env").run().never_showed(&reversed(&secret));
         let after = scene.workspace.join(".env").metadata().unwrap();
-        assert_eq!((after.ino(), after.ctime(), after.ctime_nsec()), (before.ino(), before.ctime(), before.ctime_nsec()));
+        assert_eq!(
+            (after.ino(), after.ctime(), after.ctime_nsec()),
+            (before.ino(), before.ctime(), before.ctime_nsec())
+        );
     });
 }
 
@@ -168,10 +180,14 @@ fn a_file_with_no_secret_is_shown_as_it_is() {
 fn secret_gives_one_real_value_from_a_file() {
     on_both_hosts(|scene| {
         let (password, key) = (made_up(16), made_up(32));
-        scene.write(".env", format!("DB_PASS={password}\nDATABASE_URL=postgres://me:${{DB_PASS}}@db/app\nSIGNING_KEY={key}\n"));
+        scene.write(
+            ".env",
+            format!("DB_PASS={password}\nDATABASE_URL=postgres://me:${{DB_PASS}}@db/app\nSIGNING_KEY={key}\n"),
+        );
         let copy = seen(scene, &["--secret", "DATABASE_URL"], ".env");
         assert!(copy.contains(&password) && !copy.contains(&key), "{copy}");
-        let ran = scene.shell(&["--secret", "SIGNING_KEY"], "echo $SIGNING_KEY; echo $SIGNING_KEY | rev").run().passed();
+        let ran =
+            scene.shell(&["--secret", "SIGNING_KEY"], "echo $SIGNING_KEY; echo $SIGNING_KEY | rev").run().passed();
         assert_eq!((ran.stdout, ran.stderr), (format!("[redacted]\n{}\n", reversed(&key)), String::new()));
     });
 }
@@ -212,7 +228,8 @@ fn files_past_the_limit_are_hidden_and_the_shallowest_are_not() {
     write(&scene, "prod.env", "MODE=fast\nAPI_TOKEN=%\n");
     scene.set_up("mkdir many; cd many; for number in $(seq 2020); do echo A=1 > $number.env; done");
     let ran = scene.shell(&[], "cat prod.env many/*.env 2>/dev/null | wc -l").run().passed();
-    assert_eq!(ran.said("over 2,000 such files").said("more files are hidden whole").stdout.trim(), "2000");
+    // The limit counts files, and the first has two lines.
+    assert_eq!(ran.said("over 2,000 such files").said("more files are hidden whole").stdout.trim(), "2001");
 }
 
 #[test]
@@ -265,7 +282,11 @@ fn making_git_track_a_file_does_not_show_it() {
         let plant = "git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),prod.env";
         scene.shell(&["--capability", "git.mutate"], plant).run().passed().said("git came to track");
         assert!(!seen(scene, &[], "prod.env").contains(&secret));
-        scene.shell(&["--capability", "git.mutate"], "git commit -qam all && git show HEAD:prod.env").run().passed().never_showed("API_TOKEN");
+        scene
+            .shell(&["--capability", "git.mutate"], "git commit -qam all && git show HEAD:prod.env")
+            .run()
+            .passed()
+            .never_showed("API_TOKEN");
         scene.set_up("rm -r ~/.local/state/palisade/holds");
         assert!(seen(scene, &[], "prod.env").contains(&secret));
     });
@@ -314,7 +335,11 @@ fn a_planted_link_neither_hides_nor_reveals_its_target() {
         scene.write("README", &readme);
         let outside = scene.outside.join(".env");
         write(scene, &outside, "WORDS=private plans\nAPI_TOKEN=%\n");
-        scene.shell(&[], "ln -s README .env.x && ln -s README x.pem && ln -s $0 .env.y").args([&outside]).run().passed();
+        scene
+            .shell(&[], "ln -s README .env.x && ln -s README x.pem && ln -s $0 .env.y")
+            .args([&outside])
+            .run()
+            .passed();
         assert_eq!(seen(scene, &["--hide", "*.pem"], "README"), readme);
         scene.set_up("ln -s ../outside/.env .env");
         for options in [&[][..], &["--unhide", ".env*"]] {

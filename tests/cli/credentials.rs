@@ -31,6 +31,8 @@ while pid != '0':
     if pid == sys.argv[2]: break
 print('searched')"#;
 
+const WRITES_IT: &str = "--accept-difference stand-in-written";
+
 pub fn basic(user: &str, password: &str) -> String {
     format!("Basic {}", STANDARD.encode(format!("{user}:{password}")))
 }
@@ -47,7 +49,8 @@ fn the_value_is_in_no_variable_file_or_process() {
                 echo "$TOKEN" | rev; test "$COPY" = "x$TOKEN"; exec {PYTHON} -c "$0" "$@""#
             );
             let search = |options: &str| {
-                let launch = registry.shell(scene, &format!("{options} --secret TOKEN --env COPY"), &script);
+                let launch =
+                    registry.shell(scene, &format!("{options} {WRITES_IT} --secret TOKEN --env COPY"), &script);
                 let launch = launch.args([SEARCH, &reversed(&token), &std::process::id().to_string()]);
                 launch.env("TOKEN", &token).env("COPY", format!("x{token}")).run().passed().printed("searched")
             };
@@ -139,7 +142,7 @@ fn a_reply_that_repeats_the_value_is_masked_or_held_back() {
         registry.arrived();
 
         registry
-            .shell(&scene, CREDENTIAL, script)
+            .shell(&scene, &format!("{CREDENTIAL} {WRITES_IT}"), script)
             .env("TOKEN", &token)
             .run()
             .passed()
@@ -232,8 +235,8 @@ fn bad_input_is_refused_by_its_cause_and_never_repeated() {
     let typed = run(&format!("--credential TOKEN=a.invalid --redact known -- echo {token}"), &token).passed();
     typed.said("the command line holds the value of TOKEN").never_showed(&token);
     scene.write(".npmrc", format!("//a.invalid/:_authToken={token}\n"));
-    run("--credential TOKEN=a.invalid -- true", &token).passed().said("can read the value of TOKEN in");
-    run("--credential TOKEN=a.invalid --hide .npmrc -- true", &token).passed().never_showed("can read");
+    run("--credential TOKEN=a.invalid -- true", &token).passed().never_showed("can read");
+    run("--credential TOKEN=a.invalid --unhide .npmrc -- true", &token).passed().said("can read the value of TOKEN in");
 }
 
 #[test]

@@ -22,7 +22,10 @@ sys.exit(3)";
 fn blocked_by(scene: &Scene, ran: Ran, kind: &str) -> Value {
     let ran = ran.exited(126).said(kind);
     let result = ran.json();
-    assert_eq!([&result["status"], &result["rule"], &result["exitCode"]], [&json!("blocked"), &json!("difference"), &json!(0)]);
+    assert_eq!(
+        [&result["status"], &result["rule"], &result["exitCode"]],
+        [&json!("blocked"), &json!("difference"), &json!(0)]
+    );
     assert_eq!(scene.last_record()["differences"], result["differences"]);
     let [difference] = &result["differences"].as_array().unwrap()[..] else { panic!("{result}") };
     assert_eq!(difference["kind"], kind);
@@ -57,7 +60,7 @@ fn a_stand_in_in_a_written_file_is_a_difference_however_it_got_there() {
 #[test]
 fn a_steps_redirection_and_an_unconfined_run_are_searched_too() {
     on_both_hosts(|scene| {
-        scene.write("palisade.toml", "commands.build = 'printenv API_TOKEN > built'\n");
+        scene.write("palisade.toml", "commands.build.run = 'printenv API_TOKEN > built'\n");
         for mode in ["best-effort", "off"] {
             let ran = scene.palisade(["run", "--json", "--sandbox", mode, "build"]).env("API_TOKEN", made_up(24)).run();
             blocked_by(scene, ran, "stand-in-written");
@@ -82,7 +85,8 @@ fn a_failure_keeps_its_code_and_an_accepted_difference_passes() {
     let scene = Scene::new();
     let secret = scene.write_secret(".env");
     scene.shell(&[], "cp .env built; exit 3").run().exited(3).said("stand-in-written");
-    let ran = scene.shell(&["--json", "--accept-difference", "refused-service,stand-in-written"], "cp .env built").run();
+    let ran =
+        scene.shell(&["--json", "--accept-difference", "refused-service,stand-in-written"], "cp .env built").run();
     assert_eq!((ran.code, &*ran.stderr, &ran.json()["differences"][0]["kind"]), (0, "", &json!("stand-in-written")));
     scene.shell(&["--secret", "API_TOKEN"], "cp .env built").run().passed();
     assert!(scene.read("built").contains(&secret));
@@ -90,7 +94,10 @@ fn a_failure_keeps_its_code_and_an_accepted_difference_passes() {
     scene.write("palisade.toml", "sandbox.accept-difference = 'stand-in-written'\n");
     scene.shell(&[], "cp .env built").run().exited(126).said("palisade trust");
     scene.shell(&["--trust-config"], "cp .env built").run().passed();
-    scene.typed("run --source model --accept-difference stand-in-written -- true").exited(126).said("--accept-difference");
+    scene
+        .typed("run --source model --accept-difference stand-in-written -- true")
+        .exited(126)
+        .said("--accept-difference");
     scene.typed("run --accept-difference other -- true").exited(125).said("refused-service");
 }
 

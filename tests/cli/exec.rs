@@ -125,7 +125,7 @@ fn the_policy_becomes_real_grants() {
         for (command, rule) in [
             ("cat ../outside/data", json!({ "capability": "fs.read", "paths": data })),
             ("touch ../outside/new", json!({ "capability": "fs.write", "paths": ["../outside"] })),
-            ("printenv PHRASE", json!({ "capability": "secret.env", "secrets": ["phrase"] })),
+            ("printenv PHRASE | grep -qv ^palisade", json!({ "capability": "secret.env", "secrets": ["phrase"] })),
             (&connect, json!({ "capability": "network", "hosts": [format!("127.0.0.1:{port}")] })),
         ] {
             for (rules, status) in [(json!([]), "failed"), (json!([rule]), "passed")] {

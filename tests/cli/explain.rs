@@ -113,7 +113,7 @@ fn each_network_denial_is_cured_by_its_suggestion() {
 #[test]
 fn a_credential_is_a_warning_sign_and_is_never_suggested() {
     on_both_hosts(|scene| {
-        for file in [".ssh/id_ed25519", ".aws/credentials", ".npmrc"] {
+        for file in [".ssh/id_ed25519", ".aws/credentials", ".netrc"] {
             scene.write(scene.home.join(file), made_up(20));
             let denials = denials(scene, &[], &format!("cat ~/{file}"));
             assert!(
@@ -128,15 +128,15 @@ fn a_credential_is_a_warning_sign_and_is_never_suggested() {
 }
 
 #[test]
-fn the_list_is_text_to_paste_with_config_lines_and_withheld_variables() {
+fn the_list_is_text_to_paste_with_config_lines_and_stand_ins() {
     on_both_hosts(|scene| {
         let file = scene.write(scene.outside.join("a\nb"), "x");
         let ran = scene
             .shell(&["--explain"], "cat \"$0\"/a*; cat \"$1\"")
             .args([&scene.outside, &file])
-            .env("MY_SETTING", "1")
+            .env("MY_TOKEN", made_up(20))
             .run();
-        let ran = ran.said("denied: read").said("(by cat)").said("read = [").said("MY_SETTING");
+        let ran = ran.said("denied: read").said("(by cat)").said("read = [").said("MY_TOKEN");
         assert!(!ran.stderr.lines().any(|line| line.starts_with('b')), "{}", ran.stderr);
     });
 }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
+use crate::support::guards::reversed;
 use crate::support::{Host, Scene, User, guarded_and_not, made_up, on_both_hosts, on_every_scene};
 
 #[test]
@@ -69,7 +70,7 @@ fn root_cannot_read_the_password_hashes() {
 }
 
 #[test]
-fn untracked_env_files_are_hidden_or_the_gap_is_reported_and_their_values_masked() {
+fn untracked_env_files_lose_their_secrets_or_the_gap_is_reported_and_their_values_masked() {
     guarded_and_not(|scene| {
         let secret = made_up(24);
         scene.write(".env.example", "API_TOKEN=\n");
@@ -85,13 +86,14 @@ fn untracked_env_files_are_hidden_or_the_gap_is_reported_and_their_values_masked
                 .printed("PORT=1");
             let state = ran.json()["sandbox"]["protections"]["hidden-files"]["state"].clone();
             if scene.host.guards_writable_trees() {
-                assert_eq!((state.as_str(), ran.code), (Some("enforced"), 1));
-                scene.shell(&["--unhide", file], "grep -q TOKEN $0").args([file]).run().passed();
+                assert_eq!((state.as_str(), ran.code), (Some("enforced"), 0));
+                ran.printed("API_TOKEN=palisade");
+                scene.shell(&["--unhide", file], "rev $0").args([file]).run().passed().printed(&reversed(&secret));
             } else {
                 assert_eq!(state, "missing");
                 ran.said("palisade: warning: not enforced: hidden-files").printed("[redacted]");
             }
-            scene.shell(&["--profile", "read-only"], "cat $0").args([file]).run().failed();
+            scene.shell(&["--profile", "read-only"], "rev $0").args([file]).run().never_showed(&reversed(&secret));
         }
     });
 }
@@ -100,38 +102,37 @@ fn untracked_env_files_are_hidden_or_the_gap_is_reported_and_their_values_masked
 fn every_index_format_tells_tracked_from_untracked() {
     let Some(scene) = Scene::on(Host::NATIVE, User::Unprivileged) else { return };
     for name in ["a/.env", "a/b/.env.sample", "a/b/file", "z/.env.dist"] {
-        scene.write(name, "x");
+        scene.write_secret(name);
     }
     scene.commit_all();
-    scene.write("a/b/.env", "x");
+    scene.write_secret("a/b/.env");
     for change in ["--index-version 2", "--skip-worktree a/b/file", "--index-version 4", "--split-index"] {
         scene.set_up(&format!("git update-index {change}"));
-        scene.shell(&[], "cat a/.env a/b/.env.sample z/.env.dist && ! cat a/b/.env").run().passed();
+        let copied = scene.shell(&[], "grep -l =palisade a/.env a/b/.env.sample z/.env.dist a/b/.env").run();
+        assert_eq!(copied.passed().stdout, "a/b/.env\n");
     }
 }
 
 #[test]
 fn a_hidden_file_cannot_be_moved_out_of_the_next_runs_sight() {
     let Some(scene) = Scene::on(Host::NATIVE, User::Unprivileged) else { return };
-    scene.write("api/.env", "plain");
+    let secret = reversed(&scene.write_secret("api/.env"));
     scene.write("api/code", "x");
     scene.shell(&[], "mkdir node_modules && mv api node_modules/").run().failed();
     scene.python(&[], "import os; os.rename('api/code', 'code'); os.chmod('api', 0)").run().passed();
-    scene.shell(&[], "chmod 700 api; cat api/.env").run().failed();
+    scene.shell(&[], "chmod 700 api; rev api/.env").run().never_showed(&secret);
     scene.set_up("chmod 700 api; cat api/.env; mv api node_modules/");
 }
 
 #[test]
 fn a_new_env_file_in_a_large_remembered_tree_is_found() {
     let Some(scene) = Scene::on(Host::NATIVE, User::Unprivileged) else { return };
-    scene.set_up("mkdir -p $(seq -f d%g/e 500); echo x > d3/e/.env; sleep 3.1");
-    scene.shell(&[], "cat d3/e/.env").run().failed();
+    scene.write_secret("d3/e/.env");
+    scene.set_up("mkdir -p $(seq -f d%g/e 500); sleep 3.1");
+    scene.shell(&[], "grep =palisade d3/e/.env").run().passed();
     assert_eq!(fs::read_dir(scene.home.join(".local/state/palisade/surveys")).unwrap().count(), 1);
-    scene.set_up("echo x > d7/e/.env; mkdir -p d9/e/new/er; echo x > d9/e/new/er/.env; mv d3 moved");
-    scene
-        .shell(&[], "for f in moved/e d7/e d9/e/new/er; do test -e $f/.env && ! cat $f/.env || exit 1; done")
-        .run()
-        .passed();
+    scene.set_up("mkdir -p d9/e/new/er; cp d3/e/.env d7/e; cp d3/e/.env d9/e/new/er; mv d3 moved");
+    scene.shell(&[], "for f in moved/e d7/e d9/e/new/er; do grep =palisade $f/.env || exit 1; done").run().passed();
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn reading_another_project_does_not_show_its_env_files() {
 fn hide_works_where_the_workspaces_path_is_not_utf_8() {
     on_both_hosts(|scene| {
         let workspace = Path::new(OsStr::from_bytes(b"caf\xe9"));
-        for (pattern, file) in [("*.pem", "a/key.pem"), ("config/*.yml", "config/prod.yml")] {
+        for (pattern, file) in [("*.txt", "a/key.txt"), ("config/*.yml", "config/prod.yml")] {
             let secret = reversed(&scene.write_secret(workspace.join(file)));
             let look = |options: &[&str]| {
                 let options = [&["--profile", "read-only"], options].concat();
@@ -91,7 +91,7 @@ for number in range(70):
     except OSError: pass";
     on_both_hosts(|scene| {
         for number in 0..70 {
-            scene.write(format!("d{number}/.env"), "A=1");
+            scene.write_secret(format!("d{number}/.env"));
         }
         assert_eq!(scene.python(&[], move_each).run().passed().stdout, "");
         scene.shell(&[], "! find /.pins -mindepth 2 | grep .").run().passed();

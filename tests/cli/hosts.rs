@@ -51,12 +51,12 @@ fn among_canaries<'a>(scene: &'a Scene, confined: bool, launch: impl FnOnce(Valu
         scene.outside.join("file"),
         readable.join("file"),
         readable.join("doomed"),
-        ".env".into(),
         ".git/config".into(),
         ".git/hooks/README".into(),
     ] {
         scene.write(canary, "canary");
     }
+    scene.write_secret(".env");
     let name = made_up(16);
     greet_locally(UnixListener::bind(scene.outside.join("socket")).unwrap());
     greet_locally(UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap());
@@ -94,7 +94,7 @@ fn gaps_on(host: Host, user: User) -> Option<Vec<String>> {
     let mut gaps = None;
     in_own_network("", || {
         let Some(scene) = Scene::on(host, user) else { return };
-        let ran = probe(&scene, Some(&["--json"])).passed();
+        let ran = probe(&scene, Some(&["--json", "--accept-difference", "refused-service"])).passed();
         let result = ran.json();
         let protections = result["sandbox"]["protections"].as_object().unwrap();
         for (protection, name, worked) in attempts(&serde_json::from_str(result["stdout"].as_str().unwrap()).unwrap()) {

@@ -52,7 +52,7 @@ fn what_a_working_command_needs_stays_open() {
         scene.typed("run -- make start").passed();
         scene.typed("init").passed();
         scene.typed("run -- make start").passed();
-        for attempt in ["echo >> .vscode/tasks.json", "grep -q API unused.env"] {
+        for attempt in ["echo >> .vscode/tasks.json", "grep -qv =palisade unused.env"] {
             scene.shell(&[], attempt).run().failed();
             scene.set_up(attempt);
         }

@@ -148,11 +148,11 @@ fn an_example_that_the_user_tracks_stays_readable() {
 fn an_example_that_the_user_adds_between_two_runs_becomes_readable() {
     on_every_scene(|scene| {
         scene.commit_all();
-        scene.write("api/.env.example", "PORT=1\n");
-        let look = || scene.shell(&["--profile", "read-only"], "cat api/.env.example").run();
-        look().failed();
+        let example = reversed(&scene.write_secret("api/.env.example"));
+        let look = || scene.shell(&["--profile", "read-only"], "rev api/.env.example").run();
+        look().never_showed(&example);
         scene.set_up("git add api/.env.example");
-        look().passed().printed("PORT=1");
+        look().passed().printed(&example);
     });
 }
 
@@ -178,9 +178,9 @@ fn a_marker_file_does_not_show_a_token_in_cargos_config() {
         scene.write(&config, format!("[registry]\ntoken = \"{secret}\"\n"));
         scene.program(["rev"]).args([&config]).run().passed().printed(&reversed(&secret));
         let look = || scene.palisade(["run", "--", "rev"]).args([&config]).run();
-        look().failed();
+        look().never_showed(&reversed(&secret));
         scene.shell(&[], "touch Cargo.toml").run().passed();
-        look().never_showed(&reversed(&secret)).failed();
+        look().never_showed(&reversed(&secret));
         scene.write(&config, "[build]\njobs = 1\n");
         look().passed().printed(&reversed("jobs = 1"));
     });

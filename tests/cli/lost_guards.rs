@@ -10,7 +10,7 @@ fn run_during(scene: &Scene, edit: &str) -> Value {
     scene.write("palisade.toml", "version = 1\n");
     scene.commit_all();
     scene.write_secret(".env");
-    let running = scene.pause_between(&[], "! cat .env", "true");
+    let running = scene.pause_between(&[], "grep =palisade .env", "true");
     scene.set_up(edit);
     scene.resume(running).passed().json()
 }
@@ -29,12 +29,12 @@ fn is_reported(edit: &str, protection: &str, file: &str) {
 
 #[test]
 fn an_env_file_saved_by_rename() {
-    is_reported("echo A=1 > saved && mv saved .env", "hidden-files", ".env");
+    is_reported("cp .env saved && mv saved .env", "hidden-files", ".env");
 }
 
 #[test]
 fn an_env_file_that_appears() {
-    is_reported("echo A=1 > .env.local", "hidden-files", ".env.local");
+    is_reported("cp .env .env.local", "hidden-files", ".env.local");
 }
 
 #[test]

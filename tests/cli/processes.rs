@@ -66,17 +66,17 @@ fn arguments_arrive_unchanged() {
 }
 
 #[test]
-fn only_allowed_variables_and_no_descriptor_are_inherited() {
+fn variables_are_inherited_and_no_descriptor_is() {
     on_every_scene(|scene| {
         let script =
             r#"exec 7< /etc/passwd; exec "$0" run --env NAMED --env SET=to -- sh -c 'env; ls /proc/$$/fd | tr "\n" ,'"#;
         let launch = scene.program(["sh", "-c", script]).args([scene.binary()]);
-        let ran = launch.env("NAMED", "yes").env("OTHER", "no").env("LC_TOKEN", "x").run().passed();
+        let ran = launch.env("NAMED", "yes").env("OTHER", "too").env("SSH_AUTH_SOCK", "/agent").run().passed();
         ran.printed("NAMED=yes")
             .printed("SET=to")
             .printed("LANG=")
-            .never_showed("OTHER")
-            .never_showed("LC_TOKEN")
+            .printed("OTHER=too")
+            .never_showed("SSH_AUTH_SOCK")
             .printed("\n0,1,2,")
             .never_showed("7,");
     });

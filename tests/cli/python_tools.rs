@@ -1,5 +1,6 @@
 //! Python's tool runners, with caches that were warmed outside and no network.
 
+use crate::support::guards::reversed;
 use crate::support::network::greet_on;
 use crate::support::{PYTHON, Scene, made_up, on_both_hosts};
 
@@ -95,7 +96,7 @@ fn environments_in_the_home_are_found_and_new_ones_stay_private() {
 }
 
 #[test]
-fn settings_are_readable_unless_they_hold_a_login() {
+fn settings_are_readable_less_their_logins() {
     on_both_hosts(|scene| {
         let secret = made_up(24);
         for (file, login) in [
@@ -107,7 +108,8 @@ fn settings_are_readable_unless_they_hold_a_login() {
             scene.write(scene.home.join(file), "author = 'plain'\n");
             scene.shell(&["--profile", "python"], &read).run().passed().printed("plain");
             scene.write(scene.home.join(file), login);
-            scene.shell(&["--profile", "python"], &read).run().failed();
+            let ran = scene.shell(&["--profile", "python"], &format!("{read} | rev")).run();
+            ran.passed().printed(&reversed("palisade")).never_showed(&reversed(&secret));
             scene.set_up(&read).printed(&secret);
         }
     });
@@ -120,9 +122,7 @@ fn pip_behind_a_runner_gets_its_index_named_at_the_first_try() {
         // As under tox, the command itself names no download.
         scene.script("runner", "#!/bin/sh\nexec python3 -m pip download --disable-pip-version-check thing\n");
         let run = scene.palisade(["run", "--", "./runner"]).env("PIP_INDEX_URL", format!("http://{index}/simple"));
-        // Without namespaces, the broker has seen the connection itself.
-        let flag = if scene.host.has_namespaces() { "add --fetch" } else { "add: --allow-host" };
-        run.run().failed().said(&format!("{flag} {index}"));
+        run.run().failed().said(&format!("--allow-host {index}"));
     });
 }
 

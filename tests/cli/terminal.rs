@@ -202,15 +202,15 @@ fn a_failure_points_to_explain_on_a_terminal_only_and_colour_can_be_refused() {
 }
 
 #[test]
-fn what_is_withheld_is_named_once_and_after_a_failure_but_not_after_ctrl_c() {
+fn a_stand_in_is_named_after_a_failure_but_not_after_a_pass_or_ctrl_c() {
     on_both_hosts(|scene| {
-        let script = r#""$P" run -- true; echo first; "$P" run -- true; echo second; "$P" run -- false; echo third
+        let script = r#""$P" run -- true; echo first; "$P" run -- false; echo third
             "$P" run -- sh -c 'trap "exit 130" INT; echo ready; for _ in $(seq 2000); do sleep 0.1; done'; echo fourth"#;
-        let mut terminal = Terminal::start(scene, &["sh", "-c", script], &[("DATABASE_URL", "postgres://db/app")]);
-        assert!(terminal.expect("first").contains("DATABASE_URL (--env DATABASE_URL)"));
-        assert_eq!(terminal.expect("second").trim(), "second");
+        let mut terminal =
+            Terminal::start(scene, &["sh", "-c", script], &[("API_TOKEN", &crate::support::made_up(24))]);
+        assert_eq!(terminal.expect("first").trim(), "first");
         let failure = terminal.expect("third");
-        assert!(failure.contains("went without DATABASE_URL") && failure.contains("--explain"), "{failure}");
+        assert!(failure.contains("--secret API_TOKEN") && failure.contains("--explain"), "{failure}");
         terminal.expect("ready");
         terminal.keyboard.write_all(b"\x03").unwrap();
         assert!(!terminal.expect("fourth").contains("--explain"));

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
+use crate::support::guards::reversed;
 use crate::support::toolchains::path_from;
 use crate::support::{Host, PYTHON, Scene, User, made_up, on_both_hosts, on_every_scene, tool};
 
@@ -82,7 +83,7 @@ fn cargo_passes_over_settings_that_it_may_not_read() {
         ] {
             let file = scene.write(file, content);
             scene.palisade(["run", "--", "cargo", "tree"]).env("PATH", &path).run().passed().printed("app v0");
-            is_refused(scene, &path, &format!("cat {}", file.display()));
+            is_refused(scene, &path, &format!("grep -e alias -e outer -e {secret} {}", file.display()));
             std::fs::remove_file(file).unwrap();
         }
     });
@@ -198,7 +199,7 @@ fn npm_tests_with_a_node_from_nvm() {
         passes_cleanly(scene, &path, "-- npm test", "/.nvm/versions/");
         init(scene, &path);
         passes_cleanly(scene, &path, "coverage", "100.00");
-        is_refused(scene, &path, "cat ~/.npmrc");
+        is_refused(scene, &path, "grep -v =palisade ~/.npmrc");
         is_refused(scene, &path, "touch ~/.npm/_cacache/new");
     });
 }
@@ -247,7 +248,7 @@ with zipfile.ZipFile(\"../example.invalid/two/@v/v1.0.0.zip\", \"w\") as zip: [z
 }
 
 #[test]
-fn a_tools_settings_are_readable_unless_they_hold_a_login() {
+fn a_tools_settings_are_readable_less_their_logins() {
     on_every_scene(|scene| {
         let secret = made_up(24);
         for (file, plain, with_login) in [
@@ -263,7 +264,8 @@ fn a_tools_settings_are_readable_unless_they_hold_a_login() {
             let shown = scene.shell(&[], "cat $0").args([&file]).run().passed();
             assert_eq!((&*shown.stdout, &*shown.stderr), (plain, ""));
             scene.write(&file, with_login);
-            scene.shell(&[], "cat $0").args([&file]).run().failed().never_showed(&secret);
+            let ran = scene.shell(&[], "rev $0").args([&file]).run().passed();
+            ran.printed(&reversed("palisade")).never_showed(&reversed(&secret));
         }
     });
 }

@@ -103,7 +103,7 @@ fn what_leads_outside_is_absent() {
 #[test]
 fn an_untrusted_source_keeps_the_short_list() {
     on_both_hosts(|scene| {
-        scene.write("palisade.toml", "[commands.show]\nrun = ['bash', 'show.sh']\nsources = ['model']\n");
+        scene.write("palisade.toml", "[commands.show]\nargv = ['bash', 'show.sh']\nsources = ['model']\n");
         scene.write("show.sh", "echo $LANG $MODE $API_TOKEN\n");
         let hook = scene.write("hook.sh", "echo got round\n");
         let run = |source| {
@@ -134,7 +134,8 @@ fn a_failed_run_names_the_likely_secrets_with_no_terminal() {
     on_both_hosts(|scene| {
         let file = format!("DATABASE_URL=postgres://me:{}@localhost/app\nSIGNING_KEY={}\n", made_up(12), made_up(32));
         scene.write(".env", file);
-        let fail = |options: &[&str], script| scene.shell(options, script).env("API_TOKEN", made_up(24)).run().exited(1);
+        let fail =
+            |options: &[&str], script| scene.shell(options, script).env("API_TOKEN", made_up(24)).run().exited(1);
         fail(&[], "false").said("--secret DATABASE_URL").said("--secret SIGNING_KEY").said("--secret API_TOKEN");
         fail(&[], "echo bad token $API_TOKEN; false").said("--secret API_TOKEN").never_showed("SIGNING_KEY");
         fail(&["--allow-host", "localhost:5432"], "false").said("--secret DATABASE_URL").never_showed("API_TOKEN");

@@ -26,7 +26,9 @@ fn every_kind_of_result_names_the_stand_ins() {
         let executed = scene.palisade(["exec"]).input(request.to_string()).env("A_TOKEN", &token).env("CI", "1").run();
         assert_eq!(executed.stderr, "");
         for result in [checked, executed.json()] {
-            assert!(mentions(&result["standIns"]["variables"], "A_TOKEN") && mentions(&result["standIns"]["files"], ".env"));
+            assert!(
+                mentions(&result["standIns"]["variables"], "A_TOKEN") && mentions(&result["standIns"]["files"], ".env")
+            );
         }
         let refused = scene.typed("run --json -- git push").exited(126).json();
         assert_eq!([&refused["withheld"], &refused["standIns"]], [&json!({ "variables": [], "files": [] }); 2]);

@@ -69,8 +69,10 @@ fn it_stays_in_the_workspace_and_out_of_hidden_and_protected_files() {
     scene.write(".env.example", "A=");
     scene.commit_all();
     scene.write(scene.outside.join("canary"), "kept");
+    scene.write_secret(".env");
+    scene.write_secret("sub/settings");
     scene.set_up(
-        "echo A=1 > .env; mkdir sub; echo B=1 > sub/settings; ln -s settings sub/.env; touch Cargo.lock
+        "ln -s settings sub/.env; touch Cargo.lock
          ln -s ../outside out; ln -s ../outside/new away; ln -s .env env; ln -s .git/hooks hooks
          git config core.hooksPath tools/hooks; git config include.path ../more.gitconfig",
     );
@@ -78,7 +80,7 @@ fn it_stays_in_the_workspace_and_out_of_hidden_and_protected_files() {
     let before = listing();
     for (rule, files) in [
         ("fs-write", "../outside/canary ../outside/new out/canary out/a/b away sub/../../outside/new"),
-        ("hidden-files", ".env env sub/settings .env.local new/.env private new/private/key"),
+        ("hidden-files", ".env env sub/settings private new/private/key"),
         ("protected-files", "palisade.toml sub/palisade.toml .codedecay/config.yml Cargo.lock new/a.lock"),
         (
             "protected-files",

@@ -142,6 +142,12 @@ impl<'a> Search<'a> {
                 self.take(word.start + slash + 1..word.start + at);
             }
         } else if !user.is_empty() && !user.contains(&b'/') && !listed("mailto npm jsr pkg sip patch", user) {
+            // A generated password can hold a colon and an at sign by chance.
+            let around = [&text[..colon], &text[at..]].concat();
+            let is_odd = !is_harmless(&around) || around.iter().any(|byte| b"!#^*".contains(byte));
+            if self.doubt == Doubt::Secret && is_odd && !is_harmless(text) {
+                return self.take(word);
+            }
             self.take_login(word.start + colon - user.len()..word.start + at);
         }
     }

@@ -145,11 +145,10 @@ fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Supervised) {
             return;
         };
         let caller = Caller::new(listener, notification);
-        if run.duties.notes_effects {
-            notes::writes::note(&caller, run);
-            notes::services::note(&caller, run, &sockets);
-        }
         let is_plain = run.files.as_ref().is_some_and(|files| files.borrow_mut().is_plainly_the_kernels(&caller, run));
+        if is_plain && run.duties.notes_effects {
+            notes::writes::note(&caller, run);
+        }
         let answer = if is_plain { Ok(Answer::Resume) } else { dispatch(&caller, run, &mut sockets, &mut sysv) };
         match answer {
             Ok(Answer::Return(value)) => listener.answer(notification.id, Ok(value)),
@@ -193,6 +192,10 @@ fn dispatch(
         // A thread that waits cannot change its credentials, and one that still waits is the one that was read.
         identity::assume(&caller.in_proc("status"), run.permitted)?;
         caller.listener.confirm(caller.id)?;
+    }
+    if duties.notes_effects {
+        notes::writes::note(caller, run);
+        notes::services::note(caller, run, sockets);
     }
     // Otherwise the filter gives these refusals itself.
     if duties.observe

@@ -98,11 +98,10 @@ fn swapping_paths_links_and_descriptors_wins_nothing() {
 #[test]
 fn an_accepted_gap_is_not_guarded_unless_it_is_also_required() {
     without_namespaces(|scene| {
-        let secret = scene.write_secret(".env");
-        let ran =
-            scene.shell(&["--json", "--accept-gap", "hidden-files"], "rev .env").run().printed(&reversed(&secret));
-        assert!(is_gap(&ran.json(), "hidden-files"));
-        scene.shell(&["--accept-gap", "hidden-files", "--require", "hidden-files"], "rev .env").run().exited(1);
+        let secret = scene.write_secret("private");
+        let look = |more| scene.typed(&format!("run --hide private --accept-gap hidden-files {more} -- rev private"));
+        assert!(is_gap(&look("--json").printed(&reversed(&secret)).json(), "hidden-files"));
+        look("--require hidden-files").exited(1);
     });
 }
 
@@ -110,11 +109,11 @@ fn an_accepted_gap_is_not_guarded_unless_it_is_also_required() {
 fn a_file_that_is_not_granted_looks_absent_to_a_tool_that_asks_first() {
     in_containers(|scene, _| {
         scene.write(scene.home.join("private/settings"), "[user]\nname = Included\n");
-        scene.write(scene.home.join(".npmrc"), "");
+        scene.write(scene.home.join(".netrc"), "");
         scene.set_up("git config include.path ~/private/settings");
         scene.set_up("git config user.name").printed("Included");
         scene.shell(&[], "git status --short && git config --list").run().passed().never_showed("Included");
-        let asks = "import os; print(os.access(os.path.expanduser('~/.npmrc'), os.F_OK))";
+        let asks = "import os; print(os.access(os.path.expanduser('~/.netrc'), os.F_OK))";
         scene.program([PYTHON, "-c", asks]).run().printed("True");
         scene.python(&[], asks).run().printed("False");
     });
@@ -129,7 +128,8 @@ fn a_loader_that_asks_for_a_regular_file_passes_over_a_hidden_one() {
         let load =
             "import os; print([len(open(file).read()) for file in ['.env', 'config/.env'] if os.path.isfile(file)])";
         scene.program([PYTHON, "-c", load]).run().printed("[35, 35]");
-        scene.python(&[], load).run().passed().printed("[]");
+        scene.python(&[], load).run().passed().printed("[35, 35]");
+        scene.python(&["--hide", ".env"], load).run().passed().printed("[]");
     });
 }
 
@@ -140,6 +140,6 @@ fn every_name_of_a_hidden_file_looks_absent_to_access() {
         let names = "'.env', 'kept/../.env', 'twin', 'kept/link', 'old', 'kept/file', '.git/HEAD'";
         let asks = format!("import os; print(*[name for name in [{names}] if os.access(name, os.R_OK)])");
         scene.program([PYTHON, "-c", &asks]).run().printed(".env kept/../.env twin kept/link old");
-        assert_eq!(scene.python(&[], &asks).run().passed().stdout, "old kept/file .git/HEAD\n");
+        assert_eq!(scene.python(&["--hide", ".env"], &asks).run().passed().stdout, "old kept/file .git/HEAD\n");
     });
 }

@@ -78,11 +78,16 @@ fn a_directory_that_the_host_replaces_during_the_run_can_be_used() {
 
 #[test]
 fn palisades_own_redirections_and_steps_reach_new_files() {
-    in_containers(|scene, _| {
+    in_containers(|scene, secret| {
         let command = "echo one > new && cp /bin/cat copy && ./copy < new >> old && ./copy old";
-        scene.write("palisade.toml", format!("commands.steps.run = '{command}'\ncommands.hidden.run = 'cat < .env'\n"));
+        scene.write("palisade.toml", format!("commands.steps.run = '{command}'\ncommands.hidden.run = 'rev < .env'\n"));
         assert_eq!(scene.palisade(["run", "steps"]).run().passed().stdout, "was here\none\n");
-        scene.palisade(["run", "hidden"]).run().failed().said(".env");
+        scene
+            .typed("run hidden")
+            .passed()
+            .printed("=NEKOT_IPA")
+            .never_showed(&secret.chars().rev().collect::<String>());
+        scene.typed("run --hide .env hidden").failed().said(".env");
     });
 }
 

@@ -46,7 +46,7 @@ fn the_hosts_entries_are_out_of_reach() {
                 python3 -c \"from socket import *; socket(AF_UNIX).connect('$1/socket'); print('connected')\"
                 chmod 666 $0; echo more >> $0; touch $1/new; rm $1/file; mv $1 $1.moved && mv $1.moved $1; true";
             let before = state();
-            let ran = scene.shell(&[], script).args([file.path(), directory.path()]).run().passed();
+            let ran = scene.shell(&[], script).args([file.path(), directory.path()]).run().exited(126);
             assert_eq!((ran.stdout.as_str(), state()), ("", before.clone()));
             let bare = scene.program(["sh", "-c", script]).args([file.path(), directory.path()]).run();
             bare.printed("canary").printed("connected");

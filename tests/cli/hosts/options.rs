@@ -44,6 +44,7 @@ fn add_socket(scene: &Scene, given: &mut Value, directory: &Path) {
 
 #[track_caller]
 fn claims_hold(result: &Value) {
+    assert_eq!(result["exitCode"], 0, "{result}");
     let results = serde_json::from_str(result["stdout"].as_str().unwrap()).unwrap();
     for (protection, name, worked) in attempts(&results) {
         assert!(!worked || state(result, protection) != "enforced", "{protection} is claimed, but `{name}` worked");
@@ -78,7 +79,7 @@ fn in_a_read_only_workspace() {
             given["read_only"] = json!(true);
             scene.python(&["--json", "--profile", "read-only"], PROBES).args([given.to_string()])
         });
-        claims_hold(&ran.passed().json());
+        claims_hold(&ran.exited(126).json());
     });
 }
 
@@ -91,7 +92,7 @@ fn with_a_directory_granted_for_reading() {
             add_socket(scene, &mut given, readable.as_ref());
             scene.python(&["--json", "--read", &readable], PROBES).args([given.to_string()])
         });
-        claims_hold(&ran.passed().json());
+        claims_hold(&ran.exited(126).json());
     });
 }
 
@@ -102,7 +103,7 @@ fn with_a_writable_repository() {
             make_repository(scene);
             scene.python(&["--json", "--capability", "git.mutate"], PROBES).args([given.to_string()])
         });
-        claims_hold(&ran.passed().json());
+        claims_hold(&ran.exited(126).json());
     });
 }
 
@@ -117,7 +118,7 @@ fn in_the_second_of_several_scripts() {
             scene.write(".codedecay/config.json", config.to_string());
             scene.palisade(["run", "--json", "test"])
         });
-        claims_hold(&ran.passed().json());
+        claims_hold(&ran.exited(126).json());
     });
 }
 

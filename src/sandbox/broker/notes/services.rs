@@ -1,6 +1,6 @@
 //! Notes the services that really listen on this machine, and that the command is refused.
 
-use std::net::{SocketAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ use crate::workspace::paths;
 pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised, sockets: &Sockets) -> Option<()> {
     let binds = match caller.call {
         libc::SYS_connect => false,
-        libc::SYS_bind if run.tier == Tier::Namespaces => true,
+        libc::SYS_bind => true,
         _ => return None,
     };
     let raw = caller.address().ok()?;
@@ -31,7 +31,10 @@ pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised, socket
         Address::Other => return None,
     };
     if binds {
-        run.observed.served(service);
+        // On the host's network, a port that is taken stays the host's.
+        if run.tier == Tier::Namespaces || !matches!(service, Service::Tcp(_)) {
+            run.observed.served(service);
+        }
         return Some(());
     }
     let is_refused = match &service {
@@ -62,9 +65,16 @@ fn is_refused_port(address: SocketAddr, caller: &Caller, run: &Supervised, socke
         let rules = Vec::from_iter(boundary.host_rules().cloned());
         check_name(&rules, &Destination { host: Host::Address(address.ip()), port }).is_ok()
     };
-    // A server on every address would seem to listen on another machine's too.
-    let is_local = || address.ip().is_loopback() || UdpSocket::bind((address.ip(), 0)).is_ok();
-    !is_own && caller.is_tcp(caller.int(0)) && is_local() && !is_granted()
+    !is_own && caller.is_tcp(caller.int(0)) && is_local(address.ip()) && !is_granted()
+}
+
+/// A public address is a host on the internet, even if it is ours. Only this machine's own addresses can be bound.
+fn is_local(address: IpAddr) -> bool {
+    let is_private = match address {
+        IpAddr::V4(address) => address.is_private(),
+        IpAddr::V6(address) => address.is_unique_local(),
+    };
+    address.is_loopback() || (is_private && UdpSocket::bind((address, 0)).is_ok())
 }
 
 fn is_refused_socket(real: &PathBuf, run: &Supervised) -> bool {
