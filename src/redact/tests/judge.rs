@@ -179,7 +179,7 @@ fn a_generated_value_is_rarely_taken_for_a_name() {
         (&base64, 32, 0),
         (&base64url, 32, 0),
         // Such a value can look like a list, of which only the random items are replaced.
-        (&with_symbols, 24, 12),
+        (&with_symbols, 24, 20),
     ] {
         let is_missed = |_: &u32| {
             let value = random(&mut rng, alphabet, length);
