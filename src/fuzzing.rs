@@ -53,8 +53,8 @@ fn admits_only_listed_flags(args: &[OsString]) {
 pub fn hosts(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     assert!(hosts::check_url(&[], &text).is_err());
-    if let Some(question) = crate::sandbox::dns::Question::parse(data) {
-        assert!(question.reply(&crate::sandbox::dns::Answer::Address([198, 18, 0, 1].into())).len() <= 512);
+    if let Some(question) = crate::base::dns::Question::parse(data) {
+        assert!(question.reply(&crate::base::dns::Answer::Address([198, 18, 0, 1].into())).len() <= 512);
     }
     if let Ok(rule) = text.parse::<HostRule>() {
         assert_eq!(rule.to_string().parse(), Ok(rule));
@@ -87,15 +87,15 @@ pub fn audit(data: &[u8]) {
     let hash = [trail.last_hash().expect("a hash").to_owned()];
     let found = verify(&path, &hash, false).expect("any content reads");
     assert_eq!(found.anchors, hash);
-    assert!(found.findings.iter().all(|finding| finding.to_string().contains("line")));
+    assert!(found.scan.iter().all(|finding| finding.to_string().contains("line")));
     assert_eq!(history(&[path], |run| run.run_id == id, None).expect("it reads").runs.len(), 1);
 }
 
 /// The filter for GitHub's workflow commands.
 pub fn workflow_commands(data: &[u8]) {
-    let mut filter = crate::ci::Commands::default();
+    let mut filter = crate::commands::ci::Commands::default();
     let output: Vec<u8> = data.chunks(3).flat_map(|piece| filter.push(piece)).collect();
-    assert_eq!(output, crate::ci::Commands::default().push(data));
+    assert_eq!(output, crate::commands::ci::Commands::default().push(data));
     for line in String::from_utf8_lossy(&output).split(['\r', '\n']) {
         let name = line.trim_start().strip_prefix("::").and_then(|rest| rest.split([' ', ':']).next());
         let only_shows =
@@ -106,7 +106,8 @@ pub fn workflow_commands(data: &[u8]) {
 
 /// The readers of `palisade.toml`, of CodeDecay's YAML and JSON, and of Correctless's JSON.
 pub fn config(data: &[u8]) {
-    use crate::config::{Located, parse};
+    use crate::compat::formats::parse;
+    use crate::facts::Located;
 
     for name in ["palisade.toml", "codedecay.config.yml", "codedecay.config.json", "workflow-config.json"] {
         let located = Located { path: name.into(), workspace: "/nonexistent".into() };
@@ -127,9 +128,9 @@ pub fn config(data: &[u8]) {
 }
 
 /// The reviewer's reply, from the parse gate to the fence.
-pub fn findings(data: &[u8]) {
+pub fn scan(data: &[u8]) {
+    use crate::commands::review::scan::{self, Finding, MAX_FIELD_BYTES, MAX_FINDINGS};
     use crate::redact::Redactor;
-    use crate::review::findings::{self, Finding, MAX_FIELD_BYTES, MAX_FINDINGS};
 
     static REDACTOR: std::sync::LazyLock<Redactor> =
         std::sync::LazyLock::new(|| Redactor::with_defaults(Default::default()));
@@ -138,15 +139,15 @@ pub fn findings(data: &[u8]) {
     let item = |part: &str| serde_json::json!({ "id": part, "severity": "low", "title": "t", "description": part });
     let built = serde_json::json!({ "findings": text.split('|').map(item).collect::<Vec<_>>() });
     for reply in [data, built.to_string().as_bytes()] {
-        let Ok((all, _)) = findings::parse(reply, &REDACTOR) else { continue };
+        let Ok((all, _)) = scan::parse(reply, &REDACTOR) else { continue };
         let ids: std::collections::BTreeSet<_> = all.iter().map(|finding| &finding.id).collect();
         assert!(ids.len() == all.len() && all.len() <= MAX_FINDINGS);
         assert!(ids.iter().all(|id| id.strip_prefix("EXT-").is_some_and(|n| n.parse::<u32>().is_ok())));
         for field in all.iter().flat_map(|it| [&it.title, &it.category, &it.location, &it.description]) {
-            assert!(field.len() <= MAX_FIELD_BYTES && !field.contains(crate::text::is_invisible));
+            assert!(field.len() <= MAX_FIELD_BYTES && !field.contains(crate::base::text::is_invisible));
         }
         let lines: String = all.iter().map(Finding::line).collect();
-        let fenced = findings::fenced(&lines).expect("a nonce").to_ascii_lowercase();
+        let fenced = scan::fenced(&lines).expect("a nonce").to_ascii_lowercase();
         let counts = ["\n", "untrusted_", "nonce=", "trusted framing"].map(|it| fenced.matches(it).count());
         assert_eq!(counts, [all.len() + 3, 2, 3, 1]);
     }
@@ -158,8 +159,10 @@ pub use crate::redact::fuzzing::{copies, redact};
 
 /// The request of `palisade exec`, profile files and their variables, durations and sizes.
 pub fn requests(data: &[u8]) {
-    use crate::config::{profile, request, units};
-    let _ = (request::parse(data), profile::Profile::parse("fuzzed.toml", data));
+    use crate::compat::json_request;
+    use crate::config::units;
+    use crate::toolchain::profile;
+    let _ = (json_request::parse(data), profile::Profile::parse("fuzzed.toml", data));
     let text = String::from_utf8_lossy(data);
     let _ = (units::parse_duration(&text), units::parse_size(&text));
     let expanded = profile::expand(&text, &|_| None);
@@ -168,8 +171,9 @@ pub fn requests(data: &[u8]) {
 
 /// What a repository's own files are read with: git's config and index, and `#!` lines.
 pub fn repository(data: &[u8]) {
-    use crate::git::{Index, Repository, parse};
-    use crate::workspace::{is_dotenv, programs};
+    use crate::base::files::is_dotenv;
+    use crate::base::programs;
+    use crate::scan::git::{Index, Repository, parse};
     assert!(parse(data).iter().flatten().all(|entry| !entry.key.is_empty() && !entry.key.contains('\0')));
     assert!(programs::interpreter(data).all(|word| !word.is_empty()));
     let repository = Repository { root: "/w".into(), git_dir: "/w/.git".into(), common_dir: "/w/.git".into() };

@@ -27,48 +27,36 @@
 
 mod api;
 mod audit;
-mod boundary;
-mod child;
-mod ci;
+mod base;
 mod cli;
+mod commands;
 mod compat;
 mod config;
 mod decide;
-mod error;
-mod evidence;
 mod explain;
-mod fence;
-mod findings;
+mod facts;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-mod gate;
-mod git;
-mod hook;
 mod policy;
-mod process;
 mod proxy;
 mod redact;
-mod request;
-mod resolve;
-mod review;
 mod run;
 mod sandbox;
-mod store;
+mod scan;
 mod sys;
-mod text;
-mod workspace;
+mod toolchain;
 
 pub use api::{
-    CapabilityRequest, Decision, authorize_capability, run_configured_command, run_configured_command_blocking,
+    CapabilityRequest, Decision, WriteRequest, WriteResult, WriteStatus, authorize_capability, run_configured_command,
+    run_configured_command_blocking, write_file,
 };
-pub use api::{WriteRequest, WriteResult, WriteStatus, write_file};
 pub use cli::cli_main;
+pub use config::OutputStream;
+pub use config::request::Request;
 pub use policy::names::{
     Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source, UnknownName,
 };
 pub use policy::outcome::{
     Denial, Difference, ProtectionReport, ProtectionState, SandboxReport, StandIns, Status, StepResult, Withheld,
 };
-pub use process::OutputStream;
-pub use request::Request;
 pub use run::RunResult;

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::place::place;
+use super::project::project;
 use crate::audit::{self, Details, Phase, Trail};
+use crate::base::error::{Result, bail};
+use crate::base::paths;
 use crate::config::approvals;
-use crate::decide::{Approval, ceilings, checks};
-use crate::error::{Result, bail};
+use crate::config::request::{Claim, Request, Target, setters};
+use crate::decide::{Approval, checks, policies};
+use crate::facts::{Client, Facts, fallback_redactor, resolve};
 use crate::policy::capability::{self, Scope};
 use crate::policy::names::{Capability, Source};
 use crate::policy::{Check, Refusal};
 use crate::redact::Redactor;
-use crate::request::{Claim, Request, Target, setters};
-use crate::resolve::{Client, Context, fallback_redactor, resolve};
 use crate::run::TrailOpener;
-use crate::workspace::paths;
 
 /// A question for [`authorize_capability`]: may this capability be used, for these things?
 #[derive(Clone)]
@@ -65,10 +65,10 @@ impl CapabilityRequest {
     }
 
     /// The whole scope, with absolute paths.
-    fn scope_in(&self, context: &Context) -> Scope {
+    fn scope_in(&self, facts: &Facts) -> Scope {
         Scope {
-            command: Some(context.command.text.clone()).filter(|text| !text.is_empty()),
-            paths: self.scope.paths.iter().map(|path| paths::absolute(path, &context.place.origin)).collect(),
+            command: Some(facts.command.text.clone()).filter(|text| !text.is_empty()),
+            paths: self.scope.paths.iter().map(|path| paths::absolute(path, &facts.project.origin)).collect(),
             tool: self.request.claim.clone().and_then(|claim| claim.tool),
             ..self.scope.clone()
         }
@@ -125,30 +125,30 @@ pub fn authorize_capability(question: CapabilityRequest) -> Decision {
 
 pub(crate) fn authorize(question: &CapabilityRequest, client: Client) -> Decision {
     let request = &question.request;
-    let (place, decided) = match place(request) {
-        Ok(place) => {
-            (Some(place.clone()), resolve(request.clone(), place, client).and_then(|it| decide(question, &it)))
+    let (project, decided) = match project(request) {
+        Ok(project) => {
+            (Some(project.clone()), resolve(request.clone(), project, client).and_then(|it| decide(question, &it)))
         }
         Err(error) => (None, Err(error)),
     };
     decided.unwrap_or_else(|error| {
         let refusal = Refusal::new("error", error.to_string());
-        Decision::new(question, Err(refusal), &fallback_redactor(request, place.as_ref()))
+        Decision::new(question, Err(refusal), &fallback_redactor(request, project.as_ref()))
     })
 }
 
-fn decide(question: &CapabilityRequest, context: &Context) -> Result<Decision> {
-    let scope = question.scope_in(context);
-    let mut trail = log_decision(context, question.capability, &scope)?;
-    let trust = match (context.own_policy(), question.capability) {
-        (None, _) | (_, Capability::CommandExecute) => checks::trust(context)?,
+fn decide(question: &CapabilityRequest, facts: &Facts) -> Result<Decision> {
+    let scope = question.scope_in(facts);
+    let mut trail = log_decision(facts, question.capability, &scope)?;
+    let trust = match (facts.own_policy(), question.capability) {
+        (None, _) | (_, Capability::CommandExecute) => checks::trust(facts)?,
         _ => Ok(()),
     };
     let verdict = match question.capability {
-        Capability::CommandExecute => check_command(context, trust),
-        capability => check_capability(context, capability, &scope, trust),
+        Capability::CommandExecute => check_command(facts, trust),
+        capability => check_capability(facts, capability, &scope, trust),
     };
-    let mut decision = Decision::new(question, verdict, &context.redactor);
+    let mut decision = Decision::new(question, verdict, &facts.redactor);
     let phase = if decision.allowed { Phase::Granted } else { Phase::Denied };
     trail.record(
         phase,
@@ -159,39 +159,39 @@ fn decide(question: &CapabilityRequest, context: &Context) -> Result<Decision> {
     Ok(decision)
 }
 
-fn check_command(context: &Context, trust: Check) -> Check {
-    checks::standing(context, trust)?;
-    checks::command(context)?;
-    match Approval::of_command(context)? {
+fn check_command(facts: &Facts, trust: Check) -> Check {
+    checks::caller(facts, trust)?;
+    checks::command(facts)?;
+    match Approval::of_command(facts)? {
         Some(approval) => approval.spend(),
         None => Ok(()),
     }
 }
 
 /// An untrusted source is the first thing to say, and a missing rule the last.
-fn check_capability(context: &Context, capability: Capability, scope: &Scope, trust: Check) -> Check {
-    let (place, source) = (&context.place, context.request.stated_source());
-    let ruled = match context.own_policy() {
-        Some(safety) => capability::decide(&safety.rules, source, capability, scope, &place.origin),
-        None => capability::decide(&place.config.rules, source, capability, scope, place.scope()),
+fn check_capability(facts: &Facts, capability: Capability, scope: &Scope, trust: Check) -> Check {
+    let (project, source) = (&facts.project, facts.request.stated_source());
+    let ruled = match facts.own_policy() {
+        Some(safety) => capability::decide(&safety.rules, source, capability, scope, &project.origin),
+        None => capability::decide(&project.config.rules, source, capability, scope, project.scope()),
     };
     if !source.is_trusted() {
         return ruled;
     }
     trust?;
-    ceilings::check(context)?;
-    if context.request.claim.is_none() {
+    policies::check(facts)?;
+    if facts.request.claim.is_none() {
         return ruled;
     }
-    let approval = Approval::new(context, capability, scope.clone());
+    let approval = Approval::new(facts, capability, scope.clone());
     approval.check()?;
     ruled?;
     approval.spend()
 }
 
 /// A trail that has its `requested` record.
-pub(crate) fn log_decision(context: &Context, capability: Capability, scope: &Scope) -> Result<Trail> {
-    let (mut trail, _) = TrailOpener::new(context, capability).open(&audit::new_id(), &context.redactor)?;
+pub(crate) fn log_decision(facts: &Facts, capability: Capability, scope: &Scope) -> Result<Trail> {
+    let (mut trail, _) = TrailOpener::new(facts, capability).open(&audit::new_id(), &facts.redactor)?;
     let named = [&scope.hosts[..], &scope.secrets[..]].concat();
     let about = if named.is_empty() { String::new() } else { format!(" for {}", named.join(", ")) };
     let details = Details { paths: scope.paths.clone(), ..Details::default() };
@@ -223,19 +223,19 @@ pub(crate) fn approve(
     single_use: bool,
 ) -> Result<(approvals::Approval, Scope)> {
     let CapabilityRequest { request, capability, .. } = question;
-    let context = resolve(request.clone(), place(request)?, Client::Plain)?;
-    let scope = question.scope_in(&context);
+    let facts = resolve(request.clone(), project(request)?, Client::Plain)?;
+    let scope = question.scope_in(&facts);
     if *capability == Capability::CommandExecute && scope.command.is_none() {
         bail!("nothing to approve; give a configured NAME, a program after `--`, or --capability");
     }
     if *capability == Capability::CommandExecute && question.scope != Scope::default() {
         bail!("--path, --host and --secret need the --capability that they are for");
     }
-    if let (Some(_), Err(refusal)) = (&scope.command, &context.command.scripts) {
+    if let (Some(_), Err(refusal)) = (&scope.command, &facts.command.scripts) {
         bail!("that command could never run: {refusal}");
     }
-    let (place, session) = (&context.place, request.session.as_deref().unwrap_or_default());
+    let (project, session) = (&facts.project, request.session.as_deref().unwrap_or_default());
     let approval =
-        approvals::grant(&place.state.path, session, *capability, &scope, place.scope(), lifetime, single_use)?;
+        approvals::grant(&project.state.path, session, *capability, &scope, project.scope(), lifetime, single_use)?;
     Ok((approval, scope))
 }

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use crate::error::Result;
-use crate::evidence::{self, Outcome, Recording};
+use crate::audit::evidence::{self, Outcome, Recording};
+use crate::base::error::Result;
+use crate::base::paths;
+use crate::config::request::Target;
+use crate::facts::Facts;
 use crate::policy::outcome::Status;
 use crate::redact::Redactor;
-use crate::request::Target;
-use crate::resolve::Context;
-use crate::run::{Controls, Patience, Record, confined_git, interruptibly};
-use crate::workspace::paths;
+use crate::run::{Controls, Deadline, Record, confined_git, interruptibly};
 
 /// The caller's wishes. A configured command can ask for evidence too.
 #[derive(Default)]
@@ -24,8 +24,8 @@ pub(crate) struct EvidenceOptions {
 }
 
 /// The files that git sees in `directory`, as an [`evidence::Lister`] gives them.
-pub(crate) fn visible_files(directory: &Path, patience: &Patience) -> Result<Vec<u8>> {
-    confined_git(directory, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"], &[], patience)
+pub(crate) fn visible_files(directory: &Path, deadline: &Deadline) -> Result<Vec<u8>> {
+    confined_git(directory, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"], &[], deadline)
 }
 
 /// A check that is to be recorded.
@@ -47,27 +47,27 @@ pub(super) struct Begun {
 }
 
 impl Check {
-    pub(super) fn of(context: &Context, options: &EvidenceOptions) -> Option<Self> {
-        let place = &context.place;
-        let is_configured = context.command.configured.as_ref().is_some_and(|command| command.evidence);
+    pub(super) fn of(facts: &Facts, options: &EvidenceOptions) -> Option<Self> {
+        let project = &facts.project;
+        let is_configured = facts.command.configured.as_ref().is_some_and(|command| command.evidence);
         let file = match &options.file {
-            Some(file) => paths::absolute(file, &place.origin),
-            None if options.wanted || is_configured => evidence::default_file(&place.state.path, place.scope()),
+            Some(file) => paths::absolute(file, &project.origin),
+            None if options.wanted || is_configured => evidence::default_file(&project.state.path, project.scope()),
             None => return None,
         };
-        let mut reports: Vec<_> = options.reports.iter().map(|it| paths::absolute(it, &place.origin)).collect();
-        reports.push(context.audit_log());
-        reports.extend(place.config.mirror_audit.clone());
-        let (workspace, redactor) = (place.scope().to_owned(), context.redactor.clone());
-        let doubt = context.command.steps().find_map(|step| evidence::lost_failure(&step.argv()));
-        Some(Self { name: name(context), file, workspace, reports, redactor, timeout: context.grants.timeout, doubt })
+        let mut reports: Vec<_> = options.reports.iter().map(|it| paths::absolute(it, &project.origin)).collect();
+        reports.push(facts.audit_log());
+        reports.extend(project.config.mirror_audit.clone());
+        let (workspace, redactor) = (project.scope().to_owned(), facts.redactor.clone());
+        let doubt = facts.command.steps().find_map(|step| evidence::lost_failure(&step.argv()));
+        Some(Self { name: name(facts), file, workspace, reports, redactor, timeout: facts.grants.timeout, doubt })
     }
 
     /// Takes the first fingerprint. Also returns the signal that cut it short.
     pub(super) async fn begin(self, run_id: String, controls: &mut Controls) -> (Result<Begun>, Option<Signal>) {
         let Self { name, file, workspace, reports, redactor, timeout, doubt } = self;
-        interruptibly(timeout, controls, move |patience| {
-            let lister = |directory: &Path| visible_files(directory, patience);
+        interruptibly(timeout, controls, move |deadline| {
+            let lister = |directory: &Path| visible_files(directory, deadline);
             let recording = Recording::begin(&file, &workspace, &reports, (&name, &run_id), redactor, &lister)?;
             Ok(Begun { recording, timeout, doubt })
         })
@@ -86,7 +86,7 @@ impl Begun {
         let outcome = Outcome { status: result.status, exit_code, steps: result.steps.clone(), doubt: self.doubt };
         // Whoever has cancelled the run is not kept waiting.
         let timeout = if result.status == Status::Cancelled { Some(Duration::ZERO) } else { self.timeout };
-        let finish = move |patience: &Patience| self.recording.finish(outcome, &|dir| visible_files(dir, patience));
+        let finish = move |deadline: &Deadline| self.recording.finish(outcome, &|dir| visible_files(dir, deadline));
         let (finished, signal) = interruptibly(timeout, controls, finish).await;
         if let Err(error) = finished {
             record.warn(&format!("the check's evidence is unverified: {error}"));
@@ -98,9 +98,9 @@ impl Begun {
 }
 
 /// What tells one check from another.
-fn name(Context { request, place, cwd, .. }: &Context) -> String {
+fn name(Facts { request, project, cwd, .. }: &Facts) -> String {
     let text = request.target.text();
-    match (&request.target, &request.package, cwd.strip_prefix(place.scope())) {
+    match (&request.target, &request.package, cwd.strip_prefix(project.scope())) {
         (Target::Named(..), Some(package), _) => format!("{text} (in {package})"),
         (_, _, Ok(inside)) if inside != Path::new("") => format!("{text} (in {})", inside.display()),
         _ => text,

@@ -3,7 +3,7 @@
 mod capability;
 mod evidence;
 mod outward;
-mod place;
+mod project;
 mod revision;
 mod run;
 mod write;
@@ -11,7 +11,7 @@ mod write;
 pub use capability::{CapabilityRequest, Decision, authorize_capability};
 pub(crate) use capability::{approve, authorize, log_decision};
 pub(crate) use evidence::{EvidenceOptions, visible_files};
-pub(crate) use place::{context, place, place_interruptibly};
+pub(crate) use project::{facts, project, project_interruptibly};
 pub(crate) use run::run;
 pub use run::{run_configured_command, run_configured_command_blocking};
 pub(crate) use write::MAX_CONTENT_BYTES;

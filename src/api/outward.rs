@@ -4,31 +4,31 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
+use crate::base::error::{Context as _, Result, bail};
+use crate::config::Input;
 use crate::decide::outward;
-use crate::error::{Context as _, Result, bail};
-use crate::process::{Input, InputReader};
-use crate::resolve::Context;
-use crate::run::{Controls, Patience, interruptibly};
+use crate::facts::Facts;
+use crate::run::{Controls, Deadline, InputReader, interruptibly};
 
 /// How soon a signal or the timeout is noticed.
 const PAUSE: Duration = Duration::from_millis(50);
 
 /// Returns the signal that cancelled the run meanwhile.
-pub(super) async fn read_input(context: &mut Context, controls: &mut Controls) -> Result<Option<Signal>> {
-    if !outward::is_asked_for(context) || !matches!(context.request.wiring.input, Input::Inherit) {
+pub(super) async fn read_input(facts: &mut Facts, controls: &mut Controls) -> Result<Option<Signal>> {
+    if !outward::is_asked_for(facts) || !matches!(facts.request.stdio.input, Input::Inherit) {
         return Ok(None);
     }
-    let timeout = context.grants.timeout;
-    let (read, signal) = interruptibly(timeout, controls, move |patience| read_all(timeout, patience)).await;
+    let timeout = facts.grants.timeout;
+    let (read, signal) = interruptibly(timeout, controls, move |deadline| read_all(timeout, deadline)).await;
     if signal.is_none() {
-        context.request.wiring.input = Input::Bytes(read?.into());
+        facts.request.stdio.input = Input::Bytes(read?.into());
     }
     Ok(signal)
 }
 
-fn read_all(timeout: Option<Duration>, patience: &Patience) -> Result<Vec<u8>> {
+fn read_all(timeout: Option<Duration>, deadline: &Deadline) -> Result<Vec<u8>> {
     let (started, mut reader) = (Instant::now(), InputReader::default());
-    while reader.bytes.len() <= outward::MAX_INPUT_BYTES && !patience.has_given_up() {
+    while reader.bytes.len() <= outward::MAX_INPUT_BYTES && !deadline.has_given_up() {
         if reader.has_ended(PAUSE).context(|| "cannot read standard input".into())? {
             break;
         }

@@ -4,45 +4,47 @@ use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::config::{self, Config, Format, Located};
-use crate::error::{Context, Error, Result, bail};
-use crate::request::{Request, Target};
-use crate::resolve::Place;
-use crate::run::{Patience, confined_git};
-use crate::text::printable;
+use crate::base::error::{Context, Error, Result, bail};
+use crate::base::text::printable;
+use crate::compat::{correctless_config, formats};
+use crate::config::request::{Request, Target};
+use crate::config::{Config, Format, Located};
+use crate::facts;
+use crate::facts::Project;
+use crate::run::{Deadline, confined_git};
 
 const MOST_NAMED: usize = 20;
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 /// The request's place, with the config that applies there in the commit called `name`.
-pub(super) fn place_at(name: &str, request: &Request, patience: &Patience) -> Result<Place> {
-    let mut place = Place::around(request)?;
-    let Some(root) = place.git_root().map(Path::to_owned) else {
-        bail!("--config-ref needs a git repository, and {} is in none", place.origin.display())
+pub(super) fn project_at(name: &str, request: &Request, deadline: &Deadline) -> Result<Project> {
+    let mut project = Project::around(request)?;
+    let Some(root) = project.git_root().map(Path::to_owned) else {
+        bail!("--config-ref needs a git repository, and {} is in none", project.origin.display())
     };
-    let (origin, explicit) = (place.origin.clone(), request.config.as_deref());
+    let (origin, explicit) = (project.origin.clone(), request.config.as_deref());
     // A search that finds nothing names every place to look, so that git is asked once.
     let mut candidates = Vec::new();
-    let _ = config::locate_with(&origin, Some(&root), explicit, |path| {
+    let _ = facts::locate_with(&origin, Some(&root), explicit, |path| {
         candidates.push(path.to_owned());
         false
     });
-    let mut commit = Commit { root: &root, name: name.to_owned(), patience };
+    let mut commit = Commit { root: &root, name: name.to_owned(), deadline };
     let configs = commit.ask(&candidates)?;
-    if let Some(located) = config::locate_with(&origin, Some(&root), explicit, |path| configs.contains_key(path))? {
-        place.config =
-            config::parse(&located, &configs[&located.path]).context(|| format!("in commit {}", commit.short()))?;
+    if let Some(located) = facts::locate_with(&origin, Some(&root), explicit, |path| configs.contains_key(path))? {
+        project.config =
+            formats::parse(&located, &configs[&located.path]).context(|| format!("in commit {}", commit.short()))?;
         if let Target::Named(..) = request.target {
-            place.config.warnings.extend(differences(&place.config, &located, &commit));
+            project.config.warnings.extend(differences(&project.config, &located, &commit));
         }
-        commit.take_pattern_files(&mut place.config, &located.workspace)?;
-        place.workspace = Some(located.workspace);
+        commit.take_pattern_files(&mut project.config, &located.workspace)?;
+        project.workspace = Some(located.workspace);
     }
-    place.config.commit = Some(commit.short().into());
-    place.read_layers(request)?;
+    project.config.commit = Some(commit.short().into());
+    project.read_layers(request)?;
     // The checkout has no say in a profile either.
-    let profiles = place.profile_files(request);
+    let profiles = project.profile_files(request);
     let committed = commit.files(&profiles)?;
     for file in profiles {
         let content = match committed.get(&file) {
@@ -50,18 +52,18 @@ pub(super) fn place_at(name: &str, request: &Request, patience: &Patience) -> Re
             None if file.starts_with(&root) => {
                 Err(Error::new(format!("cannot read {}: there is no such file", file.display())))
             }
-            None => place.config.profile_file(&file),
+            None => project.config.profile_file(&file),
         };
-        place.config.profile_contents.insert(file, content);
+        project.config.profile_contents.insert(file, content);
     }
-    Ok(place)
+    Ok(project)
 }
 
 /// Names the commands that the checkout adds or changes, which someone may take to have run.
 fn differences(committed: &Config, located: &Located, commit: &Commit<'_>) -> Option<String> {
     let mut names = Vec::new();
     let known: BTreeMap<_, _> = committed.commands.iter().map(|command| (&command.name, &command.runs)).collect();
-    for command in config::load(located).ok()?.commands {
+    for command in formats::load(located).ok()?.commands {
         match known.get(&command.name) {
             None => names.push(format!("`{}` (new)", command.name)),
             Some(runs) if **runs != command.runs => names.push(format!("`{}` (changed)", command.name)),
@@ -82,7 +84,7 @@ struct Commit<'a> {
     root: &'a Path,
     /// As it was typed, and its id once git has answered.
     name: String,
-    patience: &'a Patience,
+    deadline: &'a Deadline,
 }
 
 impl Commit<'_> {
@@ -98,7 +100,7 @@ impl Commit<'_> {
     fn take_pattern_files(&mut self, config: &mut Config, workspace: &Path) -> Result<()> {
         let (are_optional, redact) = (config.format == Format::Correctless, &mut config.redact);
         if are_optional {
-            redact.pattern_files = config::PATTERN_FILES.map(|file| workspace.join(file)).into();
+            redact.pattern_files = correctless_config::PATTERN_FILES.map(|file| workspace.join(file)).into();
         }
         redact.committed = self.files(&redact.pattern_files)?;
         let is_missing = |file: &PathBuf| file.starts_with(self.root) && !redact.committed.contains_key(file);
@@ -123,7 +125,7 @@ impl Commit<'_> {
         }
         let batch = ["cat-file", "--batch=%(objecttype) %(objectsize) %(objectname)", "--follow-symlinks"];
         let input = [questions.join(&b'\n'), vec![b'\n']].concat();
-        let output = confined_git(self.root, &batch, &input, self.patience);
+        let output = confined_git(self.root, &batch, &input, self.deadline);
         // Git's words for a fetch that it may not make.
         if output.as_ref().is_err_and(|error| {
             ["promisor", "lazy fetch", "not allowed"].iter().any(|it| error.to_string().contains(it))
@@ -159,7 +161,7 @@ impl Commit<'_> {
         let mut arguments = vec!["ls-tree", "--name-only", &self.name, "--"];
         arguments.extend(paths.iter().map(String::as_str));
         let listed =
-            confined_git(self.root, &arguments, &[], self.patience).context(|| self.incomplete().to_string())?;
+            confined_git(self.root, &arguments, &[], self.deadline).context(|| self.incomplete().to_string())?;
         if listed.is_empty() { Ok(()) } else { Err(self.incomplete()) }
     }
 

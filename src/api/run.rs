@@ -2,11 +2,11 @@
 
 use super::evidence::{Begun, Check, EvidenceOptions};
 use super::outward;
-use super::place::{context, place_interruptibly};
+use super::project::{facts, project_interruptibly};
+use crate::base::error::Result;
+use crate::config::request::Request;
 use crate::decide::{Verdict, decide};
-use crate::error::Result;
-use crate::request::Request;
-use crate::resolve::{Client, Context};
+use crate::facts::{Client, Facts};
 use crate::run::{Controls, Listener, Record, RunResult, block_on, carry_out};
 
 /// Runs a command in the sandbox, and says what became of it. A refusal or a bad request is a result too.
@@ -30,8 +30,8 @@ use crate::run::{Controls, Listener, Record, RunResult, block_on, carry_out};
 /// ```
 pub async fn run_configured_command(request: Request) -> RunResult {
     let controls = &mut tokio::sync::mpsc::unbounded_channel().1;
-    match place_interruptibly(&request, controls).await.and_then(|place| context(&request, &place, Client::Plain)) {
-        Ok(context) => run(context, &EvidenceOptions::default(), &|_| {}, controls).await,
+    match project_interruptibly(&request, controls).await.and_then(|project| facts(&request, &project, Client::Plain)) {
+        Ok(facts) => run(facts, &EvidenceOptions::default(), &|_| {}, controls).await,
         Err(result) => *result,
     }
 }
@@ -45,14 +45,14 @@ pub fn run_configured_command_blocking(request: Request) -> RunResult {
 }
 
 pub(crate) async fn run(
-    context: Context,
+    facts: Facts,
     evidence: &EvidenceOptions,
     listener: Listener<'_>,
     controls: &mut Controls,
 ) -> RunResult {
-    let (mut record, mut begun) = (Record::new(&context, listener), None);
-    let check = Check::of(&context, evidence);
-    if let Err(error) = phases(context, check, &mut begun, &mut record, controls).await {
+    let (mut record, mut begun) = (Record::new(&facts, listener), None);
+    let check = Check::of(&facts, evidence);
+    if let Err(error) = phases(facts, check, &mut begun, &mut record, controls).await {
         record.fail(&error.to_string());
     }
     if let Some(begun) = begun {
@@ -63,17 +63,17 @@ pub(crate) async fn run(
 }
 
 async fn phases(
-    mut context: Context,
+    mut facts: Facts,
     check: Option<Check>,
     begun: &mut Option<Begun>,
     record: &mut Record<'_>,
     controls: &mut Controls,
 ) -> Result<()> {
-    if let Some(signal) = outward::read_input(&mut context, controls).await? {
+    if let Some(signal) = outward::read_input(&mut facts, controls).await? {
         record.result.cancel(signal);
         return Ok(());
     }
-    let mut verdict = decide(context)?;
+    let mut verdict = decide(facts)?;
     let mut own_files = vec![record.open()?];
     if let Some(check) = check {
         match check.begin(record.result.run_id.clone(), controls).await {

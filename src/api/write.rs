@@ -8,19 +8,19 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::capability::log_decision;
-use super::place::place;
+use super::project::project;
 use crate::audit::{Details, Phase};
+use crate::base::error::{Result, bail};
+use crate::base::paths;
+use crate::base::store::{self, Attempt, Expected};
+use crate::config::request::{Request, setters};
 use crate::decide::{WriteVerdict, decide_write};
-use crate::error::{Result, bail};
+use crate::facts::{Client, Facts, fallback_redactor, resolve};
 use crate::policy::capability::Scope;
 use crate::policy::names::{Capability, Source, vocabulary};
 use crate::policy::outcome::Status;
 use crate::policy::syntax::quote;
 use crate::redact::Redactor;
-use crate::request::{Request, setters};
-use crate::resolve::{Client, Context, fallback_redactor, resolve};
-use crate::store::{self, Attempt, Expected};
-use crate::workspace::paths;
 
 pub(crate) const MAX_CONTENT_BYTES: usize = 64 << 20;
 
@@ -167,22 +167,22 @@ impl WriteResult {
 /// ```
 pub fn write_file(write: WriteRequest) -> WriteResult {
     let request = &write.request;
-    let found = write.check_form().and_then(|()| place(request));
-    let place = found.as_ref().ok().cloned();
-    let context = found.and_then(|place| resolve(request.clone(), place, Client::Plain));
-    match context.and_then(|context| logged(&write, context)) {
+    let found = write.check_form().and_then(|()| project(request));
+    let project = found.as_ref().ok().cloned();
+    let facts = found.and_then(|project| resolve(request.clone(), project, Client::Plain));
+    match facts.and_then(|facts| logged(&write, facts)) {
         Ok(result) => result,
-        Err(error) => WriteResult::unwritten(WriteStatus::Error, &error, &fallback_redactor(request, place.as_ref())),
+        Err(error) => WriteResult::unwritten(WriteStatus::Error, &error, &fallback_redactor(request, project.as_ref())),
     }
 }
 
 /// An error means that the log could not be written, and so neither was the file.
-fn logged(write: &WriteRequest, mut context: Context) -> Result<WriteResult> {
-    context.command.text = write.command();
-    let (path, redactor) = (paths::absolute(&write.path, &context.place.origin), &context.redactor);
+fn logged(write: &WriteRequest, mut facts: Facts) -> Result<WriteResult> {
+    facts.command.text = write.command();
+    let (path, redactor) = (paths::absolute(&write.path, &facts.project.origin), &facts.redactor);
     let scope = Scope { paths: vec![path.clone()], ..Scope::default() };
-    let mut trail = log_decision(&context, Capability::FsWrite, &scope)?;
-    let mut result = match decide_write(&context, &path) {
+    let mut trail = log_decision(&facts, Capability::FsWrite, &scope)?;
+    let mut result = match decide_write(&facts, &path) {
         Ok(WriteVerdict::Allowed(real)) => {
             let details = Details { paths: vec![real.clone()], ..Details::default() };
             trail.record(Phase::Granted, "every check passed", details)?;
@@ -205,7 +205,7 @@ fn logged(write: &WriteRequest, mut context: Context) -> Result<WriteResult> {
         Some(hash) => format!("wrote {} bytes with the SHA-256 {hash}", write.content.len()),
         None => result.reason.clone().unwrap_or_default(),
     };
-    let mut warnings = context.warnings.clone();
+    let mut warnings = facts.warnings.clone();
     let details = Details { status: Some(status), duration_ms: Some(0), ..Details::default() };
     if let Err(error) = trail.record(phase, &reason, details) {
         warnings.push(format!("the write's last audit record is missing: {error}"));

@@ -6,7 +6,7 @@
 
 use memchr::memmem;
 
-use crate::store::digest;
+use crate::base::store::digest;
 
 const SEQ: &str = ",\"seq\":";
 const PREV: &str = ",\"prev\":\"";

@@ -5,8 +5,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::log::{identity, rotated};
-use crate::error::{Context, Result};
-use crate::workspace::open_regular;
+use crate::base::error::{Context, Result};
+use crate::base::files::open_regular;
 
 /// Far above any record. A longer line is read in pieces, none of which is a record.
 const MAX_LINE: u64 = 64 << 20;

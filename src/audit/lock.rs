@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 const BUSY_FACTOR: u32 = 10;
 
 /// Waits for the turn, and gives up once the log has not grown for `patience`.
-pub(super) fn take_turn(file: &File, patience: Duration) -> io::Result<()> {
+pub(super) fn take_turn(file: &File, deadline: Duration) -> io::Result<()> {
     let began = Instant::now();
     let (mut size, mut grew) = (0, began);
     let mut pause = Duration::from_micros(50);
@@ -28,7 +28,7 @@ pub(super) fn take_turn(file: &File, patience: Duration) -> io::Result<()> {
         if now != size {
             (size, grew) = (now, Instant::now());
         }
-        if grew.elapsed() > patience || began.elapsed() > patience * BUSY_FACTOR {
+        if grew.elapsed() > deadline || began.elapsed() > deadline * BUSY_FACTOR {
             return Err(io::Error::other("another process keeps it locked (is a run stopped?)"));
         }
         std::thread::sleep(pause);

@@ -12,12 +12,12 @@ use nix::fcntl::OFlag;
 
 use super::chain::{Link, MAX_ENDING};
 use super::lock;
-use crate::error::{Context, Result};
-use crate::store::Dir;
+use crate::base::error::{Context, Result};
+use crate::base::store::Dir;
 
 pub(super) const APPEND: OFlag = OFlag::O_RDWR.union(OFlag::O_APPEND).union(OFlag::O_CREAT);
 const ROTATE_AT: u64 = 16 << 20;
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often one append follows the log to a new file. Only a hostile process gets near it.
 const MAX_REOPENS: usize = 1000;
 /// How far back, past lines that are not records, a writer looks for one to chain to.
@@ -31,7 +31,7 @@ pub(crate) struct Log {
     file: File,
     identity: (u64, u64),
     pub(super) rotate_at: u64,
-    pub(super) patience: Duration,
+    pub(super) deadline: Duration,
 }
 
 impl Log {
@@ -40,8 +40,8 @@ impl Log {
         let open = || {
             let (dir, name) = Dir::holding(path, workspace)?;
             let file = dir.open_regular(&name, APPEND)?;
-            let (identity, rotate_at, patience) = (identity(&file)?, ROTATE_AT, LOCK_PATIENCE);
-            io::Result::Ok(Self { dir, name, file, identity, rotate_at, patience })
+            let (identity, rotate_at, deadline) = (identity(&file)?, ROTATE_AT, LOCK_TIMEOUT);
+            io::Result::Ok(Self { dir, name, file, identity, rotate_at, deadline })
         };
         open().context(|| attempt(path))
     }
@@ -62,7 +62,7 @@ impl Log {
 
     fn append_to_current(&mut self, body: &str) -> io::Result<String> {
         for _ in 0..MAX_REOPENS {
-            lock::take_turn(&self.file, self.patience)?;
+            lock::take_turn(&self.file, self.deadline)?;
             // While we waited, another writer may have rotated the file, or a person removed it.
             let now = self.dir.stat(&self.name).filter(|is| (is.st_dev, is.st_ino) == self.identity);
             let size = now.map(|is| is.st_size as u64);

@@ -1,6 +1,7 @@
 //! The audit log: hash-chained JSON Lines, one for each phase of each run.
 
 mod chain;
+pub(crate) mod evidence;
 mod lines;
 mod lock;
 mod log;
@@ -8,7 +9,7 @@ mod runs;
 #[cfg(test)]
 mod tests;
 mod trail;
-mod verify;
+pub(crate) mod verify;
 
 pub(crate) use chain::is_hash;
 pub(crate) use lines::is_rotated_from;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::chain::Link;
 use super::lines::{Line, for_each_line};
 use super::{Phase, REQUEST_PHASE, VERSION, lock};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::policy::outcome::{Denial, HttpRequest, SandboxReport, Status};
 
 /// The status of a run whose last phase is not a final one, while its process lives.

@@ -56,8 +56,8 @@ impl Fixture {
     }
 
     fn faults(&self) -> Vec<(u64, Fault)> {
-        let findings = verify(&self.log, &[], false).unwrap().findings;
-        findings.into_iter().map(|finding| (finding.line, finding.fault)).collect()
+        let scan = verify(&self.log, &[], false).unwrap().scan;
+        scan.into_iter().map(|finding| (finding.line, finding.fault)).collect()
     }
 
     fn statuses(&self) -> Vec<String> {
@@ -143,7 +143,7 @@ fn parallel_runs_leave_one_chain_across_rotations() {
         runs.into_iter().map(|run| run.join().unwrap()).collect()
     });
     let found = verify(&fixture.log, &hashes, false).unwrap();
-    assert_eq!((found.records, found.anchors.len(), found.findings), (200, 50, vec![]));
+    assert_eq!((found.records, found.anchors.len(), found.scan), (200, 50, vec![]));
     assert_eq!(fixture.statuses(), ["passed"; 50]);
     assert!(fixture.log.with_extension("jsonl.11").exists());
 }
@@ -237,7 +237,7 @@ fn a_line_torn_anywhere_is_reported_and_stops_nothing() {
 fn a_held_lock_fails_an_append_instead_of_hanging_it() {
     let fixture = Fixture::new();
     let mut log = fixture.open();
-    log.patience = Duration::from_millis(20);
+    log.deadline = Duration::from_millis(20);
     let holder = File::options().append(true).open(&fixture.log).unwrap();
     lock::take_turn(&holder, Duration::ZERO).unwrap();
     assert!(log.append(r#"{"v":1}"#).unwrap_err().to_string().contains("keeps it locked"));

@@ -10,11 +10,11 @@ use serde::Serialize;
 
 use super::log::{APPEND, identity};
 use super::{Log, Phase, REQUEST_PHASE, VERSION};
-use crate::error::{Context, Result};
+use crate::base::error::{Context, Result};
+use crate::base::store::{Dir, hex};
 use crate::policy::names::{Capability, Source};
 use crate::policy::outcome::{Denial, Difference, HttpRequest, SandboxReport, Status};
 use crate::redact::{Redacted, Redactor};
-use crate::store::{Dir, hex};
 
 /// What is known at a phase. None of it needs to be redacted yet.
 #[derive(Debug, Clone, Default)]

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::chain::Link;
 use super::lines::{Line, for_each_line};
-use crate::error::Result;
+use crate::base::error::Result;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Fault {
@@ -36,7 +36,7 @@ pub(crate) struct Finding {
 #[derive(Debug, Default)]
 pub(crate) struct Verification {
     pub records: u64,
-    pub findings: Vec<Finding>,
+    pub scan: Vec<Finding>,
     pub last_hash: Option<String>,
     /// Those of the hashes asked about that belong to a whole record of this log.
     pub anchors: Vec<String>,
@@ -44,7 +44,7 @@ pub(crate) struct Verification {
 
 impl Verification {
     pub(crate) fn is_intact(&self) -> bool {
-        self.findings.iter().all(|finding| finding.fault == Fault::Torn)
+        self.scan.iter().all(|finding| finding.fault == Fault::Torn)
     }
 }
 
@@ -83,7 +83,7 @@ impl Walk<'_> {
             }
         };
         let finding = |fault| Finding { path: line.path.to_owned(), line: line.number, fault };
-        self.outcome.findings.extend(fault.map(finding));
+        self.outcome.scan.extend(fault.map(finding));
     }
 
     fn follow(&mut self, link: Link) -> Option<Fault> {
@@ -115,7 +115,7 @@ impl Walk<'_> {
                 _ => merged.push(run),
             }
         }
-        for finding in &mut self.outcome.findings {
+        for finding in &mut self.outcome.scan {
             let Fault::Missing(gap) = &finding.fault else { continue };
             let reaching = merged.get(merged.partition_point(|run| *run.end() < gap.end - 1));
             if reaching.is_some_and(|run| *run.start() <= gap.start) {

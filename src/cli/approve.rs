@@ -9,12 +9,12 @@ use serde_json::json;
 use super::options::ConfigOptions;
 use super::{print, setup};
 use crate::api::{self, CapabilityRequest};
+use crate::base::error::Result;
 use crate::config::approvals::DEFAULT_TTL;
+use crate::config::request::{Claim, Request, Target};
 use crate::config::units::parse_duration;
-use crate::error::Result;
 use crate::policy::capability::Scope;
 use crate::policy::names::Capability;
-use crate::request::{Claim, Request, Target};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

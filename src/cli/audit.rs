@@ -7,11 +7,11 @@ use clap::{Args, Subcommand};
 
 use super::print;
 use crate::audit::{self, INTERRUPTED, Phase, RUNNING, Run};
-use crate::ci::text::{duration, line, or_dash, table};
-use crate::error::{Context, Result, bail};
+use crate::base::error::{Context, Result, bail};
+use crate::base::store;
+use crate::commands::ci::text::{duration, line, or_dash, table};
 use crate::policy::names::{Source, UnknownName};
 use crate::policy::outcome::Status;
-use crate::store;
 
 const TABLE_ROWS: usize = 20;
 const MAX_FINDINGS: usize = 50;
@@ -23,11 +23,11 @@ pub(super) struct Audit {
     #[arg(long, value_name = "FILE", num_args = 1.., global = true)]
     audit_log: Vec<PathBuf>,
     #[command(subcommand)]
-    action: Action,
+    action: Task,
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum Task {
     /// List the runs, oldest first
     #[command(after_help = "Example:\n  palisade audit show --status blocked --since 2h")]
     Show(Show),
@@ -82,11 +82,11 @@ pub(super) fn audit(Audit { audit_log: typed, action }: Audit) -> Result<u8> {
     if typed.is_empty() {
         // Before the first run there is nothing to show, and nothing that could verify.
         let default = store::state_dir()?.path.join(audit::FILE_NAME);
-        logs.extend((default.exists() || matches!(action, Action::Verify { .. })).then_some(default));
+        logs.extend((default.exists() || matches!(action, Task::Verify { .. })).then_some(default));
     }
     match action {
-        Action::Show(options) => show(&logs, &options),
-        Action::Verify { hash, pruned } => verify(&logs, &hash, pruned),
+        Task::Show(options) => show(&logs, &options),
+        Task::Verify { hash, pruned } => verify(&logs, &hash, pruned),
     }
 }
 
@@ -175,9 +175,9 @@ fn verify(logs: &[PathBuf], hashes: &[String], pruned: bool) -> Result<u8> {
                 continue;
             }
         };
-        report.extend(found.findings.iter().take(MAX_FINDINGS).map(ToString::to_string));
-        if found.findings.len() > MAX_FINDINGS {
-            report.push(format!("and {} more", found.findings.len() - MAX_FINDINGS));
+        report.extend(found.scan.iter().take(MAX_FINDINGS).map(ToString::to_string));
+        if found.scan.len() > MAX_FINDINGS {
+            report.push(format!("and {} more", found.scan.len() - MAX_FINDINGS));
         }
         let state = if found.is_intact() { "the chain is intact" } else { "the chain is BROKEN" };
         let (records, last) = (found.records, or_dash(found.last_hash.as_ref()));

@@ -3,15 +3,15 @@
 use super::boundary::{boundary_lines, row};
 use super::{print, run};
 use crate::api;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::text::printable;
+use crate::facts::{Client, resolve};
 use crate::policy::syntax::quote;
-use crate::resolve::{Client, resolve};
 use crate::run::{REFUSED, block_on};
-use crate::text::printable;
 
 pub(super) fn check(args: &run::Args) -> Result<u8> {
     let request = args.request()?;
-    let place = api::place(&request)?;
+    let place = api::project(&request)?;
     let checked = block_on(crate::run::check(resolve(request, place, Client::Plain)?))??;
     checked.warnings.iter().for_each(print::warning);
     if args.json {

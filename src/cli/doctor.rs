@@ -5,9 +5,9 @@ use std::fs;
 use serde_json::json;
 
 use super::print;
-use crate::error::{Context, Result};
+use crate::base::error::{Context, Result};
 use crate::run::{block_on, probe_host};
-use crate::sandbox::Host;
+use crate::sandbox::Kernel;
 
 const APPARMOR_PROFILE: &str = include_str!("../../sandbox-profiles/palisade.apparmor");
 const APPARMOR_PROGRAM: &str = "/usr/local/bin/palisade";
@@ -50,7 +50,7 @@ pub(super) fn doctor(args: &Args) -> Result<u8> {
     print::ours(&lines.join("\n")).map(|()| 0)
 }
 
-fn cures(host: &Host) -> Vec<&'static str> {
+fn cures(host: &Kernel) -> Vec<&'static str> {
     let setting_is = |name: &str, value: &str| {
         fs::read_to_string(format!("/proc/sys/{name}")).is_ok_and(|text| text.trim() == value)
     };

@@ -7,15 +7,15 @@ use clap::Args;
 use super::options::ConfigOptions;
 use super::print;
 use crate::api;
-use crate::ci::text::{line, or_dash, table};
-use crate::error::Result;
-use crate::evidence::{self, Assessment, Changes, Judged, Verdict};
+use crate::audit::evidence::{self, Assessment, Changes, Judged, Verdict};
+use crate::base::error::Result;
+use crate::base::paths;
+use crate::commands::ci::text::{line, or_dash, table};
+use crate::config::request::Target;
+use crate::facts::redactor_for;
 use crate::policy::syntax::quote;
 use crate::redact::Secrets;
-use crate::request::Target;
-use crate::resolve::redactor_for;
-use crate::run::Patience;
-use crate::workspace::paths;
+use crate::run::Deadline;
 
 const MAX_NAMED: usize = 20;
 
@@ -39,7 +39,7 @@ pub(super) struct Evidence {
 
 pub(super) fn evidence(options: Evidence) -> Result<u8> {
     let request = options.place.request(Target::Argv(Vec::new()));
-    let place = api::place(&request)?;
+    let place = api::project(&request)?;
     let mut files: Vec<_> = options.evidence_file.iter().map(|file| paths::absolute(file, &place.origin)).collect();
     if files.is_empty() {
         files.push(evidence::default_file(&place.state.path, place.scope()));
@@ -48,7 +48,7 @@ pub(super) fn evidence(options: Evidence) -> Result<u8> {
         return files.iter().try_for_each(|file| evidence::clear(file, place.scope())).map(|()| 0);
     }
     let (redactor, _) = redactor_for(&request, &place, &Secrets::default())?;
-    let lister = &|directory: &std::path::Path| api::visible_files(directory, &Patience::new(None));
+    let lister = &|directory: &std::path::Path| api::visible_files(directory, &Deadline::new(None));
     let assessment = evidence::assess(&files, &options.check, place.scope(), &redactor, lister);
     match options.json {
         true => print::json(&assessment)?,

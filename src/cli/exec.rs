@@ -7,18 +7,17 @@ use std::time::Duration;
 use super::options::Options;
 use super::{print, signals, write};
 use crate::api::{self, CapabilityRequest, EvidenceOptions};
-use crate::compat::{self, Fields};
-use crate::config::request::{self, JsonRequest, MAX_REQUEST_BYTES};
-use crate::config::write_request;
-use crate::error::{Context, Result, bail};
+use crate::base::error::{Context, Result, bail};
+use crate::base::paths;
+use crate::compat::json_request::{self, JsonRequest, MAX_REQUEST_BYTES};
+use crate::compat::{self, Fields, write_request};
+use crate::config::request::{Claim, Request, Target};
+use crate::facts::{Client, Project, fallback_redactor};
 use crate::policy::capability::Scope;
 use crate::policy::names::Source;
-use crate::process::PipeStatus;
+use crate::policy::syntax::PipeStatus;
 use crate::redact::Preset;
-use crate::request::{Claim, Request, Target};
-use crate::resolve::{Client, Place, fallback_redactor};
 use crate::run::{Controls, RunResult};
-use crate::workspace::paths;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -36,18 +35,18 @@ enum Compat {
 }
 
 pub(super) fn exec(args: &Args) -> Result<u8> {
-    let launcher = args.options.request(Target::Text(String::new()))?;
+    let operator = args.options.request(Target::Text(String::new()))?;
     let read = match read_input(MAX_REQUEST_BYTES) {
-        Ok(bytes) if write_request::is_one(&bytes) => return write::answer(&launcher, &bytes, enter),
-        bytes => bytes.and_then(|bytes| request::parse(&bytes)),
+        Ok(bytes) if write_request::is_one(&bytes) => return write::answer(&operator, &bytes, enter),
+        bytes => bytes.and_then(|bytes| json_request::parse(&bytes)),
     };
-    let (mut request, json) = match read.and_then(|json| Ok((lay_over(launcher.clone(), &json)?, json))) {
+    let (mut request, json) = match read.and_then(|json| Ok((lay_over(operator.clone(), &json)?, json))) {
         Ok(both) => both,
-        Err(error) => return reply(args, RunResult::unusable(&launcher, None, &error), &Fields::default(), None),
+        Err(error) => return reply(args, RunResult::unusable(&operator, None, &error), &Fields::default(), None),
     };
     let mut preset = None;
     if let Some(Compat::CodeDecay) = args.compat {
-        (preset, request.wiring.pipe_status) = (Some(Preset::CodeDecay), PipeStatus::LastStep);
+        (preset, request.stdio.pipe_status) = (Some(Preset::CodeDecay), PipeStatus::LastStep);
     }
     let client = match json.safety {
         Some(safety) => Client::CodeDecay { safety, mirror: json.mirror, preset },
@@ -75,8 +74,8 @@ async fn run(
     warnings: &[String],
     controls: &mut Controls,
 ) -> (RunResult, Fields) {
-    let place = api::place_interruptibly(request, controls).await;
-    let (mut result, redactor, fields) = match place.and_then(|place| api::context(request, &place, client)) {
+    let project = api::project_interruptibly(request, controls).await;
+    let (mut result, redactor, fields) = match project.and_then(|project| api::facts(request, &project, client)) {
         Ok(context) => {
             let (redactor, fields) = (context.redactor.clone(), Fields::of(&context));
             (api::run(context, evidence, &|_| {}, controls).await, redactor, fields)
@@ -118,13 +117,13 @@ fn enter(mut request: Request, cwd: &Path, source: Option<Source>) -> Result<Req
     let is_operator = request.stated_source().is_trusted();
     if is_operator || !request.vouches_for_config() {
         // The launcher's paths keep their meaning in the request's directory.
-        let origin = Place::around(&request)?.origin;
+        let origin = Project::around(&request)?.origin;
         request.grants = request.grants.anchored(&origin);
         for file in request.config.iter_mut().chain(&mut request.audit_log).chain(&mut request.policies) {
             *file = paths::absolute(file, &origin);
         }
         request.cwd = Some(cwd);
-    } else if !cwd.starts_with(api::place(&request)?.scope()) {
+    } else if !cwd.starts_with(api::project(&request)?.scope()) {
         // Otherwise the request would choose which config gets the launcher's trust.
         bail!("bad request: cwd must lie in the workspace whose config is trusted; see --cwd");
     }
@@ -134,8 +133,8 @@ fn enter(mut request: Request, cwd: &Path, source: Option<Source>) -> Result<Req
 }
 
 /// The launcher's options, with what the request adds to them.
-fn lay_over(launcher: Request, json: &JsonRequest) -> Result<Request> {
-    let mut request = enter(launcher, &json.cwd, json.source)?;
+fn lay_over(operator: Request, json: &JsonRequest) -> Result<Request> {
+    let mut request = enter(operator, &json.cwd, json.source)?;
     // An argv would otherwise count as typed on the command line.
     request.source = Some(request.stated_source());
     let Scope { command, tool, .. } = json.scope.clone();

@@ -13,16 +13,16 @@ use super::options::Options;
 use super::run::tell;
 use super::{denials, print, signals};
 use crate::api::{self, EvidenceOptions};
-use crate::config::request::MAX_REQUEST_BYTES;
-use crate::error::{Context, Result, bail};
-use crate::hook::{self, Advice, EVENT, Event, Harness, Reading, Wrapped, flag};
+use crate::base::error::{Context, Result, bail};
+use crate::base::text::printable;
+use crate::commands::hook::{self, Advice, EVENT, Event, Harness, Reading, Wrapped, flag};
+use crate::compat::json_request::MAX_REQUEST_BYTES;
+use crate::config::Input;
+use crate::config::request::{Request, Target};
 use crate::policy::grants::Grants;
 use crate::policy::names::Source;
-use crate::process::Input;
 use crate::redact::Redacted;
-use crate::request::{Request, Target};
 use crate::run::REFUSED;
-use crate::text::printable;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -135,9 +135,9 @@ fn answer(advice: Advice, reason: &Redacted, event: Option<Event>) -> Result<u8>
 
 fn run_wrapped(args: &Args, text: &str, start: &Path) -> Result<u8> {
     let mut request = operators_request(args, text)?;
-    request.wiring.input = Input::Inherit;
-    request.wiring.sink = Some(Arc::new(print::command_output));
-    request.wiring.attached = true;
+    request.stdio.input = Input::Inherit;
+    request.stdio.sink = Some(Arc::new(print::command_output));
+    request.stdio.attached = true;
     let context = match hook::wrapped(&request, start)? {
         Wrapped::Run(context) => *context,
         Wrapped::Refused(refusal) => {

@@ -8,16 +8,17 @@ use nix::sys::stat::fstat;
 
 use super::print;
 use crate::api::EvidenceOptions;
-use crate::ci::{self, Entry, GitHub};
-use crate::error::{Error, Result, bail};
+use crate::base::error::{Error, Result, bail};
+use crate::base::paths;
+use crate::base::store::OutputFile;
+use crate::commands::ci::{self, Entry, GitHub};
+use crate::config::OutputStream;
+use crate::config::request::{Request, Target};
+use crate::facts::Project;
 use crate::policy::outcome::Status;
 use crate::policy::syntax::quote;
-use crate::process::{Declarations, OutputStream};
-use crate::request::{Request, Target};
-use crate::resolve::Place;
+use crate::redact::declarations::Declarations;
 use crate::run::RunResult;
-use crate::store::OutputFile;
-use crate::workspace::paths;
 
 #[derive(clap::Args, Default)]
 #[group(id = "job")]
@@ -55,13 +56,13 @@ impl Args {
 }
 
 /// One request for each of `names`, or for every command if there are none.
-pub(super) fn several(request: &Request, place: &Place, names: &[String]) -> Result<Vec<Request>> {
-    place.config.check_committed()?;
+pub(super) fn several(request: &Request, project: &Project, names: &[String]) -> Result<Vec<Request>> {
+    project.config.check_committed()?;
     let package = request.package.as_deref();
     let mut names = names.to_vec();
     if names.is_empty() {
-        let own = package.and_then(|name| place.config.packages.get(name));
-        for command in place.config.commands.iter().chain(own.iter().flat_map(|own| &own.commands)) {
+        let own = package.and_then(|name| project.config.packages.get(name));
+        for command in project.config.commands.iter().chain(own.iter().flat_map(|own| &own.commands)) {
             if !names.contains(&command.name) {
                 names.push(command.name.clone());
             }
@@ -70,14 +71,14 @@ pub(super) fn several(request: &Request, place: &Place, names: &[String]) -> Res
     if names.is_empty() {
         bail!("nothing ran: no command is configured; add one to palisade.toml, or run `palisade init`");
     }
-    if package.is_none() && place.config.command(&names[0], None).is_err() {
+    if package.is_none() && project.config.command(&names[0], None).is_err() {
         let words = quote(&names.iter().map(Into::into).collect::<Vec<_>>());
         bail!("`{}` is no configured command; a program goes after `--`: palisade run -- {words}", names[0]);
     }
     let first = quote(&[(&names[0]).into()]);
     let mut requests = Vec::new();
     for name in names {
-        if let Err(unknown) = place.config.command(&name, package) {
+        if let Err(unknown) = project.config.command(&name, package) {
             bail!("{unknown}; to pass arguments, write `palisade run {first} -- ARG`");
         }
         requests.push(Request { target: Target::Named(name, Vec::new()), ..request.clone() });
@@ -106,11 +107,11 @@ impl Reports {
         let mut github = None;
         if ci::is_github() {
             // Standard output is then data, and the runner would never see the value.
-            let is_data = request.wiring.sink.is_none() || (is_file(io::stdout()) && !is_file(io::stderr()));
+            let is_data = request.stdio.sink.is_none() || (is_file(io::stdout()) && !is_file(io::stderr()));
             let relay = move |stream, value: &[u8]| {
                 print::add_mask(if is_data { OutputStream::Stderr } else { stream }, value);
             };
-            github = Some(GitHub::open(Place::around(request)?.scope(), Declarations::new(Box::new(relay))));
+            github = Some(GitHub::open(Project::around(request)?.scope(), Declarations::new(Box::new(relay))));
         }
         Ok(Self { junit: open_output(args.junit.as_deref(), request)?, github })
     }
@@ -133,6 +134,6 @@ fn is_file(stream: impl AsFd) -> bool {
 /// Opened before the spawn, so that nothing the command plants can redirect it.
 pub(super) fn open_output(path: Option<&Path>, request: &Request) -> Result<Option<OutputFile>> {
     let Some(path) = path else { return Ok(None) };
-    let place = Place::around(request)?;
-    OutputFile::open(&paths::absolute(path, &place.origin), place.scope()).map(Some)
+    let project = Project::around(request)?;
+    OutputFile::open(&paths::absolute(path, &project.origin), project.scope()).map(Some)
 }

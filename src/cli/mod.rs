@@ -26,9 +26,9 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::facts::bare_redactor;
 use crate::redact::Redactor;
-use crate::resolve::bare_redactor;
 use crate::run::FAULT;
 
 /// Runs a command that you only half trust: no shell, a kernel sandbox, masked secrets, an audit log

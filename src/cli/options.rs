@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 
+use crate::base::error::{Context, Result, bail};
+use crate::config::request::{Request, Target};
 use crate::config::units::{parse_duration, parse_size};
-use crate::error::{Context, Result, bail};
 use crate::policy::grants::{EnvGrant, Grants};
 use crate::policy::hosts::HostRule;
 use crate::policy::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source};
-use crate::request::{Request, Target};
 
 /// Parses a vocabulary, and lists its words in the help and the completions.
 macro_rules! one_of {

@@ -8,13 +8,13 @@ use std::{env, fmt};
 
 use serde::Serialize;
 
-use crate::ci::{self, Commands};
-use crate::error::{Context, Result};
-use crate::process::OutputStream;
+use crate::base::error::{Context, Result};
+use crate::base::store::write_fully;
+use crate::base::text::printable;
+use crate::commands::ci::{self, Commands};
+use crate::config::OutputStream;
+use crate::config::request::Request;
 use crate::redact::{Clean, Redacted, Redactor};
-use crate::request::Request;
-use crate::store::write_fully;
-use crate::text::printable;
 
 /// On GitHub's runner, one filter for each of a command's streams.
 static FILTERS: LazyLock<Option<[Mutex<Commands>; 2]>> = LazyLock::new(|| ci::is_github().then(Default::default));
@@ -44,7 +44,7 @@ fn values_of<'a>(flags: &[&str], words: impl Iterator<Item = &'a OsString>) -> i
 
 /// For messages that no request's own redactor has seen.
 pub(super) fn fallback_redactor() -> Redactor {
-    crate::resolve::fallback_redactor(&typed_request(), None)
+    crate::facts::fallback_redactor(&typed_request(), None)
 }
 
 pub(super) fn error(text: &Redacted) {

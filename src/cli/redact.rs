@@ -9,15 +9,15 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use super::options::ConfigOptions;
 use super::print;
 use crate::api;
-use crate::config::Format;
+use crate::base::error::{Context, Result};
+use crate::base::paths;
+use crate::config::request::Target;
 use crate::config::units::parse_size;
-use crate::error::{Context, Result};
-use crate::fence;
-use crate::process::{OutputStream, enlarge_pipe, flow};
-use crate::redact::{Preset, Redactor, Secrets};
-use crate::request::Target;
-use crate::resolve::redactor_for;
-use crate::workspace::paths;
+use crate::config::{Format, OutputStream};
+use crate::facts::redactor_for;
+use crate::redact::{Preset, Redactor, Secrets, fence};
+use crate::run::enlarge_pipe;
+use crate::run::streams::flow;
 
 /// Read beyond a fence's cap, so that a secret which straddles it is still recognized.
 const OVERREAD: u64 = 64 * 1024;
@@ -57,7 +57,7 @@ pub(super) struct FenceArgs {
 fn redactor(args: RedactArgs, preset: Option<Preset>) -> Result<Redactor> {
     let mut request = args.place.request(Target::Argv(Vec::new()));
     request.grants.secrets = args.secret;
-    let mut place = api::place(&request)?;
+    let mut place = api::project(&request)?;
     if place.config.format == Format::Correctless || place.pattern_source().is_some() {
         place.config.redact.preset = preset;
     }

@@ -1,8 +1,8 @@
 //! What Palisade prints about itself: profiles, completions and the man page.
 
 use super::print;
-use crate::config::profile::{BUILT_IN, BuiltIn};
-use crate::error::{Context, Result};
+use crate::base::error::{Context, Result};
+use crate::toolchain::profile::{BUILT_IN, BuiltIn};
 
 #[derive(clap::Subcommand)]
 pub(super) enum ProfileCommand {

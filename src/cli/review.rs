@@ -8,14 +8,14 @@ use serde::Serialize;
 use super::options::{ConfigOptions, Options};
 use super::{denials, print, run, signals};
 use crate::api;
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
+use crate::commands::review::findings::Severity;
+use crate::commands::review::history::History;
+use crate::commands::review::{self, MAX_SPEC_BYTES, Notice, Report, Spec, Status};
+use crate::config::request::Target;
+use crate::facts::{Project, redactor_for};
 use crate::policy::names::UnknownName;
 use crate::redact::Secrets;
-use crate::request::Target;
-use crate::resolve::{Place, redactor_for};
-use crate::review::findings::Severity;
-use crate::review::history::History;
-use crate::review::{self, MAX_SPEC_BYTES, Notice, Report, Spec, Status};
 use crate::run::Event;
 
 const FAILED: u8 = 1;
@@ -61,7 +61,7 @@ enum Command {
         /// accepted, rejected, modified, deferred or duplicate
         disposition: String,
         #[command(flatten)]
-        place: ConfigOptions,
+        project: ConfigOptions,
     },
     /// Print a review's findings as fenced Markdown
     #[command(after_help = "Example:\n  palisade review findings-block RUN >> notes.md")]
@@ -70,7 +70,7 @@ enum Command {
         #[arg(allow_hyphen_values = true)]
         run: String,
         #[command(flatten)]
-        place: ConfigOptions,
+        project: ConfigOptions,
     },
 }
 
@@ -88,7 +88,7 @@ pub(super) fn review(args: &Args) -> Result<u8> {
     let request = args.options.request(Target::Argv(Vec::new()))?;
     let listener = |event: Event<'_>| run::tell(&event, args.verbose);
     let spec = match args.spec.as_deref().filter(|path| path.as_os_str() != "-") {
-        Some(path) => Spec::read(path, &Place::around(&request)?)?,
+        Some(path) => Spec::read(path, &Project::around(&request)?)?,
         None => {
             let mut bytes = Vec::new();
             let read = io::stdin().take(MAX_SPEC_BYTES + 1).read_to_end(&mut bytes);
@@ -123,11 +123,11 @@ pub(super) fn review(args: &Args) -> Result<u8> {
 }
 
 fn history(command: &Command) -> Result<u8> {
-    let (Command::Pending(place) | Command::SetDisposition { place, .. } | Command::FindingsBlock { place, .. }) =
+    let (Command::Pending(project) | Command::SetDisposition { project, .. } | Command::FindingsBlock { project, .. }) =
         command;
-    let request = place.request(Target::Argv(Vec::new()));
-    let place = api::place(&request)?;
-    let (history, (redactor, _)) = (History::of(&place), redactor_for(&request, &place, &Secrets::default())?);
+    let request = project.request(Target::Argv(Vec::new()));
+    let project = api::project(&request)?;
+    let (history, (redactor, _)) = (History::of(&project), redactor_for(&request, &project, &Secrets::default())?);
     let text = match command {
         Command::Pending(_) => {
             history.pending().map(|open| open.iter().map(|(run, count)| format!("{run}\t{count}\n")).collect())

@@ -9,15 +9,15 @@ use super::boundary::boundary_lines;
 use super::options::Options;
 use super::{denials, job, print, signals};
 use crate::api;
-use crate::ci::{self, Entry, GitHub};
-use crate::error::{Result, bail};
-use crate::gate::{self, Expect};
+use crate::base::error::{Result, bail};
+use crate::commands::ci::{self, Entry, GitHub};
+use crate::commands::gate::{self, Expect};
+use crate::config::Input;
+use crate::config::request::{Request, Target};
+use crate::facts::{Client, Project, bare_redactor, fallback_redactor};
 use crate::policy::names::SandboxMode;
 use crate::policy::outcome::Status;
 use crate::policy::syntax::quote;
-use crate::process::Input;
-use crate::request::{Request, Target};
-use crate::resolve::{Client, Place, bare_redactor, fallback_redactor};
 use crate::run::{Controls, Event, FAULT, RunResult};
 
 #[derive(clap::Args, Default)]
@@ -92,10 +92,10 @@ pub(super) fn run(args: &Args) -> Result<u8> {
         true => args.request_for(Target::Named(args.names.first().map_or("--all", |name| name).into(), Vec::new()))?,
         false => args.request()?,
     };
-    request.wiring.input = Input::Inherit;
+    request.stdio.input = Input::Inherit;
     if !args.json {
-        request.wiring.sink = Some(Arc::new(print::command_output));
-        request.wiring.attached = true;
+        request.stdio.sink = Some(Arc::new(print::command_output));
+        request.stdio.attached = true;
     }
     let result_file = job::open_output(args.result.as_deref(), &request)?;
     let mut reports = job::Reports::open(&args.job, &request)?;
@@ -121,23 +121,23 @@ pub(super) fn run(args: &Args) -> Result<u8> {
 
 /// The commands share one reading of the config, so that none sets the policy of the next.
 async fn run_all(request: &Request, args: &Args, github: &mut Option<GitHub>, controls: &mut Controls) -> Vec<Entry> {
-    let place = match api::place_interruptibly(request, controls).await {
-        Ok(place) => place,
+    let project = match api::project_interruptibly(request, controls).await {
+        Ok(project) => project,
         Err(result) => return vec![conclude(request, *result, args)],
     };
-    if let (Some(path), Some(commit)) = (&place.config.path, &place.config.commit) {
-        let name = path.strip_prefix(place.scope()).unwrap_or(path).display();
+    if let (Some(path), Some(commit)) = (&project.config.path, &project.config.commit) {
+        let name = path.strip_prefix(project.scope()).unwrap_or(path).display();
         print::note(&bare_redactor(request).text(&format!("the config is {name} as of commit {commit}")));
     }
     if !args.is_several() {
-        return vec![conclude(request, run_one(request, &place, args, github, controls).await, args)];
+        return vec![conclude(request, run_one(request, &project, args, github, controls).await, args)];
     }
-    let requests = match job::several(request, &place, &args.names) {
+    let requests = match job::several(request, &project, &args.names) {
         Ok(requests) => requests,
-        Err(error) => return vec![conclude(request, RunResult::unusable(request, Some(&place), &error), args)],
+        Err(error) => return vec![conclude(request, RunResult::unusable(request, Some(&project), &error), args)],
     };
     let (mut entries, mut goes_on) = (Vec::new(), true);
-    let redactor = fallback_redactor(request, Some(&place));
+    let redactor = fallback_redactor(request, Some(&project));
     for request in &requests {
         let name = job::name(request).unwrap_or_default();
         if !goes_on {
@@ -148,8 +148,8 @@ async fn run_all(request: &Request, args: &Args, github: &mut Option<GitHub>, co
             print::note(&redactor.text(&format!("running {name}")));
         }
         let result = match job::tampering(&entries) {
-            Some(error) => RunResult::unusable(request, Some(&place), &error),
-            None => run_one(request, &place, args, github, controls).await,
+            Some(error) => RunResult::unusable(request, Some(&project), &error),
+            None => run_one(request, &project, args, github, controls).await,
         };
         goes_on = args.job.goes_on(&result);
         entries.push(Entry { name: redactor.text(name).into_string(), ..conclude(request, result, args) });
@@ -159,18 +159,18 @@ async fn run_all(request: &Request, args: &Args, github: &mut Option<GitHub>, co
 
 async fn run_one(
     request: &Request,
-    place: &Place,
+    project: &Project,
     args: &Args,
     github: &mut Option<GitHub>,
     controls: &mut Controls,
 ) -> RunResult {
-    let mut context = match api::context(request, place, Client::Plain) {
+    let mut context = match api::facts(request, project, Client::Plain) {
         Ok(context) => context,
         Err(result) => return *result,
     };
     let turn = match github.as_ref().map(|github| github.begin(&mut context)).transpose() {
         Ok(turn) => turn,
-        Err(error) => return RunResult::unusable(request, Some(place), &error),
+        Err(error) => return RunResult::unusable(request, Some(project), &error),
     };
     let (evidence, listener) = (args.job.evidence(args.result.as_ref()), |event: Event<'_>| tell(&event, args.verbose));
     let mut result = match args.expect {

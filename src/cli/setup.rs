@@ -4,15 +4,17 @@ use std::path::{Path, PathBuf};
 
 use super::options::ConfigOptions;
 use super::print;
-use crate::api;
-use crate::config::profile::Profile;
-use crate::config::{self, init, trust};
-use crate::error::{Result, bail};
+use crate::base::error::{Result, bail};
+use crate::base::files::CONFIG_FILES;
+use crate::base::paths;
+use crate::base::text::printable;
+use crate::commands::init;
+use crate::config::request::{Request, Target};
+use crate::config::trust;
+use crate::facts::{Project, bare_redactor};
 use crate::policy::grants::Grants;
-use crate::request::{Request, Target};
-use crate::resolve::{Place, bare_redactor};
-use crate::text::printable;
-use crate::workspace::{CONFIG_FILES, paths};
+use crate::toolchain::profile::Profile;
+use crate::{api, facts};
 
 #[derive(clap::Args)]
 pub(super) struct TrustArgs {
@@ -29,7 +31,7 @@ pub(super) struct TrustArgs {
     #[arg(short, long, hide = true)]
     yes: bool,
     #[command(flatten)]
-    place: ConfigOptions,
+    project: ConfigOptions,
 }
 
 pub(super) fn say(lines: &[String]) -> Result<u8> {
@@ -40,20 +42,20 @@ pub(super) fn say(lines: &[String]) -> Result<u8> {
 }
 
 pub(super) fn init() -> Result<u8> {
-    let place = Place::around(&Request::new(Target::Argv(Vec::new())))?;
-    let Some(workspace) = &place.workspace else {
-        bail!("{} is never a workspace; change to a project's directory", place.origin.display());
+    let project = Project::around(&Request::new(Target::Argv(Vec::new())))?;
+    let Some(workspace) = &project.workspace else {
+        bail!("{} is never a workspace; change to a project's directory", project.origin.display());
     };
-    if let Some(found) = config::locate(&place.origin, place.git_root(), None)? {
+    if let Some(found) = facts::locate(&project.origin, project.git_root(), None)? {
         let effect =
             if found.path.ends_with(CONFIG_FILES[0]) { "" } else { ", and a palisade.toml would take its place" };
         bail!("{} already exists{effect}; edit it, or move it away first", found.path.display());
     }
-    let findings = place.findings(&Grants::default())?;
+    let scan = project.scan(&Grants::default())?;
     let test = init::write(&init::Surroundings {
-        origin: &place.origin,
+        origin: &project.origin,
         workspace,
-        auto_run: &Vec::from_iter(findings.found.auto_run.matches),
+        auto_run: &Vec::from_iter(scan.found.auto_run.matches),
     })?;
     let next = match test {
         Some(test) => format!("Try `palisade run test`, which runs: {test}"),
@@ -63,21 +65,21 @@ pub(super) fn init() -> Result<u8> {
 }
 
 pub(super) fn trust(args: &TrustArgs) -> Result<u8> {
-    let place = api::place(&args.place.request(Target::Argv(Vec::new())))?;
+    let project = api::project(&args.project.request(Target::Argv(Vec::new())))?;
     if args.revoke {
-        let was_trusted = trust::revoke(&place.state.path, place.scope())?;
-        if let Some(usual) = &place.state.read_only {
+        let was_trusted = trust::revoke(&project.state.path, project.scope())?;
+        if let Some(usual) = &project.state.read_only {
             bail!("the trust that is kept in {} stays; make that directory writable to withdraw it", usual.display());
         }
         return say(&[if was_trusted { "The trust is withdrawn." } else { "Nothing was trusted here." }.to_owned()]);
     }
     if let Some(file) = &args.profile {
-        return trust_profile(&paths::normalize(&paths::absolute(file, &place.origin)), place.clone(), args);
+        return trust_profile(&paths::normalize(&paths::absolute(file, &project.origin)), project.clone(), args);
     }
-    let Some(path) = &place.config.path else {
+    let Some(path) = &project.config.path else {
         bail!("there is no config here to trust; run `palisade init`, or pass --config or --profile")
     };
-    let asked = trust::all_widenings(&place.config, place.scope());
+    let asked = trust::all_widenings(&project.config, project.scope());
     if asked.is_empty() {
         return say(&[format!(
             "{} asks for nothing beyond the default sandbox, so it needs no trust.",
@@ -87,7 +89,7 @@ pub(super) fn trust(args: &TrustArgs) -> Result<u8> {
     let mut lines = vec![format!("{} asks for:", path.display())];
     lines.extend(asked.iter().map(|widening| format!("  {widening}")));
     if !args.show {
-        trust::pin(&place.state.path, &place.config, place.scope())?;
+        trust::pin(&project.state.path, &project.config, project.scope())?;
         lines.push(
             "Trusted, until these grants or the commands that get them change. `palisade trust --revoke` undoes it."
                 .into(),
@@ -96,13 +98,13 @@ pub(super) fn trust(args: &TrustArgs) -> Result<u8> {
     say(&lines)
 }
 
-fn trust_profile(file: &Path, mut place: Place, args: &TrustArgs) -> Result<u8> {
-    let content = place.config.profile_file(file)?;
+fn trust_profile(file: &Path, mut project: Project, args: &TrustArgs) -> Result<u8> {
+    let content = project.config.profile_file(file)?;
     let mut lines = vec![format!("{} asks for:", file.display())];
     lines.extend(Profile::parse(&file.to_string_lossy(), &content)?.requests().iter().map(|line| format!("  {line}")));
     if !args.show {
-        place.config.profile_contents.insert(file.into(), Ok(content));
-        trust::pin_profile(&place.state.path, &place.config, file, place.scope())?;
+        project.config.profile_contents.insert(file.into(), Ok(content));
+        trust::pin_profile(&project.state.path, &project.config, file, project.scope())?;
         lines.push("Trusted, until the file changes. `palisade trust --revoke` undoes it.".into());
     }
     say(&lines)

@@ -7,9 +7,8 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use tokio::io::Interest;
 use tokio::sync::mpsc::unbounded_channel;
 
-use crate::error::{Context, Result};
-use crate::process::Control;
-use crate::run::{Controls, block_on};
+use crate::base::error::{Context, Result};
+use crate::run::{Control, Controls, block_on};
 use crate::sys;
 
 const CONTROLS: [(Signal, Control); 8] = [

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use super::options::Options;
 use super::print;
 use crate::api::{MAX_CONTENT_BYTES, WriteRequest, WriteResult, WriteStatus, write_file};
-use crate::config::write_request;
-use crate::error::{Context, Result};
+use crate::base::error::{Context, Result};
+use crate::compat::write_request;
+use crate::config::request::{Request, Target};
+use crate::facts::fallback_redactor;
 use crate::policy::names::Source;
-use crate::request::{Request, Target};
-use crate::resolve::fallback_redactor;
 use crate::run::{FAULT, REFUSED};
 
 const CONFLICT: u8 = 1;
@@ -63,15 +63,15 @@ pub(super) fn write(args: &Args) -> Result<u8> {
 
 /// Answers a request to `palisade exec`. `enter` lays its directory and source over the launcher's options.
 pub(super) fn answer(
-    launcher: &Request,
+    operator: &Request,
     bytes: &[u8],
     enter: fn(Request, &Path, Option<Source>) -> Result<Request>,
 ) -> Result<u8> {
     let written = write_request::parse(bytes).and_then(|json| {
-        let request = enter(launcher.clone(), &json.cwd, json.source)?;
+        let request = enter(operator.clone(), &json.cwd, json.source)?;
         Ok(carry_out(request, &json.path, json.if_match.as_deref(), &json.content))
     });
-    let unusable = |error| WriteResult::unwritten(WriteStatus::Error, &error, &fallback_redactor(launcher, None));
+    let unusable = |error| WriteResult::unwritten(WriteStatus::Error, &error, &fallback_redactor(operator, None));
     print::json(&written.unwrap_or_else(unusable)).map(|()| 0)
 }
 

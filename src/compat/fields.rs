@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
+use crate::facts::Facts;
 use crate::policy::denylist;
-use crate::resolve::Context;
 
 const RULES: &str = "safety.capabilityPolicy.allow";
 
@@ -32,9 +32,9 @@ pub(crate) struct Fields {
 }
 
 impl Fields {
-    pub(crate) fn of(context: &Context) -> Self {
-        let policy = context.own_policy();
-        let has_mode = policy.is_some_and(|safety| safety.mode.is_some()) && context.request.grants.mode.is_none();
+    pub(crate) fn of(facts: &Facts) -> Self {
+        let policy = facts.own_policy();
+        let has_mode = policy.is_some_and(|safety| safety.mode.is_some()) && facts.request.grants.mode.is_none();
         Self { has_policy: policy.is_some(), has_mode }
     }
 
@@ -67,8 +67,8 @@ impl Fields {
     }
 
     pub(super) fn reword(&self, text: &mut String, rule: Option<&str>) {
-        if let Some((place, field)) = self.in_place_of_flag(text, rule) {
-            text.replace_range(place, &field);
+        if let Some((project, field)) = self.in_place_of_flag(text, rule) {
+            text.replace_range(project, &field);
         }
     }
 

@@ -1,9 +1,17 @@
 //! Results as the callers of `palisade exec` need them. They have a request's fields, and no flags.
 
-mod codedecay;
+pub(crate) mod codedecay_config;
+mod codedecay_results;
+pub(crate) mod correctless_config;
 mod fields;
+pub(crate) mod formats;
+pub(crate) mod json_request;
+#[cfg(test)]
+mod tests;
+pub(crate) mod write_request;
+mod yaml;
 
-pub(crate) use codedecay::{decision_for_codedecay, result_for_codedecay};
+pub(crate) use codedecay_results::{decision_for_codedecay, result_for_codedecay};
 pub(crate) use fields::Fields;
 
 use crate::policy::outcome::Status;

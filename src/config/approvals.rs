@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::units::LONGEST;
-use crate::error::{Context, Error, Result, bail};
+use crate::base::error::{Context, Error, Result, bail};
+use crate::base::paths;
+use crate::base::store::{self, Dir, Versioned};
 use crate::policy::capability::Scope;
 use crate::policy::names::Capability;
 use crate::policy::{Refusal, syntax};
-use crate::store::{self, Dir, Versioned};
-use crate::workspace::paths;
 
 pub(crate) const DEFAULT_TTL: Duration = Duration::from_secs(5 * 60);
 /// An expired approval is kept this long, so that a refusal can say what happened to it.

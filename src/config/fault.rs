@@ -5,14 +5,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Deserializer};
 
-use crate::error::{Error, nearest};
-use crate::text::printable;
+use crate::base::error::{Error, nearest};
+use crate::base::text::printable;
 
 /// A message quotes the file, which may hold a megabyte on one line.
 const LONGEST_PART: usize = 400;
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Fault {
+pub(crate) struct Fault {
     pub line: Option<usize>,
     /// Such as `commands.test.sources[0]`; empty for the whole file.
     pub key: String,
@@ -20,22 +20,22 @@ pub(super) struct Fault {
 }
 
 impl Fault {
-    pub(super) fn at_key(key: impl Into<String>, message: impl fmt::Display) -> Self {
+    pub(crate) fn at_key(key: impl Into<String>, message: impl fmt::Display) -> Self {
         Self { line: None, key: key.into(), message: message.to_string() }
     }
 
-    pub(super) fn at_line(line: usize, message: impl fmt::Display) -> Self {
+    pub(crate) fn at_line(line: usize, message: impl fmt::Display) -> Self {
         Self { line: Some(line), key: String::new(), message: message.to_string() }
     }
 
     /// Puts the key beneath `parent`.
-    pub(super) fn under(mut self, parent: &str) -> Self {
+    pub(crate) fn under(mut self, parent: &str) -> Self {
         let dot = if self.key.is_empty() || self.key.starts_with('[') { "" } else { "." };
         self.key = format!("{parent}{dot}{}", self.key);
         self
     }
 
-    pub(super) fn in_file(&self, path: &Path) -> Error {
+    pub(crate) fn in_file(&self, path: &Path) -> Error {
         let line = self.line.map_or(String::new(), |line| format!(":{line}"));
         Error::new(format!("{}{line}: {self}", path.display()))
     }
@@ -58,7 +58,7 @@ fn shortened(text: &str) -> String {
 }
 
 /// Deserializes, and names the key on failure.
-pub(super) fn decode<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+pub(crate) fn decode<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     input: D,
     message: impl FnOnce(&D::Error) -> String,
 ) -> Result<T, Fault> {
@@ -68,7 +68,7 @@ pub(super) fn decode<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     })
 }
 
-pub(super) fn from_value<'de, T: Deserialize<'de>>(value: &'de serde_json::Value) -> Result<T, Fault> {
+pub(crate) fn from_value<'de, T: Deserialize<'de>>(value: &'de serde_json::Value) -> Result<T, Fault> {
     decode(value, ToString::to_string)
 }
 
@@ -91,7 +91,7 @@ fn reword(message: &str) -> String {
     words.iter().fold(message.to_owned(), |text, (theirs, ours)| text.replace(theirs, ours))
 }
 
-pub(super) fn unknown_key(typed: &str, known: &[&str]) -> String {
+pub(crate) fn unknown_key(typed: &str, known: &[&str]) -> String {
     let short: String = typed.chars().take(64).collect();
     match nearest(&short.to_lowercase(), known.iter().copied()) {
         Some(key) => format!("unknown key `{short}`; did you mean `{key}`?"),
@@ -100,6 +100,6 @@ pub(super) fn unknown_key(typed: &str, known: &[&str]) -> String {
 }
 
 /// What remains of `key` after its first step, `.name` or `[index]`, if that is `step`.
-pub(super) fn beyond<'k>(key: &'k str, step: &str) -> Option<&'k str> {
+pub(crate) fn beyond<'k>(key: &'k str, step: &str) -> Option<&'k str> {
     key.strip_prefix(step).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }

@@ -7,18 +7,18 @@ use nix::unistd::{AccessFlags, access};
 
 use super::native;
 use super::read::{bounded, to_text};
-use crate::error::{Context, Result};
-use crate::policy::ceiling::Ceiling;
+use crate::base::error::{Context, Result};
+use crate::base::programs;
 use crate::policy::grants::Grants;
+use crate::policy::limits::PolicyLimits;
 use crate::redact;
-use crate::workspace::programs;
 
 const SYSTEM_POLICY: &str = "/etc/palisade/policy.toml";
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Layers {
     pub defaults: Defaults,
-    pub policies: Vec<Ceiling>,
+    pub policies: Vec<PolicyLimits>,
 }
 
 /// The user's own, and so trusted.

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::read;
-use crate::error::{Error, Result, bail, nearest};
+use crate::base::error::{Error, Result, bail, nearest};
+use crate::base::text::printable;
 use crate::policy::capability::{self, CapabilityRule};
 use crate::policy::command::Command;
 use crate::policy::denylist::UserRule;
 use crate::policy::grants::Grants;
 use crate::policy::names::Capability;
 use crate::redact;
-use crate::text::printable;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -191,4 +191,12 @@ impl Config {
         let commit = self.commit.as_ref().map(|commit| format!(" as of commit {commit}")).unwrap_or_default();
         Error::new(printable(&format!("unknown {kind} `{typed}`{guess}; {file}{commit} has {list}")))
     }
+}
+
+/// A config file, and the workspace that comes with it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Located {
+    /// Absolute.
+    pub path: PathBuf,
+    pub workspace: PathBuf,
 }

@@ -2,12 +2,16 @@
 
 mod command;
 mod layers;
-mod rules;
+pub(crate) mod rules;
 mod sandbox;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use command::CheckedCommand;
+pub(super) use layers::{parse_defaults, parse_policy};
+use rules::{CheckedAllow, Deny};
+use sandbox::Sandbox;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -16,16 +20,12 @@ use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
 use super::fault::{Fault, beyond, decode};
+use super::model::{Config, Gates, Review};
 use super::values::{List, Table, Text, Timeout, Version, checked, described};
-use super::{Config, Gates, Review};
-use crate::error::{Result, bail, line_at};
+use crate::base::error::{Result, bail, line_at};
+use crate::base::paths::absolute;
 use crate::policy::names::RedactMode;
 use crate::redact;
-use crate::workspace::paths::absolute;
-use command::CheckedCommand;
-pub(super) use layers::{parse_defaults, parse_policy};
-use rules::{CheckedAllow, Deny};
-use sandbox::Sandbox;
 
 /// The commands of a project, and the sandbox that Palisade runs them in.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -111,7 +111,7 @@ checked!(Marker(String) from Text, |Text(text)| match text.len() > 64 || text.co
 });
 described!(Marker, { "type": "string", "minLength": 1, "maxLength": 64 });
 
-pub(super) fn parse(text: &str, workspace: &Path) -> Result<Config, Fault> {
+pub(crate) fn parse(text: &str, workspace: &Path) -> Result<Config, Fault> {
     from_toml::<File>(text).map(|file| as_written(file.into_config(workspace), text)).map_err(|fault| {
         // A newer file may have newer keys, so its version is the fault to report.
         #[derive(Deserialize)]
@@ -135,7 +135,7 @@ fn as_written(mut config: Config, text: &str) -> Config {
     config
 }
 
-pub(super) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Fault> {
+pub(crate) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Fault> {
     let line = |offset| line_at(text.as_bytes(), offset);
     let document = toml::Deserializer::parse(text).map_err(|error| {
         let twice = error.span().filter(|_| error.message().contains("duplicate"));

@@ -5,17 +5,17 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::fault::Fault;
-use crate::error::{Context, Result, line_at};
-use crate::workspace::try_read_start;
+use crate::base::error::{Context, Result, line_at};
+use crate::base::files::try_read_start;
 
-pub(super) const MAX_BYTES: usize = 1 << 20;
+pub(crate) const MAX_BYTES: usize = 1 << 20;
 
 /// A regular file, cut one byte past the limit. A FIFO is refused, not waited on.
-pub(super) fn bounded(path: &Path) -> Result<Vec<u8>> {
+pub(crate) fn bounded(path: &Path) -> Result<Vec<u8>> {
     try_read_start(path, MAX_BYTES as u64 + 1).context(|| format!("cannot read {}", path.display()))
 }
 
-pub(super) fn from_json(text: &str) -> Result<Value, Fault> {
+pub(crate) fn from_json(text: &str) -> Result<Value, Fault> {
     if text.trim().is_empty() {
         return Ok(Value::Null);
     }
@@ -33,14 +33,14 @@ pub(super) fn from_json(text: &str) -> Result<Value, Fault> {
 }
 
 /// UTF-8, or UTF-16 with a byte order mark, with every kind of line ending made `\n`.
-pub(super) fn to_text(bytes: &[u8]) -> Result<String, Fault> {
+pub(crate) fn to_text(bytes: &[u8]) -> Result<String, Fault> {
     if bytes.len() > MAX_BYTES {
         return Err(Fault::at_key("", "a config or a profile may be at most 1 MiB; shorten it"));
     }
     decode(bytes)
 }
 
-pub(super) fn decode(bytes: &[u8]) -> Result<String, Fault> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<String, Fault> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = rest.as_chunks();
         let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());

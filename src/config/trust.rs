@@ -9,13 +9,13 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+pub(crate) use widening::Widening;
 
-use super::Config;
-use crate::error::Result;
+use super::model::Config;
+use crate::base::error::Result;
+use crate::base::store::{self, Dir, Versioned};
 use crate::policy::allowlist::{Allowlist, Shape};
 use crate::policy::command::{Command, Run};
-use crate::store::{self, Dir, Versioned};
-pub(crate) use widening::Widening;
 
 /// The trusted configs of one workspace, by path.
 #[derive(Default, Serialize, Deserialize)]

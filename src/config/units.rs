@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::error::{Result, bail};
+use crate::base::error::{Result, bail};
 
 /// Beyond this a deadline could overflow the clock.
-pub(super) const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+pub(crate) const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// `90` (seconds), `1.5`, `90s`, `1m30s` or `250ms`.
 pub(crate) fn parse_duration(text: &str) -> Result<Duration> {

@@ -11,7 +11,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
 use super::units::{parse_duration, parse_size};
-use crate::error::{Result, bail};
+use crate::base::error::{Result, bail};
 use crate::policy::grants::EnvGrant;
 use crate::policy::hosts::HostRule;
 use crate::policy::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source};
@@ -30,17 +30,17 @@ macro_rules! described {
         }
     };
 }
-pub(super) use described;
+pub(crate) use described;
 
 /// Defines a wrapper that is read as `$raw` and then has to pass `$check`.
 macro_rules! checked {
     ($(#[$meta:meta])* $name:ident($inner:ty) from $raw:ty, $check:expr) => {
         $(#[$meta])*
-        pub(super) struct $name(pub $inner);
+        pub(crate) struct $name(pub $inner);
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                let check: fn($raw) -> $crate::error::Result<$inner> = $check;
+                let check: fn($raw) -> $crate::base::error::Result<$inner> = $check;
                 let raw = serde::Deserialize::deserialize(input)?;
                 check(raw).map(Self).map_err(serde::de::Error::custom)
             }
@@ -53,7 +53,7 @@ macro_rules! checked {
         }
     };
 }
-pub(super) use checked;
+pub(crate) use checked;
 
 described!(RedactMode, { "enum": RedactMode::NAMES });
 described!(SandboxMode, { "enum": SandboxMode::NAMES });
@@ -102,7 +102,7 @@ checked!(Assignment(EnvGrant) from Text, |Text(text)| {
 });
 described!(Assignment, { "type": "string", "pattern": "^([A-Za-z_][A-Za-z0-9_.-]*=|[A-Za-z_*?][A-Za-z0-9_.*?-]*$)" });
 
-pub(super) fn is_variable(name: &str) -> bool {
+pub(crate) fn is_variable(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
@@ -112,10 +112,10 @@ fn spelled(value: Value) -> String {
 }
 
 /// A list, or a string that stands for a list of one.
-pub(super) struct List<T>(pub Vec<T>);
+pub(crate) struct List<T>(pub Vec<T>);
 
 impl<T> List<T> {
-    pub(super) fn unwrapped<U: From<T>>(self) -> Vec<U> {
+    pub(crate) fn unwrapped<U: From<T>>(self) -> Vec<U> {
         self.0.into_iter().map(U::from).collect()
     }
 }
@@ -162,7 +162,7 @@ impl<T: JsonSchema> JsonSchema for List<T> {
 /// A struct that has to be written as a table. Serde alone would fill it from a list too, by position.
 #[derive(Default, JsonSchema)]
 #[schemars(transparent, inline, description = "")]
-pub(super) struct Table<T>(pub T);
+pub(crate) struct Table<T>(pub T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Table<T> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {

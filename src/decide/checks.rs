@@ -4,54 +4,54 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::approval::Approval;
-use super::{ceilings, disposable, outward};
-use crate::config::profile::Profile;
+use super::{outward, policies};
+use crate::base::error::Result;
+use crate::base::{paths, programs};
+use crate::config::request::Target;
 use crate::config::{Format, trust};
-use crate::error::Result;
+use crate::facts::{Client, Facts, disposable};
 use crate::policy::capability::{self, Scope};
 use crate::policy::grants::Grants;
 use crate::policy::names::{Capability, Network, SandboxMode, Source};
 use crate::policy::syntax::{MAX_COMMAND_BYTES, Script, When, quote};
 use crate::policy::{Check, Refusal, denylist};
-use crate::request::Target;
-use crate::resolve::{Client, Context};
-use crate::workspace::{paths, programs};
+use crate::toolchain::profile::Profile;
 
 const MOST_DIRECTORIES: usize = 64;
 
 /// The checks of who asks. A required sandbox ranks after these, and before [`command`].
-pub(crate) fn standing(context: &Context, trust: Check) -> Check {
-    if let Err(refusal) = &context.command.scripts {
+pub(crate) fn caller(facts: &Facts, trust: Check) -> Check {
+    if let Err(refusal) = &facts.command.scripts {
         return Err(refusal.clone());
     }
-    if context.command.configured.is_some() && context.command.text.len() > MAX_COMMAND_BYTES {
+    if facts.command.configured.is_some() && facts.command.text.len() > MAX_COMMAND_BYTES {
         return Err(Refusal::too_large("the command is over 128 KiB; move it into a script"));
     }
-    switch(context)?;
-    source(context)?;
-    ceilings::check(context)?;
+    switch(facts)?;
+    source(facts)?;
+    policies::check(facts)?;
     trust
 }
 
 /// The checks of what is asked for.
-pub(crate) fn command(context: &Context) -> Check {
-    if let Some(approval) = Approval::of_command(context)? {
+pub(crate) fn command(facts: &Facts) -> Check {
+    if let Some(approval) = Approval::of_command(facts)? {
         approval.check()?;
     }
-    listed(context)?;
-    for step in context.command.steps() {
-        denied(context, &step.argv())?;
+    listed(facts)?;
+    for step in facts.command.steps() {
+        denied(facts, &step.argv())?;
     }
-    super::pushes::check(context, &context.grants.allow_unsafe)?;
-    outward::check(context)
+    crate::facts::pushes::check(facts, &facts.grants.allow_unsafe)?;
+    outward::check(facts)
 }
 
 /// Another tool's switch is about that tool's commands, so an argv of the operator's passes it.
-pub(crate) fn switch(Context { request, client, place, .. }: &Context) -> Check {
+pub(crate) fn switch(Facts { request, client, project, .. }: &Facts) -> Check {
     let key = match client {
         Client::CodeDecay { safety, .. } if !safety.allow_commands => "safety.allowCommands",
-        _ if place.config.commands_enabled => return Ok(()),
-        _ if place.config.format == Format::Palisade => "allow-commands",
+        _ if project.config.commands_enabled => return Ok(()),
+        _ if project.config.format == Format::Palisade => "allow-commands",
         Client::CodeDecay { .. } => "safety.allowCommands",
         _ if matches!(request.target, Target::Argv(_)) => return Ok(()),
         _ => "safety.allowCommands",
@@ -59,17 +59,17 @@ pub(crate) fn switch(Context { request, client, place, .. }: &Context) -> Check 
     Err(Refusal::switched_off(format!("commands are switched off; set {key} to true")))
 }
 
-fn source(Context { request, client, place, command, .. }: &Context) -> Check {
+fn source(Facts { request, client, project, command, .. }: &Facts) -> Check {
     let source = request.stated_source();
     // Typing `palisade review` grants it. Anyone else needs a rule, and must be trusted.
     if matches!(client, Client::Reviewer(_)) && source != Source::CliFlag {
         let scope = Scope { command: Some("palisade review".into()), ..Scope::default() };
-        return capability::decide(&place.config.rules, source, Capability::ModelCall, &scope, place.scope());
+        return capability::decide(&project.config.rules, source, Capability::ModelCall, &scope, project.scope());
     }
     if source.is_trusted() {
         return Ok(());
     }
-    let configured = place.grants_for(command.configured.as_ref());
+    let configured = project.grants_for(command.configured.as_ref());
     let reason = match (&command.configured, widening_option(&request.grants, &configured)) {
         (_, Some(option)) => format!("it cannot use {option}; put that in the config, and trust it"),
         (None, _) => "it gets only a configured command whose `sources` names it".into(),
@@ -80,20 +80,21 @@ fn source(Context { request, client, place, command, .. }: &Context) -> Check {
 }
 
 /// Refuses what the repository asks for that nobody has agreed to. It fails if the stored trust is unreadable.
-pub(crate) fn trust(Context { request, place, command, .. }: &Context) -> Result<Check> {
+pub(crate) fn trust(Facts { request, project, command, .. }: &Facts) -> Result<Check> {
     if request.vouches_for_config() {
         return Ok(Ok(()));
     }
-    let (config, command) = (&place.config, command.configured.as_ref());
-    if !place.state.any_trusts(|state| trust::is_trusted(state, config, command, place.scope()))? {
-        let asked: Vec<_> = trust::widenings(config, command, place.scope()).iter().map(ToString::to_string).collect();
+    let (config, command) = (&project.config, command.configured.as_ref());
+    if !project.state.any_trusts(|state| trust::is_trusted(state, config, command, project.scope()))? {
+        let asked: Vec<_> =
+            trust::widenings(config, command, project.scope()).iter().map(ToString::to_string).collect();
         return Ok(Err(untrusted(&asked.join("; "), "palisade trust")));
     }
     // An earlier run, without this flag, could have rewritten the file.
-    for file in request.grants.anchored(&place.origin).profile_files() {
-        if programs::touches(&file, place.scope())
+    for file in request.grants.anchored(&project.origin).profile_files() {
+        if programs::touches(&file, project.scope())
             && Profile::parse(&file.to_string_lossy(), &config.profile_file(&file)?)?.widens()
-            && !place.state.any_trusts(|state| trust::is_profile_trusted(state, config, &file, place.scope()))?
+            && !project.state.any_trusts(|state| trust::is_profile_trusted(state, config, &file, project.scope()))?
         {
             let cure = quote(&["palisade".into(), "trust".into(), "--profile".into(), file.clone().into()]);
             return Ok(Err(untrusted(&format!("the grants of the profile {}", file.display()), &cure)));
@@ -108,11 +109,11 @@ fn untrusted(asked: &str, cure: &str) -> Refusal {
 }
 
 /// `only-configured`, the allowlist and the `command.execute` rules.
-pub(crate) fn listed(context: &Context) -> Check {
-    let scripts = context.command.scripts.as_ref().map_err(Refusal::clone)?;
-    allowlist(context, scripts)?;
-    let own = context.own_policy().map(|safety| &safety.rules);
-    for rules in own.into_iter().chain([&context.place.config.rules]) {
+pub(crate) fn listed(facts: &Facts) -> Check {
+    let scripts = facts.command.scripts.as_ref().map_err(Refusal::clone)?;
+    allowlist(facts, scripts)?;
+    let own = facts.own_policy().map(|safety| &safety.rules);
+    for rules in own.into_iter().chain([&facts.project.config.rules]) {
         for script in scripts {
             capability::check_steps(rules, script)?;
         }
@@ -120,22 +121,22 @@ pub(crate) fn listed(context: &Context) -> Check {
     Ok(())
 }
 
-pub(super) fn denied(context: &Context, argv: &[OsString]) -> Check {
-    let grants = &context.grants;
+pub(super) fn denied(facts: &Facts, argv: &[OsString]) -> Check {
+    let grants = &facts.grants;
     let mut lifted = grants.allow_unsafe.clone();
     // Running a command as another user is what the option is for, and the sandbox holds that user too.
     if grants.multi_user && grants.mode.unwrap_or_default().confines() {
         lifted.push("sudo".into());
     }
-    match denylist::check(argv, &context.place.config.deny, &lifted) {
-        Err(refusal) if refusal.rule.starts_with("rm-") && disposable::excuses(context, argv, &lifted) => Ok(()),
+    match denylist::check(argv, &facts.project.config.deny, &lifted) {
+        Err(refusal) if refusal.rule.starts_with("rm-") && disposable::excuses(facts, argv, &lifted) => Ok(()),
         verdict => verdict,
     }
 }
 
-fn allowlist(Context { place, cwd, command, .. }: &Context, scripts: &[Script]) -> Check {
+fn allowlist(Facts { project, cwd, command, .. }: &Facts, scripts: &[Script]) -> Check {
     let Some(configured) = &command.configured else {
-        if place.config.only_configured {
+        if project.config.only_configured {
             let reason = "only-configured is on, and this matches no configured command; add one to the config";
             return Err(Refusal::new("only-configured", reason));
         }
@@ -151,7 +152,7 @@ fn allowlist(Context { place, cwd, command, .. }: &Context, scripts: &[Script]) 
         return Err(Refusal::new("allowlist", reason));
     };
     for directory in directories {
-        allowlist.admit(&command.appended, place.scope(), &directory)?;
+        allowlist.admit(&command.appended, project.scope(), &directory)?;
     }
     Ok(())
 }

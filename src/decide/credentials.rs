@@ -8,20 +8,20 @@ use std::sync::Arc;
 use memchr::memmem;
 
 use super::environment::Variables;
-use crate::error::{Result, bail};
+use crate::base::error::{Result, bail};
+use crate::base::files::read_start;
+use crate::facts::Facts;
 use crate::policy::hosts::CredentialRule;
 use crate::policy::names::Network;
 use crate::proxy::{self, Credential, bundle};
 use crate::redact::{Source, StandIns};
-use crate::resolve::Context;
-use crate::sandbox::{Boundary, Cover, Tier};
-use crate::workspace::read_start;
+use crate::sandbox::{Boundary, FileEnforcement, Tier};
 
 const LARGEST_SEARCHED: u64 = 1 << 20;
 
 /// One for each value of each variable, with all of its hosts. The environment's comes before those in files.
-pub(super) fn read(context: &Context, stand_ins: &mut StandIns) -> Result<Vec<Arc<Credential>>> {
-    let Context { grants, place, findings, .. } = context;
+pub(super) fn read(facts: &Facts, stand_ins: &mut StandIns) -> Result<Vec<Arc<Credential>>> {
+    let Facts { grants, project, scan, .. } = facts;
     let needs_inspection = !grants.fetch.is_empty() || !grants.credentials.is_empty();
     if needs_inspection && !proxy::CAN_INSPECT {
         bail!("{}", proxy::NO_TLS);
@@ -37,9 +37,9 @@ pub(super) fn read(context: &Context, stand_ins: &mut StandIns) -> Result<Vec<Ar
         if credentials.iter().any(|known| known.name == *name) {
             continue;
         }
-        let set = grants.literal(name).cloned().or(place.variable(name)).filter(|value| !value.is_empty());
+        let set = grants.literal(name).cloned().or(project.variable(name)).filter(|value| !value.is_empty());
         let mut values = Vec::from_iter(set.as_ref().map(|value| (Source::Variable, value.as_bytes())));
-        for (file, value) in findings.secret_files.values_of(name) {
+        for (file, value) in scan.secret_files.values_of(name) {
             let is_usable = values.is_empty() || Credential::check(name, value).is_ok();
             if is_usable && values.iter().all(|(_, known)| *known != value) {
                 values.push((Source::File(file.real.clone()), value));
@@ -74,14 +74,14 @@ pub(super) fn put_stand_ins(variables: &mut Variables, credentials: &[Arc<Creden
 
 /// Where a credential will not work, or may reach the command: an open network, its words, a variable, a file.
 pub(super) fn warnings(
-    Context { findings, command, .. }: &Context,
+    Facts { scan, command, .. }: &Facts,
     credentials: &[Arc<Credential>],
     boundary: &Boundary,
     passed: &Variables,
-    cover: Cover,
+    enforcement: FileEnforcement,
 ) -> Vec<String> {
     let mut warnings = Vec::new();
-    if !credentials.is_empty() && (boundary.net == Network::Open || cover.tier == Tier::Off) {
+    if !credentials.is_empty() && (boundary.net == Network::Open || enforcement.tier == Tier::Off) {
         warnings.push("with the network unconfined, --credential serves only clients that follow $HTTPS_PROXY".into());
         if boundary.credential_ports().next().is_some() {
             warnings.push("with the network unconfined, the command could listen where a credential is sent".into());
@@ -101,9 +101,9 @@ pub(super) fn warnings(
                 warnings.push(format!("{} holds the value of {name}, so it gets the stand-in too", other.display()));
             }
         }
-        let found = findings.secret_files.iter().map(|file| &file.real);
+        let found = scan.secret_files.iter().map(|file| &file.real);
         for file in found.chain(boundary.grants.iter().filter(|it| it.explicit).map(|it| &it.path)) {
-            let is_hidden = boundary.hiding(file).is_some() && boundary.conceals(file, cover);
+            let is_hidden = boundary.hiding(file).is_some() && boundary.conceals(file, enforcement);
             if !is_hidden
                 && boundary.granted(file).is_some()
                 && read_start(file, LARGEST_SEARCHED).is_some_and(|it| memmem::find(&it, &credential.value).is_some())
@@ -117,8 +117,8 @@ pub(super) fn warnings(
 }
 
 /// The files and directories of authorities that the operator's variables name, as they are and as they are granted.
-pub(super) fn root_files(Context { grants, place, cwd, .. }: &Context) -> Vec<PathBuf> {
-    let values = |name| place.variable(name).into_iter().chain(grants.literal(name).cloned());
+pub(super) fn root_files(Facts { grants, project, cwd, .. }: &Facts) -> Vec<PathBuf> {
+    let values = |name| project.variable(name).into_iter().chain(grants.literal(name).cloned());
     let mut files: Vec<_> = bundle::VARIABLES.into_iter().flat_map(values).map(PathBuf::from).collect();
     for list in values("SSL_CERT_DIR") {
         files.extend(std::env::split_paths(&list));

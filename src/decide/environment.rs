@@ -7,17 +7,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::credentials;
-use super::withheld;
-use crate::boundary::Toolkit;
-use crate::config::profile::{self, Condition, is_listed};
+use super::{credentials, withheld};
+use crate::base::paths;
+use crate::facts::{Client, Facts};
 use crate::policy::names::{Capability, Network};
 use crate::policy::outcome::Denial;
 use crate::policy::syntax::quote;
 use crate::proxy::{self, Credential, bundle};
-use crate::resolve::{Client, Context};
 use crate::sandbox::{Access, Boundary, Tier};
-use crate::workspace::paths;
+use crate::toolchain::Toolchains;
+use crate::toolchain::profile::{self, Condition, is_listed};
 
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
 
@@ -30,8 +29,8 @@ const RETRIES: [(&str, &str); 3] =
 pub(crate) type Variables = BTreeMap<OsString, OsString>;
 
 pub(super) struct Environment<'a> {
-    pub context: &'a Context,
-    pub toolkit: &'a Toolkit,
+    pub facts: &'a Facts,
+    pub toolchains: &'a Toolchains,
     pub boundary: &'a Boundary,
     pub cache: Option<&'a Path>,
     pub credentials: &'a [Arc<Credential>],
@@ -46,7 +45,7 @@ impl Environment<'_> {
     /// A later source wins: the operator's, the profiles' settings, the proxy, the grants, the credentials.
     pub(super) fn build(&self, proxy_port: Option<u16>) -> Variables {
         let mut variables = Variables::new();
-        for (name, value) in &self.context.place.variables {
+        for (name, value) in &self.facts.project.variables {
             match self.replaced.get(name) {
                 _ if !self.is_passed(&name.to_string_lossy()) => None,
                 Some(_) if self.has_a_short_list() => None,
@@ -54,13 +53,13 @@ impl Environment<'_> {
                 None => variables.insert(name.clone(), value.clone()),
             };
         }
-        if let Ok(path) = env::join_paths(&self.toolkit.path.0) {
+        if let Ok(path) = env::join_paths(&self.toolchains.path.0) {
             variables.insert("PATH".into(), path);
         }
         if let Some(front) = self.moved_home {
             move_home(&mut variables, front);
         }
-        for setting in self.toolkit.profiles.iter().flat_map(|profile| &profile.set) {
+        for setting in self.toolchains.profiles.iter().flat_map(|profile| &profile.set) {
             for (name, template) in &setting.env {
                 if let Some(value) = profile::expand(template, &|name| self.in_template(name))
                     && self.holds(setting.when, name, &value)
@@ -71,7 +70,7 @@ impl Environment<'_> {
         }
         if self.reaches_no_host() {
             for (profile, name) in RETRIES {
-                if self.toolkit.profiles.iter().any(|used| used.name == profile) {
+                if self.toolchains.profiles.iter().any(|used| used.name == profile) {
                     variables.entry(name.into()).or_insert("0".into());
                 }
             }
@@ -81,7 +80,7 @@ impl Environment<'_> {
 
     /// For `--sandbox observe`: all of the caller's variables.
     pub(super) fn whole(&self, proxy_port: Option<u16>) -> Variables {
-        self.with_grants(self.context.place.variables.clone(), proxy_port)
+        self.with_grants(self.facts.project.variables.clone(), proxy_port)
     }
 
     /// The variables that [`Self::build`] leaves out or replaces, as denials. No flag is proposed for a secret.
@@ -90,10 +89,10 @@ impl Environment<'_> {
         let mut deny = |name: String, suggestion, note| {
             denials.push(Denial { operation: "env".into(), target: name, suggestion, program: None, note });
         };
-        let absent = withheld::variables(self.context, self.toolkit, &passed);
-        for name in self.context.place.variables.keys() {
+        let absent = withheld::variables(self.facts, self.toolchains, &passed);
+        for name in self.facts.project.variables.keys() {
             let text = name.to_string_lossy().into_owned();
-            if is_listed(&self.context.grants.withhold, &text) {
+            if is_listed(&self.facts.grants.withhold, &text) {
                 continue;
             }
             if self.replaced.contains_key(name) && (passed.contains_key(name) || absent.contains(&text)) {
@@ -108,18 +107,18 @@ impl Environment<'_> {
     }
 
     fn with_grants(&self, mut variables: Variables, proxy_port: Option<u16>) -> Variables {
-        let Context { place, grants, findings, cwd, .. } = self.context;
+        let Facts { project, grants, scan, cwd, .. } = self.facts;
         for (name, value) in proxy_port.into_iter().flat_map(proxy::variables) {
             variables.insert(name.into(), value.into());
         }
         for name in grants.secrets.iter().chain(grants.credentials.iter().map(|rule| &rule.name)) {
-            let in_a_file = || findings.secret_files.sole_value(name, cwd).map(|it| OsStr::from_bytes(it).to_owned());
-            if let Some(value) = place.variable(name).or_else(in_a_file) {
+            let in_a_file = || scan.secret_files.sole_value(name, cwd).map(|it| OsStr::from_bytes(it).to_owned());
+            if let Some(value) = project.variable(name).or_else(in_a_file) {
                 variables.insert(name.into(), value);
             }
         }
         for grant in &grants.env {
-            if let Some(value) = grant.value.clone().or(place.variable(&grant.name)) {
+            if let Some(value) = grant.value.clone().or(project.variable(&grant.name)) {
                 variables.insert((&grant.name).into(), value);
             }
         }
@@ -154,12 +153,12 @@ impl Environment<'_> {
 
     /// Variables such as `BASH_ENV` would get round a pinned command, or steer Palisade's own git.
     fn has_a_short_list(&self) -> bool {
-        let Context { request, client, .. } = self.context;
+        let Facts { request, client, .. } = self.facts;
         matches!(client, Client::Reviewer(_) | Client::Git) || !request.stated_source().is_trusted()
     }
 
     fn is_passed(&self, name: &str) -> bool {
-        let Context { grants, client, .. } = self.context;
+        let Facts { grants, client, .. } = self.facts;
         // In a hook, these would point Palisade's own git at another index or repository.
         let steers_our_git = matches!(client, Client::Git) && name.starts_with("GIT_") && !OUR_GITS.contains(&name);
         if steers_our_git || is_listed(&grants.withhold, name) {
@@ -168,7 +167,7 @@ impl Environment<'_> {
         let uses_hosts_network = self.boundary.net == Network::Open || self.tier == Tier::Off;
         let is_proxy = uses_hosts_network && PROXY_VARIABLES.iter().any(|known| known.eq_ignore_ascii_case(name));
         let is_granted = grants.env.iter().any(|grant| grant.value.is_none() && profile::matches(&grant.name, name));
-        let profiles = || self.toolkit.profiles.iter();
+        let profiles = || self.toolchains.profiles.iter();
         let leads_outside = || profiles().any(|profile| is_listed(&profile.withheld, name));
         is_proxy
             || is_granted
@@ -180,8 +179,8 @@ impl Environment<'_> {
         match name {
             "PALISADE_TEMP" => Some(self.boundary.temp.clone().into()),
             "PALISADE_CACHE" => Some(self.cache.unwrap_or(&self.boundary.temp).into()),
-            "PALISADE_HOME" => self.moved_home.map(OsString::from).or_else(|| self.context.place.variable("HOME")),
-            _ => self.replaced.get(OsStr::new(name)).cloned().or_else(|| self.context.place.variable(name)),
+            "PALISADE_HOME" => self.moved_home.map(OsString::from).or_else(|| self.facts.project.variable("HOME")),
+            _ => self.replaced.get(OsStr::new(name)).cloned().or_else(|| self.facts.project.variable(name)),
         }
     }
 
@@ -189,13 +188,13 @@ impl Environment<'_> {
         match condition {
             None => true,
             Some(Condition::Confined) => self.tier != Tier::Off,
-            Some(Condition::Given) => self.context.place.variable(name).is_some(),
-            Some(Condition::Installing) => self.context.grants.has(Capability::PackageInstall),
+            Some(Condition::Given) => self.facts.project.variable(name).is_some(),
+            Some(Condition::Installing) => self.facts.grants.has(Capability::PackageInstall),
             Some(Condition::Offline) => {
-                self.reaches_no_host() && !self.boundary.observe && !self.context.grants.has(Capability::PackageInstall)
+                self.reaches_no_host() && !self.boundary.observe && !self.facts.grants.has(Capability::PackageInstall)
             }
             Some(Condition::Exists) => Path::new(value).exists(),
-            Some(Condition::Writable) => self.boundary.holds_writable_file(&paths::real(&self.context.cwd.join(value))),
+            Some(Condition::Writable) => self.boundary.holds_writable_file(&paths::real(&self.facts.cwd.join(value))),
             Some(Condition::TmpDenied) => {
                 self.tier == Tier::Shared && self.boundary.granted("/tmp".as_ref()) != Some(Access::Write)
             }

@@ -1,22 +1,20 @@
 //! The one decision that `run`, `check` and every other caller share, and the only maker of a [`Permit`].
 
 mod approval;
-pub(crate) mod ceilings;
+mod boundary;
 pub(crate) mod checks;
 mod credentials;
-mod directories;
-mod disposable;
 mod environment;
-mod floor;
 pub(crate) mod outward;
 mod permit;
-pub(crate) mod pushes;
+pub(crate) mod policies;
+mod required;
 mod stand_ins;
-mod warm;
 mod withheld;
 mod write;
 
 pub(crate) use approval::Approval;
+pub(crate) use boundary::protect;
 pub(crate) use environment::Variables;
 pub(crate) use permit::{Permit, Verdict, decide};
 pub(crate) use withheld::HiddenFromGit;

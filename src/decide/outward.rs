@@ -3,33 +3,33 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use crate::error::line_at;
+use crate::base::error::line_at;
+use crate::config::Input;
+use crate::facts::Facts;
 use crate::policy::syntax::Redirect;
 use crate::policy::{Check, Refusal};
-use crate::process::Input;
 use crate::redact::Redactor;
-use crate::resolve::Context;
 
 pub(crate) const MAX_INPUT_BYTES: usize = 16 << 20;
 
-pub(crate) fn is_asked_for(context: &Context) -> bool {
-    context.command.configured.as_ref().is_some_and(|command| command.outward)
+pub(crate) fn is_asked_for(facts: &Facts) -> bool {
+    facts.command.configured.as_ref().is_some_and(|command| command.outward)
 }
 
-pub(super) fn check(context: &Context) -> Check {
-    if !is_asked_for(context) {
+pub(super) fn check(facts: &Facts) -> Check {
+    if !is_asked_for(facts) {
         return Ok(());
     }
-    has_no_other_input(context)?;
-    arguments(context)?;
-    match &context.request.wiring.input {
+    has_no_other_input(facts)?;
+    arguments(facts)?;
+    match &facts.request.stdio.input {
         Input::Nothing => Ok(()),
-        Input::Bytes(bytes) => input(bytes, &context.redactor),
+        Input::Bytes(bytes) => input(bytes, &facts.redactor),
         Input::Inherit => refuse("its input was not read beforehand, so it cannot be checked"),
     }
 }
 
-fn has_no_other_input(Context { command, .. }: &Context) -> Check {
+fn has_no_other_input(Facts { command, .. }: &Facts) -> Check {
     let mut pipelines = command.scripts.iter().flatten().flat_map(|script| &script.pipelines);
     let mut redirects = command.steps().flat_map(|step| &step.redirects);
     if pipelines.any(|pipeline| pipeline.steps.len() > 1) || redirects.any(|it| matches!(it, Redirect::Read(_))) {
@@ -38,7 +38,7 @@ fn has_no_other_input(Context { command, .. }: &Context) -> Check {
     Ok(())
 }
 
-fn arguments(Context { command, redactor, .. }: &Context) -> Check {
+fn arguments(Facts { command, redactor, .. }: &Facts) -> Check {
     let words: Vec<_> = command.appended.iter().map(|word| word.as_bytes()).collect();
     for (index, word) in words.iter().enumerate() {
         if first_secret(word, redactor).is_some() {

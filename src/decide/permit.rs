@@ -6,24 +6,26 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::approval::Approval;
+use super::boundary::{self, Copied};
 use super::environment::{Environment, Variables};
 use super::withheld::{self, HiddenFromGit};
-use super::{checks, credentials, directories, floor, stand_ins, warm};
-use crate::boundary::{self, Covering, Landmarks, Toolkit};
-use crate::error::Result;
-use crate::findings::{Aftermath, Ended, Findings, Hold, Owner};
-use crate::git::Repository;
+use super::{checks, credentials, required, stand_ins};
+use crate::base::error::Result;
+use crate::base::programs::SearchPath;
+use crate::config::Stdio;
+use crate::facts::{Facts, KnownPaths};
 use crate::policy::grants::Grants;
 use crate::policy::names::{Capability, SandboxMode};
 use crate::policy::outcome::{Denial, SandboxReport, Withheld};
 use crate::policy::syntax::{Script, Step, quote};
 use crate::policy::{Check, Refusal, denylist};
-use crate::process::{Unstarted, Wiring};
 use crate::proxy::Credential;
 use crate::redact::{Format, Redactor, Secrets, Source, StandIn, StandIns};
-use crate::resolve::Context;
-use crate::sandbox::{Boundary, Cover, Tier};
-use crate::workspace::programs::SearchPath;
+use crate::run::directories;
+use crate::sandbox::{Boundary, FileEnforcement, Tier, Unstarted};
+use crate::scan::git::Repository;
+use crate::scan::{Ended, Hold, Owner, PostRun, Scan};
+use crate::toolchain::{Toolchains, shadows};
 
 const MOST_NAMED_FILES: usize = 10;
 
@@ -40,51 +42,51 @@ pub(crate) enum Verdict {
 
 /// Leave to build one sandbox and run these scripts in it. Its fields are private, so only [`decide`] makes one.
 pub(crate) struct Permit {
-    context: Context,
+    facts: Facts,
     scripts: Vec<Script>,
-    toolkit: Toolkit,
+    toolchains: Toolchains,
     cache: Option<PathBuf>,
     boundary: Arc<Boundary>,
     credentials: Vec<Arc<Credential>>,
-    covering: Covering,
+    copied: Copied,
     /// The variables that hold a secret, with their stand-ins.
     replaced: Variables,
 }
 
 /// An error is a fault, such as a path that does not exist, and no verdict.
-pub(crate) fn decide(context: Context) -> Result<Verdict> {
-    if let Err(refusal) = checks::standing(&context, checks::trust(&context)?) {
+pub(crate) fn decide(facts: Facts) -> Result<Verdict> {
+    if let Err(refusal) = checks::caller(&facts, checks::trust(&facts)?) {
         return Ok(Verdict::Refused { refusal, trial: None });
     }
-    if let Err(refusal) = checks::command(&context) {
-        let requires = !floor::required(&context.grants).is_empty();
-        let trial = if requires { Some(Permit::new(context, Vec::new())?) } else { None };
+    if let Err(refusal) = checks::command(&facts) {
+        let requires = !required::required(&facts.grants).is_empty();
+        let trial = if requires { Some(Permit::new(facts, Vec::new())?) } else { None };
         return Ok(Verdict::Refused { refusal, trial });
     }
-    let scripts = context.command.scripts.clone().unwrap_or_default();
-    Ok(Verdict::Allowed(Permit::new(context, scripts)?))
+    let scripts = facts.command.scripts.clone().unwrap_or_default();
+    Ok(Verdict::Allowed(Permit::new(facts, scripts)?))
 }
 
 impl Permit {
-    fn new(context: Context, scripts: Vec<Script>) -> Result<Box<Self>> {
-        let mut stand_ins = StandIns::new(context.place.scope());
-        let credentials = credentials::read(&context, &mut stand_ins)?;
-        let toolkit = Toolkit::select(&context)?;
-        let cache = directories::private_cache(&context);
-        directories::make_package_caches(&context, &toolkit, cache.as_deref());
-        directories::make_tool_directories(&context);
-        directories::make_hooks(&context);
-        let (mut boundary, mut covering) = boundary::build(&context, &toolkit, cache.as_deref(), stand_ins)?;
-        let replaced = stand_ins::for_variables(&context, &mut covering.stand_ins);
-        directories::close_defaults(&context, &mut boundary);
+    fn new(facts: Facts, scripts: Vec<Script>) -> Result<Box<Self>> {
+        let mut stand_ins = StandIns::new(facts.project.scope());
+        let credentials = credentials::read(&facts, &mut stand_ins)?;
+        let toolchains = Toolchains::select(&facts)?;
+        let cache = directories::private_cache(&facts);
+        directories::make_package_caches(&facts, &toolchains, cache.as_deref());
+        directories::make_tool_directories(&facts);
+        directories::make_hooks(&facts);
+        let (mut boundary, mut copied) = boundary::build(&facts, &toolchains, cache.as_deref(), stand_ins)?;
+        let replaced = stand_ins::for_variables(&facts, &mut copied.stand_ins);
+        directories::close_defaults(&facts, &mut boundary);
         Ok(Box::new(Self {
-            context,
+            facts,
             scripts,
-            toolkit,
+            toolchains,
             cache,
             boundary: Arc::new(boundary),
             credentials,
-            covering,
+            copied,
             replaced,
         }))
     }
@@ -97,7 +99,7 @@ impl Permit {
     /// For a run that is about to start: a check has no use for it.
     pub(crate) fn warm_caches(&self) {
         if let Some(cache) = &self.cache {
-            warm::refresh_shadows(&self.context, &self.toolkit, &self.boundary, cache);
+            shadows::refresh_shadows(&self.facts, &self.toolchains, &self.boundary, cache);
         }
     }
 
@@ -110,35 +112,35 @@ impl Permit {
     }
 
     pub(crate) fn grants(&self) -> &Grants {
-        &self.context.grants
+        &self.facts.grants
     }
 
     pub(crate) fn command_text(&self) -> &str {
-        &self.context.command.text
+        &self.facts.command.text
     }
 
     pub(crate) fn repository(&self) -> Option<&Repository> {
-        self.context.place.repository.as_ref()
+        self.facts.project.repository.as_ref()
     }
 
-    pub(crate) fn findings(&self) -> &Findings {
-        &self.context.findings
+    pub(crate) fn scan(&self) -> &Scan {
+        &self.facts.scan
     }
 
-    pub(crate) fn wiring(&self) -> &Wiring {
-        &self.context.request.wiring
+    pub(crate) fn stdio(&self) -> &Stdio {
+        &self.facts.request.stdio
     }
 
     pub(crate) fn fails_on_denial(&self) -> bool {
-        self.context.request.fail_on_denial
+        self.facts.request.fail_on_denial
     }
 
     pub(crate) fn profile_names(&self) -> impl Iterator<Item = &str> {
-        self.toolkit.profiles.iter().map(|profile| profile.name.as_str())
+        self.toolchains.profiles.iter().map(|profile| profile.name.as_str())
     }
 
-    pub(crate) fn landmarks(&self) -> Landmarks {
-        Landmarks::new(&self.context, &self.toolkit)
+    pub(crate) fn known_paths(&self) -> KnownPaths {
+        KnownPaths::new(&self.facts, &self.toolchains)
     }
 
     pub(crate) fn environment(&self, tier: Tier, moved_home: Option<&Path>, proxy_port: Option<u16>) -> Variables {
@@ -147,10 +149,10 @@ impl Permit {
     }
 
     fn environment_for(&self, tier: Tier) -> Environment<'_> {
-        let Self { context, toolkit, boundary, cache, credentials, replaced, .. } = self;
+        let Self { facts, toolchains, boundary, cache, credentials, replaced, .. } = self;
         Environment {
-            context,
-            toolkit,
+            facts,
+            toolchains,
             boundary,
             cache: cache.as_deref(),
             credentials,
@@ -165,12 +167,12 @@ impl Permit {
     }
 
     pub(crate) fn root_files(&self) -> Vec<PathBuf> {
-        credentials::root_files(&self.context)
+        credentials::root_files(&self.facts)
     }
 
     /// Where else a credential's value was found, for a command that is `passed` these variables.
-    pub(crate) fn credential_warnings(&self, passed: &Variables, cover: Cover) -> Vec<String> {
-        credentials::warnings(&self.context, &self.credentials, &self.boundary, passed, cover)
+    pub(crate) fn credential_warnings(&self, passed: &Variables, enforcement: FileEnforcement) -> Vec<String> {
+        credentials::warnings(&self.facts, &self.credentials, &self.boundary, passed, enforcement)
     }
 
     pub(crate) fn only_observes(&self) -> bool {
@@ -183,30 +185,30 @@ impl Permit {
     }
 
     /// What a command that is `passed` these variables goes without.
-    pub(crate) fn withheld(&self, passed: &Variables, cover: Cover) -> Withheld {
-        let variables = withheld::variables(&self.context, &self.toolkit, passed);
-        Withheld { variables, files: withheld::files(&self.boundary, cover) }
+    pub(crate) fn withheld(&self, passed: &Variables, enforcement: FileEnforcement) -> Withheld {
+        let variables = withheld::variables(&self.facts, &self.toolchains, passed);
+        Withheld { variables, files: withheld::files(&self.boundary, enforcement) }
     }
 
     /// The stand-ins that a command gets with these variables, in a sandbox that has `cover`.
-    pub(crate) fn stand_ins(&self, passed: &Variables, cover: Cover) -> Vec<StandIn> {
+    pub(crate) fn stand_ins(&self, passed: &Variables, enforcement: FileEnforcement) -> Vec<StandIn> {
         let is_given = |stand_in: &&StandIn| match &stand_in.source {
             Source::Variable => {
-                passed.get(OsStr::new(&stand_in.name)) != self.context.place.variables.get(OsStr::new(&stand_in.name))
+                passed.get(OsStr::new(&stand_in.name)) != self.facts.project.variables.get(OsStr::new(&stand_in.name))
                     && passed.contains_key(OsStr::new(&stand_in.name))
             }
             Source::File(path) => {
-                self.boundary.hidden.get(path).is_some_and(|it| self.boundary.shows_a_copy(it, cover))
+                self.boundary.hidden.get(path).is_some_and(|it| self.boundary.shows_a_copy(it, enforcement))
             }
         };
-        self.covering.stand_ins.given.iter().filter(is_given).cloned().collect()
+        self.copied.stand_ins.given.iter().filter(is_given).cloned().collect()
     }
 
     /// What the masker has to learn beyond what the request knew: the toolchains' secrets, and the stand-ins.
     pub(crate) fn more_secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
-        self.covering.tools_files.add_secrets(&mut secrets);
-        let given = self.covering.stand_ins.given.iter().map(|stand_in| &stand_in.text);
+        self.copied.tools_files.add_secrets(&mut secrets);
+        let given = self.copied.stand_ins.given.iter().map(|stand_in| &stand_in.text);
         for text in given.chain(self.credentials.iter().map(|credential| &credential.stand_in)) {
             secrets.add_stand_in(text);
         }
@@ -215,11 +217,11 @@ impl Permit {
 
     pub(crate) fn flag_for_real_value(&self, StandIn { source, name, .. }: &StandIn) -> String {
         if let Source::File(path) = source {
-            let file = self.context.findings.secret_files.iter().find(|file| file.real == *path);
+            let file = self.facts.scan.secret_files.iter().find(|file| file.real == *path);
             let format =
                 file.filter(|file| file.owner == Owner::Project).and_then(|file| Some(file.document()?.format));
             if name.is_empty() || !matches!(format, Some(Format::Dotenv | Format::Shell)) {
-                return self.context.flag_to_show(path);
+                return self.facts.flag_to_show(path);
             }
         }
         quote(&["--secret".into(), name.into()])
@@ -227,21 +229,21 @@ impl Permit {
 
     /// The lines of a `.gitignore` for caches, logs and test reports.
     pub(crate) fn disposable_files(&self) -> impl Iterator<Item = &String> {
-        self.toolkit.profiles.iter().flat_map(|profile| &profile.disposable)
+        self.toolchains.profiles.iter().flat_map(|profile| &profile.disposable)
     }
 
-    pub(crate) fn hidden_from_git(&self, cover: Cover) -> Option<HiddenFromGit> {
-        withheld::from_git(&self.context, &self.boundary, cover)
+    pub(crate) fn hidden_from_git(&self, enforcement: FileEnforcement) -> Option<HiddenFromGit> {
+        withheld::from_git(&self.facts, &self.boundary, enforcement)
     }
 
     /// Refuses a sandbox that lacks a protection which the request insists on.
-    pub(crate) fn check_floor(&self, report: &SandboxReport) -> Check {
-        floor::check(self.grants(), report)
+    pub(crate) fn check_required(&self, report: &SandboxReport) -> Check {
+        required::check(self.grants(), report)
     }
 
     /// What to say before a run in the sandbox that `report` describes.
     pub(crate) fn warnings(&self, report: &SandboxReport) -> Vec<String> {
-        let mut warnings = self.covering.warnings.clone();
+        let mut warnings = self.copied.warnings.clone();
         if let Some(more) = warnings.len().checked_sub(MOST_NAMED_FILES).filter(|more| *more > 0) {
             warnings.truncate(MOST_NAMED_FILES);
             warnings.push(format!("{more} more files are hidden whole; `palisade check` lists them"));
@@ -253,36 +255,37 @@ impl Permit {
                 cwd.display()
             ));
         }
-        if self.grants().has(Capability::PackageInstall) && !self.toolkit.marked_only.is_empty() {
+        if self.grants().has(Capability::PackageInstall) && !self.toolchains.marked_only.is_empty() {
             warnings.push(format!(
                 "files in the workspace make --install open the caches of {} too; choose with --profile",
-                self.toolkit.marked_only.join(", ")
+                self.toolchains.marked_only.join(", ")
             ));
         }
-        warnings.extend(floor::warning(self.grants(), report));
+        warnings.extend(required::warning(self.grants(), report));
         warnings
     }
 
     /// Keeps what is hidden from this run hidden from later ones, whatever it does to git.
     pub(crate) fn hold(&self) -> Result<Option<Hold>> {
-        self.context.findings.hold()
+        self.facts.scan.hold()
     }
 
-    pub(crate) fn aftermath(
+    pub(crate) fn post_run(
         &self,
         hold: Option<Hold>,
-        cover: Cover,
+        enforcement: FileEnforcement,
         wrote: &dyn Fn(&Path) -> bool,
         redactor: &Redactor,
-    ) -> Result<Aftermath> {
+    ) -> Result<PostRun> {
         let could_write = |path: &Path| {
-            !cover.protects || (self.boundary.holds_writable_file(path) && self.boundary.protecting(path).is_none())
+            !enforcement.protects
+                || (self.boundary.holds_writable_file(path) && self.boundary.protecting(path).is_none())
         };
-        self.context.findings.aftermath(hold, &Ended { could_write: &could_write, wrote, redactor })
+        self.facts.scan.post_run(hold, &Ended { could_write: &could_write, wrote, redactor })
     }
 
     pub(crate) fn spend_approval(&self) -> Check {
-        match Approval::of_command(&self.context)? {
+        match Approval::of_command(&self.facts)? {
             Some(approval) => approval.spend(),
             None => Ok(()),
         }
@@ -290,9 +293,9 @@ impl Permit {
 
     /// The file that a step will execute. Its words are judged again, now that their globs are expanded.
     pub(crate) fn admit(&self, step: &Step, argv: &[OsString]) -> Result<PathBuf, Unstarted> {
-        let Context { place, cwd, grants, .. } = &self.context;
+        let Facts { project, cwd, grants, .. } = &self.facts;
         if step.words.iter().any(|word| word.glob.is_some()) {
-            checks::denied(&self.context, argv).map_err(Unstarted::Refused)?;
+            checks::denied(&self.facts, argv).map_err(Unstarted::Refused)?;
         }
         let name = argv.first().ok_or(Unstarted::NotOnPath)?;
         if name.as_encoded_bytes().contains(&b'/') {
@@ -301,11 +304,11 @@ impl Permit {
         let assigned = step.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, value)| value);
         let path = match assigned.or(grants.literal("PATH")) {
             Some(value) => SearchPath(env::split_paths(value).map(|directory| cwd.join(directory)).collect()),
-            None => self.toolkit.path.clone(),
+            None => self.toolchains.path.clone(),
         };
         let text = name.to_string_lossy();
-        let guarded = denylist::has_rules_for(&text) || place.config.deny.iter().any(|rule| rule.program == text);
-        let found = path.find(name, place.scope(), guarded).or_else(|| path.find_unusable(name, place.scope()));
+        let guarded = denylist::has_rules_for(&text) || project.config.deny.iter().any(|rule| rule.program == text);
+        let found = path.find(name, project.scope(), guarded).or_else(|| path.find_unusable(name, project.scope()));
         found.ok_or(Unstarted::NotOnPath)
     }
 }

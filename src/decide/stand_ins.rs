@@ -4,19 +4,19 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use super::environment::Variables;
+use crate::facts::Facts;
 use crate::redact::{Repeats, Secret, Source, StandIns, merged, secret_parts};
-use crate::resolve::Context;
 
 /// The new values of the variables that hold a secret. One that the operator names is passed as it is.
-pub(super) fn for_variables(context: &Context, stand_ins: &mut StandIns) -> Variables {
-    let Context { place, grants, .. } = context;
+pub(super) fn for_variables(facts: &Facts, stand_ins: &mut StandIns) -> Variables {
+    let Facts { project, grants, .. } = facts;
     let mut judged = Vec::new();
-    for (name, value) in &place.variables {
+    for (name, value) in &project.variables {
         let (text, value) = (name.to_string_lossy(), value.as_bytes());
         let is_named = grants.secrets.iter().chain(grants.env.iter().map(|grant| &grant.name)).any(|it| *it == text);
         let has_credential = grants.credentials.iter().any(|rule| rule.name == text);
         if !is_named || has_credential {
-            judged.push((name, value, secret_parts(&text, value, context.vouch(&text))));
+            judged.push((name, value, secret_parts(&text, value, facts.vouch(&text))));
         }
     }
     let secrets = judged.iter().flat_map(|(_, value, parts)| parts.iter().map(|part| &value[part.clone()]));

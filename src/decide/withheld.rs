@@ -4,19 +4,23 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::environment::Variables;
-use crate::boundary::Toolkit;
-use crate::config::profile::is_listed;
-use crate::git::{self, Repository, UsersList};
-use crate::resolve::Context;
-use crate::sandbox::{Boundary, Cover, Secrecy};
-use crate::workspace::paths;
+use crate::base::paths;
+use crate::facts::Facts;
+use crate::sandbox::{Boundary, FileEnforcement, Secrecy};
+use crate::scan::git::{self, Repository, UsersList};
+use crate::toolchain::Toolchains;
+use crate::toolchain::profile::is_listed;
 
 /// Those that lead outside are left out, since every desktop and runner has them.
-pub(super) fn variables(Context { place, grants, .. }: &Context, toolkit: &Toolkit, passed: &Variables) -> Vec<String> {
+pub(super) fn variables(
+    Facts { project, grants, .. }: &Facts,
+    toolchains: &Toolchains,
+    passed: &Variables,
+) -> Vec<String> {
     let mut names = Vec::new();
-    for name in place.variables.keys().filter(|name| !passed.contains_key(*name)) {
+    for name in project.variables.keys().filter(|name| !passed.contains_key(*name)) {
         let name = name.to_string_lossy();
-        let leads_outside = toolkit.profiles.iter().any(|profile| is_listed(&profile.withheld, &name));
+        let leads_outside = toolchains.profiles.iter().any(|profile| is_listed(&profile.withheld, &name));
         if !leads_outside || is_listed(&grants.withhold, &name) {
             names.push(name.into_owned());
         }
@@ -24,10 +28,10 @@ pub(super) fn variables(Context { place, grants, .. }: &Context, toolkit: &Toolk
     names
 }
 
-pub(super) fn files(boundary: &Boundary, cover: Cover) -> Vec<String> {
+pub(super) fn files(boundary: &Boundary, enforcement: FileEnforcement) -> Vec<String> {
     let mut files = Vec::new();
     for hidden in boundary.hidden.values().filter(|hidden| hidden.secrecy != Secrecy::System) {
-        if boundary.conceals(&hidden.path, cover) && !boundary.shows_a_copy(hidden, cover) {
+        if boundary.conceals(&hidden.path, enforcement) && !boundary.shows_a_copy(hidden, enforcement) {
             files.push(hidden.path.to_string_lossy().into_owned());
         }
     }
@@ -45,22 +49,22 @@ pub(crate) struct HiddenFromGit {
 }
 
 pub(super) fn from_git(
-    Context { place, findings, .. }: &Context,
+    Facts { project, scan, .. }: &Facts,
     boundary: &Boundary,
-    cover: Cover,
+    enforcement: FileEnforcement,
 ) -> Option<HiddenFromGit> {
-    let repository = place.repository.clone()?;
+    let repository = project.repository.clone()?;
     let index = repository.git_dir.join("index");
     if !boundary.holds_writable_file(&index) || boundary.protecting(&index).is_some() {
         return None;
     }
-    let concealed = boundary.hidden.values().filter(|hidden| boundary.conceals(&hidden.path, cover));
+    let concealed = boundary.hidden.values().filter(|hidden| boundary.conceals(&hidden.path, enforcement));
     let mut files: BTreeSet<PathBuf> =
         concealed.filter_map(|hidden| Some(hidden.path.strip_prefix(&repository.root).ok()?.into())).collect();
     files.retain(|file| !file.starts_with(".git"));
     let users = |list| {
-        let settings = findings.user_git.entries.iter().chain(&findings.own_git.entries);
-        let file = paths::real(&git::users_list(list, settings, &repository.root, &|name| place.variable(name))?);
+        let settings = scan.user_git.entries.iter().chain(&scan.own_git.entries);
+        let file = paths::real(&git::users_list(list, settings, &repository.root, &|name| project.variable(name))?);
         (boundary.granted(&file).is_some() && boundary.hiding(&file).is_none()).then_some(file)
     };
     let (users_ignores, users_attributes) = (users(UsersList::Ignore), users(UsersList::Attributes));

@@ -3,17 +3,18 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{ceilings, checks};
-use crate::boundary::{self, Toolkit};
-use crate::error::{Context as _, Result};
+use super::{boundary, checks, policies};
+use crate::base::error::{Context as _, Result};
+use crate::base::files::CONFIG_FILES;
+use crate::base::glob::Patterns;
+use crate::base::paths;
+use crate::facts::Facts;
 use crate::policy::capability::{self, Scope};
 use crate::policy::names::Capability;
 use crate::policy::{Check, Refusal};
 use crate::redact::StandIns;
-use crate::resolve::Context;
 use crate::sandbox::Boundary;
-use crate::workspace::patterns::Patterns;
-use crate::workspace::{CONFIG_FILES, paths};
+use crate::toolchain::Toolchains;
 
 #[must_use]
 pub(crate) enum WriteVerdict {
@@ -23,26 +24,26 @@ pub(crate) enum WriteVerdict {
 }
 
 /// `path` is absolute. An error is a fault, and no verdict.
-pub(crate) fn decide_write(context: &Context, path: &Path) -> Result<WriteVerdict> {
-    if let Err(refusal) = source(context).and(checks::trust(context)?).and(ceilings::check(context)) {
+pub(crate) fn decide_write(facts: &Facts, path: &Path) -> Result<WriteVerdict> {
+    if let Err(refusal) = source(facts).and(checks::trust(facts)?).and(policies::check(facts)) {
         return Ok(WriteVerdict::Refused(refusal));
     }
     let real = paths::resolve(path).context(|| format!("cannot write {}", path.display()))?.real;
-    let stand_ins = StandIns::new(context.place.scope());
-    let (mut boundary, _) = boundary::build(context, &Toolkit::select(context)?, None, stand_ins)?;
-    boundary::protect(&mut boundary, &context.audit_log());
+    let stand_ins = StandIns::new(facts.project.scope());
+    let (mut boundary, _) = boundary::build(facts, &Toolchains::select(facts)?, None, stand_ins)?;
+    boundary::protect(&mut boundary, &facts.audit_log());
 
     let named = match real == paths::normalize(path) {
         true => real.display().to_string(),
         false => format!("{}, where {} leads,", real.display(), path.display()),
     };
-    let (rule, fault) = if !real.starts_with(context.place.scope()) {
+    let (rule, fault) = if !real.starts_with(facts.project.scope()) {
         ("fs-write", "is outside the workspace; give a file in it")
-    } else if is_hidden_by_policy(context, &real)? {
+    } else if is_hidden_by_policy(facts, &real)? {
         ("hidden-files", "is hidden by a policy, which no option lifts")
-    } else if boundary.hiding(&real).is_some() || context.findings.would_hide(&real) {
+    } else if boundary.hiding(&real).is_some() || facts.scan.would_hide(&real) {
         ("hidden-files", "is a hidden file; if you mean it, pass --unhide")
-    } else if is_protected(context, &boundary, &real) {
+    } else if is_protected(facts, &boundary, &real) {
         ("protected-files", "is a protected file; change it yourself")
     } else if !boundary.holds_writable_file(&real) {
         ("fs-write", "is in a read-only workspace; if you mean it, pass --write")
@@ -53,30 +54,30 @@ pub(crate) fn decide_write(context: &Context, path: &Path) -> Result<WriteVerdic
 }
 
 /// The operator needs no rule for the workspace, as in a run. Nobody else can be given one.
-fn source(Context { request, place, .. }: &Context) -> Check {
+fn source(Facts { request, project, .. }: &Facts) -> Check {
     let source = request.stated_source();
     if source.is_trusted() {
         return Ok(());
     }
-    capability::decide(&[], source, Capability::FsWrite, &Scope::default(), place.scope())
+    capability::decide(&[], source, Capability::FsWrite, &Scope::default(), project.scope())
 }
 
-fn is_hidden_by_policy(Context { place, .. }: &Context, real: &Path) -> Result<bool> {
+fn is_hidden_by_policy(Facts { project, .. }: &Facts, real: &Path) -> Result<bool> {
     let mut patterns = Patterns::default();
-    for policy in &place.layers.policies {
-        patterns.add(&policy.grants.hide, place.scope())?;
+    for policy in &project.layers.policies {
+        patterns.add(&policy.grants.hide, project.scope())?;
     }
     Ok(real.ancestors().any(|path| patterns.matching(path).is_some()))
 }
 
 /// A sandbox can only name a protected file that appears. Here it is refused.
-fn is_protected(context: &Context, boundary: &Boundary, real: &Path) -> bool {
-    let Context { place, grants, findings, .. } = context;
-    let inside = real.strip_prefix(place.scope()).unwrap_or(real);
+fn is_protected(facts: &Facts, boundary: &Boundary, real: &Path) -> bool {
+    let Facts { project, grants, scan, .. } = facts;
+    let inside = real.strip_prefix(project.scope()).unwrap_or(real);
     boundary.protecting(real).is_some()
         || real.ancestors().any(|above| boundary.watched.contains_key(above))
         || inside.iter().any(|name| name == ".git")
         || inside.ancestors().any(|above| CONFIG_FILES.iter().any(|config| above.ends_with(config)))
-        || real.starts_with(&place.state.path)
-        || findings.would_protect(real, grants)
+        || real.starts_with(&project.state.path)
+        || scan.would_protect(real, grants)
 }

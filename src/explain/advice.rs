@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::credentials::is_credential;
 use super::relevance::is_hidden_in_project;
-use crate::boundary::Landmarks;
+use crate::facts::KnownPaths;
 use crate::policy::hosts::{self, Destination};
 use crate::policy::names::Network;
 use crate::policy::outcome::Denial;
@@ -33,7 +33,7 @@ impl Advice {
 }
 
 /// The target in words, and the advice on it. `None` where a path has to be granted.
-pub(super) fn on(target: &Target, boundary: &Boundary, known: &Landmarks) -> (String, Option<Advice>) {
+pub(super) fn on(target: &Target, boundary: &Boundary, known: &KnownPaths) -> (String, Option<Advice>) {
     let (text, advice) = match target {
         Target::File(path, attempt) => return (path.display().to_string(), on_file(path, *attempt, boundary, known)),
         Target::Address(address) => (address.to_string(), on_address(*address, boundary)),
@@ -66,7 +66,7 @@ pub(super) fn on(target: &Target, boundary: &Boundary, known: &Landmarks) -> (St
     (text, Some(advice))
 }
 
-fn on_file(path: &Path, attempt: Attempt, boundary: &Boundary, known: &Landmarks) -> Option<Advice> {
+fn on_file(path: &Path, attempt: Attempt, boundary: &Boundary, known: &KnownPaths) -> Option<Advice> {
     let hidden = boundary.hiding(path);
     let is_control = known.controls.iter().any(|control| path.starts_with(control));
     if let Some(hidden) = hidden.filter(|it| is_hidden_in_project(path, boundary) && !(is_control && it.copy.is_some()))
@@ -131,7 +131,7 @@ fn on_unnamed(address: SocketAddr, boundary: &Boundary) -> Advice {
 }
 
 /// A sparse registry serves its index and its files from sibling hosts; naming both saves a retry.
-pub(super) fn add_download_host(denial: &mut Denial, known: &Landmarks) {
+pub(super) fn add_download_host(denial: &mut Denial, known: &KnownPaths) {
     if known.uses_cargo
         && let Some(flag) = &denial.suggestion
         && let Some((option @ ("--allow-host" | "--fetch"), domain)) = flag.split_once(" index.")
@@ -161,7 +161,7 @@ mod tests {
         let suggestion = Some("--fetch pypi.org".into());
         let mut denial =
             Denial { operation: "connect".into(), target: "pypi.org".into(), suggestion, program: None, note: None };
-        add_download_host(&mut denial, &Landmarks::default());
+        add_download_host(&mut denial, &KnownPaths::default());
         assert_eq!(denial.suggestion.unwrap(), "--fetch pypi.org --fetch files.pythonhosted.org");
     }
 }

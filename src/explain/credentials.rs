@@ -5,8 +5,9 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 
-use crate::boundary::Landmarks;
-use crate::workspace::{is_dotenv, paths};
+use crate::base::files::is_dotenv;
+use crate::base::paths;
+use crate::facts::KnownPaths;
 
 const NAMES: &str = ".netrc .npmrc .pypirc .pgpass .git-credentials .vault-token .envrc .dev.vars credentials \
     credentials.json credentials.toml auth.json auth.toml token terraform.tfvars id_rsa id_ecdsa id_ed25519";
@@ -16,7 +17,7 @@ const PACKAGES: [&str; 3] = ["node_modules", "site-packages", "dist-packages"];
 /// A search looks at this many entries, the nearest first.
 const MOST_ENTRIES: usize = 50_000;
 
-pub(super) fn is_credential(path: &Path, known: &Landmarks) -> bool {
+pub(super) fn is_credential(path: &Path, known: &KnownPaths) -> bool {
     let real = paths::real(path);
     let is_published = real.iter().any(|name| PACKAGES.iter().any(|it| name == *it));
     let is_named = [path, &real].iter().any(|it| it.file_name().is_some_and(has_telling_name));
@@ -31,7 +32,7 @@ fn has_telling_name(name: &OsStr) -> bool {
 }
 
 /// `workspace` is passed over: what is hidden there stays so under any grant.
-pub(super) fn holds_one(directory: &Path, known: &Landmarks, workspace: Option<&Path>) -> bool {
+pub(super) fn holds_one(directory: &Path, known: &KnownPaths, workspace: Option<&Path>) -> bool {
     let real = paths::real(directory);
     if known.credentials.iter().any(|each| each.starts_with(&real) && each.exists()) {
         return true;

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use super::advice::{self, Advice, CREDENTIAL, PROTECTED};
 use super::relevance::{self, Relevance, is_hidden_in_project};
 use super::units::{MOST_SIBLINGS, Unit, Units};
-use crate::boundary::Landmarks;
+use crate::facts::KnownPaths;
 use crate::policy::outcome::{Denial, Status};
 use crate::policy::syntax::quote;
-use crate::sandbox::{Access, Attempt, Boundary, Sighting, Target};
+use crate::sandbox::{Access, Attempt, Boundary, DenialEvent, Target};
 
 /// `--sandbox observe` promises a whole list, so it has no such limit.
 const MOST_DENIALS: usize = 40;
@@ -30,18 +30,18 @@ type Entry = (Denial, Option<Unit>);
 
 impl Listing {
     pub(super) fn new(
-        sightings: &[Sighting],
+        events: &[DenialEvent],
         mut denials: Vec<Denial>,
         boundary: &Boundary,
-        known: &Landmarks,
+        known: &KnownPaths,
         status: Status,
     ) -> Self {
         let (mut clear, mut faint) = (Vec::new(), Vec::new());
-        for sighting in sightings {
-            match relevance::of(sighting, boundary, known) {
+        for event in events {
+            match relevance::of(event, boundary, known) {
                 Relevance::Harmless => {}
-                Relevance::Faint => faint.push(sighting),
-                Relevance::Clear => clear.push(sighting),
+                Relevance::Faint => faint.push(event),
+                Relevance::Clear => clear.push(event),
             }
         }
         if status != Status::Passed && clear.is_empty() && denials.is_empty() {
@@ -62,49 +62,48 @@ impl Listing {
         denials.sort_by_key(|denial| denial.note.as_deref() != Some(CREDENTIAL));
         let omitted = if boundary.mode.confines() { denials.len().saturating_sub(MOST_DENIALS) } else { 0 };
         denials.truncate(denials.len() - omitted);
-        let saw_hidden_file =
-            sightings.iter().filter_map(file_of).any(|(path, _)| is_hidden_in_project(path, boundary));
+        let saw_hidden_file = events.iter().filter_map(file_of).any(|(path, _)| is_hidden_in_project(path, boundary));
         Self { denials, omitted, unchanged, saw_hidden_file }
     }
 }
 
-fn file_of(sighting: &Sighting) -> Option<(&Path, Attempt)> {
-    let Target::File(path, attempt) = &sighting.target else { return None };
+fn file_of(event: &DenialEvent) -> Option<(&Path, Attempt)> {
+    let Target::File(path, attempt) = &event.target else { return None };
     Some((path, *attempt))
 }
 
 /// Drops each look at a file that was also used, and each directory that is only the way to one.
-fn without_ways<'a>(mut sightings: Vec<&'a Sighting>, boundary: &Boundary) -> Vec<&'a Sighting> {
+fn without_ways<'a>(mut events: Vec<&'a DenialEvent>, boundary: &Boundary) -> Vec<&'a DenialEvent> {
     let mut ways = BTreeSet::new();
-    for (path, attempt) in sightings.iter().filter_map(|sighting| file_of(sighting)) {
+    for (path, attempt) in events.iter().filter_map(|event| file_of(event)) {
         ways.extend(path.ancestors().skip(usize::from(attempt == Attempt::Look)));
     }
-    sightings.retain(|sighting| match file_of(sighting) {
+    events.retain(|event| match file_of(event) {
         Some((path, Attempt::Look)) => !ways.contains(path) || boundary.hiding(path).is_some(),
-        Some((path, Attempt::MakeDirectory)) if boundary.commons.iter().any(|common| common == path) => {
+        Some((path, Attempt::MakeDirectory)) if boundary.xdg_directories.iter().any(|common| common == path) => {
             !ways.iter().any(|way| *way != path && way.starts_with(path))
         }
         _ => true,
     });
-    sightings
+    events
 }
 
-fn describe(sightings: &[&Sighting], boundary: &Boundary, known: &Landmarks) -> Vec<Entry> {
-    let files: Vec<_> = sightings.iter().filter_map(|sighting| file_of(sighting)).collect();
+fn describe(events: &[&DenialEvent], boundary: &Boundary, known: &KnownPaths) -> Vec<Entry> {
+    let files: Vec<_> = events.iter().filter_map(|event| file_of(event)).collect();
     let mut units = Units::new(&files, boundary, known);
     let mut entries = Vec::new();
-    for sighting in sightings {
-        let (target, mut advice) = advice::on(&sighting.target, boundary, known);
+    for event in events {
+        let (target, mut advice) = advice::on(&event.target, boundary, known);
         let mut unit = None;
-        if let (None, Some((path, attempt))) = (&advice, file_of(sighting)) {
-            match units.choose(path, attempt, sighting.operation) {
+        if let (None, Some((path, attempt))) = (&advice, file_of(event)) {
+            match units.choose(path, attempt, event.operation) {
                 Ok(chosen) => unit = Some(chosen),
                 Err(reason) => advice = Some(Advice::note(reason)),
             }
         }
         let Advice { suggestion, note } = advice.unwrap_or_default();
-        let program = Some(sighting.program.clone()).filter(|name| !name.is_empty());
-        entries.push((Denial { operation: sighting.operation.into(), target, program, suggestion, note }, unit));
+        let program = Some(event.program.clone()).filter(|name| !name.is_empty());
+        entries.push((Denial { operation: event.operation.into(), target, program, suggestion, note }, unit));
     }
     merge_units(&mut entries);
     let mut cautions = BTreeMap::new();

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::credentials::is_credential;
-use crate::boundary::Landmarks;
-use crate::sandbox::{Access, Attempt, Boundary, Secrecy, Sighting, Target};
-use crate::workspace::paths;
+use crate::base::paths;
+use crate::facts::KnownPaths;
+use crate::sandbox::{Access, Attempt, Boundary, DenialEvent, Secrecy, Target};
 
 /// These look at every file, whatever it is.
 const WALKERS: [&str; 11] = ["ls", "git", "find", "du", "tree", "rg", "grep", "fd", "tar", "rsync", "eza"];
@@ -19,37 +19,37 @@ pub(super) enum Relevance {
     Clear,
 }
 
-pub(super) fn of(sighting: &Sighting, boundary: &Boundary, known: &Landmarks) -> Relevance {
-    let rehearses = !boundary.mode.confines();
-    let (path, attempt) = match &sighting.target {
+pub(super) fn of(event: &DenialEvent, boundary: &Boundary, known: &KnownPaths) -> Relevance {
+    let dry_run = !boundary.mode.confines();
+    let (path, attempt) = match &event.target {
         Target::File(path, attempt) => (path, *attempt),
         // Tools try UDP to rank addresses.
-        Target::Udp if !rehearses => return Relevance::Faint,
+        Target::Udp if !dry_run => return Relevance::Faint,
         _ => return Relevance::Clear,
     };
-    if is_probe(path, &sighting.program, boundary, known) || (rehearses && is_redirected(path, attempt, known)) {
+    if is_probe(path, &event.program, boundary, known) || (dry_run && is_redirected(path, attempt, known)) {
         return Relevance::Harmless;
     }
-    let is_common = boundary.commons.iter().any(|common| common.starts_with(path));
+    let is_common = boundary.xdg_directories.iter().any(|common| common.starts_with(path));
     let leads_to_a_probe = known.probes.iter().any(|probe| probe.starts_with(path));
     match attempt {
-        _ if leads_to_a_probe && sighting.operation == "create" && !rehearses => Relevance::Faint,
-        Attempt::Look if is_hidden_in_project(path, boundary) => match WALKERS.contains(&&*sighting.program) {
+        _ if leads_to_a_probe && event.operation == "create" && !dry_run => Relevance::Faint,
+        Attempt::Look if is_hidden_in_project(path, boundary) => match WALKERS.contains(&&*event.program) {
             true => Relevance::Faint,
             false => Relevance::Clear,
         },
         Attempt::Look if boundary.leads_to_a_grant(path) || is_common => Relevance::Harmless,
         Attempt::Look if leads_to_a_probe => Relevance::Harmless,
-        Attempt::Look if known.previous_directory.as_ref() == Some(path) && sighting.program.ends_with("sh") => {
+        Attempt::Look if known.previous_directory.as_ref() == Some(path) && event.program.ends_with("sh") => {
             Relevance::Harmless
         }
         // A run that passed gives no sign of which look mattered.
-        Attempt::Look if rehearses && !is_credential(path, known) => Relevance::Clear,
+        Attempt::Look if dry_run && !is_credential(path, known) => Relevance::Clear,
         Attempt::Look => Relevance::Faint,
         // Tools look for settings in every directory above the workspace.
-        Attempt::Read if boundary.leads_to_a_grant(path) && !rehearses => Relevance::Faint,
+        Attempt::Read if boundary.leads_to_a_grant(path) && !dry_run => Relevance::Faint,
         // A grant of the tool's own directory brings those above it.
-        Attempt::MakeDirectory if is_common && rehearses => Relevance::Harmless,
+        Attempt::MakeDirectory if is_common && dry_run => Relevance::Harmless,
         _ => Relevance::Clear,
     }
 }
@@ -63,7 +63,7 @@ pub(super) fn is_hidden_in_project(path: &Path, boundary: &Boundary) -> bool {
     }
 }
 
-fn is_probe(path: &Path, program: &str, boundary: &Boundary, known: &Landmarks) -> bool {
+fn is_probe(path: &Path, program: &str, boundary: &Boundary, known: &KnownPaths) -> bool {
     let path = &paths::real(path);
     let is_bytecode = path.iter().any(|name| name == "__pycache__") && boundary.granted(path) == Some(Access::Read);
     let is_credential = known.credentials.iter().any(|each| path.starts_with(each));
@@ -74,7 +74,7 @@ fn is_probe(path: &Path, program: &str, boundary: &Boundary, known: &Landmarks) 
 }
 
 /// Whether a confined command would have gone to a private place instead.
-fn is_redirected(path: &Path, attempt: Attempt, known: &Landmarks) -> bool {
+fn is_redirected(path: &Path, attempt: Attempt, known: &KnownPaths) -> bool {
     let is_on_the_way = |place: &Path| attempt == Attempt::MakeDirectory && place.starts_with(path);
     let is_credential = |place: &Path| known.credentials.iter().any(|each| path.starts_with(each) && each != place);
     let mut places = known.redirected.iter().chain(known.probes.iter().filter(|probe| is_on_the_way(probe)));

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::listing::Listing;
-use crate::boundary::Landmarks;
+use crate::base::{paths, programs};
+use crate::facts::KnownPaths;
 use crate::policy::outcome::{Denial, Status};
-use crate::process::{End, Sandbox, StepOutcome, Unstarted};
-use crate::sandbox::{self, Adjustment, Attempt, Boundary, Sighting, Target, Tier};
-use crate::workspace::{paths, programs};
+use crate::sandbox::{
+    self, Adjustment, Attempt, Boundary, DenialEvent, End, Sandbox, StepOutcome, Target, Tier, Unstarted,
+};
 
 /// How a shell reports a program that SIGSYS killed.
 const SHELLS_CODE: i32 = 128 + libc::SIGSYS;
@@ -17,7 +18,7 @@ const MOST_NAMED: usize = 5;
 /// What was seen to be refused, in all of a run's sandboxes.
 #[derive(Default)]
 pub(crate) struct Seen {
-    sightings: Vec<Sighting>,
+    events: Vec<DenialEvent>,
     refused_hosts: Vec<Denial>,
     adjustments: BTreeSet<Adjustment>,
     /// The tools' directories that were made in the private home.
@@ -29,17 +30,17 @@ pub(crate) struct Seen {
 impl Seen {
     pub(crate) fn add(&mut self, sandbox: &Sandbox, boundary: &Boundary, steps: &[StepOutcome], hosts: Vec<Denial>) {
         self.refused_hosts.extend(hosts);
-        self.is_incomplete |= sandbox.observed.is_full();
-        self.adjustments.extend(sandbox.observed.adjustments());
-        self.private.extend(sandbox.observed.take_private());
-        self.sightings.extend(sandbox.observed.take());
+        self.is_incomplete |= sandbox.trace.is_full();
+        self.adjustments.extend(sandbox.trace.adjustments());
+        self.private.extend(sandbox.trace.take_private());
+        self.events.extend(sandbox.trace.take());
         for (operation, path, attempt) in steps.iter().flat_map(attempts_of) {
             let real = paths::real(&path);
-            if sandbox::refuses(boundary, sandbox.judged_cover(), &real, attempt) {
+            if sandbox::refuses(boundary, sandbox.judged_enforcement(), &real, attempt) {
                 self.push(operation, Target::File(real, attempt));
             }
         }
-        let is_named = self.sightings.iter().any(|sighting| matches!(sighting.target, Target::Foreign(_)));
+        let is_named = self.events.iter().any(|event| matches!(event.target, Target::Foreign(_)));
         if is_named || sandbox.tier() == Tier::Off || sandbox.host().seccomp.is_err() {
             return;
         }
@@ -57,7 +58,7 @@ impl Seen {
     }
 
     fn push(&mut self, operation: &'static str, target: Target) {
-        self.sightings.push(Sighting { target, operation, program: String::new() });
+        self.events.push(DenialEvent { target, operation, program: String::new() });
     }
 
     /// What came out otherwise than root asked, in one line.
@@ -74,7 +75,7 @@ impl Seen {
     }
 
     /// What will not be found in the real home, in one line. A profile's probes name what nobody would look for.
-    pub(crate) fn private_directories(&self, known: impl FnOnce() -> Landmarks) -> Option<String> {
+    pub(crate) fn private_directories(&self, known: impl FnOnce() -> KnownPaths) -> Option<String> {
         self.private.first()?;
         let known = known();
         let mut names = Vec::new();
@@ -92,11 +93,11 @@ impl Seen {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.sightings.is_empty() && self.refused_hosts.is_empty()
+        self.events.is_empty() && self.refused_hosts.is_empty()
     }
 
-    pub(crate) fn list(self, boundary: &Boundary, known: &Landmarks, status: Status) -> Listing {
-        Listing::new(&self.sightings, self.refused_hosts, boundary, known, status)
+    pub(crate) fn list(self, boundary: &Boundary, known: &KnownPaths, status: Status) -> Listing {
+        Listing::new(&self.events, self.refused_hosts, boundary, known, status)
     }
 }
 

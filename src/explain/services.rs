@@ -1,13 +1,13 @@
 //! The services of this machine that a run was refused, as differences.
 
 use super::advice;
-use crate::boundary::Landmarks;
+use crate::facts::KnownPaths;
 use crate::policy::names::DifferenceKind;
 use crate::policy::outcome::Difference;
 use crate::policy::syntax::quote;
 use crate::sandbox::{Boundary, Service};
 
-pub(crate) fn refused_services(services: &[Service], boundary: &Boundary, known: &Landmarks) -> Vec<Difference> {
+pub(crate) fn refused_services(services: &[Service], boundary: &Boundary, known: &KnownPaths) -> Vec<Difference> {
     let mut differences: Vec<Difference> = Vec::new();
     for service in services {
         let (target, suggestion) = match service {

@@ -5,10 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::credentials;
-use crate::boundary::{Landmarks, commons};
+use crate::base::paths;
+use crate::facts::KnownPaths;
 use crate::policy::syntax::quote;
 use crate::sandbox::{Access, Attempt, Boundary};
-use crate::workspace::paths;
+use crate::toolchain::xdg;
 
 /// More files than this in one directory are granted as that directory.
 pub(super) const MOST_SIBLINGS: usize = 3;
@@ -29,7 +30,7 @@ pub(super) struct Unit {
 
 pub(super) struct Units<'a> {
     boundary: &'a Boundary,
-    known: &'a Landmarks,
+    known: &'a KnownPaths,
     /// How many files were refused in each directory.
     siblings: BTreeMap<(&'a Path, Access), usize>,
     holds_credential: HashMap<PathBuf, bool>,
@@ -41,7 +42,7 @@ fn access_for(attempt: Attempt) -> Access {
 }
 
 impl<'a> Units<'a> {
-    pub(super) fn new(refused: &[(&'a Path, Attempt)], boundary: &'a Boundary, known: &'a Landmarks) -> Self {
+    pub(super) fn new(refused: &[(&'a Path, Attempt)], boundary: &'a Boundary, known: &'a KnownPaths) -> Self {
         let mut files: Vec<_> = refused.iter().map(|(path, attempt)| (*path, access_for(*attempt))).collect();
         files.sort_unstable();
         files.dedup();
@@ -57,7 +58,7 @@ impl<'a> Units<'a> {
         let (access, home) = (access_for(attempt), self.known.home.as_deref());
         let parent = path.parent().unwrap_or(path);
         let mut least = if attempt >= Attempt::Rename { parent } else { path };
-        let entry = commons::tools_entry(path, &self.boundary.commons, home);
+        let entry = xdg::tools_entry(path, &self.boundary.xdg_directories, home);
         // A new file or directory in a shared place can be granted by itself, once it exists.
         let is_new = attempt == Attempt::MakeDirectory || (attempt == Attempt::Rename && operation == "write");
         if is_new && self.is_shared(least) && (entry.is_some() || attempt == Attempt::MakeDirectory || path.exists()) {
@@ -91,7 +92,7 @@ impl<'a> Units<'a> {
     pub(super) fn caution(&mut self, unit: &Unit) -> Option<String> {
         let (path, home) = (&unit.path, self.known.home.as_deref());
         let mut notes = Vec::new();
-        if !path.exists() && !commons::is_made_on_demand(path, &self.boundary.commons, home) {
+        if !path.exists() && !xdg::is_made_on_demand(path, &self.boundary.xdg_directories, home) {
             let command: &[&str] = if unit.is_directory { &["mkdir", "-p"] } else { &["touch"] };
             let words: Vec<_> = command.iter().map(Into::into).chain([path.into()]).collect();
             notes.push(format!("it must exist, so first run `{}`", quote(&words)));
@@ -139,7 +140,7 @@ impl<'a> Units<'a> {
     fn is_shared(&self, path: &Path) -> bool {
         const SYSTEM: [&str; 9] = ["/var", "/var/lib", "/var/cache", "/run", "/dev", "/etc", "/usr", "/opt", "/home"];
         !paths::may_be_workspace(path, self.known.home.as_deref())
-            || self.boundary.commons.iter().any(|common| common == path)
+            || self.boundary.xdg_directories.iter().any(|common| common == path)
             || SYSTEM.iter().any(|system| path == Path::new(system))
     }
 

@@ -7,10 +7,9 @@ use std::path::Path;
 
 use regex_automata::meta::Regex;
 
-use super::Refusal;
-use super::regex;
 use super::syntax::MAX_COMMAND_BYTES;
-use crate::workspace::paths::resolve;
+use super::{Refusal, regex};
+use crate::base::paths::resolve;
 
 /// The default admits nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

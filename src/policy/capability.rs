@@ -10,7 +10,7 @@ use super::grants::Grants;
 use super::hosts::{self, HostRule};
 use super::names::{Capability, Source};
 use super::syntax::{self, Script, Step, When};
-use crate::workspace::paths::{absolute, resolve};
+use crate::base::paths::{absolute, resolve};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct CapabilityRule {

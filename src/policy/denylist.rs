@@ -10,13 +10,14 @@ mod wrappers;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::{Refusal, listed};
 use args::{Args, Certainty, program_name};
 pub(crate) use branches::{
     Action, GitAction, GitOptions, PROTECTED_RULE, actions_of_argv, actions_of_shell_text, check_destination,
 };
 use rules::RULES;
 use wrappers::Walk;
+
+use super::{Refusal, listed};
 
 /// A rule from a config.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::hosts::{CredentialRule, HostRule};
 use super::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode};
-use crate::workspace::paths;
+use crate::base::paths;
 
 /// The word that stands for the profiles' auto-run files in `protect`.
 pub(crate) const AUTO_RUN: &str = "auto-run";

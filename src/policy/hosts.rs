@@ -7,11 +7,12 @@ mod rule;
 
 use std::net::{IpAddr, SocketAddr};
 
-use super::Refusal;
-use super::outcome::Denial;
 pub(crate) use credential::CredentialRule;
 pub(crate) use destination::{Destination, Flag, Host};
 pub(crate) use rule::HostRule;
+
+use super::Refusal;
+use super::outcome::Denial;
 
 /// Why a destination is refused.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -2,13 +2,13 @@
 
 pub(crate) mod allowlist;
 pub(crate) mod capability;
-pub(crate) mod ceiling;
 pub(crate) mod command;
 pub(crate) mod denylist;
 mod flags;
 pub(crate) mod glob;
 pub(crate) mod grants;
 pub(crate) mod hosts;
+pub(crate) mod limits;
 pub(crate) mod names;
 pub(crate) mod outcome;
 mod refusal;

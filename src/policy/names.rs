@@ -8,7 +8,7 @@ pub struct UnknownName(String);
 
 impl UnknownName {
     pub(crate) fn new(kind: &str, typed: &str, names: &[&str]) -> Self {
-        let guess = crate::error::nearest(typed, names.iter().copied())
+        let guess = crate::base::error::nearest(typed, names.iter().copied())
             .map_or(String::new(), |name| format!(" (did you mean `{name}`?)"));
         Self(format!("unknown {kind} `{typed}`{guess}; use one of {}", names.join(", ")))
     }

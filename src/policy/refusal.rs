@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::text::printable;
+use crate::base::text::printable;
 
 /// The outcome of one check.
 pub(crate) type Check = Result<(), Refusal>;

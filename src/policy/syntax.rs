@@ -13,6 +13,16 @@ pub(crate) use parser::parse;
 pub(crate) const MAX_COMMAND_BYTES: usize = 128 * 1024;
 pub(crate) const MAX_STEPS: usize = 256;
 
+/// Which step gives a pipeline its status.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum PipeStatus {
+    /// The last that failed, as under `bash -o pipefail`.
+    #[default]
+    LastFailure,
+    /// The last, as under `sh`.
+    LastStep,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Script {
     pub pipelines: Vec<Pipeline>,

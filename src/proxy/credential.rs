@@ -1,6 +1,6 @@
 //! A secret that stays with Palisade, and the stand-in that the command holds in its place.
 
-use crate::error::{Result, bail};
+use crate::base::error::{Result, bail};
 use crate::policy::hosts::HostRule;
 use crate::redact::{Secrets, Source, StandIns};
 

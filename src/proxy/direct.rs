@@ -92,7 +92,7 @@ impl Direct {
     /// The command's `connect` succeeds only once the server has answered.
     async fn connect_to(&self, to: &Destination, mut caught: Caught) -> io::Result<()> {
         let mut opening = pin!(self.egress.tunnel(to));
-        let (tunnel, (client, _peer)) = match timeout(caught.patience().max(SHORTEST_WAIT), &mut opening).await {
+        let (tunnel, (client, _peer)) = match timeout(caught.deadline().max(SHORTEST_WAIT), &mut opening).await {
             Ok(Ok(tunnel)) => (tunnel, self.accept(caught).await?),
             Ok(Err(Failure(status, _))) => {
                 caught.refuse(if status == StatusCode::FORBIDDEN { Errno::ENETUNREACH } else { Errno::ECONNREFUSED });

@@ -159,8 +159,8 @@ impl Egress {
         };
         check_name(&self.rules, to).or_else(refuse)?;
         let setting = self.upstream.proxy_for(to, purpose == Purpose::Tunnel);
-        let patience = if setting.is_some() { LOOKUP_BEHIND_PROXY } else { CONNECT_TIMEOUT };
-        let found = timeout(patience, self.addresses(to)).await.unwrap_or_else(|late| Err(late.into()));
+        let deadline = if setting.is_some() { LOOKUP_BEHIND_PROXY } else { CONNECT_TIMEOUT };
+        let found = timeout(deadline, self.addresses(to)).await.unwrap_or_else(|late| Err(late.into()));
         if let Ok(found) = &found {
             if self.manner == Manner::Recording {
                 self.record_private(found, flag);

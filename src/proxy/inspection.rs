@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::credential::Credential;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::policy::outcome::HttpRequest;
 use crate::sandbox::Boundary;
 

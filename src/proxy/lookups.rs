@@ -8,9 +8,9 @@ use tokio::task::JoinSet;
 
 use super::egress::Egress;
 use super::names::Names;
+use crate::base::dns::{Answer, Kind, Question};
 use crate::policy::hosts::{Barred, Destination, Host, check_lookup};
 use crate::sandbox::broker::Query;
-use crate::sandbox::dns::{Answer, Kind, Question};
 
 /// Each takes a thread. Further ones wait their turn.
 const MOST_LOOKUPS: usize = 64;

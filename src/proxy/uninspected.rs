@@ -9,7 +9,7 @@ use hyper::body::Incoming;
 use super::egress::Egress;
 use super::http::{Failure, Reply, Stream};
 use super::{Inspection, NO_TLS};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::policy::hosts::Destination;
 
 /// No header can get a credential.

@@ -2,7 +2,7 @@
 //!
 //! Unlike `contexts`, nothing here asks whether a value looks like a secret.
 
-use super::text::{ALNUM, Answer, Class, Findings, Run, Tail, Text};
+use super::text::{ALNUM, Answer, Class, Run, Scan, Tail, Text};
 
 /// What stands in for an e-mail address.
 pub(super) const ADDRESS_MARKER: &str = "[redacted-email]";
@@ -39,7 +39,7 @@ static DOMAIN: Class = Class::of("A-Za-z0-9.-");
 
 /// Moves `cursor` to the first undecided place, and returns the first byte that may yet be masked.
 /// `addresses` gets the start of each e-mail address.
-pub(super) fn scan(text: Text, cursor: &mut usize, found: &mut Findings, addresses: &mut Vec<usize>) -> usize {
+pub(super) fn scan(text: Text, cursor: &mut usize, found: &mut Scan, addresses: &mut Vec<usize>) -> usize {
     while let Some(&byte) = text.bytes.get(*cursor) {
         let answer = match byte {
             b'@' => find_address(text, *cursor, found, addresses),
@@ -54,7 +54,7 @@ pub(super) fn scan(text: Text, cursor: &mut usize, found: &mut Findings, address
     if text.ended { *cursor } else { text.run_back(*cursor, &MAILBOX, LONGEST_MAILBOX) }
 }
 
-fn find_at_word(text: Text, at: usize, found: &mut Findings) -> Answer {
+fn find_at_word(text: Text, at: usize, found: &mut Scan) -> Answer {
     for (prefix, class, least) in SHAPES {
         let body = at + prefix.len();
         if text.has(at, prefix)? && text.run(body, class, least)? == body + least {
@@ -85,7 +85,7 @@ fn has_in_any_case(text: Text, at: usize, word: &str) -> Answer<bool> {
     Ok(true)
 }
 
-fn find_value(text: Text, name_end: usize, found: &mut Findings) -> Answer {
+fn find_value(text: Text, name_end: usize, found: &mut Scan) -> Answer {
     let is_quoted_name = matches!(text.at(name_end)?, b'"' | b'\'');
     let separator = after_quote(text, after_spaces(text, name_end + usize::from(is_quoted_name))?)?;
     if !matches!(text.at(separator)?, b':' | b'=') {
@@ -127,7 +127,7 @@ fn after_quote(text: Text, at: usize) -> Answer<usize> {
     Ok(at + usize::from(text.at(at)? == b'\''))
 }
 
-fn mask_run(text: Text, start: usize, run: Run, found: &mut Findings) -> Answer {
+fn mask_run(text: Text, start: usize, run: Run, found: &mut Scan) -> Answer {
     let mut end = start;
     run.follow(text, &mut end, start + 1)?;
     if end > start {
@@ -136,7 +136,7 @@ fn mask_run(text: Text, start: usize, run: Run, found: &mut Findings) -> Answer 
     Ok(())
 }
 
-fn find_address(text: Text, at: usize, found: &mut Findings, addresses: &mut Vec<usize>) -> Answer {
+fn find_address(text: Text, at: usize, found: &mut Scan, addresses: &mut Vec<usize>) -> Answer {
     let mailbox = text.run_back(at, &MAILBOX, LONGEST_MAILBOX)..at;
     let Some(start) = mailbox.into_iter().find(|&index| WORD.has(text.bytes[index])) else { return Ok(()) };
     let domain = &text.bytes[at + 1..text.run(at + 1, &DOMAIN, LONGEST_DOMAIN)?];

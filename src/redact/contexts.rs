@@ -1,7 +1,7 @@
 //! Secrets that only their surroundings give away: `NAME=v`, `"name": "v"`, headers and URLs.
 
 use super::names::{self, Named};
-use super::text::{ALNUM, Answer, Class, Findings, Run, Tail, Text, URL_SAFE};
+use super::text::{ALNUM, Answer, Class, Run, Scan, Tail, Text, URL_SAFE};
 
 /// A secret's name holds one of these, in any letter case. `passed` is too common for `pass`.
 pub(super) const KEYWORDS: &[&str] = &[
@@ -48,7 +48,7 @@ enum Setting {
 }
 
 /// Matches the value of the name that has `keyword` at `at`.
-pub(super) fn find_named(text: Text, at: usize, keyword: &str, found: &mut Findings) -> Answer {
+pub(super) fn find_named(text: Text, at: usize, keyword: &str, found: &mut Scan) -> Answer {
     let name_end = text.run(at, &URL_SAFE, LONGEST_NAME_PART)?;
     // Nearly every keyword is in prose or in a longer name, so those leave first.
     let here = text.bytes.get(at..at + keyword.len()).unwrap_or_default();
@@ -142,7 +142,7 @@ fn inside_wrappers(text: Text, start: usize) -> Answer<usize> {
 }
 
 /// Matches the content of the XML element whose `name` ends at `name_end`.
-fn find_element(text: Text, name: &[u8], name_end: usize, found: &mut Findings) -> Answer {
+fn find_element(text: Text, name: &[u8], name_end: usize, found: &mut Scan) -> Answer {
     static ATTRIBUTES: Class = Class::except("<>");
     static CONTENT: Class = Class::except("<");
     static IN_CDATA: Class = Class::except("]");
@@ -219,7 +219,7 @@ fn is_code(value: &[u8], next: u8) -> bool {
 }
 
 /// Matches the password of the URL that has `://` at `at`.
-pub(super) fn find_url_password(text: Text, at: usize, found: &mut Findings) -> Answer {
+pub(super) fn find_url_password(text: Text, at: usize, found: &mut Scan) -> Answer {
     static USER: Class = Class::except(" \"'`<>/\\:?#,[");
     static REST: Class = Class::except(" \"`<>/\\");
     if !text.has(at, "://")? {
@@ -253,7 +253,7 @@ pub(super) fn mailbox_start(text: Text, at: usize) -> usize {
 }
 
 /// Matches the e-mail address that has its `@` at `at`.
-pub(super) fn find_email(text: Text, at: usize, found: &mut Findings) -> Answer {
+pub(super) fn find_email(text: Text, at: usize, found: &mut Scan) -> Answer {
     const NOT_DOMAINS: &str = "png jpg jpeg gif svg webp avif ico pdf js ts css json service socket";
     let start = mailbox_start(text, at);
     if text.bytes[at] != b'@' || start == at || &text.bytes[start..at] == b"git" {

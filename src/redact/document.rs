@@ -4,7 +4,7 @@
 //! secret in a comment or in a key is found whatever the format.
 
 mod format;
-pub(super) mod json;
+pub(crate) mod json;
 mod lines;
 mod logins;
 mod markup;
@@ -17,7 +17,7 @@ pub(crate) use format::{Format, original_name};
 use super::judge::{self, Vouched, secret_parts, secret_parts_of_key, secret_parts_of_prose, shifted};
 use super::names::listed;
 use super::repeats::Repeats;
-use crate::error::{Result, bail};
+use crate::base::error::{Result, bail};
 
 /// A value in a file.
 pub(super) struct Field {

@@ -1,7 +1,7 @@
 //! Logins in HTTP traces that stand under no secret's name: cookies, and `curl -u user:S`.
 
 use super::names;
-use super::text::{ALNUM, Answer, Class, Findings, Run, Tail, Text};
+use super::text::{ALNUM, Answer, Class, Run, Scan, Tail, Text};
 
 pub(super) const COOKIE: &str = "cookie";
 pub(super) const CURL: &str = "curl";
@@ -17,7 +17,7 @@ static QUOTING: Class = Class::of("\\\"'");
 static BLANK: Class = Class::of(" \t");
 
 /// Matches the session values of the `Cookie` or `Set-Cookie` header whose name ends with the word at `start`.
-pub(super) fn find_cookies(text: Text, start: usize, found: &mut Findings) -> Answer {
+pub(super) fn find_cookies(text: Text, start: usize, found: &mut Scan) -> Answer {
     static OPENING: Class = Class::of(" \t[\\\"'");
     static NAME: Class = Class::of("A-Za-z0-9_.-");
     static VALUE: Class = Class::except(" \"'`\\,;<>()[]{}");
@@ -73,7 +73,7 @@ fn is_session(name: &[u8], value: &[u8]) -> bool {
 }
 
 /// Matches the passwords in the `curl` command at `start`, written for a shell or as a list.
-pub(super) fn find_curl(text: Text, start: usize, found: &mut Findings) -> Answer {
+pub(super) fn find_curl(text: Text, start: usize, found: &mut Scan) -> Answer {
     static GAP: Class = Class::of(" \t\"',");
     if !text.has(start, CURL)? || !GAP.has(text.at(start + CURL.len())?) || !text.starts_word(start) {
         return Ok(());
@@ -96,14 +96,14 @@ pub(super) fn find_curl(text: Text, start: usize, found: &mut Findings) -> Answe
 }
 
 /// Matches the password after `flag`, one of [`USER_FLAGS`], at `start`.
-pub(super) fn find_user_flag(text: Text, start: usize, flag: &str, found: &mut Findings) -> Answer {
+pub(super) fn find_user_flag(text: Text, start: usize, flag: &str, found: &mut Scan) -> Answer {
     if !text.has(start, flag)? {
         return Ok(());
     }
     find_login(text, start + usize::from(flag.starts_with(' ')), false, found)
 }
 
-fn find_login(text: Text, flag: usize, is_curl: bool, found: &mut Findings) -> Answer {
+fn find_login(text: Text, flag: usize, is_curl: bool, found: &mut Scan) -> Answer {
     static SWITCHES: Class = Class::of("sSfLkvigG");
     static GAP: Class = Class::of(" \t\\\"',=");
     static USER: Class = Class::except(" \"'`:/,;");

@@ -10,12 +10,12 @@ mod text;
 use std::ops::Range;
 
 pub(super) use harmless::is_unguessable;
+use names::Name;
 pub(crate) use names::is_published;
 pub(super) use names::references;
 pub(super) use text::split;
+use text::{Doubt, Search};
 
-use self::names::Name;
-use self::text::{Doubt, Search};
 use super::document::{Field, json};
 
 /// More words than this may be a passphrase or a wallet's seed.

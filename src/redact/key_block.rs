@@ -1,7 +1,7 @@
 //! Private-key blocks. A header with no key after it masks nothing, and a block with no footer
 //! ends where its base64 does, so neither can swallow the rest of a log.
 
-use super::text::{Answer, BASE64, Class, Findings, Tail, Text};
+use super::text::{Answer, BASE64, Class, Scan, Tail, Text};
 
 pub(super) const HEADER: &str = "-----BEGIN";
 const FOOTER: &str = "-----END";
@@ -17,7 +17,7 @@ enum Next {
     Nothing,
 }
 
-pub(super) fn find(text: Text, start: usize, found: &mut Findings) -> Answer {
+pub(super) fn find(text: Text, start: usize, found: &mut Scan) -> Answer {
     found.claim = Some(start);
     if let Some(header_end) = armour_line(text, start, HEADER)?
         && let Next::Key { end, .. } = next(text, header_end, LINES_BEFORE_KEY)?

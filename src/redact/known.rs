@@ -8,7 +8,7 @@ use wide::u8x16;
 
 use super::secrets::{SHORTEST, Secrets};
 use super::spellings::{self, Spelling};
-use super::text::{ALNUM, ANY_BASE64, Answer, Class, Findings, HEX, Text};
+use super::text::{ALNUM, ANY_BASE64, Answer, Class, HEX, Scan, Text};
 
 /// This much of a needle is a match. Needles overlap by as much.
 const ENOUGH: usize = 16;
@@ -110,7 +110,7 @@ impl Known {
     }
 
     /// Matches the needles at `start`, as far as any of them goes.
-    pub(super) fn find(&self, text: Text, start: usize, found: &mut Findings) -> Answer {
+    pub(super) fn find(&self, text: Text, start: usize, found: &mut Scan) -> Answer {
         found.claim = Some(start);
         let mut live = self.narrow(&self.needles, 0, text.at(start)?);
         let (mut depth, mut at) = (1, start + 1);

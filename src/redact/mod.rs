@@ -9,10 +9,12 @@ mod colours;
 mod connection_strings;
 mod contexts;
 mod credential_files;
+pub(crate) mod declarations;
 mod declared;
 mod dialect;
 mod document;
 mod dotenv;
+pub(crate) mod fence;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
 mod http;
@@ -36,16 +38,14 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod text;
-mod wary;
+mod untrusted;
 mod words;
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use serde::Serialize;
-
-use crate::error::Result;
+pub(crate) use declarations::Declarations;
 pub(crate) use declared::could_be_secret;
 pub(crate) use document::{Document, Format, Secret, merged, original_name};
 pub(crate) use judge::{Vouched, is_published, names_a_secret, secret_parts};
@@ -54,9 +54,12 @@ use pattern_files::Loaded;
 pub(crate) use repeats::Repeats;
 use rules::{Reach, Rules};
 pub(crate) use secrets::Secrets;
+use serde::Serialize;
 pub(crate) use settings::{Preset, Settings};
 pub(crate) use stand_in::{Source, StandIn, StandIns};
 pub(crate) use stream::Stream;
+
+use crate::base::error::Result;
 
 const DEFAULT_MARKER: &str = "[redacted]";
 

@@ -9,7 +9,7 @@ use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{self, Class, Hir, HirKind, Look};
 
 use super::dialect::{Dialect, in_any_case};
-use super::text::{self, Findings, Run, Tail, Text};
+use super::text::{self, Run, Scan, Tail, Text};
 
 /// A match sees to the end of the block after the one that it starts in. Blocks lie at fixed
 /// places in the stream, so this bounds what is held and does not depend on the chunks.
@@ -40,7 +40,7 @@ pub(super) struct Pattern {
 
 /// Moves each cursor to its pattern's first undecided place. `offset` is the place of `text` in
 /// its stream.
-pub(super) fn scan(patterns: &[Pattern], cursors: &mut [usize], text: Text, offset: u64, found: &mut Findings) {
+pub(super) fn scan(patterns: &[Pattern], cursors: &mut [usize], text: Text, offset: u64, found: &mut Scan) {
     let lower_case = LazyCell::new(|| text.bytes.to_ascii_lowercase());
     let last_line = LazyCell::new(|| memrchr(b'\n', text.bytes).map_or(0, |newline| newline + 1));
     for (pattern, cursor) in patterns.iter().zip(cursors) {
@@ -102,7 +102,7 @@ impl Pattern {
         !self.keywords().is_empty() && self.keywords().iter().all(is_absent)
     }
 
-    fn scan(&self, text: Text, offset: u64, last_line: usize, cursor: &mut usize, found: &mut Findings) {
+    fn scan(&self, text: Text, offset: u64, last_line: usize, cursor: &mut usize, found: &mut Scan) {
         static WORD: text::Class = text::Class::except(" ");
         let length = text.bytes.len();
         while *cursor < length {

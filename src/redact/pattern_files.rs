@@ -11,7 +11,7 @@ use toml::Spanned;
 use super::dialect::Dialect;
 use super::pattern::{Conditions, Pattern};
 use super::{Preset, Settings, re2};
-use crate::error::{Context, Error, Result, bail, line_at};
+use crate::base::error::{Context, Error, Result, bail, line_at};
 
 const LARGEST_FILE: u64 = 4 << 20;
 const NO_DEFAULT_RULES: &str = "`useDefault` adds no rules, because Palisade does not ship gitleaks' own; it masks \

@@ -7,7 +7,7 @@ use super::known::{self, Known};
 use super::secrets::Secrets;
 use super::shapes::{SHAPES, Shape};
 use super::sieve::{self, Literal, Sieve};
-use super::text::{Answer, Findings, Text};
+use super::text::{Answer, Scan, Text};
 use super::{contexts, http, key_block, words};
 use crate::sys::cpu::with_newer_instructions;
 
@@ -111,7 +111,7 @@ impl Rules {
     }
 
     /// Runs every matcher from `start` on. With `sift`, the result is the same and comes sooner.
-    pub(super) fn scan(&self, text: Text, start: usize, sift: bool, found: &mut Findings) -> Progress {
+    pub(super) fn scan(&self, text: Text, start: usize, sift: bool, found: &mut Scan) -> Progress {
         let end = text.bytes.len();
         let mut pass = Pass { rules: self, text, found, open: Progress { resume: end, hold: end } };
         let mut sifted = start;
@@ -145,7 +145,7 @@ impl Rules {
 struct Pass<'a> {
     rules: &'a Rules,
     text: Text<'a>,
-    found: &'a mut Findings,
+    found: &'a mut Scan,
     open: Progress,
 }
 
@@ -181,7 +181,7 @@ impl Pass<'_> {
         }
     }
 
-    fn run(&mut self, at: usize, matcher: impl FnOnce(&mut Findings) -> Answer) {
+    fn run(&mut self, at: usize, matcher: impl FnOnce(&mut Scan) -> Answer) {
         self.found.claim = None;
         if matcher(self.found).is_err() {
             self.open.resume = self.open.resume.min(at);

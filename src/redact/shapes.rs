@@ -1,7 +1,8 @@
 //! Vendors' token formats, as data, and the matcher that reads them.
 
-use super::text::{ALNUM, ANY_BASE64, Answer, BASE64, Class, DIGIT, Findings, HEX, Run, Tail, Text, URL_SAFE};
 use Step::{Between, Literal, Many, NotOnly};
+
+use super::text::{ALNUM, ANY_BASE64, Answer, BASE64, Class, DIGIT, HEX, Run, Scan, Tail, Text, URL_SAFE};
 
 static LETTER: Class = Class::of("A-Za-z");
 static UPPER: Class = Class::of("A-Z0-9");
@@ -104,7 +105,7 @@ const REACH_INSIDE_RUN: usize = 128;
 
 impl Shape {
     /// Matches a token with this `prefix` at `start`.
-    pub(super) fn find(&self, text: Text, start: usize, prefix: &str, found: &mut Findings) -> Answer {
+    pub(super) fn find(&self, text: Text, start: usize, prefix: &str, found: &mut Scan) -> Answer {
         let stands_alone = match prefix {
             AZURE_MARKER => text.before(start).is_ascii_digit(),
             _ => text.starts_word(start),

@@ -47,7 +47,7 @@ const ESCAPES: &[Escape] = &[
     |c, out| backslash(c, "\"\\$`", out),
     |c, out| backslash(c, " !\"$&'()*,;<>?[\\]^`{|}", out),
     // Palisade's own, when a message quotes what was typed.
-    |c, out| out.extend(crate::text::printable(c.encode_utf8(&mut [0; 4])).bytes()),
+    |c, out| out.extend(crate::base::text::printable(c.encode_utf8(&mut [0; 4])).bytes()),
 ];
 
 /// Calls `emit` with each spelling of `value`. Some may come twice.

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 use sha2::{Digest, Sha256};
+use shape::fill_like;
 
-use self::shape::fill_like;
 use super::document::Secret;
 use super::judge::is_unguessable;
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::colours::Uncoloured;
 use super::rules::Reach;
-use super::text::{Findings, LOOKBEHIND, Secret, Tail, Text};
+use super::text::{LOOKBEHIND, Scan, Secret, Tail, Text};
 use super::{Clean, Preset, Redactor, Secrets, codedecay, key_block, pattern};
 
 /// Input is taken in slices of this size, which bounds the buffers and keeps them in the cache.
@@ -117,7 +117,7 @@ impl Stream {
         if text.bytes.is_empty() {
             return 0;
         }
-        let mut found = Findings::default();
+        let mut found = Scan::default();
         let sift = self.forgotten + text.bytes.len() as u64 >= WORTH_SIFTING;
         let progress = self.redactor.rules().scan(text, self.resume, sift, &mut found);
         self.resume = progress.resume;

@@ -162,13 +162,13 @@ pub(super) struct Secret {
 
 /// Where matchers leave their results.
 #[derive(Default)]
-pub(super) struct Findings {
+pub(super) struct Scan {
     pub(super) secrets: Vec<Secret>,
     /// The first byte that the running matcher may yet mask, should it end undecided.
     pub(super) claim: Option<usize>,
 }
 
-impl Findings {
+impl Scan {
     pub(super) fn mask(&mut self, span: Range<usize>, tail: Option<Tail>) {
         match self.secrets.last_mut() {
             Some(Secret { span: last, tail: None }) if tail.is_none() && last.contains(&span.start) => {

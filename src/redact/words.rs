@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::names::{self, Named};
-use super::text::{ALNUM, Answer, Class, Findings, Text, URL_SAFE};
+use super::text::{ALNUM, Answer, Class, Scan, Text, URL_SAFE};
 
 const LONGEST_WORD: usize = 15;
 const LONGEST_PHRASE: usize = 19;
@@ -36,7 +36,7 @@ pub(super) fn is_word(value: &[u8]) -> bool {
 }
 
 /// Matches one of `words` at `start`, if it stands as a secret there.
-pub(super) fn find(words: &BTreeSet<Vec<u8>>, text: Text, start: usize, found: &mut Findings) -> Answer {
+pub(super) fn find(words: &BTreeSet<Vec<u8>>, text: Text, start: usize, found: &mut Scan) -> Answer {
     let follows_colon = text.before(start) == b':';
     let is_announced = is_announced(text, start);
     if !is_announced && !follows_colon {

@@ -7,13 +7,13 @@ use super::launch::launch;
 use super::origins::{Origin, origins};
 use super::result::{redacted_report, redacted_withheld};
 use super::stand_ins;
+use crate::base::error::{Context as _, Result, bail};
+use crate::config::request::Request;
 use crate::decide::{Verdict, decide};
-use crate::error::{Context as _, Result, bail};
+use crate::facts::{Client, Facts, Project, resolve};
 use crate::policy::outcome::{SandboxReport, StandIns, Withheld};
 use crate::redact::Redacted;
-use crate::request::Request;
-use crate::resolve::{Client, Context, Place, resolve};
-use crate::sandbox::Host;
+use crate::sandbox::Kernel;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,26 +43,26 @@ pub(crate) struct CheckedStep {
 }
 
 /// The verdict and the boundary that a run would get.
-pub(crate) async fn check(context: Context) -> Result<Checked> {
-    let redactor = context.redactor.clone();
+pub(crate) async fn check(facts: Facts) -> Result<Checked> {
+    let redactor = facts.redactor.clone();
     let text = |text: &str| redactor.text(text);
-    let steps: Vec<_> = context.command.steps().cloned().collect();
+    let steps: Vec<_> = facts.command.steps().cloned().collect();
     let mut checked = Checked {
         decision: "allow",
         reason: "every check passed".into(),
         rule: None,
-        command: text(&context.command.text),
-        description: context.command.configured.as_ref().and_then(|it| it.description.as_deref()).map(text),
+        command: text(&facts.command.text),
+        description: facts.command.configured.as_ref().and_then(|it| it.description.as_deref()).map(text),
         argv: Vec::new(),
         steps: Vec::new(),
-        layers: origins(&context),
+        layers: origins(&facts),
         boundary: None,
         withheld: Withheld::default(),
         stand_ins: StandIns::default(),
-        sandbox: SandboxReport { mode: context.grants.mode.unwrap_or_default(), ..SandboxReport::default() },
-        warnings: context.warnings.iter().map(|warning| text(warning)).collect(),
+        sandbox: SandboxReport { mode: facts.grants.mode.unwrap_or_default(), ..SandboxReport::default() },
+        warnings: facts.warnings.iter().map(|warning| text(warning)).collect(),
     };
-    let (permit, mut refusal) = match decide(context)? {
+    let (permit, mut refusal) = match decide(facts)? {
         Verdict::Allowed(permit) => (Some(permit), None),
         Verdict::Refused { refusal, trial } => (trial, Some(refusal)),
     };
@@ -77,7 +77,7 @@ pub(crate) async fn check(context: Context) -> Result<Checked> {
     }
     if let Some(permit) = permit {
         let launched = launch(&permit, None).await?;
-        refusal = launched.floor.clone().err().or(refusal);
+        refusal = launched.required.clone().err().or(refusal);
         checked.sandbox = redacted_report(&launched.report, &redactor);
         checked.warnings.extend(launched.warnings.iter().map(|warning| text(warning)));
         checked.withheld = redacted_withheld(&launched.withheld, &redactor);
@@ -91,15 +91,15 @@ pub(crate) async fn check(context: Context) -> Result<Checked> {
 }
 
 /// What this host enforces for a made-up workspace that needs every protection, and the caveats.
-pub(crate) async fn probe_host() -> Result<(SandboxReport, Host, Vec<Redacted>)> {
+pub(crate) async fn probe_host() -> Result<(SandboxReport, Kernel, Vec<Redacted>)> {
     let workspace =
         trial_workspace().context(|| "cannot make a trial workspace; set TMPDIR to a writable directory".into())?;
     let request =
         Request::argv(["true"]).directory(workspace.path()).profile("base").max_memory(1 << 40).max_procs(1 << 15);
-    let place = Place::around(&request)?;
-    let context = resolve(request, place, Client::Doctor)?;
-    let redactor = context.redactor.clone();
-    let Verdict::Allowed(permit) = decide(context)? else { bail!("the trial was refused") };
+    let project = Project::around(&request)?;
+    let facts = resolve(request, project, Client::Doctor)?;
+    let redactor = facts.redactor.clone();
+    let Verdict::Allowed(permit) = decide(facts)? else { bail!("the trial was refused") };
     let launched = launch(&permit, None).await?;
     let caveats = launched.sandbox.caveats().iter().map(|caveat| redactor.text(caveat)).collect();
     Ok((redacted_report(&launched.report, &redactor), launched.sandbox.host().clone(), caveats))

@@ -59,8 +59,8 @@ impl Description {
         }
         write.push(text(&boundary.temp));
         let mut credential_files = Vec::new();
-        for file in permit.findings().secret_files.iter().filter(|file| file.may_hold_a_secret()).map(|it| &it.real) {
-            let is_hidden = boundary.hiding(file).is_some() && boundary.conceals(file, launched.sandbox.cover());
+        for file in permit.scan().secret_files.iter().filter(|file| file.may_hold_a_secret()).map(|it| &it.real) {
+            let is_hidden = boundary.hiding(file).is_some() && boundary.conceals(file, launched.sandbox.enforcement());
             if !is_hidden && boundary.granted(file).is_some() {
                 credential_files.push(text(file));
             }

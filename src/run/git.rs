@@ -10,25 +10,26 @@ use tokio::sync::watch;
 
 use super::launch::launch;
 use super::runtime::{Controls, block_on};
+use super::streams::Control;
+use crate::base::error::{Context, Result, bail};
+use crate::config::request::Request;
 use crate::decide::{Verdict, decide};
-use crate::error::{Context, Result, bail};
+use crate::facts::{Client, Project, resolve};
 use crate::policy::names::{Network, Protection};
-use crate::process::{self, Command, Control, End};
-use crate::request::Request;
-use crate::resolve::{Client, Place, resolve};
+use crate::sandbox::{Command, End, process};
 
 /// The timeout is meant for the command, so git's stays between these.
 const LEAST_TIME: Duration = Duration::from_secs(2);
 const MOST_TIME: Duration = Duration::from_secs(60);
 
 /// How long to wait for git.
-pub(crate) struct Patience {
+pub(crate) struct Deadline {
     limit: Duration,
     /// Its sender is dropped to give up.
     wanted: Option<watch::Receiver<()>>,
 }
 
-impl Patience {
+impl Deadline {
     /// For a caller that a signal simply kills.
     pub(crate) fn new(timeout: Option<Duration>) -> Self {
         Self { limit: timeout.unwrap_or(MOST_TIME).clamp(LEAST_TIME, MOST_TIME), wanted: None }
@@ -51,11 +52,11 @@ impl Patience {
 pub(crate) async fn interruptibly<T: Send + 'static>(
     timeout: Option<Duration>,
     controls: &mut Controls,
-    work: impl FnOnce(&Patience) -> Result<T> + Send + 'static,
+    work: impl FnOnce(&Deadline) -> Result<T> + Send + 'static,
 ) -> (Result<T>, Option<Signal>) {
     let (wanting, wanted) = watch::channel(());
     let mut task =
-        tokio::task::spawn_blocking(move || work(&Patience { wanted: Some(wanted), ..Patience::new(timeout) }));
+        tokio::task::spawn_blocking(move || work(&Deadline { wanted: Some(wanted), ..Deadline::new(timeout) }));
     let (done, signal) = loop {
         tokio::select! {
             done = &mut task => break (done, None),
@@ -69,19 +70,19 @@ pub(crate) async fn interruptibly<T: Send + 'static>(
 }
 
 /// The output of `git ARGUMENTS` in `directory`, which git can read but not write.
-pub(crate) fn confined_git(directory: &Path, arguments: &[&str], input: &[u8], patience: &Patience) -> Result<Vec<u8>> {
+pub(crate) fn confined_git(directory: &Path, arguments: &[&str], input: &[u8], deadline: &Deadline) -> Result<Vec<u8>> {
     let settings = ["safe.directory=*", "core.fsmonitor=false", "protocol.allow=never"].map(|setting| ["-c", setting]);
     let request = Request::argv(["git", "--no-replace-objects"])
         .args(settings.as_flattened())
         .args(arguments)
         .directory(directory);
     let request = request.profile("git").profile("read-only").network(Network::None).require(Protection::FsWrite);
-    let place = Place::around(&request)?;
-    let Verdict::Allowed(permit) = decide(resolve(request, place, Client::Git)?)? else { bail!("git was refused") };
+    let project = Project::around(&request)?;
+    let Verdict::Allowed(permit) = decide(resolve(request, project, Client::Git)?)? else { bail!("git was refused") };
     let script = &permit.scripts()[0];
     let (end, stdout, stderr) = block_on(async {
         let launched = launch(&permit, None).await?;
-        if launched.floor.is_err() {
+        if launched.required.is_err() {
             bail!(
                 "git cannot be confined on this host, and Palisade does not run it unconfined; see `palisade doctor`"
             );
@@ -91,10 +92,10 @@ pub(crate) fn confined_git(directory: &Path, arguments: &[&str], input: &[u8], p
             Command { script, cwd: &permit.boundary().cwd, environment: &launched.environment, admit: &admit };
         tokio::select! {
             captured = process::capture(&launched.sandbox, &command, input) => captured.context(|| "cannot run git".into()),
-            () = patience.given_up() => bail!("git was stopped"),
-            () = tokio::time::sleep(patience.limit) => bail!(
+            () = deadline.given_up() => bail!("git was stopped"),
+            () = tokio::time::sleep(deadline.limit) => bail!(
                 "git did not finish in {}; raise --timeout, or look for a FIFO in {}",
-                humantime::format_duration(patience.limit),
+                humantime::format_duration(deadline.limit),
                 directory.display()
             ),
         }

@@ -5,10 +5,10 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::git::{Patience, confined_git};
+use super::git::{Deadline, confined_git};
+use crate::base::error::{Context, Result};
+use crate::base::files::read_start;
 use crate::decide::{HiddenFromGit, Variables};
-use crate::error::{Context, Result};
-use crate::workspace::read_start;
 
 const LARGEST_LIST: u64 = 16 << 20;
 
@@ -22,9 +22,9 @@ pub(super) struct Ignores {
 }
 
 impl Ignores {
-    pub(super) fn find(hidden: HiddenFromGit, patience: &Patience) -> Result<Self> {
+    pub(super) fn find(hidden: HiddenFromGit, deadline: &Deadline) -> Result<Self> {
         let arguments = ["ls-files", "-z", "--others", "--exclude-standard"];
-        let listed = confined_git(&hidden.repository.root, &arguments, &[], patience)?;
+        let listed = confined_git(&hidden.repository.root, &arguments, &[], deadline)?;
         let mut untracked = Vec::new();
         for name in listed.split(|byte| *byte == 0).map(|name| Path::new(OsStr::from_bytes(name))) {
             if let Some(file) = name.ancestors().find(|above| hidden.files.contains(*above))

@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::OFlag;
 
-use super::git::{Patience, confined_git};
+use super::git::{Deadline, confined_git};
+use crate::base::error::Result;
+use crate::base::paths;
+use crate::base::store::Dir;
 use crate::decide::Variables;
-use crate::error::Result;
-use crate::git::Repository;
 use crate::sandbox::Boundary;
-use crate::store::Dir;
-use crate::workspace::paths;
+use crate::scan::git::Repository;
 
 const LARGEST_INDEX: u64 = 1 << 30;
 
@@ -34,8 +34,8 @@ pub(super) fn is_wanted_by(text: &str) -> bool {
 }
 
 /// The tracked files that differ from the index.
-pub(super) fn unstaged(root: &Path, patience: &Patience) -> Result<Vec<PathBuf>> {
-    let listed = confined_git(root, &["diff", "--name-only", "-z", "--no-ext-diff"], &[], patience)?;
+pub(super) fn unstaged(root: &Path, deadline: &Deadline) -> Result<Vec<PathBuf>> {
+    let listed = confined_git(root, &["diff", "--name-only", "-z", "--no-ext-diff"], &[], deadline)?;
     let names = listed.split(|byte| *byte == 0).filter(|name| !name.is_empty());
     Ok(names.map(|name| root.join(OsStr::from_bytes(name))).collect())
 }

@@ -3,8 +3,8 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::record::Record;
+use crate::base::error::Result;
 use crate::decide::Permit;
-use crate::error::Result;
 use crate::proxy::{Inspection, Inspector};
 
 /// `None` for a run that inspects no host, which so pays for none of this.

@@ -6,10 +6,9 @@ use tokio::task::JoinSet;
 
 use crate::policy::hosts::{Flag, HostRule};
 use crate::policy::outcome::Denial;
-use crate::process::{Entrance, Ports, Sandbox};
 use crate::proxy::{self, Connections, Direct, Egress, Inspector, Lookups, Manner, Names, Upstream};
-use crate::sandbox::Boundary;
 use crate::sandbox::broker::Owner;
+use crate::sandbox::{Boundary, Entrance, Ports, Sandbox};
 
 const MOST_REFUSED_HOSTS: usize = 4096;
 
@@ -49,14 +48,15 @@ impl Gateway {
             Some(Entrance::Reserved(socket)) => reserved = Some(socket),
             None => {}
         }
-        let Some(detoured) = ports.detoured else { return };
+        let Some(redirected) = ports.redirected else { return };
         let names = Arc::new(Names::new(boundary));
         for socket in ports.nameservers {
-            self.tasks.spawn(proxy::take_queries(socket, detoured.more_queries.clone()));
+            self.tasks.spawn(proxy::take_queries(socket, redirected.more_queries.clone()));
         }
         let lookups = Lookups { egress: egress.clone(), names: names.clone(), search: ports.resolver.search };
-        self.tasks.spawn(lookups.serve(detoured.queries));
-        self.tasks.spawn(Direct::new(egress, names, connections, ports.loopback, reserved).serve(detoured.connections));
+        self.tasks.spawn(lookups.serve(redirected.queries));
+        self.tasks
+            .spawn(Direct::new(egress, names, connections, ports.loopback, reserved).serve(redirected.connections));
     }
 
     fn egress(&self, boundary: &Boundary, inspector: Option<Inspector>) -> Egress {

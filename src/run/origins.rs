@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use crate::facts::Facts;
 use crate::redact::Redacted;
-use crate::resolve::Context;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Origin {
@@ -17,8 +17,8 @@ pub(crate) struct Origin {
 }
 
 /// From the lowest layer up, less those that say nothing.
-pub(super) fn origins(Context { request, place, command, redactor, .. }: &Context) -> Vec<Origin> {
-    let (defaults, mut origins) = (&place.layers.defaults, Vec::new());
+pub(super) fn origins(Facts { request, project, command, redactor, .. }: &Facts) -> Vec<Origin> {
+    let (defaults, mut origins) = (&project.layers.defaults, Vec::new());
     let mut add = |layer, file: Option<&Path>, flags: Vec<String>| {
         if !flags.is_empty() {
             let file = file.map(|file| redactor.text(&file.to_string_lossy()));
@@ -26,10 +26,10 @@ pub(super) fn origins(Context { request, place, command, redactor, .. }: &Contex
         }
     };
     add("user", defaults.file.as_deref(), defaults.grants.as_flags());
-    let configured = place.config.grants_for(command.configured.as_ref(), place.scope());
-    add("repository", place.config.path.as_deref(), configured.as_flags());
-    add("flags", None, request.grants.anchored(&place.origin).as_flags());
-    for policy in &place.layers.policies {
+    let configured = project.config.grants_for(command.configured.as_ref(), project.scope());
+    add("repository", project.config.path.as_deref(), configured.as_flags());
+    add("flags", None, request.grants.anchored(&project.origin).as_flags());
+    for policy in &project.layers.policies {
         let mut words = policy.grants.as_flags();
         if policy.lists_hosts && policy.grants.hosts.is_empty() && policy.grants.fetch.is_empty() {
             words.push("(no hosts)".into());

@@ -3,14 +3,14 @@
 use super::pipes;
 use super::record::Record;
 use super::result::{complaint, step_result};
+use super::streams::{Interruption, Outcome};
 use crate::decide::Permit;
 use crate::explain::{self, Listing, Seen};
 use crate::policy::Refusal;
 use crate::policy::names::{Capability, Network};
 use crate::policy::outcome::Status;
 use crate::policy::syntax::Script;
-use crate::process::{Interruption, Outcome, Sandbox};
-use crate::sandbox::Tier;
+use crate::sandbox::{Sandbox, Tier};
 
 /// Adds one script's outcome to the result. The first that does not pass decides, unless one is cancelled.
 pub(super) fn add(script: &Script, outcome: &Outcome, permit: &Permit, record: &mut Record<'_>) {
@@ -32,7 +32,7 @@ pub(super) fn add(script: &Script, outcome: &Outcome, permit: &Permit, record: &
         }
     }
     if outcome.interruption.is_none() {
-        for text in pipes::warnings(script, outcome, permit.wiring()) {
+        for text in pipes::warnings(script, outcome, permit.stdio()) {
             record.warn(&text);
         }
     }
@@ -63,13 +63,13 @@ pub(super) fn list_denials(seen: Seen, permit: &Permit, sandbox: &Sandbox, recor
     if let Some(text) = seen.adjustments() {
         record.note(&text);
     }
-    if let Some(text) = seen.private_directories(|| permit.landmarks()) {
+    if let Some(text) = seen.private_directories(|| permit.known_paths()) {
         record.note(&text);
     }
     let mut listing =
-        if seen.is_empty() { Listing::default() } else { seen.list(boundary, &permit.landmarks(), status) };
+        if seen.is_empty() { Listing::default() } else { seen.list(boundary, &permit.known_paths(), status) };
     if permit.only_observes() {
-        listing.denials.extend(permit.variable_denials(sandbox.judged_cover().tier));
+        listing.denials.extend(permit.variable_denials(sandbox.judged_enforcement().tier));
     }
     let Listing { mut denials, omitted, unchanged, saw_hidden_file } = listing;
     for text in denials.iter_mut().flat_map(|denial| denial.texts()) {
@@ -104,7 +104,11 @@ pub(super) fn list_denials(seen: Seen, permit: &Permit, sandbox: &Sandbox, recor
     {
         record.note("--install does not open the network; add --fetch HOST or --allow-host HOST for each registry");
     }
-    if status == Status::Failed && denials.is_empty() && !boundary.mutates_git && sandbox.cover().tier != Tier::Off {
+    if status == Status::Failed
+        && denials.is_empty()
+        && !boundary.mutates_git
+        && sandbox.enforcement().tier != Tier::Off
+    {
         let hint = [&*record.result.stderr, &*record.result.stdout].into_iter().find_map(explain::failed_git_write);
         if let Some(hint) = hint {
             record.warn(hint);

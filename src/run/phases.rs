@@ -14,18 +14,18 @@ use super::network::Gateway;
 use super::record::{Event, Record};
 use super::result::redacted_withheld;
 use super::runtime::Controls;
+use super::streams::{self, Interruption, Outcome};
 use super::watch::Watch;
 use super::written::Written;
-use super::{aftermath, differences, git_stash, inspection, outcome, stand_ins};
+use super::{differences, git_stash, inspection, outcome, post_run, stand_ins};
 use crate::audit::{Details, Phase};
+use crate::base::error::{Result, bail};
 use crate::decide::{Permit, Verdict};
-use crate::error::{Result, bail};
 use crate::explain::{self, Seen};
+use crate::facts::output_redactor;
 use crate::policy::outcome::Status;
 use crate::policy::syntax::Script;
-use crate::process::{self, Command, Interruption, Outcome};
-use crate::resolve::output_redactor;
-use crate::sandbox::{Cover, Service, Writes};
+use crate::sandbox::{Command, FileEnforcement, Service, Writes};
 use crate::sys;
 
 /// `record` is open, and stays so.
@@ -36,7 +36,7 @@ pub(crate) async fn carry_out(verdict: Verdict, record: &mut Record<'_>, control
         Verdict::Refused { refusal, trial: Some(trial) } => {
             let launched = launch(&trial, None).await?;
             record.add_report(&launched.report);
-            record.refuse(&launched.floor.err().unwrap_or(refusal));
+            record.refuse(&launched.required.err().unwrap_or(refusal));
         }
     }
     Ok(())
@@ -48,15 +48,16 @@ async fn run(permit: &Permit, record: &mut Record<'_>, controls: &mut Controls) 
     let launched = launch(permit, permit.scripts().first()).await?;
     record.add_report(&launched.report);
     // The approval goes last, so that a refusal never costs one.
-    if let Err(refusal) = launched.floor.clone().and_then(|()| permit.spend_approval()) {
+    if let Err(refusal) = launched.required.clone().and_then(|()| permit.spend_approval()) {
         record.refuse(&refusal);
         return Ok(());
     }
-    let before = aftermath::Before::take(watch, permit, launched.sandbox.cover())?;
+    let before = post_run::Before::take(watch, permit, launched.sandbox.enforcement())?;
     announce(permit, &launched, record)?;
 
     let (started, since, given) = (Instant::now(), sys::fs::file_clock(), launched.stand_ins.clone());
-    let mut effects = Effects { cover: launched.sandbox.cover(), writes: Writes::default(), services: Vec::new() };
+    let mut effects =
+        Effects { enforcement: launched.sandbox.enforcement(), writes: Writes::default(), services: Vec::new() };
     let ran = run_scripts(permit, launched, &mut effects, record, controls).await;
     record.result.duration_ms = started.elapsed().as_millis() as u64;
     if matches!(record.result.status, Status::Failed | Status::TimedOut) {
@@ -65,10 +66,10 @@ async fn run(permit: &Permit, record: &mut Record<'_>, controls: &mut Controls) 
     }
 
     let written = Written::new(effects.writes, permit.boundary(), since);
-    aftermath::report(before, effects.cover, &written, permit, record);
+    post_run::report(before, effects.enforcement, &written, permit, record);
     let mut found = written.search(&given, permit);
     if !effects.services.is_empty() {
-        found.extend(explain::refused_services(&effects.services, permit.boundary(), &permit.landmarks()));
+        found.extend(explain::refused_services(&effects.services, permit.boundary(), &permit.known_paths()));
     }
     differences::conclude(found, permit.grants(), record);
     ran
@@ -77,7 +78,7 @@ async fn run(permit: &Permit, record: &mut Record<'_>, controls: &mut Controls) 
 /// What is known of a run from all of its sandboxes.
 struct Effects {
     /// The weakest of theirs.
-    cover: Cover,
+    enforcement: FileEnforcement,
     writes: Writes,
     /// The host's services that were refused.
     services: Vec<Service>,
@@ -98,10 +99,10 @@ async fn run_scripts(
             drop(launched);
             launched = launch(permit, Some(script)).await?;
             record.add_report(&launched.report);
-            if let Err(refusal) = &launched.floor {
+            if let Err(refusal) = &launched.required {
                 bail!("{refusal}");
             }
-            effects.cover = effects.cover.and(launched.sandbox.cover());
+            effects.enforcement = effects.enforcement.and(launched.sandbox.enforcement());
             for warning in &launched.warnings {
                 record.warn(warning);
             }
@@ -116,8 +117,8 @@ async fn run_scripts(
         }
         let outcome = run_script(script, permit, &mut launched, &mut seen, record, controls).await?;
         effects.writes.extend(launched.sandbox.take_writes());
-        effects.services.extend(launched.sandbox.observed.refused_services());
-        if let Some(declarations) = &permit.wiring().declarations {
+        effects.services.extend(launched.sandbox.trace.refused_services());
+        if let Some(declarations) = &permit.stdio().declarations {
             record.redactor = record.redactor.with(&declarations.declared().likely);
         }
         outcome::add(script, &outcome, permit, record);
@@ -154,14 +155,14 @@ async fn have_git_pass_over_hidden_files(
     record: &mut Record<'_>,
     controls: &mut Controls,
 ) -> Result<Option<Signal>> {
-    let Some(hidden) = permit.hidden_from_git(launched.sandbox.cover()) else { return Ok(None) };
+    let Some(hidden) = permit.hidden_from_git(launched.sandbox.enforcement()) else { return Ok(None) };
     let (found, signal) =
-        interruptibly(permit.grants().timeout, controls, |patience| Ignores::find(hidden, patience)).await;
+        interruptibly(permit.grants().timeout, controls, |deadline| Ignores::find(hidden, deadline)).await;
     // Where git cannot even list the checkout, the command's own git will say why.
     let Ok(ignores) = found else { return Ok(signal) };
     ignores.apply(&permit.boundary().temp, &mut launched.environment)?;
     if !ignores.untracked.is_empty() {
-        let files = aftermath::list(&ignores.untracked, aftermath::MOST_NAMED);
+        let files = post_run::list(&ignores.untracked, post_run::MOST_NAMED);
         record
             .warn(&format!("git will pass over what holds secrets: {files}; add that to .gitignore, or pass --unhide"));
     }
@@ -181,7 +182,7 @@ async fn let_pre_commit_stash(
     }
     let root = repository.root.clone();
     let (unstaged, signal) =
-        interruptibly(permit.grants().timeout, controls, move |patience| git_stash::unstaged(&root, patience)).await;
+        interruptibly(permit.grants().timeout, controls, move |deadline| git_stash::unstaged(&root, deadline)).await;
     // Without an index of its own pre-commit stops before it touches a file, and git says why.
     let Ok(unstaged) = unstaged else { return signal };
     let is_guarded = |file: &&PathBuf| {
@@ -225,9 +226,9 @@ async fn run_script(
     let gateway = Gateway::open(sandbox, boundary, inspection::inspector(permit, record)?);
     let admit = |step: &_, argv: &[OsString]| permit.admit(step, argv);
     let command = Command { script, cwd: &boundary.cwd, environment, admit: &admit };
-    let (wiring, timeout) = (permit.wiring().clone(), permit.grants().timeout);
+    let (stdio, timeout) = (permit.stdio().clone(), permit.grants().timeout);
     let for_output = output_redactor(redactor, permit.grants());
-    let outcome = process::supervise(sandbox, &command, wiring, &for_output, timeout, controls).await?;
+    let outcome = streams::supervise(sandbox, &command, stdio, &for_output, timeout, controls).await?;
     for warning in gateway.finish().await {
         record.warn(&warning);
     }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::fingerprint::Snapshot;
 use crate::decide::Permit;
-use crate::sandbox::{Boundary, Cover, Role};
+use crate::sandbox::{Boundary, FileEnforcement, Role};
+use crate::scan::snapshot::Snapshot;
 
 /// The bytes that are read for each snapshot.
 const BUDGET: u64 = 64 << 20;
@@ -20,12 +20,12 @@ pub(super) struct Planted<'a> {
 
 impl<'a> Planted<'a> {
     /// To be called before the command starts.
-    pub(super) fn start(permit: &'a Permit, cover: Cover) -> Self {
+    pub(super) fn start(permit: &'a Permit, enforcement: FileEnforcement) -> Self {
         let boundary = &**permit.boundary();
-        let mut files = permit.findings().found.auto_run.files();
-        files.retain(|file| boundary.may_change(file, cover));
+        let mut files = permit.scan().found.auto_run.files();
+        files.retain(|file| boundary.may_change(file, enforcement));
         let mut trees = Vec::new();
-        if !cover.protects {
+        if !enforcement.protects {
             let asked = boundary.watched.iter().filter(|(_, role)| **role == Role::Protected);
             let asked = asked.map(|(path, _)| path).collect();
             // No tool rewrites an unpacked package as it was, so those are not read.
@@ -38,8 +38,12 @@ impl<'a> Planted<'a> {
     }
 
     /// The auto-run files that changed or vanished, and those that appeared. `now` is all that there are.
-    pub(super) fn auto_run(&self, mut now: BTreeSet<PathBuf>, cover: Cover) -> (Vec<PathBuf>, BTreeSet<PathBuf>) {
-        now.retain(|file| !self.auto_run.has(file) && self.boundary.may_change(file, cover));
+    pub(super) fn auto_run(
+        &self,
+        mut now: BTreeSet<PathBuf>,
+        enforcement: FileEnforcement,
+    ) -> (Vec<PathBuf>, BTreeSet<PathBuf>) {
+        now.retain(|file| !self.auto_run.has(file) && self.boundary.may_change(file, enforcement));
         (self.auto_run.changed(), now)
     }
 

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use super::description::Description;
 use super::result::{FAULT, REFUSED, RunResult, redacted_report};
 use crate::audit::{Details, Log, Phase, Trail};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::facts::Facts;
 use crate::policy::names::{Capability, Protection, Source};
 use crate::policy::outcome::{SandboxReport, Status};
 use crate::policy::{Refusal, RefusalKind};
-use crate::process::Sandbox;
 use crate::redact::{Redacted, Redactor};
-use crate::resolve::Context;
+use crate::sandbox::Sandbox;
 
 /// What Palisade has to say around a run.
 pub(crate) enum Event<'a> {
@@ -34,14 +34,14 @@ pub(crate) struct TrailOpener {
 }
 
 impl TrailOpener {
-    pub(crate) fn new(context: &Context, capability: Capability) -> Self {
+    pub(crate) fn new(facts: &Facts, capability: Capability) -> Self {
         Self {
-            log: context.audit_log(),
-            mirror: context.place.config.mirror_audit.clone(),
-            scope: context.place.scope().to_owned(),
+            log: facts.audit_log(),
+            mirror: facts.project.config.mirror_audit.clone(),
+            scope: facts.project.scope().to_owned(),
             capability,
-            source: context.request.stated_source(),
-            command: context.command.text.clone(),
+            source: facts.request.stated_source(),
+            command: facts.command.text.clone(),
         }
     }
 
@@ -75,17 +75,17 @@ impl Drop for Record<'_> {
 }
 
 impl<'a> Record<'a> {
-    pub(crate) fn new(context: &Context, listener: Listener<'a>) -> Self {
-        let argv = context.command.steps().last().map(|step| step.argv()).unwrap_or_default();
-        let mut result = RunResult::blank(&context.command.text, &argv, &context.redactor);
-        result.sandbox.mode = context.grants.mode.unwrap_or_default();
+    pub(crate) fn new(facts: &Facts, listener: Listener<'a>) -> Self {
+        let argv = facts.command.steps().last().map(|step| step.argv()).unwrap_or_default();
+        let mut result = RunResult::blank(&facts.command.text, &argv, &facts.redactor);
+        result.sandbox.mode = facts.grants.mode.unwrap_or_default();
         Self {
             result,
-            redactor: context.redactor.clone(),
+            redactor: facts.redactor.clone(),
             listener,
-            opener: TrailOpener::new(context, context.client.capability()),
+            opener: TrailOpener::new(facts, facts.client.capability()),
             trail: None,
-            early_warnings: context.warnings.clone(),
+            early_warnings: facts.warnings.clone(),
             spent_sandbox: None,
         }
     }

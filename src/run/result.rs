@@ -6,14 +6,15 @@ use nix::errno::Errno;
 use nix::sys::signal::Signal;
 use serde::Serialize;
 
-use crate::error::Error;
+use super::streams::Interruption;
+use crate::base::error::Error;
+use crate::config::request::Request;
+use crate::facts::{Project, fallback_redactor};
 use crate::policy::outcome::{
     Denial, Difference, ProtectionState, SandboxReport, StandIns, Status, StepResult, Withheld,
 };
-use crate::process::{End, Interruption, StepOutcome, Unstarted};
 use crate::redact::Redactor;
-use crate::request::Request;
-use crate::resolve::{Place, fallback_redactor};
+use crate::sandbox::{End, StepOutcome, Unstarted};
 
 const TIMED_OUT: u8 = 124;
 /// Bad usage, a bad config, or a failed set-up.
@@ -144,8 +145,8 @@ impl RunResult {
     }
 
     /// For a request that could not even be read.
-    pub(crate) fn unusable(request: &Request, place: Option<&Place>, error: &Error) -> Self {
-        let redactor = fallback_redactor(request, place);
+    pub(crate) fn unusable(request: &Request, project: Option<&Project>, error: &Error) -> Self {
+        let redactor = fallback_redactor(request, project);
         let blank = Self::blank(&request.target.text(), &request.target.words(), &redactor);
         Self { error: Some(redactor.text(&error.to_string()).into_string()), ..blank }
     }

@@ -3,8 +3,8 @@
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::error::{Context, Result};
-use crate::process::Control;
+use super::streams::Control;
+use crate::base::error::{Context, Result};
 
 /// The caller's signals.
 pub(crate) type Controls = UnboundedReceiver<Control>;

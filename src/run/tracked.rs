@@ -6,11 +6,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::fingerprint::Snapshot;
+use crate::base::error::{Result, bail};
 use crate::decide::Permit;
-use crate::error::{Result, bail};
-use crate::git::{Index, Repository};
-use crate::sandbox::Cover;
+use crate::sandbox::FileEnforcement;
+use crate::scan::git::{Index, Repository};
+use crate::scan::snapshot::Snapshot;
 
 /// The bytes that are read.
 const BUDGET: u64 = 4 << 30;
@@ -25,10 +25,10 @@ pub(super) struct Tracked {
 
 impl Tracked {
     /// `None` outside a checkout.
-    pub(super) fn start(permit: &Permit, cover: Cover) -> Result<Option<Self>> {
-        let Some(root) = permit.findings().checkout.clone() else { return Ok(None) };
+    pub(super) fn start(permit: &Permit, enforcement: FileEnforcement) -> Result<Option<Self>> {
+        let Some(root) = permit.scan().checkout.clone() else { return Ok(None) };
         let (files, boundary) = (files_of(&root)?, permit.boundary());
-        let open: Vec<_> = files.iter().filter(|file| boundary.may_change(file, cover)).cloned().collect();
+        let open: Vec<_> = files.iter().filter(|file| boundary.may_change(file, enforcement)).cloned().collect();
         let above: BTreeSet<_> = open.iter().flat_map(|file| file.ancestors().skip(1)).collect();
         let directories = above.into_iter().filter(|path| is_directory(path)).map(Path::to_owned).collect();
         Ok(Some(Self { root, files, directories, before: Snapshot::take(open, BUDGET) }))

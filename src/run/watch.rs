@@ -6,9 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::fingerprint::{Content, Fingerprint, stamp};
 use crate::policy::names::Protection;
 use crate::sandbox::{Boundary, Role, Secrecy};
+use crate::scan::snapshot::{Content, Fingerprint, stamp};
 
 /// A larger file is compared by its size and change time, which cannot be set back.
 const LARGEST_HASHED: u64 = 64 * 1024;

@@ -10,12 +10,13 @@ use std::time::{Duration, SystemTime};
 use aho_corasick::AhoCorasick;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use crate::base::files::open_regular;
+use crate::base::paths;
 use crate::decide::Permit;
 use crate::policy::names::DifferenceKind;
 use crate::policy::outcome::Difference;
 use crate::redact::{StandIn, spellings_of};
 use crate::sandbox::{Boundary, Writes};
-use crate::workspace::{open_regular, paths};
 
 const CHUNK: u64 = 256 << 10;
 /// A shorter stand-in would turn up by chance, and so would a number of fewer digits.

@@ -20,10 +20,10 @@ pub(crate) enum Loopback {
 impl Loopback {
     /// A TCP socket that does not block.
     pub(crate) fn socket(&self, family: i32) -> Result<OwnedFd> {
-        let Self::Private(keeper) = self else { return make(family) };
-        let keeper = keeper.lock().unwrap_or_else(PoisonError::into_inner);
-        channel::send(keeper.as_fd(), [family, 0, 0, 0], &[])?;
-        match channel::receive(keeper.as_fd(), 0)? {
+        let Self::Private(monitor) = self else { return make(family) };
+        let monitor = monitor.lock().unwrap_or_else(PoisonError::into_inner);
+        channel::send(monitor.as_fd(), [family, 0, 0, 0], &[])?;
+        match channel::receive(monitor.as_fd(), 0)? {
             (_, [Some(socket), ..]) => Ok(socket),
             // The kernel drops a descriptor that there is no room for.
             ([0, ..], _) => Err(Errno::EMFILE),

@@ -1,50 +1,23 @@
-//! A [`Boundary`] and a [`Host`] become a [`Plan`]: plain data, which `child` applies after the fork.
+//! A [`Boundary`] and a [`Kernel`] become a [`Plan`]: plain data, which `child` applies after the fork.
 //!
 //! Each mechanism records what it holds, and where it falls short, in the function that builds it.
 
 mod announced;
 mod boundary;
 pub(crate) mod broker;
-mod claims;
-mod copies;
-mod cover;
-pub(crate) mod dns;
-mod duties;
-mod failure;
-mod file_rules;
-mod filter;
-mod grants;
-mod home;
-mod host;
-mod landlock;
-mod limits;
+pub(crate) mod child;
 mod loopback;
-mod namespaces;
-mod observed;
 mod plan;
-mod privileges;
+pub(crate) mod process;
 mod resolver;
-mod scratch;
-mod spares;
-mod spine;
-mod syscalls;
-pub(crate) mod view;
+mod trace;
 
-pub(crate) use announced::{Announced, ticket};
-pub(crate) use boundary::{Boundary, Hidden, Role, Secrecy};
-pub(crate) use copies::FileCopy;
-pub(crate) use cover::Cover;
-pub(crate) use failure::{Failure, Fault, Stage, is_shortage};
-pub(crate) use grants::{Access, Grant};
-pub(crate) use home::{Front, PrivateHome, is_dotted};
-pub(crate) use host::{Host, Tier};
-pub(crate) use landlock::Ruleset;
-pub(crate) use limits::{Limits, raise_descriptor_limit};
+pub(crate) use boundary::{
+    Access, Boundary, FileCopy, FileEnforcement, Grant, Hidden, PrivateHome, Role, Secrecy, is_dotted,
+};
+pub(crate) use child::Modes;
 pub(crate) use loopback::Loopback;
-pub(crate) use namespaces::Namespaces;
-pub(crate) use observed::{Adjustment, Attempt, FOREIGN_CALLS, Observed, Service, Sighting, Target, Writes, refuses};
-pub(crate) use plan::{Confinement, Plan};
-pub(crate) use privileges::comes_with_multi_user;
-pub(crate) use resolver::{ResolverSettings, listed_hosts};
-pub(crate) use scratch::{Scratch, temp_path};
-pub(crate) use spares::Spare;
+pub(crate) use plan::{Kernel, Scratch, Tier, comes_with_multi_user, raise_descriptor_limit, temp_path};
+pub(crate) use process::{Command, End, Ends, Entrance, Ports, Sandbox, StepOutcome, Unstarted};
+pub(crate) use resolver::listed_hosts;
+pub(crate) use trace::{Adjustment, Attempt, DenialEvent, FOREIGN_CALLS, Service, Target, Writes, refuses};

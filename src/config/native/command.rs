@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::sandbox::Sandbox;
+use crate::base::error::{Error, Result, bail};
 use crate::config::fault::unknown_key;
 use crate::config::values::{List, Table, Text, Timeout, checked, described};
-use crate::error::{Error, Result, bail};
 use crate::policy::allowlist::{Allowlist, Shape};
 use crate::policy::command::{Command, Run};
 use crate::policy::names::{Source, UnknownName};

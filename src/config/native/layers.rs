@@ -9,9 +9,9 @@ use super::sandbox::Sandbox;
 use super::{Redact, from_toml, line_of};
 use crate::config::fault::Fault;
 use crate::config::values::{Table, Version};
-use crate::policy::ceiling::Ceiling;
 use crate::policy::denylist::UserRule;
 use crate::policy::grants::Grants;
+use crate::policy::limits::PolicyLimits;
 use crate::redact;
 
 #[rustfmt::skip]
@@ -45,7 +45,7 @@ pub(in crate::config) fn parse_defaults(text: &str, workspace: &Path) -> Result<
     Ok((grants, redact.into_settings(workspace)))
 }
 
-pub(in crate::config) fn parse_policy(text: &str, file: &Path, workspace: &Path) -> Result<Ceiling, Fault> {
+pub(in crate::config) fn parse_policy(text: &str, file: &Path, workspace: &Path) -> Result<PolicyLimits, Fault> {
     let PolicyFile { sandbox: Table(sandbox), deny, .. } = from_toml(text)?;
     let grants = sandbox.into_grants(workspace);
     let written = from_toml::<toml::Table>(text)?.remove("sandbox");
@@ -58,7 +58,7 @@ pub(in crate::config) fn parse_policy(text: &str, file: &Path, workspace: &Path)
             return Err(Fault { line: line_of(text, &key), ..Fault::at_key(key, message) });
         }
     }
-    Ok(Ceiling {
+    Ok(PolicyLimits {
         file: file.into(),
         lists_hosts: keys.iter().any(|key| *key == "hosts" || *key == "fetch"),
         grants,

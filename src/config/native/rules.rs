@@ -3,9 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::codedecay::{Prefixes, capability_rule, stray_scope};
+use crate::base::error::{Result, bail};
 use crate::config::values::{Host, List, Table, Text, Variable, checked, described};
-use crate::error::{Result, bail};
 use crate::policy::capability::{CapabilityRule, ScopedBy};
 use crate::policy::denylist::UserRule;
 use crate::policy::names::Capability;
@@ -83,3 +82,37 @@ checked!(
         Ok(rule)
     }
 );
+
+checked!(
+    /// A list that was emptied must not turn into "every command".
+    #[derive(Default)]
+    Prefixes(Vec<String>) from List<Text>,
+    |list| match list.0.is_empty() {
+        true => bail!("the list is empty; name a command, or leave the key out to allow all"),
+        false => Ok(list.unwrapped()),
+    }
+);
+
+pub(crate) fn capability_rule(
+    capability: Capability,
+    paths: List<Text>,
+    Prefixes(commands): Prefixes,
+    secrets: List<Variable>,
+    hosts: List<Host>,
+) -> CapabilityRule {
+    let paths = paths.0.into_iter().map(|path| path.0.into()).collect();
+    CapabilityRule { capability, paths, commands, secrets: secrets.unwrapped(), hosts: hosts.unwrapped() }
+}
+
+/// Names a list of the rule that has no effect on its capability.
+pub(crate) fn stray_scope(rule: &CapabilityRule) -> Option<String> {
+    let wanted = ScopedBy::of(rule.capability);
+    let lengths = [
+        (ScopedBy::Paths, rule.paths.len()),
+        (ScopedBy::Hosts, rule.hosts.len()),
+        (ScopedBy::Secrets, rule.secrets.len()),
+        (ScopedBy::Commands, rule.commands.len()),
+    ];
+    let (stray, _) = lengths.into_iter().find(|(list, length)| *list != wanted && *length > 0)?;
+    Some(format!("`{}` has no effect on {}, which takes `{}`", stray.key(), rule.capability, wanted.key()))
+}

@@ -6,13 +6,13 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::base::error::{Context, Result, bail};
+use crate::base::paths::absolute;
 use crate::config::values::{Assignment, Host, List, Size, Text, Timeout, Variable, checked, described};
-use crate::error::{Context, Result, bail};
 use crate::policy::capability::ScopedBy;
 use crate::policy::grants::Grants;
 use crate::policy::hosts::CredentialRule;
 use crate::policy::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode};
-use crate::workspace::paths::absolute;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]

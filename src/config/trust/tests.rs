@@ -5,7 +5,8 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use super::*;
-use crate::config::{Located, parse};
+use crate::compat::formats::parse;
+use crate::config::Located;
 
 struct Site {
     temp: tempfile::TempDir,

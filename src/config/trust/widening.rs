@@ -6,16 +6,17 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::config::{Config, Gates, Review};
+use crate::base::files::{CONFIG_FILES, is_dotenv};
+use crate::base::paths::{self, absolute};
+use crate::base::store;
+use crate::base::text::printable;
+use crate::config::model::{Config, Gates, Review};
 use crate::policy::capability::CapabilityRule;
 use crate::policy::command::Command;
 use crate::policy::grants::{EnvGrant, Grants};
 use crate::policy::hosts::CredentialRule;
 use crate::policy::names::{Capability, Network, RedactMode, SandboxMode};
-use crate::text::printable;
-use crate::workspace::paths::{self, absolute};
-use crate::workspace::{CONFIG_FILES, is_dotenv};
-use crate::{redact, store};
+use crate::redact;
 
 /// One thing that a config asks for beyond the default boundary.
 #[derive(Debug, Clone, PartialEq, Eq)]

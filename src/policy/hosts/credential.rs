@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::rule::HostRule;
-use crate::error::{Error, bail};
+use crate::base::error::{Error, bail};
 
 /// One `--credential` value.
 #[derive(Debug, Clone, PartialEq, Eq)]

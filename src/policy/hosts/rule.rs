@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 use super::destination::{Destination, Host, WEB_PORTS, split_port};
-use crate::error::Error;
+use crate::base::error::Error;
 
 /// One `--allow-host` or `--fetch` value.
 #[derive(Debug, Clone, PartialEq, Eq)]

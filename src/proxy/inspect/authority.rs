@@ -8,7 +8,7 @@ use rcgen::{
 };
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 
-use crate::store;
+use crate::base::store;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 

@@ -11,9 +11,9 @@ use ring::digest;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::error::{Context, Result, bail};
+use crate::base::error::{Context, Result, bail};
+use crate::base::files::read_start;
 use crate::proxy::bundle;
-use crate::workspace::read_start;
 
 /// Where Debian, Red Hat (two), SUSE and Alpine keep theirs.
 const SYSTEM_BUNDLES: [&str; 5] = [

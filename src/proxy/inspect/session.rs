@@ -30,7 +30,7 @@ use crate::proxy::tcp::relay;
 use crate::proxy::upstream::Proxy;
 
 /// A client that is still sending would get a reset in place of the refusal.
-const PATIENCE_WITH_REFUSED_BODY: Duration = Duration::from_secs(5);
+const REFUSED_BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How the client's requests arrive, and so how they go on.
 #[derive(Clone)]
@@ -108,7 +108,7 @@ impl Session {
             Err(failure) => {
                 if let Some(mut body) = body.filter(|_| !head.headers.contains_key(header::EXPECT)) {
                     let drain = async { while let Some(Ok(_)) = body.frame().await {} };
-                    let _ = timeout(PATIENCE_WITH_REFUSED_BODY, drain).await;
+                    let _ = timeout(REFUSED_BODY_TIMEOUT, drain).await;
                 }
                 Ok(failure.into_reply())
             }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::echo::Echoes;
 use super::tls::Tls;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::policy::hosts::{Destination, HostRule};
 use crate::proxy::inspection::Audit;
 use crate::proxy::{Credential, Inspection, Manner};

@@ -14,7 +14,7 @@ use tokio_rustls::{StartHandshake, TlsConnector};
 use super::authority::Authority;
 use super::roots;
 use super::wire::{Adapter, Wire};
-use crate::error::{Context, Result};
+use crate::base::error::{Context, Result};
 use crate::policy::hosts::Host;
 use crate::proxy::http::{CHUNK_BYTES, Stream};
 

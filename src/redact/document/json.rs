@@ -4,7 +4,7 @@ use memchr::{memchr, memmem};
 
 use super::lines::{after_mark, closing_quote};
 use super::{Field, name_within};
-use crate::error::{Error, Result, bail};
+use crate::base::error::{Error, Result, bail};
 
 /// The fields of one level share its name, so a long one would be copied for each.
 const LONGEST_NAME: usize = 256;

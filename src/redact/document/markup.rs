@@ -8,7 +8,7 @@ use xmlparser::{ElementEnd, Token, Tokenizer};
 
 use super::lines::after_mark;
 use super::{Field, Kind, name_within};
-use crate::error::{Error, Result, bail};
+use crate::base::error::{Error, Result, bail};
 
 /// The text after its byte order mark, and where that starts.
 fn as_text(bytes: &[u8]) -> Result<(&str, usize)> {

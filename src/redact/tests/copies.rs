@@ -3,7 +3,7 @@
 use super::*;
 use crate::redact::{Document, Format, Source, StandIns, Vouched, dotenv};
 
-fn try_read(name: &str, text: &[u8]) -> crate::error::Result<Document> {
+fn try_read(name: &str, text: &[u8]) -> crate::base::error::Result<Document> {
     let format = if name == "gitconfig" { Format::GitConfig } else { Format::of(name.as_ref()) };
     Document::read(format, text.into(), &|_| Vouched::No)
 }

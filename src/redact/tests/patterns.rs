@@ -1,7 +1,7 @@
 //! The user's own patterns.
 
 use super::*;
-use crate::error::Result;
+use crate::base::error::Result;
 
 fn from_file(name: &str, content: &str) -> Result<Redactor> {
     let directory = tempfile::tempdir().unwrap();

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use libc::AT_FDCWD;
 
 use super::caller::Caller;
-use crate::sandbox::syscalls::SYS_RENAMEAT;
+use crate::sandbox::plan::syscalls::SYS_RENAMEAT;
 
 /// A path among a call's arguments, and the directory that it starts at.
 #[derive(Clone, Copy)]

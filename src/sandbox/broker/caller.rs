@@ -19,7 +19,7 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
 use super::identity::inspecting;
-use crate::sandbox::host::Tier;
+use crate::sandbox::plan::kernel::Tier;
 use crate::sys;
 use crate::sys::notify::{Listener, Notification};
 

@@ -10,15 +10,15 @@ use nix::unistd::symlinkat;
 use super::call::{Call, Name};
 use super::caller::{Answer, Caller, real_path};
 use super::supervised::Supervised;
-use crate::sandbox::home::{COMMONS, Front, PrivateHome, is_dotted};
-use crate::sandbox::syscalls::ENTERING;
-use crate::store::Dir;
+use crate::base::store::Dir;
+use crate::sandbox::boundary::home::{PrivateHome, VirtualHome, XDG_DIRECTORIES, is_dotted};
+use crate::sandbox::plan::syscalls::ENTERING;
 
 pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<nix::Result<Answer>> {
-    let (home, front) = (run.boundary.private_home.as_ref()?, run.front.as_ref()?);
+    let (home, virtual_home) = (run.boundary.private_home.as_ref()?, run.virtual_home.as_ref()?);
     let entry = |path| named_entry(caller, run, path).filter(|entry| home.may_hold(entry));
     let answer = match Call::of(caller)? {
-        Call::MakeDirectory { name, mode } => make(caller, run, home, front, &entry(name)?, mode),
+        Call::MakeDirectory { name, mode } => make(caller, run, home, virtual_home, &entry(name)?, mode),
         Call::Open(how) if how.flags & (ENTERING | libc::O_ACCMODE) == ENTERING && how.resolve == 0 => {
             enter(caller, run, &home.state.join(entry(how.name)?), how.flags)
         }
@@ -31,19 +31,20 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<nix::Result<An
 fn named_entry(caller: &Caller, run: &Supervised, path: Name) -> Option<PathBuf> {
     let (above, name) = path.parts(caller)?;
     // Most directories can be told from these by their spelling.
-    let may_be_common = above.file_name().is_none_or(|last| COMMONS.iter().any(|it| Path::new(it).ends_with(last)));
+    let may_be_common =
+        above.file_name().is_none_or(|last| XDG_DIRECTORIES.iter().any(|it| Path::new(it).ends_with(last)));
     if !may_be_common && !is_dotted(&name) {
         return None;
     }
     let above = real_path(&caller.locate_in(run.tier, path.directory, &above, true).ok()?).ok()?;
-    Some(above.strip_prefix(&run.front.as_ref()?.path).ok()?.join(name))
+    Some(above.strip_prefix(&run.virtual_home.as_ref()?.path).ok()?.join(name))
 }
 
 fn make(
     caller: &Caller,
     run: &Supervised,
     home: &PrivateHome,
-    front: &Front,
+    virtual_home: &VirtualHome,
     entry: &Path,
     mode: u32,
 ) -> Option<Answer> {
@@ -52,10 +53,10 @@ fn make(
     let mode = Mode::from_bits_truncate((mode & 0o777 & !caller.umask()) | libc::S_IRWXU);
     let is_new = mkdirat(&state, name, mode).is_ok();
     let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    let parent = openat2(&front.fd, &Path::new(".").join(above), how).ok()?;
+    let parent = openat2(&virtual_home.fd, &Path::new(".").join(above), how).ok()?;
     let is_linked = symlinkat(&home.state.join(entry), &parent, name).is_ok();
     if is_new {
-        run.observed.made_private(home.real.join(entry));
+        run.trace.made_private(home.real.join(entry));
     }
     (is_new || is_linked).then_some(Answer::Return(0))
 }
@@ -84,8 +85,10 @@ pub(super) enum Meaning {
 }
 
 pub(super) fn meaning(run: &Supervised, path: &Path) -> Meaning {
-    let (Some(home), Some(front)) = (&run.boundary.private_home, &run.front) else { return Meaning::Plain };
-    match path.strip_prefix(&front.path) {
+    let (Some(home), Some(virtual_home)) = (&run.boundary.private_home, &run.virtual_home) else {
+        return Meaning::Plain;
+    };
+    match path.strip_prefix(&virtual_home.path) {
         Ok(below) if home.holds(below) => Meaning::Private(home.real.join(below)),
         Ok(below) if is_dotted(below) => Meaning::Dotted(home.real.join(below)),
         Ok(below) => Meaning::Real(home.real.join(below)),

@@ -13,13 +13,13 @@ use nix::sys::time::TimeSpec;
 use nix::unistd::{fchownat, truncate};
 
 use self::Change::{Length, Owner, Permissions, RemoveAttribute, SetAttribute, Times};
-use self::Place::{At, Descriptor, Named};
+use self::Naming::{At, Descriptor, Named};
 use super::caller::{Answer, Caller, real_path, through_proc};
 use super::ptys;
 use super::supervised::Supervised;
-use crate::sandbox::host::Tier;
-use crate::sandbox::observed::{Attempt, Target};
-use crate::sandbox::syscalls::SYS_FCHMODAT2;
+use crate::sandbox::plan::kernel::Tier;
+use crate::sandbox::plan::syscalls::SYS_FCHMODAT2;
+use crate::sandbox::trace::{Attempt, Target};
 use crate::sys;
 use crate::sys::fs::c_path;
 
@@ -27,7 +27,7 @@ const LARGEST_ATTRIBUTE: u64 = 64 * 1024;
 
 /// How a call names its file. Its other arguments follow.
 #[derive(Clone, Copy)]
-pub(super) enum Place {
+pub(super) enum Naming {
     Descriptor,
     /// A path, with these `AT_*` flags.
     Named(i32),
@@ -46,7 +46,7 @@ pub(super) enum Change {
     Length,
 }
 
-pub(super) fn classify(caller: &Caller) -> Option<(Place, Change)> {
+pub(super) fn classify(caller: &Caller) -> Option<(Naming, Change)> {
     Some(match caller.call {
         libc::SYS_fchmod => (Descriptor, Permissions),
         libc::SYS_fchmodat => (At(0), Permissions),
@@ -76,7 +76,7 @@ pub(super) fn classify(caller: &Caller) -> Option<(Place, Change)> {
     })
 }
 
-impl Place {
+impl Naming {
     /// The index of the first argument after the file's name.
     pub(super) fn first_argument(self) -> usize {
         if matches!(self, At(_)) { 2 } else { 1 }
@@ -104,7 +104,7 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>
             real = real_path(&file)?;
         }
         if !may_change(&file, &real, run) && !ptys::is_own(run, &real) {
-            if run.duties.observe {
+            if run.features.observe {
                 run.saw(caller, change.operation(), Target::File(real, Attempt::Change));
             }
             return Err(Errno::EACCES);
@@ -113,7 +113,7 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>
     }))
 }
 
-pub(super) fn locate(caller: &Caller, tier: Tier, place: Place, change: Change) -> Result<OwnedFd> {
+pub(super) fn locate(caller: &Caller, tier: Tier, place: Naming, change: Change) -> Result<OwnedFd> {
     let (directory, path, flags) = match place {
         Descriptor if caller.int(0) < 0 => return Err(Errno::EBADF),
         Descriptor => return caller.locate_descriptor(caller.int(0)),

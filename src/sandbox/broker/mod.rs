@@ -6,22 +6,22 @@
 
 mod call;
 mod caller;
-mod detour;
 mod files;
 mod home;
 mod identity;
 mod listeners;
 mod metadata;
-mod notes;
 mod owner;
-mod pool;
 mod ptys;
 mod reach;
+mod redirect;
 mod rename;
 mod search;
 mod sockets;
 mod supervised;
 mod sysv;
+mod threads;
+mod trace;
 mod tree;
 mod udp;
 
@@ -32,24 +32,24 @@ use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use caller::{Answer, Caller};
 use caps::Capability::CAP_SYS_PTRACE;
+use files::{Files, Places};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::Pid;
+pub(crate) use owner::Owner;
+pub(crate) use redirect::{Caught, Peer, Query, Redirected, Redirector};
+use supervised::Supervised;
+use tree::Tree;
 
-use self::caller::{Answer, Caller};
-pub(crate) use self::detour::{Caught, Detour, Detoured, Peer, Query};
-use self::files::{Files, Places};
-pub(crate) use self::owner::Owner;
-use self::supervised::Supervised;
-use self::tree::Tree;
 use super::announced::Announced;
-use super::boundary::Boundary;
-use super::host::Tier;
-use super::landlock::Ruleset;
-use super::observed::{Observed, Target};
-use super::plan::Plan;
-use super::privileges::held_capabilities;
+use super::boundary::files::Boundary;
+use super::plan::build::Plan;
+use super::plan::kernel::Tier;
+use super::plan::landlock::Ruleset;
+use super::plan::privileges::held_capabilities;
+use super::trace::{Target, Trace};
 use crate::sys;
 use crate::sys::notify::{Listener, Notification};
 
@@ -64,7 +64,7 @@ pub(crate) struct Broker {
 pub(crate) struct Ways {
     /// Where the proxy listens, if it does.
     pub listening: Option<SocketAddr>,
-    pub detour: Option<Detour>,
+    pub redirector: Option<Redirector>,
 }
 
 impl Broker {
@@ -72,9 +72,9 @@ impl Broker {
         listener: OwnedFd,
         boundary: &Arc<Boundary>,
         plan: &Plan,
-        keeper: Pid,
+        monitor: Pid,
         proxy: Ways,
-        observed: &Observed,
+        trace: &Trace,
         announced: &Announced,
     ) -> io::Result<Self> {
         let Some(filter) = plan.confinement.filter() else {
@@ -83,31 +83,31 @@ impl Broker {
         let kept = plan.confinement.kept_capabilities();
         let mut dropped = held_capabilities();
         dropped.retain(|capability| capability.bitmask() & u64::from(kept) == 0);
-        let cover = boundary.rehearses.unwrap_or(plan.cover());
-        let files = plan.confinement.restrictions().filter(|_| filter.duties.shared).map(|restrictions| {
-            let places = Places::new(restrictions.spine.clone(), &restrictions.pools);
+        let enforcement = boundary.dry_run.unwrap_or(plan.enforcement());
+        let files = plan.confinement.restrictions().filter(|_| filter.features.shared).map(|restrictions| {
+            let places = Places::new(restrictions.ancestors.clone(), &restrictions.pools);
             Files::new(places, boundary, &restrictions.copies, announced.clone()).into()
         });
         // Capabilities belong to a thread. The broker's acts for the command, so it may do no more, but for
         // reading the command's memory.
-        let trace = if dropped.contains(&CAP_SYS_PTRACE) { CAP_SYS_PTRACE.bitmask() as u32 } else { 0 };
+        let ptrace = if dropped.contains(&CAP_SYS_PTRACE) { CAP_SYS_PTRACE.bitmask() as u32 } else { 0 };
         let run = Supervised {
             boundary: Arc::clone(boundary),
-            duties: filter.duties,
-            tier: cover.tier,
-            cover,
+            features: filter.features,
+            tier: enforcement.tier,
+            enforcement,
             // That came with Linux 6.11, and the scopes with 6.12.
             waits_in_receive: plan.host.scopes.is_ok(),
             dropped,
-            permitted: kept | trace,
+            permitted: kept | ptrace,
             own: Default::default(),
             rules: filter.rules.clone(),
-            tree: Tree::under(keeper),
+            tree: Tree::under(monitor),
             files,
-            front: plan.front.clone(),
+            virtual_home: plan.virtual_home.clone(),
             ports: boundary.granted_ports().chain(proxy.listening).collect(),
-            detour: proxy.detour,
-            observed: observed.clone(),
+            redirector: proxy.redirector,
+            trace: trace.clone(),
             announced: announced.clone(),
             guards_socket_files: plan.confinement.ruleset().is_some_and(Ruleset::guards_socket_files),
             started: sys::fs::file_clock(),
@@ -116,7 +116,7 @@ impl Broker {
         let (running, ended) = mpsc::channel();
         sys::process::spawn_thread(move || {
             // In a rehearsal it acts for nobody, and could not read a command that had more than itself.
-            if run.duties.rehearses || sys::security::limit_capabilities(run.permitted).is_ok() {
+            if run.features.dry_run || sys::security::limit_capabilities(run.permitted).is_ok() {
                 serve(&Arc::new(Listener::new(listener)), &stopped, &run);
             }
             drop(running);
@@ -145,9 +145,9 @@ fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Supervised) {
             return;
         };
         let caller = Caller::new(listener, notification);
-        let is_plain = run.files.as_ref().is_some_and(|files| files.borrow_mut().is_plainly_the_kernels(&caller, run));
-        if is_plain && run.duties.notes_effects {
-            notes::writes::note(&caller, run);
+        let is_plain = run.files.as_ref().is_some_and(|files| files.borrow_mut().takes_fast_path(&caller, run));
+        if is_plain && run.features.traces_effects {
+            trace::writes::note(&caller, run);
         }
         let answer = if is_plain { Ok(Answer::Resume) } else { dispatch(&caller, run, &mut sockets, &mut sysv) };
         match answer {
@@ -155,8 +155,8 @@ fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Supervised) {
             Ok(Answer::Later) => {}
             Ok(Answer::Resume) => {
                 // These only look, and what root may not see they could not explain.
-                identity::inspecting(|| notes::files::note(&caller, run));
-                notes::destinations::note(&caller, run);
+                identity::inspecting(|| trace::files::note(&caller, run));
+                trace::destinations::note(&caller, run);
                 listener.resume(notification.id);
             }
             Err(errno) => listener.answer(notification.id, Err(errno)),
@@ -187,33 +187,33 @@ fn dispatch(
     sockets: &mut sockets::Sockets,
     sysv: &mut sysv::Objects,
 ) -> nix::Result<Answer> {
-    let duties = run.duties;
-    if duties.users {
+    let features = run.features;
+    if features.users {
         // A thread that waits cannot change its credentials, and one that still waits is the one that was read.
         identity::assume(&caller.in_proc("status"), run.permitted)?;
         caller.listener.confirm(caller.id)?;
     }
-    if duties.notes_effects {
-        notes::writes::note(caller, run);
-        notes::services::note(caller, run, sockets);
+    if features.traces_effects {
+        trace::writes::note(caller, run);
+        trace::services::note(caller, run, sockets);
     }
     // Otherwise the filter gives these refusals itself.
-    if duties.observe
+    if features.observe
         && let Some(rule) =
             run.rules.iter().find(|rule| rule.is_explained() && rule.matches(caller.call, &caller.arguments))
     {
         run.saw(caller, "system call", Target::Other(rule.why.to_owned()));
-        return if duties.rehearses { Ok(Answer::Resume) } else { Err(Errno::EPERM) };
+        return if features.dry_run { Ok(Answer::Resume) } else { Err(Errno::EPERM) };
     }
-    if duties.observe {
-        notes::capabilities::note(caller, run);
+    if features.observe {
+        trace::capabilities::note(caller, run);
     }
-    if duties.rehearses {
+    if features.dry_run {
         return Ok(Answer::Resume);
     }
     let mut handled = match run.tier {
         Tier::Shared => run.tree.guard(caller),
-        Tier::Namespaces if duties.renames => rename::handle(caller, run),
+        Tier::Namespaces if features.renames => rename::handle(caller, run),
         Tier::Namespaces | Tier::Off => None,
     };
     if handled.is_none() {
@@ -225,19 +225,19 @@ fn dispatch(
     if handled.is_none() {
         handled = home::handle(caller, run);
     }
-    if handled.is_none() && duties.reach {
+    if handled.is_none() && features.reach {
         handled = reach::handle(caller, run);
     }
     if let Some(files) = run.files.as_ref().filter(|_| handled.is_none()) {
         handled = ptys::handle(caller, run).or_else(|| files.borrow_mut().handle(caller, run));
     }
-    if handled.is_none() && (duties.tcp || duties.unix) {
+    if handled.is_none() && (features.tcp || features.unix) {
         handled = sockets.handle(caller, run);
     }
-    if handled.is_none() && duties.metadata {
+    if handled.is_none() && features.metadata {
         handled = metadata::handle(caller, run);
     }
-    if handled.is_none() && duties.shared {
+    if handled.is_none() && features.shared {
         handled = sysv.handle(caller);
     }
     handled.unwrap_or(Ok(Answer::Resume))

@@ -13,11 +13,11 @@ use super::caller::{Answer, Caller};
 use super::identity::inspecting;
 use super::supervised::Supervised;
 use super::tree::session_without_terminal;
-use crate::sandbox::grants::Access;
+use crate::sandbox::boundary::grants::Access;
 
 pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>> {
     if caller.call == libc::SYS_ioctl && caller.int(1) == libc::TIOCSCTTY as i32 {
-        run.observed.takes_terminal(session_without_terminal(caller.thread)?);
+        run.trace.takes_terminal(session_without_terminal(caller.thread)?);
         return None;
     }
     let (index, flags) = if caller.call == libc::SYS_ioctl {
@@ -37,7 +37,7 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>
     if flags & libc::O_NOCTTY == 0
         && let Some(session) = session_without_terminal(caller.thread)
     {
-        run.observed.lacks_terminal(session, caller.program());
+        run.trace.lacks_terminal(session, caller.program());
     }
     let passed = OFlag::from_bits_truncate(flags & (libc::O_ACCMODE | libc::O_NONBLOCK));
     let slave = open(format!("/dev/pts/{index}").as_str(), passed | OFlag::O_NOCTTY | OFlag::O_CLOEXEC, Mode::empty());

@@ -14,11 +14,11 @@ use nix::unistd::fchownat;
 
 use super::call::{Call, Name};
 use super::caller::{Answer, Caller, real_path, through_proc};
-use super::metadata::{self, Change, Place};
+use super::metadata::{self, Change, Naming};
 use super::supervised::Supervised;
-use crate::sandbox::host::Tier;
-use crate::sandbox::observed::{Adjustment, Target};
-use crate::sandbox::syscalls::PLAIN_ACL_BYTES;
+use crate::sandbox::plan::kernel::Tier;
+use crate::sandbox::plan::syscalls::PLAIN_ACL_BYTES;
+use crate::sandbox::trace::{Adjustment, Target};
 use crate::sys::fs::{c_path, set_attribute};
 
 /// `None` leaves the call to the other handlers and the kernel, which also give the reason for a failure.
@@ -35,7 +35,7 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>
     Some(done?.map(|()| Answer::Return(0)))
 }
 
-fn keep_owner(caller: &Caller, run: &Supervised, place: Place) -> Option<Result<()>> {
+fn keep_owner(caller: &Caller, run: &Supervised, place: Naming) -> Option<Result<()>> {
     let [user, group] = [0, 1].map(|offset| caller.int(place.first_argument() + offset));
     if matches!((user, group), (0 | -1, 0 | -1)) {
         return None;
@@ -46,16 +46,16 @@ fn keep_owner(caller: &Caller, run: &Supervised, place: Place) -> Option<Result<
     };
     Some(match chown(user, group) {
         // This has every other effect of the call, and fails where the file cannot be changed at all.
-        Err(Errno::EPERM) => chown(-1, -1).inspect(|()| run.observed.adjusted(Adjustment::Owner)),
+        Err(Errno::EPERM) => chown(-1, -1).inspect(|()| run.trace.adjusted(Adjustment::Owner)),
         other => other,
     })
 }
 
-fn change_mode(caller: &Caller, run: &Supervised, place: Place) -> Option<Result<()>> {
+fn change_mode(caller: &Caller, run: &Supervised, place: Naming) -> Option<Result<()>> {
     let asked = caller.int(place.first_argument()) as u32;
     let closes = asked & S_IWUSR == 0;
     // A program that was to run as its new owner must not run as root.
-    let misleads = asked & (S_ISUID | S_ISGID) != 0 && run.observed.adjustments().contains(&Adjustment::Owner);
+    let misleads = asked & (S_ISUID | S_ISGID) != 0 && run.trace.adjustments().contains(&Adjustment::Owner);
     if !closes && !misleads {
         return None;
     }
@@ -72,7 +72,7 @@ fn change_mode(caller: &Caller, run: &Supervised, place: Place) -> Option<Result
 }
 
 /// This is how `cp -a` sets a mode.
-fn change_access_list(caller: &Caller, run: &Supervised, place: Place) -> Option<Result<()>> {
+fn change_access_list(caller: &Caller, run: &Supervised, place: Naming) -> Option<Result<()>> {
     const NAME: &str = "system.posix_acl_access";
     /// After the version and the tag of the first entry, which is the owner's.
     const OWNERS_RIGHTS_AT: usize = 6;
@@ -117,7 +117,7 @@ fn make_directory(caller: &Caller, run: &Supervised, path: Name, asked: u32) -> 
 }
 
 /// The file that the call names, if it is root's and the command may change it.
-fn roots_own(caller: &Caller, run: &Supervised, place: Place, change: Change) -> Option<OwnedFd> {
+fn roots_own(caller: &Caller, run: &Supervised, place: Naming, change: Change) -> Option<OwnedFd> {
     let file = metadata::locate(caller, run.tier, place, change).ok()?;
     (fstat(&file).ok()?.st_uid == 0 && is_writable(&file, &real_path(&file).ok()?, run)).then_some(file)
 }
@@ -133,8 +133,8 @@ fn is_writable(file: &OwnedFd, real: &Path, run: &Supervised) -> bool {
 }
 
 fn note(caller: &Caller, run: &Supervised, operation: &'static str, file: &OwnedFd, adjustment: Adjustment) {
-    run.observed.adjusted(adjustment);
-    if run.duties.observe && adjustment == Adjustment::DirectoryMode {
+    run.trace.adjusted(adjustment);
+    if run.features.observe && adjustment == Adjustment::DirectoryMode {
         let purpose = format!("{}, closed to its owner", real_path(file).unwrap_or_default().display());
         run.saw(caller, operation, Target::Capability("CAP_DAC_OVERRIDE".into(), purpose));
     }

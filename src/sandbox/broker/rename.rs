@@ -12,8 +12,8 @@ use super::call::{Call, split};
 use super::caller::{Answer, Caller, real_path};
 use super::identity::inspecting;
 use super::supervised::Supervised;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::spine::inode;
+use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::plan::ancestors::inode;
 
 const DIRECTORY: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
 

@@ -18,15 +18,15 @@ use nix::sys::socket::{getsockname, getsockopt, setsockopt, sockopt};
 use nix::sys::stat::fstat;
 
 use super::caller::{Answer, Caller, real_path, through_proc};
-use super::detour::Underway;
 use super::listeners::{Address, abstract_listeners, destination, encode, ip_address, tcp_listener};
-use super::pool::Pool;
+use super::redirect::Underway;
 use super::search::{self, Search};
 use super::supervised::Supervised;
+use super::threads::Threads;
 use super::udp::Udp;
-use crate::sandbox::grants::Access;
-use crate::sandbox::observed::{Attempt, Target};
-use crate::sandbox::syscalls::SOCKET_KIND;
+use crate::sandbox::boundary::grants::Access;
+use crate::sandbox::plan::syscalls::SOCKET_KIND;
+use crate::sandbox::trace::{Attempt, Target};
 use crate::sys;
 
 struct Held {
@@ -49,7 +49,7 @@ pub(super) struct Sockets {
     own_listeners: HashSet<u64>,
     /// Sockets whose connect failed on another thread, which the command may try again.
     handed_back: Arc<Mutex<Vec<(u64, Held)>>>,
-    connecting: Pool,
+    connecting: Threads,
     pub underway: Underway,
     udp: Udp,
 }
@@ -57,7 +57,7 @@ pub(super) struct Sockets {
 impl Sockets {
     pub(super) fn handle(&mut self, caller: &Caller, run: &Supervised) -> Option<Result<Answer>> {
         self.held.extend(self.handed_back.lock().unwrap_or_else(PoisonError::into_inner).drain(..));
-        if run.duties.tcp
+        if run.features.tcp
             && let Some(answer) = self.udp.handle(caller, run)
         {
             return Some(answer);
@@ -79,13 +79,13 @@ impl Sockets {
 
     fn create(&mut self, caller: &Caller, run: &Supervised) -> Result<Answer> {
         let (family, kind, protocol) = (caller.int(0), caller.int(1), caller.int(2));
-        let pinned = run.duties.tcp && family != libc::AF_UNIX;
+        let pinned = run.features.tcp && family != libc::AF_UNIX;
         match (kind & SOCKET_KIND, protocol) {
             _ if !pinned => {}
             (libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => {}
             (libc::SOCK_STREAM, _) => return Err(Errno::EPROTONOSUPPORT),
             _ => {
-                super::notes::destinations::note_udp(caller, run);
+                super::trace::destinations::note_udp(caller, run);
                 return Err(Errno::EACCES);
             }
         }
@@ -140,7 +140,7 @@ impl Sockets {
         // Where the kernel binds, the broker sees no failure, so it has to make room beforehand.
         match asked.as_deref().map(Address::parse) {
             Some(Address::Abstract(_)) => self.release_closed(run, |held| held.bound_to == asked),
-            Some(Address::Ip(address)) if !run.duties.tcp && address.port() != 0 => {
+            Some(Address::Ip(address)) if !run.features.tcp && address.port() != 0 => {
                 self.release_closed(run, |held| held.bound_to.is_some());
             }
             _ => {}
@@ -153,7 +153,7 @@ impl Sockets {
             return bound.map(|_| Answer::Return(0));
         }
         // Landlock decides where a socket file may be made.
-        if held.family == libc::AF_UNIX || !run.duties.tcp {
+        if held.family == libc::AF_UNIX || !run.features.tcp {
             return Ok(Answer::Resume);
         }
         let (socket, raw) = (Arc::clone(&held.socket), caller.address()?);
@@ -195,7 +195,7 @@ impl Sockets {
 
     fn listen(&mut self, inode: u64, caller: &Caller, run: &Supervised) -> Result<Answer> {
         let Some(held) = self.held.get(&inode) else { return self.listen_on_unheld(inode, caller, run) };
-        if run.duties.tcp {
+        if run.features.tcp {
             refuse_credential_port(&held.socket, run)?;
             let address = ip_address(&getsockname(held.socket.as_raw_fd())?);
             address.map_or(Ok(()), |address| self.refuse_foreign_address(&held.socket, address))?;
@@ -215,11 +215,11 @@ impl Sockets {
         let protocol = match caller.protocol(caller.int(0)) {
             // An agent that guards its keys is undumpable, which hides its descriptors. With no unconnected
             // TCP socket in the run, it can only mean a Unix socket.
-            Err(Errno::EPERM) if !run.duties.unix && self.held.is_empty() => return Ok(Answer::Resume),
+            Err(Errno::EPERM) if !run.features.unix && self.held.is_empty() => return Ok(Answer::Resume),
             protocol => protocol?,
         };
         let is_unix = protocol.starts_with(b"UNIX");
-        if is_unix && !run.duties.unix {
+        if is_unix && !run.features.unix {
             Ok(Answer::Resume)
         } else if is_unix || protocol.starts_with(b"TCP") {
             // The broker holds every stream socket that is not connected yet.
@@ -238,7 +238,7 @@ impl Sockets {
                 // Asked again, to learn how a non-blocking connect went.
                 true => Err(Errno::EISCONN),
                 // Landlock guards Unix sockets, and refuses TCP should the descriptor be swapped.
-                false if !run.duties.unix => Ok(Answer::Resume),
+                false if !run.features.unix => Ok(Answer::Resume),
                 false => Err(if inode == 0 { Errno::ENOTSOCK } else { Errno::EACCES }),
             };
         };
@@ -252,13 +252,13 @@ impl Sockets {
                 (self.admit_abstract(name, caller, run).map(|()| raw.clone())?, None)
             }
             (libc::AF_UNIX, _) => return Err(Errno::EINVAL),
-            _ if !run.duties.tcp => (raw, None),
+            _ if !run.features.tcp => (raw, None),
             (family, Address::Ip(address)) => {
                 let to = destination(address);
-                if let Some(detour) = run.detour.as_ref().filter(|detour| detour.takes(to)) {
+                if let Some(redirector) = run.redirector.as_ref().filter(|redirector| redirector.takes(to)) {
                     let socket = Arc::clone(&held.socket);
                     let hand_back = Box::new(self.let_go(inode));
-                    return Ok(self.underway.hand_over(detour, caller, (inode, socket), address, Some(hand_back)));
+                    return Ok(self.underway.hand_over(redirector, caller, (inode, socket), address, Some(hand_back)));
                 }
                 (encode(self.admit_tcp(to, caller, run)?, family == libc::AF_INET6), None)
             }
@@ -329,11 +329,11 @@ impl Sockets {
 fn granted_socket_file(path: &Path, caller: &Caller, run: &Supervised) -> Result<OwnedFd> {
     let file = caller.locate(libc::AT_FDCWD, path, true)?;
     let real = real_path(&file)?;
-    let is_hidden = run.cover.hides && run.boundary.hiding(&real).is_some();
+    let is_hidden = run.enforcement.hides && run.boundary.hiding(&real).is_some();
     if (run.boundary.granted(&real) == Some(Access::Write) && !is_hidden) || run.has_made(&real) {
         return Ok(file);
     }
-    if run.duties.observe {
+    if run.features.observe {
         run.saw(caller, "connect", Target::File(real, Attempt::Change));
     }
     Err(Errno::EACCES)

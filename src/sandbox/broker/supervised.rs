@@ -6,25 +6,25 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::caller::Caller;
-use super::detour::Detour;
 use super::files::Files;
-use super::notes::own::Own;
+use super::redirect::Redirector;
+use super::trace::own::Own;
 use super::tree::Tree;
 use crate::sandbox::announced::Announced;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::cover::Cover;
-use crate::sandbox::duties::Duties;
-use crate::sandbox::home::Front;
-use crate::sandbox::host::Tier;
-use crate::sandbox::observed::{Observed, Sighting, Target};
-use crate::sandbox::syscalls::Rule;
+use crate::sandbox::boundary::enforcement::FileEnforcement;
+use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::home::VirtualHome;
+use crate::sandbox::plan::broker_features::BrokerFeatures;
+use crate::sandbox::plan::kernel::Tier;
+use crate::sandbox::plan::syscalls::Rule;
+use crate::sandbox::trace::{DenialEvent, Target, Trace};
 
 pub(super) struct Supervised {
     pub boundary: Arc<Boundary>,
-    pub duties: Duties,
+    pub features: BrokerFeatures,
     /// In a rehearsal, the tier that is imitated.
     pub tier: Tier,
-    pub cover: Cover,
+    pub enforcement: FileEnforcement,
     pub waits_in_receive: bool,
     /// The capabilities that Palisade has, and a confined command has not.
     pub dropped: caps::CapsHashSet,
@@ -35,12 +35,12 @@ pub(super) struct Supervised {
     pub tree: Tree,
     /// Without namespaces.
     pub files: Option<RefCell<Files>>,
-    pub front: Option<Arc<Front>>,
+    pub virtual_home: Option<Arc<VirtualHome>>,
     /// The host's loopback servers that the run may use.
     pub ports: Vec<SocketAddr>,
     /// In a confined run that has a proxy.
-    pub detour: Option<Detour>,
-    pub observed: Observed,
+    pub redirector: Option<Redirector>,
+    pub trace: Trace,
     pub announced: Announced,
     /// Whether Landlock decides on connections to socket files.
     pub guards_socket_files: bool,
@@ -56,10 +56,10 @@ impl Supervised {
 
     /// Whether the proxy answers the queries that are sent to `address`.
     pub(super) fn is_nameserver(&self, address: SocketAddr) -> bool {
-        self.detour.as_ref().is_some_and(|detour| detour.nameservers.contains(&address))
+        self.redirector.as_ref().is_some_and(|redirector| redirector.nameservers.contains(&address))
     }
 
     pub(super) fn saw(&self, caller: &Caller, operation: &'static str, target: Target) {
-        self.observed.add(Sighting { target, operation, program: caller.program() });
+        self.trace.add(DenialEvent { target, operation, program: caller.program() });
     }
 }

@@ -11,7 +11,7 @@ use super::caller::{Answer, Caller};
 const DEEPEST: usize = 4096;
 
 pub(super) struct Tree {
-    keeper: i32,
+    monitor: i32,
 }
 
 /// A task's parent, process group, session and controlling terminal.
@@ -39,8 +39,8 @@ fn processes() -> impl Iterator<Item = i32> {
 }
 
 impl Tree {
-    pub(super) fn under(keeper: Pid) -> Self {
-        Self { keeper: keeper.as_raw() }
+    pub(super) fn under(monitor: Pid) -> Self {
+        Self { monitor: monitor.as_raw() }
     }
 
     /// The keeper adopts every orphan, so each task of the run descends from it.
@@ -48,7 +48,7 @@ impl Tree {
         std::iter::successors(Some(task), |task| Some(family(*task)?.0))
             .skip(1)
             .take(DEEPEST)
-            .any(|above| above == self.keeper)
+            .any(|above| above == self.monitor)
     }
 
     /// Every open descriptor of the run, as entries of `/proc/PID/{listing}`.
@@ -62,12 +62,12 @@ impl Tree {
     pub(super) fn guard(&self, caller: &Caller) -> Option<nix::Result<Answer>> {
         let inside = match (caller.call, caller.int(0)) {
             (libc::SYS_kill, -1) => Some(false),
-            (libc::SYS_kill, 0) => family(caller.thread).map(|(_, group)| group != self.keeper),
+            (libc::SYS_kill, 0) => family(caller.thread).map(|(_, group)| group != self.monitor),
             // A group lies within one session, and the run has sessions of its own.
             (libc::SYS_kill, negative @ ..0) => {
                 let group = negative.wrapping_neg();
                 let member = processes().find(|process| family(*process).is_some_and(|(_, its)| its == group));
-                member.map(|member| group != self.keeper && self.contains(member))
+                member.map(|member| group != self.monitor && self.contains(member))
             }
             (
                 libc::SYS_kill

@@ -9,7 +9,7 @@ use nix::fcntl::{OFlag, open, openat};
 use nix::sys::stat::{Mode, mkdirat};
 
 use super::locate::Opened;
-use crate::sandbox::boundary::Boundary;
+use crate::sandbox::boundary::files::Boundary;
 use crate::sandbox::broker::call::Opening;
 use crate::sandbox::broker::caller::{Answer, Caller};
 

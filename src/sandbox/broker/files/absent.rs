@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 
 use super::locate::{Opened, kind};
 use super::places::Places;
-use crate::sandbox::boundary::Boundary;
+use crate::base::paths;
+use crate::sandbox::boundary::files::Boundary;
 use crate::sandbox::broker::call::{Question, split};
 use crate::sandbox::broker::caller::Caller;
-use crate::sandbox::spine::Part;
-use crate::workspace::paths;
+use crate::sandbox::plan::ancestors::Part;
 
 pub(super) struct Absent {
     hidden_names: BTreeSet<OsString>,

@@ -13,11 +13,11 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
 use nix::sys::stat::{Mode, fstat, stat};
 
 use super::locate::{Opened, kind};
+use crate::sandbox::boundary::copies::Shown;
 use crate::sandbox::broker::call::{Name, Opening};
 use crate::sandbox::broker::caller::{Answer, Caller, through_proc};
 use crate::sandbox::broker::identity::inspecting;
-use crate::sandbox::copies::Shown;
-use crate::sandbox::spine::{Inode, inode};
+use crate::sandbox::plan::ancestors::{Inode, inode};
 use crate::sys;
 
 /// Git replaces these beside its config. A new one has no rule, since the directory can have none.

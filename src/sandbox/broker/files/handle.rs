@@ -8,23 +8,23 @@ use nix::errno::Errno;
 
 use super::absent::{self, Absent};
 use super::copies::Copies;
-use super::glance::Recent;
+use super::fast_path::Recent;
 use super::locate::{Entry, Opened};
 use super::open::{self, Subject, pin, subject};
-use super::places::{Places, Slot, Warden};
+use super::places::{Enforcer, Places, Slot};
 use super::remote::Remote;
 use super::sockets::{Bound, Twin};
 use super::{above, names, programs};
 use crate::sandbox::announced::Announced;
-use crate::sandbox::boundary::Boundary;
+use crate::sandbox::boundary::copies::Shown;
+use crate::sandbox::boundary::files::Boundary;
 use crate::sandbox::broker::call::{Call, Name, Question};
 use crate::sandbox::broker::caller::{Answer, Caller};
 use crate::sandbox::broker::listeners::Address;
-use crate::sandbox::broker::pool::Pool;
 use crate::sandbox::broker::supervised::Supervised;
-use crate::sandbox::copies::Shown;
-use crate::sandbox::observed::{Attempt, Target};
-use crate::sandbox::spares::WORKSPACE_PROGRAMS;
+use crate::sandbox::broker::threads::Threads;
+use crate::sandbox::plan::preallocated::WORKSPACE_PROGRAMS;
+use crate::sandbox::trace::{Attempt, Target};
 
 pub(in crate::sandbox::broker) struct Files {
     pub places: Places,
@@ -33,7 +33,7 @@ pub(in crate::sandbox::broker) struct Files {
     pub(super) copies: Copies,
     pub(super) recent: Option<Recent>,
     announced: Announced,
-    waiting: Pool,
+    waiting: Threads,
     bound: Bound,
 }
 
@@ -52,7 +52,7 @@ impl Files {
             copies,
             recent: None,
             announced,
-            waiting: Pool::default(),
+            waiting: Threads::default(),
             bound: Bound::default(),
         }
     }
@@ -60,7 +60,7 @@ impl Files {
     /// `None` leaves the call to the kernel.
     pub(in crate::sandbox::broker) fn handle(&mut self, caller: &Caller, run: &Supervised) -> Option<Result<Answer>> {
         match caller.call {
-            libc::SYS_bind if !run.duties.unix => return self.bind_twin(caller),
+            libc::SYS_bind if !run.features.unix => return self.bind_twin(caller),
             libc::SYS_connect if !self.bound.is_empty() => {
                 let file = caller.locate(libc::AT_FDCWD, &socket_path(caller)?, true).ok()?;
                 return self.bound.connect(caller, file, &self.waiting);
@@ -70,7 +70,7 @@ impl Files {
         let (slot, done) = match Call::of(caller)? {
             Call::Open(how) => {
                 let path = self.near(caller, how.name)?;
-                if run.duties.listings && above::is_listed(caller, &run.boundary, how, &path) {
+                if run.features.listings && above::is_listed(caller, &run.boundary, how, &path) {
                     return Some(above::give_empty_directory(caller, &run.boundary, how));
                 }
                 let copy = self.copies.open(caller, how, &path);
@@ -86,7 +86,7 @@ impl Files {
                     return of_a_copy;
                 }
                 let real = absent::find(caller, &run.boundary, &self.places, name.directory, &path)?;
-                if run.duties.observe {
+                if run.features.observe {
                     run.saw(caller, "read", Target::File(real, Attempt::Look));
                 }
                 return Some(Err(Errno::ENOENT));
@@ -107,7 +107,7 @@ impl Files {
             }
             Call::Rename { from, to, flags } => {
                 let (from, to) = (self.slot(caller, from)?, self.slot(caller, to)?);
-                if from.warden == Warden::Landlock && to.warden == Warden::Landlock {
+                if from.enforcer == Enforcer::Landlock && to.enforcer == Enforcer::Landlock {
                     return None;
                 }
                 let done = names::rename(&self.places, &from, &to, flags);
@@ -160,7 +160,7 @@ impl Files {
 
     fn socket_slot(&self, caller: &Caller) -> Option<Slot> {
         let entry = Entry::new(caller, libc::AT_FDCWD, &socket_path(caller)?)?;
-        self.places.slot(entry).filter(|slot| slot.warden != Warden::Landlock)
+        self.places.slot(entry).filter(|slot| slot.enforcer != Enforcer::Landlock)
     }
 
     fn bind_at(&self, caller: &Caller, slot: &Slot, socket: &OwnedFd) -> Result<()> {
@@ -183,7 +183,7 @@ impl Files {
     }
 
     fn brokered_slot(&self, caller: &Caller, name: Name) -> Option<Slot> {
-        self.slot(caller, name).filter(|slot| slot.warden != Warden::Landlock)
+        self.slot(caller, name).filter(|slot| slot.enforcer != Enforcer::Landlock)
     }
 
     fn linked_file(&self, caller: &Caller, name: Name, flags: i32) -> Option<Opened> {

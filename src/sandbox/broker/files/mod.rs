@@ -1,4 +1,4 @@
-//! Does for the command what it may do to files, but no Landlock rule allows: in the [spine](crate::sandbox::spine),
+//! Does for the command what it may do to files, but no Landlock rule allows: in the [spine](crate::sandbox::plan::ancestors),
 //! and in `/tmp` and `/dev/shm`.
 //!
 //! A call is performed on descriptors whose real path has been judged. Any other call is left to the kernel, so
@@ -6,19 +6,19 @@
 
 mod above;
 mod absent;
-mod commons;
 mod copies;
+mod fast_path;
 mod fifo;
-mod glance;
 mod handle;
 mod locate;
 mod names;
 mod open;
 mod places;
+mod preallocated;
 mod programs;
 mod remote;
+mod shared_temp;
 mod sockets;
-mod stock;
 
 pub(super) use handle::Files;
 pub(super) use places::Places;

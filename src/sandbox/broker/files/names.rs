@@ -14,17 +14,17 @@ use nix::unistd::{UnlinkatFlags, linkat, symlinkat, unlinkat};
 
 use super::locate::{Opened, kind};
 use super::open::pin;
-use super::places::{Places, Slot, Warden};
+use super::places::{Enforcer, Places, Slot};
 use crate::sandbox::broker::caller::{Caller, own_umask, through_proc};
-use crate::sandbox::spine::{Part, Reach, inode};
+use crate::sandbox::plan::ancestors::{Part, Reach, inode};
 use crate::sys;
 
 pub(super) fn make_directory(caller: &Caller, places: &mut Places, slot: &Slot, mode: u32) -> Result<()> {
     let mode = mode & 0o1777 & !caller.umask();
-    let is_placed = match (slot.warden, &mut places.stock) {
+    let is_placed = match (slot.enforcer, &mut places.preallocated) {
         _ if slot.found.is_some() => return Err(Errno::EEXIST),
-        (Warden::Linked(index), _) => places.commons[index].place(&slot.name, mode),
-        (_, Some(stock)) if !hands_down(&slot.parent) => stock.place(&slot.parent, &slot.name, mode),
+        (Enforcer::Linked(index), _) => places.shared_temps[index].place(&slot.name, mode),
+        (_, Some(preallocated)) if !hands_down(&slot.parent) => preallocated.place(&slot.parent, &slot.name, mode),
         _ => false,
     };
     if !is_placed {
@@ -66,9 +66,9 @@ fn set_mode(slot: &Slot, change: impl Fn(u32) -> u32) -> Result<()> {
 }
 
 pub(super) fn make_link(places: &Places, slot: &Slot, text: &Path) -> Result<()> {
-    match slot.warden {
+    match slot.enforcer {
         // It will be read from the pool.
-        Warden::Linked(index) => symlinkat(&places.commons[index].root.join(text), &slot.parent, &*slot.spelled),
+        Enforcer::Linked(index) => symlinkat(&places.shared_temps[index].root.join(text), &slot.parent, &*slot.spelled),
         _ => symlinkat(text, &slot.parent, &*slot.spelled),
     }
 }
@@ -92,20 +92,20 @@ pub(super) fn remove(places: &mut Places, slot: &Slot, flags: i32) -> Result<()>
         libc::AT_REMOVEDIR => UnlinkatFlags::RemoveDir,
         _ => return Err(Errno::EINVAL),
     };
-    if let (Warden::Spine, libc::AT_REMOVEDIR, Some(stock), Some(found)) =
-        (slot.warden, flags, &mut places.stock, &slot.found)
-        && stock.take_back(&slot.parent, &slot.name, inode(found)).is_ok()
+    if let (Enforcer::GuardedAncestors, libc::AT_REMOVEDIR, Some(preallocated), Some(found)) =
+        (slot.enforcer, flags, &mut places.preallocated, &slot.found)
+        && preallocated.take_back(&slot.parent, &slot.name, inode(found)).is_ok()
     {
         return Ok(());
     }
-    match (slot.warden, flags) {
-        (Warden::Spare(index, inode), libc::AT_REMOVEDIR)
-            if places.commons[index].stock.take_back(&slot.parent, &slot.name, inode).is_ok() =>
+    match (slot.enforcer, flags) {
+        (Enforcer::Preallocated(index, inode), libc::AT_REMOVEDIR)
+            if places.shared_temps[index].preallocated.take_back(&slot.parent, &slot.name, inode).is_ok() =>
         {
             Ok(())
         }
         // The command saw a link, so to it the directory is gone. It goes for good with the pool.
-        (Warden::Linked(_), 0) if slot.found.is_some_and(|found| kind(&found) == libc::S_IFDIR) => {
+        (Enforcer::Linked(_), 0) if slot.found.is_some_and(|found| kind(&found) == libc::S_IFDIR) => {
             let gone = OsString::from(format!(".gone-{}", slot.found.map_or(0, |found| found.st_ino)));
             renameat2(&slot.parent, &*slot.name, &slot.parent, &*gone, RenameFlags::RENAME_NOREPLACE)
         }
@@ -117,22 +117,24 @@ pub(super) fn rename(places: &Places, from: &Slot, to: &Slot, flags: u32) -> Res
     let flags = RenameFlags::from_bits(flags).ok_or(Errno::EINVAL)?;
     let exchanges = flags.contains(RenameFlags::RENAME_EXCHANGE);
     // Nothing but a spare or a link may stand in a common directory: the keeper would not know it for the run's.
-    match (from.warden, to.warden) {
+    match (from.enforcer, to.enforcer) {
         _ if flags.contains(RenameFlags::RENAME_WHITEOUT) => Err(Errno::EPERM),
-        (Warden::Spare(one, _), Warden::Spare(other, _)) if one == other => move_name(from, to, flags),
-        (Warden::Spare(..), _) | (_, Warden::Spare(..)) if exchanges => Err(Errno::EINVAL),
-        (Warden::Spare(one, _), Warden::Linked(other)) if one == other && to.found.is_none() => {
-            let root = File::open(&places.commons[one].root).map_err(|_| Errno::EACCES)?;
+        (Enforcer::Preallocated(one, _), Enforcer::Preallocated(other, _)) if one == other => {
+            move_name(from, to, flags)
+        }
+        (Enforcer::Preallocated(..), _) | (_, Enforcer::Preallocated(..)) if exchanges => Err(Errno::EINVAL),
+        (Enforcer::Preallocated(one, _), Enforcer::Linked(other)) if one == other && to.found.is_none() => {
+            let root = File::open(&places.shared_temps[one].root).map_err(|_| Errno::EACCES)?;
             renameat2(&from.parent, &*from.name, root, &*to.name, RenameFlags::RENAME_NOREPLACE)
         }
-        (_, Warden::Spare(index, _)) => match from.found.map(|found| kind(&found)) {
+        (_, Enforcer::Preallocated(index, _)) => match from.found.map(|found| kind(&found)) {
             None => Err(Errno::ENOENT),
             _ if flags.contains(RenameFlags::RENAME_NOREPLACE) => Err(Errno::EEXIST),
             Some(libc::S_IFDIR) => {
-                let common = &places.commons[index];
+                let shared = &places.shared_temps[index];
                 unlinkat(&to.parent, &*to.name, UnlinkatFlags::RemoveDir)?;
-                renameat2(&from.parent, &*from.name, AT_FDCWD, &common.files().join(&to.name), flags)?;
-                common.relink(&to.name);
+                renameat2(&from.parent, &*from.name, AT_FDCWD, &shared.files().join(&to.name), flags)?;
+                shared.relink(&to.name);
                 Ok(())
             }
             Some(_) => Err(Errno::EISDIR),
@@ -149,7 +151,7 @@ fn move_name(from: &Slot, to: &Slot, flags: RenameFlags) -> Result<()> {
 pub(super) fn link(places: &Places, file: &Opened, to: &Slot) -> Option<Result<()>> {
     let reach = places.reach(file.real.parent()?);
     let is_guarded = places.part(&file.real, Some(&file.found)).is_some_and(Part::is_fixed);
-    if is_guarded || reach == Reach::Nobody || (reach == Reach::Landlock && to.warden == Warden::Landlock) {
+    if is_guarded || reach == Reach::Nobody || (reach == Reach::Landlock && to.enforcer == Enforcer::Landlock) {
         return None;
     }
     Some(linkat(AT_FDCWD, &through_proc(&file.fd), &to.parent, &*to.spelled, AtFlags::AT_SYMLINK_FOLLOW))

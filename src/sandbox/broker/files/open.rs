@@ -11,12 +11,12 @@ use nix::sys::stat::{Mode, fchmod, fstat};
 
 use super::fifo;
 use super::locate::{Entry, Opened, kind};
-use super::places::{Places, Slot, Warden};
+use super::places::{Enforcer, Places, Slot};
+use crate::base::paths;
 use crate::sandbox::broker::call::Opening;
 use crate::sandbox::broker::caller::{Answer, Caller, own_umask, through_proc};
-use crate::sandbox::broker::pool::Pool;
-use crate::sandbox::spine::{Part, Reach};
-use crate::workspace::paths;
+use crate::sandbox::broker::threads::Threads;
+use crate::sandbox::plan::ancestors::{Part, Reach};
 
 /// The kernel's own limit.
 const MOST_LINKS: usize = 40;
@@ -59,7 +59,7 @@ pub(super) fn subject(caller: &Caller, places: &Places, directory: i32, path: &P
 pub(super) fn handle(
     caller: &Caller,
     places: &Places,
-    waiting: &Pool,
+    waiting: &Threads,
     how: Opening,
     path: &Path,
 ) -> Option<Result<Answer>> {
@@ -76,10 +76,10 @@ pub(super) fn handle(
     let file = match subject(caller, places, how.name.directory, path, follows)? {
         Subject::Slot(slot) => {
             let is_ruled = places.part(&slot.real, slot.found.as_ref()) == Some(Part::Readable);
-            match (slot.warden, slot.found) {
-                (Warden::Landlock | Warden::Spare(..), _) => return None,
+            match (slot.enforcer, slot.found) {
+                (Enforcer::Landlock | Enforcer::Preallocated(..), _) => return None,
                 // Any directory of the spine can be listed.
-                (Warden::Spine, _) if flags.contains(OFlag::O_DIRECTORY) => return None,
+                (Enforcer::GuardedAncestors, _) if flags.contains(OFlag::O_DIRECTORY) => return None,
                 _ if flags.contains(OFlag::O_DIRECTORY | OFlag::O_CREAT) => return None,
                 (_, None) if flags.contains(OFlag::O_CREAT) => return Some(create(caller, places, &slot, how)),
                 (_, None) => return Some(Err(Errno::ENOENT)),
@@ -115,7 +115,7 @@ pub(super) fn pin(parent: &OwnedFd, name: &std::ffi::OsStr) -> Option<Opened> {
     Opened::new(openat(parent, name, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty()).ok()?)
 }
 
-fn reopen(caller: &Caller, waiting: &Pool, file: Opened, asked: OFlag) -> Option<Result<Answer>> {
+fn reopen(caller: &Caller, waiting: &Threads, file: Opened, asked: OFlag) -> Option<Result<Answer>> {
     let flags = (asked - OFlag::O_CREAT - OFlag::O_NOFOLLOW - OFlag::O_EXCL) | OFlag::O_CLOEXEC | OFlag::O_NOCTTY;
     let may_wait = !flags.contains(OFlag::O_NONBLOCK);
     match kind(&file.found) {
@@ -144,8 +144,8 @@ fn create(caller: &Caller, places: &Places, slot: &Slot, how: Opening) -> Result
 
 fn open_nameless(caller: &Caller, places: &Places, how: Opening, path: &Path) -> Option<Result<Answer>> {
     let directory = Opened::new(caller.locate(how.name.directory, path, true).ok()?)?;
-    let parent = match places.commons.iter().find(|common| common.root == directory.real) {
-        Some(common) => common.open_files().ok()?,
+    let parent = match places.shared_temps.iter().find(|shared| shared.root == directory.real) {
+        Some(shared) => shared.open_files().ok()?,
         None if places.reach(&directory.real) == Reach::Broker => directory.fd,
         None => return None,
     };

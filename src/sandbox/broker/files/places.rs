@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::stat::FileStat;
 
-use super::commons::{Common, Tenancy};
 use super::locate::Entry;
-use super::stock::Stock;
-use crate::sandbox::spares::Pool;
-use crate::sandbox::spine::{Inode, Part, Reach, Spine, inode};
+use super::preallocated::Supply;
+use super::shared_temp::{Ownership, SharedTemp};
+use crate::sandbox::plan::ancestors::{GuardedAncestors, Inode, Part, Reach, inode};
+use crate::sandbox::plan::preallocated::Pool;
 
 pub(in crate::sandbox::broker) struct Places {
-    pub(super) spine: Spine,
-    pub(super) commons: Vec<Common>,
+    pub(super) ancestors: GuardedAncestors,
+    pub(super) shared_temps: Vec<SharedTemp>,
     /// The workspace's spare directories and programs, where it has a hidden file.
-    pub(super) stock: Option<Stock>,
+    pub(super) preallocated: Option<Supply>,
     pub(super) programs: Vec<PathBuf>,
 }
 
@@ -28,44 +28,44 @@ pub(super) struct Slot {
     pub spelled: OsString,
     pub real: PathBuf,
     pub found: Option<FileStat>,
-    pub warden: Warden,
+    pub enforcer: Enforcer,
 }
 
 /// Who looks after a slot.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Warden {
+pub(super) enum Enforcer {
     Landlock,
-    Spine,
+    GuardedAncestors,
     /// It lies in the pool of the common directory with this index.
     Linked(usize),
     /// It is a spare in that common directory.
-    Spare(usize, Inode),
+    Preallocated(usize, Inode),
 }
 
 impl Places {
-    pub(in crate::sandbox::broker) fn new(mut spine: Spine, pools: &[Pool]) -> Self {
-        let (mut commons, mut stock, mut programs) = (Vec::new(), None, Vec::new());
+    pub(in crate::sandbox::broker) fn new(mut ancestors: GuardedAncestors, pools: &[Pool]) -> Self {
+        let (mut shared_temps, mut preallocated, mut programs) = (Vec::new(), None, Vec::new());
         for pool in pools {
-            match &pool.common {
-                Some(root) => commons.push(Common::new(root, pool)),
-                None => (stock, programs) = (Some(Stock::new(pool)), pool.programs.clone()),
+            match &pool.shared_temp {
+                Some(root) => shared_temps.push(SharedTemp::new(root, pool)),
+                None => (preallocated, programs) = (Some(Supply::new(pool)), pool.programs.clone()),
             }
             for (path, part) in [(&pool.directories, Part::Open), (&pool.programs, Part::Readable)] {
                 for found in path.iter().filter_map(|path| path.symlink_metadata().ok()) {
-                    spine.mark(&found, part);
+                    ancestors.mark(&found, part);
                 }
             }
         }
-        Self { spine, commons, stock, programs }
+        Self { ancestors, shared_temps, preallocated, programs }
     }
 
     pub(super) fn reach(&self, directory: &Path) -> Reach {
-        if let Some(reach) = self.spine.reach(directory) {
+        if let Some(reach) = self.ancestors.reach(directory) {
             return reach;
         }
-        for common in &self.commons {
-            if let Some(name) = directory.strip_prefix(&common.root).ok().and_then(|rest| rest.iter().next())
-                && let Tenancy::Spare(_) = common.tenancy(name)
+        for shared in &self.shared_temps {
+            if let Some(name) = directory.strip_prefix(&shared.root).ok().and_then(|rest| rest.iter().next())
+                && let Ownership::Preallocated(_) = shared.ownership(name)
             {
                 return Reach::Landlock;
             }
@@ -75,8 +75,8 @@ impl Places {
 
     /// What the file at `real` is, if it is guarded, holds something guarded, or has a rule.
     pub(super) fn part(&self, real: &Path, found: Option<&FileStat>) -> Option<Part> {
-        let by_inode = found.and_then(|found| self.spine.of(inode(found)));
-        match self.spine.at(real) {
+        let by_inode = found.and_then(|found| self.ancestors.of(inode(found)));
+        match self.ancestors.at(real) {
             _ if by_inode == Some(Part::Hidden) => by_inode,
             Some(part) if part.is_fixed() => Some(part),
             _ => by_inode,
@@ -93,22 +93,22 @@ impl Places {
         match self.reach(directory) {
             Reach::Landlock | Reach::Broker => Some(true),
             // The grants decide on a single file.
-            Reach::Nobody if self.spine.closest(real).is_none() => None,
+            Reach::Nobody if self.ancestors.closest(real).is_none() => None,
             Reach::Nobody => Some(false),
         }
     }
 
     /// Whether the run made `real`, in a common directory.
     pub(in crate::sandbox::broker) fn is_own(&self, real: &Path) -> bool {
-        self.commons.iter().any(|common| real.starts_with(common.files()))
-            || (self.spine.closest(real).is_none() && self.reach(real) == Reach::Landlock)
+        self.shared_temps.iter().any(|shared| real.starts_with(shared.files()))
+            || (self.ancestors.closest(real).is_none() && self.reach(real) == Reach::Landlock)
     }
 
     /// The file that the command means, if `real` is one of the links in a common directory.
     pub(in crate::sandbox::broker) fn behind_link(&self, real: &Path) -> Option<PathBuf> {
         let (directory, name) = (real.parent()?, real.file_name()?);
-        let common = self.commons.iter().find(|common| common.root == directory && common.is_linked(name))?;
-        Some(common.files().join(name))
+        let shared = self.shared_temps.iter().find(|shared| shared.root == directory && shared.is_linked(name))?;
+        Some(shared.files().join(name))
     }
 
     /// `None` for a name that is not the command's to change.
@@ -118,28 +118,29 @@ impl Places {
         if self.part(&real, found.as_ref()).is_some_and(Part::is_fixed) {
             return None;
         }
-        let warden = match (self.reach(directory), self.commons.iter().position(|common| common.root == directory)) {
-            (Reach::Landlock, _) => Warden::Landlock,
-            (Reach::Broker, _) => Warden::Spine,
-            (Reach::Nobody, None) => return None,
-            (Reach::Nobody, Some(index)) => match self.commons[index].tenancy(&name) {
-                Tenancy::Hosts => return None,
-                Tenancy::Spare(inode) => Warden::Spare(index, inode),
-                Tenancy::Linked => {
-                    let common = &self.commons[index];
-                    let Entry { parent, real, found, .. } =
-                        Entry::in_directory(common.open_files().ok()?, common.files(), &name);
-                    return Some(Slot { parent, name, spelled, real, found, warden: Warden::Linked(index) });
-                }
-            },
-        };
-        Some(Slot { parent, name, spelled, real, found, warden })
+        let enforcer =
+            match (self.reach(directory), self.shared_temps.iter().position(|shared| shared.root == directory)) {
+                (Reach::Landlock, _) => Enforcer::Landlock,
+                (Reach::Broker, _) => Enforcer::GuardedAncestors,
+                (Reach::Nobody, None) => return None,
+                (Reach::Nobody, Some(index)) => match self.shared_temps[index].ownership(&name) {
+                    Ownership::Hosts => return None,
+                    Ownership::Preallocated(inode) => Enforcer::Preallocated(index, inode),
+                    Ownership::Linked => {
+                        let shared = &self.shared_temps[index];
+                        let Entry { parent, real, found, .. } =
+                            Entry::in_directory(shared.open_files().ok()?, shared.files(), &name);
+                        return Some(Slot { parent, name, spelled, real, found, enforcer: Enforcer::Linked(index) });
+                    }
+                },
+            };
+        Some(Slot { parent, name, spelled, real, found, enforcer })
     }
 
     /// To be called after a slot's file has come or gone.
     pub(super) fn relink(&self, slot: &Slot) {
-        if let Warden::Linked(index) = slot.warden {
-            self.commons[index].relink(&slot.name);
+        if let Enforcer::Linked(index) = slot.enforcer {
+            self.shared_temps[index].relink(&slot.name);
         }
     }
 }

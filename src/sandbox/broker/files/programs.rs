@@ -13,11 +13,11 @@ use nix::fcntl::{AT_FDCWD, renameat};
 
 use super::locate::kind;
 use super::open::{Subject, pin, subject};
-use super::places::{Places, Slot, Warden};
+use super::places::{Enforcer, Places, Slot};
+use crate::base::programs::interpreter;
 use crate::sandbox::broker::caller::{Caller, through_proc};
 use crate::sandbox::broker::identity::inspecting;
-use crate::sandbox::spine::Part;
-use crate::workspace::programs::interpreter;
+use crate::sandbox::plan::ancestors::Part;
 
 /// A script whose interpreter is a script, and so on, as far as the kernel goes.
 const MOST_INTERPRETERS: usize = 5;
@@ -32,11 +32,11 @@ pub(super) fn prepare(caller: &Caller, places: &Places, mut directory: i32, mut 
             break;
         }
         let source = through_proc(&file.fd);
-        let is_below_hidden = matches!(places.spine.closest(&slot.real), Some((_, Part::AboveHidden)));
-        if slot.warden == Warden::Spine && is_below_hidden && part.is_none() {
+        let is_below_hidden = matches!(places.ancestors.closest(&slot.real), Some((_, Part::AboveHidden)));
+        if slot.enforcer == Enforcer::GuardedAncestors && is_below_hidden && part.is_none() {
             let mut free =
-                places.programs.iter().filter(|spare| spare.symlink_metadata().is_ok_and(|it| it.nlink() == 1));
-            if !free.any(|spare| inspecting(|| replace(&slot, &source, spare)).is_ok()) {
+                places.programs.iter().filter(|unused| unused.symlink_metadata().is_ok_and(|it| it.nlink() == 1));
+            if !free.any(|unused| inspecting(|| replace(&slot, &source, unused)).is_ok()) {
                 return Err(slot.real);
             }
         }
@@ -49,19 +49,19 @@ pub(super) fn prepare(caller: &Caller, places: &Places, mut directory: i32, mut 
 }
 
 /// It fails if the spare is still running as an earlier program.
-fn replace(slot: &Slot, source: &Path, spare: &Path) -> io::Result<()> {
+fn replace(slot: &Slot, source: &Path, unused: &Path) -> io::Result<()> {
     let mut original = File::open(source)?;
     let found = original.metadata()?;
-    fs::set_permissions(spare, PermissionsExt::from_mode(0o600))?;
-    let mut copy = File::options().write(true).truncate(true).open(spare)?;
+    fs::set_permissions(unused, PermissionsExt::from_mode(0o600))?;
+    let mut copy = File::options().write(true).truncate(true).open(unused)?;
     io::copy(&mut original, &mut copy)?;
     // Only root can give a file away, and only root's file can be someone else's.
     let _ = fchown(&copy, Some(found.uid()), Some(found.gid()));
     copy.set_permissions(found.permissions())?;
     copy.set_times(FileTimes::new().set_accessed(found.accessed()?).set_modified(found.modified()?))?;
     drop(copy);
-    let moving = spare.with_extension("moving");
-    fs::hard_link(spare, &moving)?;
+    let moving = unused.with_extension("moving");
+    fs::hard_link(unused, &moving)?;
     let moved = renameat(AT_FDCWD, &moving, &slot.parent, &*slot.name);
     if moved.is_err() {
         fs::remove_file(moving)?;

@@ -3,9 +3,9 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::grants::Access;
-use crate::workspace::paths;
+use crate::base::paths;
+use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::grants::Access;
 
 pub(super) struct Remote {
     trees: Vec<PathBuf>,

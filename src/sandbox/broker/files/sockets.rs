@@ -16,8 +16,8 @@ use nix::sys::stat::fstat;
 use super::locate::Opened;
 use crate::sandbox::broker::caller::{Answer, Caller, through_proc};
 use crate::sandbox::broker::identity::inspecting;
-use crate::sandbox::broker::pool::Pool;
-use crate::sandbox::spine::{Inode, inode};
+use crate::sandbox::broker::threads::Threads;
+use crate::sandbox::plan::ancestors::{Inode, inode};
 use crate::sys;
 
 /// The socket files that the broker has made. Each is held, so that no other file gets its number.
@@ -79,7 +79,7 @@ impl Bound {
     }
 
     /// `None` unless `file` is one of these.
-    pub(super) fn connect(&self, caller: &Caller, file: OwnedFd, waiting: &Pool) -> Option<Result<Answer>> {
+    pub(super) fn connect(&self, caller: &Caller, file: OwnedFd, waiting: &Threads) -> Option<Result<Answer>> {
         self.files.get(&inode(&fstat(&file).ok()?))?;
         let (twin, listener, id) = (Twin::of(caller)?, Arc::clone(&caller.listener), caller.id);
         // A server with a full backlog must not stall the broker.

@@ -14,8 +14,8 @@ use nix::sys::socket::{MsgFlags, SockaddrStorage, recv, recvmsg};
 use super::message::{Message, read, word};
 use super::socket::{Socket, reserve};
 use crate::sandbox::broker::caller::{Answer, Caller};
-use crate::sandbox::broker::detour::Query;
 use crate::sandbox::broker::listeners::{destination, encode, ip_address};
+use crate::sandbox::broker::redirect::Query;
 use crate::sandbox::broker::supervised::Supervised;
 
 /// No reply of the proxy's is longer.
@@ -54,7 +54,9 @@ impl Lookups {
         message: &Message,
         run: &Supervised,
     ) -> Result<()> {
-        let (Some(deputy), Some(detour)) = (self.at(deputy), &run.detour) else { return Err(Errno::ENETUNREACH) };
+        let (Some(deputy), Some(redirector)) = (self.at(deputy), &run.redirector) else {
+            return Err(Errno::ENETUNREACH);
+        };
         let (sender, asker) = (Arc::clone(&deputy.socket), socket.source_for(deputy.address, None)?);
         // Until the reply is sent, this keeps the port from becoming someone else's.
         let port = socket.fd.try_clone().map_err(|_| Errno::ENOBUFS)?;
@@ -63,7 +65,7 @@ impl Lookups {
             let _ = sender.send_to(reply, asker);
             drop(port);
         });
-        let _ = detour.queries.try_send(Query { message: message.data.clone(), reply });
+        let _ = redirector.queries.try_send(Query { message: message.data.clone(), reply });
         Ok(())
     }
 

@@ -12,19 +12,19 @@ mod socket;
 use std::collections::HashMap;
 use std::net::{SocketAddr, UdpSocket};
 
+use lookups::Lookups;
+use message::Message;
 use nix::Result;
 use nix::errno::Errno;
+use numbers::Numbers;
+use socket::{Socket, reserve};
 
-use self::lookups::Lookups;
-use self::message::Message;
-use self::numbers::Numbers;
-use self::socket::{Socket, reserve};
 use super::caller::{Answer, Caller};
 use super::listeners::{Address, destination, encode, udp_sockets_around};
-use super::notes::destinations::{note_datagram, note_udp};
 use super::search::{self, Search};
 use super::supervised::Supervised;
-use crate::sandbox::syscalls::SOCKET_KIND;
+use super::trace::destinations::{note_datagram, note_udp};
+use crate::sandbox::plan::syscalls::SOCKET_KIND;
 
 #[derive(Default)]
 pub(super) struct Udp {

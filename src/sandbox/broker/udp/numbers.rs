@@ -10,7 +10,7 @@ use nix::Result;
 use nix::errno::Errno;
 
 use crate::sandbox::broker::caller::Caller;
-use crate::sandbox::syscalls::{FIRST_UDP_NUMBER, UDP_NUMBERS};
+use crate::sandbox::plan::syscalls::{FIRST_UDP_NUMBER, UDP_NUMBERS};
 
 /// Placing a descriptor replaces whatever another thread has just opened under that number. The kernel hands out
 /// the lowest free one, so that is no danger while a number this far below is free.

@@ -1,0 +1,177 @@
+//! Snapshots and verdicts, on real repositories.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use super::ledger::Ledger;
+use super::snapshot::{BUDGET, Budget, capture};
+use super::*;
+use crate::base::error::Result;
+use crate::policy::outcome::Status;
+use crate::redact::{Redactor, Secrets};
+
+fn git(dir: &Path, words: &str) -> Vec<u8> {
+    let mut git = Command::new("git");
+    git.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    let output = git.args(words.split(' ')).current_dir(dir).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    output.stdout
+}
+
+fn list(dir: &Path) -> Result<Vec<u8>> {
+    Ok(git(dir, "ls-files -z --cached --others --exclude-standard"))
+}
+
+fn redactor() -> Redactor {
+    Redactor::with_defaults(Secrets::default())
+}
+
+struct Repo {
+    _temp: tempfile::TempDir,
+    root: PathBuf,
+    file: PathBuf,
+}
+
+impl Repo {
+    fn new() -> Self {
+        let temp = tempfile::tempdir().unwrap();
+        let base = temp.path().canonicalize().unwrap();
+        let repo = Self { _temp: temp, root: base.join("ws"), file: base.join("evidence.json") };
+        repo.write("src/a", "one");
+        repo.write(".gitignore", "ignored\n");
+        git(&repo.root, "init -q");
+        git(&repo.root, "add .");
+        repo
+    }
+
+    fn write(&self, path: &str, content: &str) {
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    fn digest(&self) -> String {
+        capture(&self.root, &list, &BTreeSet::new(), BUDGET).unwrap().digest()
+    }
+
+    fn begin(&self, name: &str) -> Recording {
+        let id = crate::audit::new_id();
+        Recording::begin(&self.file, &self.root, &[], (name, &id), redactor(), &list).unwrap()
+    }
+
+    fn check(&self, name: &str, status: Status) {
+        self.begin(name).finish(outcome(status), &list).unwrap();
+    }
+
+    fn assess(&self) -> Assessment {
+        assess(std::slice::from_ref(&self.file), &[], &self.root, &redactor(), &list)
+    }
+}
+
+fn outcome(status: Status) -> Outcome {
+    Outcome { status, exit_code: Some(i32::from(status != Status::Passed)), steps: Vec::new(), doubt: None }
+}
+
+#[test]
+fn every_visible_change_alters_the_digest() {
+    let repo = Repo::new();
+    let at = |path: &str| repo.root.join(path);
+    let changes: [&dyn Fn(); 10] = [
+        &|| {
+            let time = fs::metadata(at("src/a")).unwrap().modified().unwrap();
+            repo.write("src/a", "two");
+            File::options().write(true).open(at("src/a")).unwrap().set_modified(time).unwrap();
+        },
+        &|| fs::set_permissions(at("src/a"), Permissions::from_mode(0o755)).unwrap(),
+        &|| repo.write("new\nline", ""),
+        &|| fs::rename(at("new\nline"), at("link")).unwrap(),
+        &|| fs::remove_file(at("link")).and_then(|()| symlink("src", at("link"))).unwrap(),
+        &|| fs::remove_file(at("link")).and_then(|()| symlink("gone", at("link"))).unwrap(),
+        &|| {
+            repo.write("sub/b", "one");
+            git(&at("sub"), "init -q");
+        },
+        &|| repo.write("sub/b", "two"),
+        &|| fs::remove_file(at("src/a")).unwrap(),
+        &|| nix::unistd::mkfifo(&at("src/a"), nix::sys::stat::Mode::S_IRWXU).unwrap(),
+    ];
+    let mut seen = BTreeSet::from([repo.digest()]);
+    for (index, change) in changes.iter().enumerate() {
+        change();
+        assert!(seen.insert(repo.digest()), "change {index}");
+    }
+}
+
+#[test]
+fn ignored_files_staging_and_what_links_lead_to_alter_nothing() {
+    let repo = Repo::new();
+    fs::rename(repo.root.join("src"), repo.root.join("../outside")).unwrap();
+    symlink("../outside", repo.root.join("src")).unwrap();
+    symlink("../outside/a", repo.root.join("link")).unwrap();
+    let before = repo.digest();
+    repo.write("../outside/a", "other");
+    repo.write("ignored", "x");
+    assert_eq!(repo.digest(), before);
+    git(&repo.root, "add -A");
+    assert_eq!(repo.digest(), before);
+}
+
+#[test]
+fn an_incomplete_capture_says_why() {
+    let repo = Repo::new();
+    let reason =
+        |lister: Lister, budget| capture(&repo.root, lister, &BTreeSet::new(), budget).unwrap_err().to_string();
+    assert!(reason(&list, Budget { files: 1, ..BUDGET }).contains("budget of 1 files"));
+    assert!(reason(&list, Budget { bytes: 9, ..BUDGET }).contains("MiB"));
+    assert!(reason(&list, Budget { time: Duration::ZERO, ..BUDGET }).contains("budget of 0"));
+    for path in ["../evidence.json", "/src/a", "src/../../x", "./"] {
+        assert!(reason(&|_| Ok(path.into()), BUDGET).contains("does not stay"), "{path}");
+    }
+    assert!(reason(&|_| Ok("src".into()), BUDGET).contains("submodule"));
+}
+
+#[test]
+fn verdicts_follow_the_contents() {
+    let repo = Repo::new();
+    let verdict = || repo.assess().verdict;
+    assert_eq!(verdict(), Verdict::Unverified);
+    repo.check("test", Status::Failed);
+    repo.check("test", Status::Passed);
+    assert!(verdict() == Verdict::Failed && repo.assess().reason.contains("flaky"));
+
+    repo.write("src/a", "two");
+    let outdated = repo.assess();
+    assert_eq!(outdated.verdict, Verdict::Unverified);
+    assert_eq!(outdated.checks[1].changed_since.files["src/a"], "modified");
+    repo.check("test", Status::Passed);
+    assert_eq!((verdict(), repo.assess().checks[0].verdict), (Verdict::Matched, None));
+
+    let running = repo.begin("test");
+    assert_eq!(verdict(), Verdict::Unverified);
+    repo.write("made", "");
+    running.finish(outcome(Status::Passed), &list).unwrap();
+    assert_eq!(verdict(), Verdict::Recorded);
+    assert_eq!(repo.assess().checks[1].run.changed_by_check.files["made"], "added");
+
+    repo.check("lint", Status::Cancelled);
+    assert_eq!(verdict(), Verdict::Unverified);
+    fs::remove_file(repo.root.join("made")).unwrap();
+    repo.write("src/a", "one");
+    assert_eq!(verdict(), Verdict::Failed);
+}
+
+#[test]
+fn retries_never_push_a_failure_out() {
+    let repo = Repo::new();
+    repo.check("test", Status::Failed);
+    repo.check("test", Status::Passed);
+    let [failure, retry] = [0, 1].map(|index| repo.assess().checks.remove(index).run);
+    let mut ledger = Ledger { checks: vec![failure.clone()], ..Ledger::default() };
+    ledger.checks.extend(vec![retry; 1000]);
+    ledger.prune();
+    assert!(ledger.checks.len() < 300 && ledger.checks[0] == failure);
+}

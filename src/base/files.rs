@@ -1,0 +1,50 @@
+//! Facts about paths, git and programs. None of them comes from running a program.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+/// Every config file that Palisade can read, relative to a workspace, in order of preference.
+pub(crate) const CONFIG_FILES: &[&str] = &[
+    "palisade.toml",
+    ".codedecay/config.yml",
+    ".codedecay/config.yaml",
+    ".codedecay/config.json",
+    "codedecay.config.yml",
+    "codedecay.config.yaml",
+    "codedecay.config.json",
+    ".correctless/config/workflow-config.json",
+];
+
+/// Correctless's history of reviews, relative to a workspace.
+pub(crate) const REVIEW_HISTORY: &str = ".correctless/meta/external-review-history.json";
+
+/// `.env`, `.env.*`, and an editor's backup of one.
+pub(crate) fn is_dotenv(name: &OsStr) -> bool {
+    let name = name.as_encoded_bytes();
+    matches!(name.strip_prefix(b"#").unwrap_or(name).strip_prefix(b".env"), Some([] | [b'.' | b'~' | b'#', ..]))
+}
+
+/// A regular file. Anything else is refused unopened: a FIFO would make us wait, and a device could act.
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+    let refusal = || io::Error::other("it is not a regular file");
+    if !path.metadata()?.is_file() {
+        return Err(refusal());
+    }
+    // It may have been replaced since.
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(refusal()) }
+}
+
+/// The first `limit` bytes of a regular file.
+pub(crate) fn try_read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(1024);
+    open_regular(path)?.take(limit).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// The same, for a file that need not be there.
+pub(crate) fn read_start(path: &Path, limit: u64) -> Option<Vec<u8>> {
+    try_read_start(path, limit).ok()
+}

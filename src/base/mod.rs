@@ -1,0 +1,10 @@
+//! Errors, paths, files and text.
+
+pub(crate) mod dns;
+pub(crate) mod error;
+pub(crate) mod files;
+pub(crate) mod glob;
+pub(crate) mod paths;
+pub(crate) mod programs;
+pub(crate) mod store;
+pub(crate) mod text;

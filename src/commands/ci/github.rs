@@ -1,0 +1,251 @@
+//! A step of GitHub Actions: what its commands may pass on to the runner, and what Palisade adds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nix::fcntl::OFlag;
+
+use super::stand_ins::{ENV, LARGEST, OUTPUT, PATH, SUMMARY, StandIns};
+use super::summary::summary;
+use super::text::line;
+use super::{Entry, assignments, complaint, deciding, results};
+use crate::base::error::{Context as _, Result, bail};
+use crate::base::store::Dir;
+use crate::facts::{Facts, output_redactor};
+use crate::policy::names::SandboxMode;
+use crate::redact::declarations::Declarations;
+use crate::redact::{Redacted, Redactor};
+
+/// The files through which a step steers the runner and the steps after it.
+const RUNNER_FILES: [&str; 5] = [ENV, PATH, OUTPUT, "GITHUB_STATE", SUMMARY];
+const OUR_OUTPUTS: [&str; 4] = ["status", "exit-code", "audit-hash", "outputs"];
+/// What the commands' summaries leave for Palisade's table.
+const ROOM_FOR_TABLE: usize = 32 << 10;
+const MOST_NAMED: usize = 10;
+
+pub(crate) fn is_github() -> bool {
+    env::var_os("GITHUB_ACTIONS").is_some_and(|value| !value.is_empty() && value != "false")
+}
+
+pub(crate) struct GitHub {
+    /// The runner's, opened before any command could put something else in their place.
+    files: BTreeMap<&'static str, Result<File>>,
+    declarations: Arc<Declarations>,
+    /// What the commands have passed on.
+    outputs: BTreeMap<String, String>,
+    summaries: String,
+}
+
+/// One command's share of the step.
+pub(crate) struct Turn {
+    stand_ins: StandIns,
+    for_output: Redactor,
+    for_words: Redactor,
+    only_observes: bool,
+    too_short: usize,
+}
+
+/// What to say once a command has ended.
+pub(crate) struct Remarks {
+    pub warnings: Vec<Redacted>,
+    pub note: Option<Redacted>,
+}
+
+impl GitHub {
+    pub(crate) fn open(workspace: &Path, declarations: Declarations) -> Self {
+        let mut files = BTreeMap::new();
+        for variable in [OUTPUT, SUMMARY, ENV, PATH] {
+            let Some(path) = runner_file(variable) else { continue };
+            let file = Dir::holding(&path, workspace)
+                .and_then(|(dir, name)| dir.open_regular(&name, OFlag::O_RDWR | OFlag::O_APPEND | OFlag::O_CREAT));
+            files.insert(variable, file.context(|| attempt(variable)));
+        }
+        Self { files, declarations: Arc::new(declarations), outputs: BTreeMap::new(), summaries: String::new() }
+    }
+
+    /// Closes the runner's files to the command, and gives it its own.
+    pub(crate) fn begin(&self, facts: &mut Facts) -> Result<Turn> {
+        let declared = self.declarations.declared();
+        facts.protect.extend(RUNNER_FILES.into_iter().filter_map(runner_file));
+        facts.request.stdio.declarations = Some(Arc::clone(&self.declarations));
+        facts.redactor = facts.redactor.with(&declared.likely);
+        Ok(Turn {
+            stand_ins: StandIns::lend(facts)?,
+            for_output: output_redactor(&facts.redactor, &facts.grants),
+            for_words: facts.redactor.clone(),
+            only_observes: facts.grants.mode == Some(SandboxMode::Observe),
+            too_short: declared.too_short,
+        })
+    }
+
+    /// Passes on what the command left in its files.
+    pub(crate) fn end(&mut self, turn: &Turn) -> Remarks {
+        let (declared, mut warnings) = (self.declarations.declared(), Vec::new());
+        let (for_output, for_words) = (turn.for_output.with(&declared.all), turn.for_words.with(&declared.likely));
+        if declared.too_short > turn.too_short {
+            warnings.push("add-mask was given a value that is too short to mask safely, and it may show".into());
+        }
+        for variable in [OUTPUT, SUMMARY, ENV, PATH] {
+            let passed_on = turn.stand_ins.read(variable).and_then(|bytes| {
+                let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+                match variable {
+                    _ if text.trim().is_empty() => Ok(()),
+                    OUTPUT => self.take_outputs(&text, &for_output, &mut warnings),
+                    SUMMARY => self.take_summary(for_output.text(&text).as_str()),
+                    _ if turn.only_observes => {
+                        warnings.push(format!("a confined run would not pass this on: {}", closed(variable, &text)));
+                        self.append(variable, &text)
+                    }
+                    _ => bail!("{}", closed(variable, &text)),
+                }
+            });
+            if let Err(error) = passed_on {
+                warnings.push(format!("what the command wrote to {variable} is not passed on: {error}"));
+            }
+        }
+        let note = turn.stand_ins.newly_used_temp().map(|temp| {
+            for_words
+                .text(&format!("the command's RUNNER_TEMP is {}, where other steps find its files", temp.display()))
+        });
+        Remarks { warnings: warnings.iter().map(|warning| for_words.text(warning)).collect(), note }
+    }
+
+    fn take_outputs(&mut self, text: &str, redactor: &Redactor, warnings: &mut Vec<String>) -> Result<()> {
+        // The runner takes the last value of a name, in whatever case.
+        let mut wanted = BTreeMap::new();
+        for (name, value) in assignments::parse(text)? {
+            wanted.insert(name.to_ascii_lowercase(), (name, value));
+        }
+        let taken = self.taken_names()?;
+        let (mut accepted, mut lines) = (Vec::new(), String::new());
+        let (mut unusable, mut replacing, mut masked) = (0, Vec::new(), Vec::new());
+        for (key, (name, value)) in wanted {
+            let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+            if !is_plain || redactor.text(name).as_str() != name {
+                unusable += 1;
+            } else if taken.contains(&key) {
+                replacing.push(name);
+            } else {
+                let clean = redactor.text(&value).into_string();
+                if clean != value {
+                    masked.push(name);
+                }
+                lines += &assignments::spell(name, &clean);
+                accepted.push((name.to_owned(), clean));
+            }
+        }
+        if unusable > 0 {
+            warnings
+                .push(format!("{unusable} outputs are dropped: a name may hold letters, digits, `_-.` and no secret"));
+        }
+        if !replacing.is_empty() {
+            warnings
+                .push(format!("these outputs were already set or are Palisade's, and stay so: {}", some(&replacing)));
+        }
+        if !masked.is_empty() {
+            warnings.push(format!("a secret is masked in these outputs: {}", some(&masked)));
+        }
+        self.append(OUTPUT, &lines)?;
+        self.outputs.extend(accepted);
+        Ok(())
+    }
+
+    /// In lower case.
+    fn taken_names(&self) -> Result<BTreeSet<String>> {
+        let mut names = BTreeSet::from(OUR_OUTPUTS.map(String::from));
+        let bytes = self.content(OUTPUT)?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        for (name, _) in assignments::parse(&text).context(|| "the step's own file is malformed".into())? {
+            names.insert(name.to_ascii_lowercase());
+        }
+        Ok(names)
+    }
+
+    fn take_summary(&mut self, text: &str) -> Result<()> {
+        if self.content(SUMMARY)?.len() + self.summaries.len() + text.len() + ROOM_FOR_TABLE > LARGEST {
+            bail!("the step's summary would be over the runner's 1 MiB; write less");
+        }
+        self.summaries += &format!("\n{text}\n");
+        Ok(())
+    }
+
+    fn content(&self, variable: &str) -> Result<Vec<u8>> {
+        let (Some(file), mut bytes) = (self.files.get(variable), Vec::new()) else { return Ok(Vec::new()) };
+        let mut file = file.as_ref().map_err(Clone::clone)?;
+        io::Seek::rewind(&mut file).and_then(|()| file.read_to_end(&mut bytes)).context(|| attempt(variable))?;
+        Ok(bytes)
+    }
+
+    /// Starts on a new line.
+    fn append(&self, variable: &str, text: &str) -> Result<()> {
+        let Some(file) = self.files.get(variable) else { return Ok(()) };
+        let start = if self.content(variable)?.last().is_some_and(|last| *last != b'\n') { "\n" } else { "" };
+        file.as_ref()
+            .map_err(Clone::clone)?
+            .write_all(format!("{start}{text}").as_bytes())
+            .context(|| attempt(variable))
+    }
+
+    pub(crate) fn report(self, entries: &[Entry]) -> Result<()> {
+        let outputs = self.append(OUTPUT, &self.own_outputs(entries));
+        let room = LARGEST.saturating_sub(self.content(SUMMARY)?.len() + self.summaries.len() + 1);
+        // Ours goes first: a comment or a fence that a command leaves open would swallow it.
+        self.append(SUMMARY, &(summary(entries, room) + &self.summaries)).and(outputs)
+    }
+
+    fn own_outputs(&self, entries: &[Entry]) -> String {
+        let Some(result) = deciding(entries) else { return String::new() };
+        let hash = results(entries).rev().find_map(|result| result.audit_hash.as_deref());
+        let (status, exit) = (result.status, result.process_exit_code());
+        let mut text = format!("status={status}\nexit-code={exit}\naudit-hash={}\n", hash.unwrap_or_default());
+        // An action hands on only the outputs that it declares, so the commands' also go into one.
+        if !self.outputs.is_empty() {
+            text += &assignments::spell("outputs", &serde_json::json!(self.outputs).to_string());
+        }
+        text
+    }
+}
+
+fn some(names: &[&str]) -> String {
+    let more = if names.len() > MOST_NAMED { format!(" and {} more", names.len() - MOST_NAMED) } else { String::new() };
+    names[..names.len().min(MOST_NAMED)].join(", ") + &more
+}
+
+/// Why `GITHUB_ENV` or `GITHUB_PATH` is closed, and the way round. No value is repeated.
+fn closed(variable: &str, text: &str) -> String {
+    let names: Vec<_> = assignments::parse(text).unwrap_or_default().into_iter().map(|(name, _)| name).collect();
+    let what = if variable == ENV && !names.is_empty() { some(&names) } else { variable.into() };
+    format!(
+        "setting {what} would steer later steps outside the sandbox; write an output, and let the workflow use that"
+    )
+}
+
+fn runner_file(variable: &str) -> Option<PathBuf> {
+    std::path::absolute(env::var_os(variable)?).ok()
+}
+
+fn attempt(variable: &str) -> String {
+    format!("cannot write the file that {variable} names")
+}
+
+/// Workflow commands for refusals and warnings, among which are the gaps. They start a new line.
+pub(crate) fn annotations(entries: &[Entry]) -> String {
+    let mut lines = Vec::new();
+    for result in results(entries) {
+        let error =
+            complaint(result).map(|why| ("error", format!("{}: {}: {why}", line(&result.command, 200), result.status)));
+        let warnings = result.warnings.iter().map(|warning| ("warning", warning.clone()));
+        for (level, message) in error.into_iter().chain(warnings) {
+            let message = line(&message, 2000).replace('%', "%25");
+            let annotation = format!("::{level} title=Palisade::{message}\n");
+            if !lines.contains(&annotation) {
+                lines.push(annotation);
+            }
+        }
+    }
+    if lines.is_empty() { String::new() } else { format!("\n{}", lines.concat()) }
+}

@@ -1,0 +1,101 @@
+//! `--wrap`: the run that takes the place of an agent's shell text.
+//!
+//! The operator chose to wrap, so the run is the operator's. The agent's text is one argument of its shell, and
+//! can name no option.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::event::Harness;
+use super::judge::{self, Offer};
+use crate::api;
+use crate::base::error::{Context as _, Result};
+use crate::base::paths;
+use crate::config::request::{Request, Target};
+use crate::decide::checks;
+use crate::facts::{Client, Facts, Project, resolve};
+use crate::policy::Refusal;
+use crate::policy::grants::Grants;
+use crate::policy::names::{Capability, Source};
+
+pub(crate) enum Wrapped {
+    Run(Box<Facts>),
+    Refused(Refusal),
+}
+
+impl Harness {
+    /// The directory that decides the workspace. The event's own, `start`, can be the agent's choice.
+    pub(crate) fn session_directory(self, start: &Path) -> Result<PathBuf> {
+        match self {
+            // Its model gives each command a directory, but hooks start in the session's.
+            Self::Codex => env::current_dir().context(|| "the session's directory is gone".into()),
+            Self::ClaudeCode => {
+                let project = env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from);
+                Ok(project.filter(|path| path.is_absolute()).unwrap_or(start.to_owned()))
+            }
+        }
+    }
+}
+
+/// `operator` holds the shell text and the operator's options. The text starts in `start`, which grants nothing.
+pub(crate) fn wrapped(operator: &Request, start: &Path) -> Result<Wrapped> {
+    let mut project = api::project(operator)?;
+    project.config.mirror_audit = None;
+    let agent = resolve(as_the_agent(operator), project.clone(), Client::Plain)?;
+    match (judge::offer(&agent)?, &agent.command.configured) {
+        (Offer::NeedsApproval(refusal), _) => return Ok(Wrapped::Refused(refusal)),
+        // An offered command gets its own grants.
+        (Offer::Stands, Some(command)) if start == project.origin => {
+            let target = Target::Named(command.name.clone(), agent.command.appended.clone());
+            return checked(resolve(Request { target, ..operator.clone() }, project, Client::Wrapper)?);
+        }
+        _ => {}
+    }
+    if let Err(refusal) = judge::listed(&agent) {
+        return Ok(Wrapped::Refused(refusal));
+    }
+
+    // The lists have judged the text. They would refuse the shell that is to run it.
+    let config = &mut project.config;
+    (config.commands_enabled, config.only_configured) = (true, false);
+    config.rules.retain(|rule| rule.capability != Capability::CommandExecute);
+    config.deny.extend(judge::consent_rules());
+    let argv = vec![shell(&project), "-c".into(), "--".into(), operator.target.text().into()];
+    let mut facts = resolve(Request { target: Target::Argv(argv), ..operator.clone() }, project, Client::Wrapper)?;
+    let grants = &facts.grants;
+    let mut granted = grants.read.iter().chain(&grants.write).map(|path| paths::real(path));
+    // The command would find that directory empty, and say nothing.
+    if let Some(workspace) = &facts.project.workspace
+        && !start.starts_with(workspace)
+        && !granted.any(|path| start.starts_with(path))
+    {
+        let reason = format!("{} lies outside the workspace {}", start.display(), workspace.display());
+        return Ok(Wrapped::Refused(Refusal::new(
+            "workspace",
+            reason + "; ask the user to give the hook --read for it",
+        )));
+    }
+    facts.cwd = start.to_owned();
+    checked(facts)
+}
+
+/// The same text as a request of the agent's, who gave no option.
+pub(super) fn as_the_agent(operator: &Request) -> Request {
+    Request { grants: Grants::default(), ..operator.clone() }.source(Source::Agent)
+}
+
+fn checked(facts: Facts) -> Result<Wrapped> {
+    Ok(match checks::caller(&facts, checks::trust(&facts)?).and_then(|()| checks::command(&facts)) {
+        Ok(()) => Wrapped::Run(Box::new(facts)),
+        Err(refusal) => Wrapped::Refused(refusal),
+    })
+}
+
+/// Harnesses write for the user's bash or zsh, and for bash where the user has another shell.
+fn shell(project: &Project) -> OsString {
+    let own = project.variable("SHELL").map(PathBuf::from);
+    let own = own.filter(|path| path.is_absolute() && (path.ends_with("bash") || path.ends_with("zsh")));
+    let mut shells = own.into_iter().chain(["/bin/bash".into()]);
+    shells.find(|path| path.is_file()).unwrap_or("/bin/sh".into()).into()
+}

@@ -1,0 +1,102 @@
+//! `--compat codedecay`: the statuses, messages and absent fields that `runConfiguredCommand`'s callers match on.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Fields;
+use crate::api::Decision;
+use crate::base::error::{Context, Result};
+use crate::policy::denylist;
+use crate::policy::outcome::{Denial, Status};
+use crate::redact::Redactor;
+use crate::run::{BROKEN_PIPE, RunResult};
+
+const SKIPPED: &str = "Command execution is disabled by config safety.allowCommands.";
+/// The codes with which a shell says that it could not start a program.
+const UNSTARTED: [u8; 2] = [126, 127];
+
+/// `timeout` is the one that held.
+pub(crate) fn result_for_codedecay(mut result: RunResult, fields: &Fields, timeout: Option<Duration>) -> Result<Value> {
+    // A request that could not be read has had no redactor with these masks.
+    let masks = Redactor::like_codedecay();
+    for text in result.error.iter_mut().chain([&mut result.command]).chain(&mut result.warnings) {
+        *text = masks.text(text).into_string();
+    }
+    for text in result.blocked_reason.iter_mut().chain(&mut result.error).chain(&mut result.warnings) {
+        fields.reword(text, result.rule.as_deref());
+    }
+    for flags in result.denials.iter_mut().filter_map(|denial| denial.suggestion.as_mut()) {
+        *flags = fields.rules_for(flags).unwrap_or_else(|| format!("start `palisade exec` with {flags}"));
+    }
+    conclude(&mut result, timeout);
+
+    let mut reply = without_nulls(&result)?;
+    // Taken one by one, the words of `-H Authorization: VALUE` would escape the masks.
+    if let Value::Object(reply) = &mut reply {
+        reply.retain(|key, _| key != "argv" && key != "steps");
+    }
+    Ok(reply)
+}
+
+pub(crate) fn decision_for_codedecay(mut decision: Decision) -> Result<Value> {
+    decision.reason = Redactor::like_codedecay().text(&decision.reason).into_string();
+    without_nulls(&decision)
+}
+
+fn conclude(result: &mut RunResult, timeout: Option<Duration>) {
+    match result.status {
+        Status::Skipped => {
+            let reason = result.blocked_reason.take().unwrap_or_default();
+            result.stderr = if reason.contains("safety.allowCommands") { SKIPPED.into() } else { reason };
+        }
+        Status::Blocked => {
+            let is_denylist = result.rule.as_deref().is_some_and(|id| denylist::rule_ids().contains(&id));
+            let policy = if is_denylist { "safety" } else { "capability" };
+            let reason = result.blocked_reason.as_deref().unwrap_or_default();
+            let message = format!("Command was blocked by CodeDecay {policy} policy: {reason}.");
+            result.stderr += &message;
+            result.error = Some(message);
+        }
+        Status::TimedOut => {
+            result.error = Some(format!("Command timed out after {}ms.", timeout.unwrap_or_default().as_millis()));
+        }
+        Status::Error if result.unstarted && UNSTARTED.contains(&result.exit) => {
+            result.stderr += &format!("{}\n", result.error.take().unwrap_or_default());
+            (result.status, result.exit_code) = (Status::Failed, Some(result.exit.into()));
+        }
+        Status::Failed => {
+            result.exit_code = Some(result.exit.into());
+            let broken_pipe = result.warnings.iter().find(|text| text.contains(BROKEN_PIPE)).cloned();
+            result.error = result.denials.first().map(describe).or(broken_pipe);
+        }
+        // Its callers know no such status.
+        Status::Cancelled => (result.status, result.error) = (Status::Error, Some("the command was cancelled".into())),
+        Status::Passed | Status::Error => {}
+    }
+}
+
+fn describe(Denial { operation, target, suggestion, note, .. }: &Denial) -> String {
+    match suggestion.as_ref().or(note.as_ref()) {
+        Some(advice) => format!("the sandbox refused: {operation} {target}; {advice}"),
+        None => format!("the sandbox refused: {operation} {target}"),
+    }
+}
+
+fn without_nulls(value: &impl Serialize) -> Result<Value> {
+    let mut value = serde_json::to_value(value).context(|| "cannot encode the result".into())?;
+    drop_nulls(&mut value);
+    Ok(value)
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

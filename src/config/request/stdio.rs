@@ -1,0 +1,43 @@
+//! Where the caller wants a command's streams to lead.
+
+use std::io;
+use std::sync::Arc;
+
+use crate::policy::syntax::PipeStatus;
+use crate::redact::{Clean, Declarations};
+
+/// Which of a command's two output streams some bytes came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OutputStream {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+}
+
+/// It may block, and so slow the command down. After an error it gets no more, and the command gets SIGPIPE.
+pub(crate) type Sink = Arc<dyn Fn(OutputStream, Clean<'_>) -> io::Result<()> + Send + Sync>;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) enum Input {
+    #[default]
+    Nothing,
+    /// This process's own.
+    Inherit,
+    Bytes(Arc<[u8]>),
+}
+
+/// Where a command's streams lead.
+#[derive(Clone, Default)]
+pub(crate) struct Stdio {
+    pub input: Input,
+    pub sink: Option<Sink>,
+    /// The sink writes to this process's own standard output and error.
+    pub attached: bool,
+    /// How many bytes of each stream's end to keep.
+    pub tail: usize,
+    /// With these, a command can declare a secret by a line of its output.
+    pub declarations: Option<Arc<Declarations>>,
+    pub pipe_status: PipeStatus,
+}

@@ -1,0 +1,60 @@
+//! Which of a tool's directories a command may make in its private home.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use crate::base::paths;
+use crate::facts::{Client, Facts};
+use crate::sandbox::{Boundary, PrivateHome, is_dotted};
+use crate::toolchain::profile::{self, is_listed};
+use crate::toolchain::selection::Toolchains;
+
+/// Git in a later run would obey the first two. The others are of use only in the real home.
+const CLOSED: [&str; 7] = [
+    ".config/git",
+    ".gitconfig",
+    ".cache/palisade",
+    ".config/palisade",
+    ".local/state/palisade",
+    ".config/autostart",
+    ".config/systemd",
+];
+
+/// `None` where the command sees all of the real home, or has no use for one.
+pub(super) fn plan(boundary: &Boundary, facts: &Facts, toolchains: &Toolchains, cache: &Path) -> Option<PrivateHome> {
+    let real = boundary.home.clone().filter(|home| home.parent().is_some() && home != Path::new("/tmp"))?;
+    let is_granted = boundary.granted(&real).is_some() && boundary.hiding(&real).is_none();
+    if is_granted || !boundary.mode.confines() || matches!(facts.client, Client::Reviewer(_)) {
+        return None;
+    }
+    let mut all = BTreeSet::new();
+    for path in boundary.grants.iter().map(|grant| &grant.path).chain(boundary.links.iter().map(|(link, _)| link)) {
+        all.extend(path.strip_prefix(&real).map(PathBuf::from));
+    }
+    let mut shown = all.clone();
+    shown.retain(|path| is_dotted(path) && !path.ancestors().skip(1).any(|above| all.contains(above)));
+
+    let mut closed = BTreeSet::from(CLOSED.map(PathBuf::from));
+    for template in toolchains.profiles.iter().flat_map(|profile| &profile.credentials) {
+        // With no variable set, a template gives the usual place.
+        if let Some(path) = profile::expand(template, &|_| None)
+            && let Some(home) = facts.project.variable("HOME")
+        {
+            closed.extend(Path::new(&path).strip_prefix(home).map(PathBuf::from));
+        }
+    }
+    let cache = paths::real(cache);
+    let virtual_homes = cache.parent().filter(|_| may_move(facts)).map(|caches| caches.join("homes"));
+    Some(PrivateHome { real, state: cache.join("home"), shown, closed, virtual_homes })
+}
+
+/// Whether `$HOME` may have another value.
+fn may_move(Facts { grants, scan, .. }: &Facts) -> bool {
+    let is_named = grants.env.iter().any(|grant| profile::matches(&grant.name, "HOME"));
+    // Git compares a repository's real path with these, so it would change a user's name or refuse to work.
+    let steers_git = scan.user_git.entries.iter().any(|entry| {
+        let is_safe_directory = entry.key == "safe.directory" && entry.value.as_encoded_bytes().starts_with(b"~");
+        is_safe_directory || (entry.key.starts_with("includeif.gitdir") && entry.key.contains(":~"))
+    });
+    !is_named && !is_listed(&grants.withhold, "HOME") && !steers_git
+}

@@ -1,0 +1,25 @@
+//! The configs above a workspace.
+//!
+//! A command can turn any subdirectory into a workspace of its own, with a config or a `.git`. So what the
+//! enclosing configs hide stays hidden there.
+
+use std::path::Path;
+
+use super::locate;
+use crate::base::error::Result;
+use crate::base::glob::Patterns;
+use crate::base::paths::may_be_workspace;
+use crate::compat::formats;
+use crate::config::Located;
+
+pub(crate) fn add_hidden(hide: &mut Patterns, workspace: &Path, home: Option<&Path>) -> Result<()> {
+    for directory in workspace.ancestors().skip(1).take_while(|above| may_be_workspace(above, home)) {
+        // No other tool's config can hide a file.
+        let path = directory.join("palisade.toml");
+        if path.symlink_metadata().is_ok() && !locate::is_strangers(&path, workspace) {
+            let config = formats::load(&Located { path, workspace: directory.into() })?;
+            hide.add(&config.grants.hide, directory)?;
+        }
+    }
+    Ok(())
+}

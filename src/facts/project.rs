@@ -1,0 +1,165 @@
+//! Where a request is made: the environment, the directory, the workspace, the repository and the config.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use crate::base::error::{Context, Result, bail};
+use crate::base::paths;
+use crate::base::store::{self, StateDir};
+use crate::compat::formats;
+use crate::config::request::Request;
+use crate::config::{Config, Defaults, Layers};
+use crate::policy::command::Command;
+use crate::policy::grants::Grants;
+use crate::redact;
+use crate::scan::git::{self, Repository};
+use crate::scan::{Scan, Surroundings};
+use crate::toolchain::profile::{self, BuiltIn, Profile};
+
+/// Several commands can share one place, so that none sets the policy of the next. All paths are real.
+#[derive(Clone)]
+pub(crate) struct Project {
+    /// Palisade's own environment.
+    pub variables: BTreeMap<OsString, OsString>,
+    /// Where the request was made, and its relative paths start.
+    pub origin: PathBuf,
+    /// `None` in `/`, in the home directory and above it.
+    pub workspace: Option<PathBuf>,
+    pub home: Option<PathBuf>,
+    pub repository: Option<Repository>,
+    pub state: StateDir,
+    pub config: Config,
+    pub layers: Layers,
+}
+
+impl Project {
+    /// The place alone: no config is read.
+    pub(crate) fn around(request: &Request) -> Result<Self> {
+        let origin = match &request.cwd {
+            Some(cwd) => fs::canonicalize(cwd).context(|| format!("cannot run in {}", cwd.display()))?,
+            None => env::current_dir().context(|| "the current directory is gone; change to another".into())?,
+        };
+        if !origin.is_dir() {
+            bail!("cannot run in {}: it is not a directory", origin.display());
+        }
+        let home = paths::home().map(|home| fs::canonicalize(&home).unwrap_or(home));
+        let (workspace, repository) = match git::root_above(&origin) {
+            Some(root) if paths::may_be_workspace(root, home.as_deref()) => (Some(root.into()), Repository::at(root)),
+            _ if paths::may_be_workspace(&origin, home.as_deref()) => (Some(origin.clone()), None),
+            _ => (None, None),
+        };
+        let mut state = store::state_dir()?;
+        state.path = fs::canonicalize(&state.path).unwrap_or(state.path);
+        let (variables, config) = (env::vars_os().collect(), Config::default());
+        Ok(Self { variables, origin, workspace, home, repository, state, config, layers: Layers::default() })
+    }
+
+    /// With the config that is on the disk.
+    pub(crate) fn with_config(request: &Request) -> Result<Self> {
+        let mut project = Self::around(request)?;
+        if let Some(located) = super::locate::locate(&project.origin, project.git_root(), request.config.as_deref())? {
+            project.config = formats::load(&located)?;
+            project.workspace = Some(located.workspace);
+        }
+        project.read_layers(request)?;
+        for file in project.profile_files(request) {
+            let content = project.config.profile_file(&file);
+            project.config.profile_contents.insert(file, content);
+        }
+        Ok(project)
+    }
+
+    /// Once the config is read, since that decides the workspace.
+    pub(crate) fn read_layers(&mut self, request: &Request) -> Result<()> {
+        let scope = self.scope().to_owned();
+        let named: Vec<_> = request.policies.iter().map(|file| paths::absolute(file, &self.origin)).collect();
+        // The hook goes on after a fault, with the rules of the policies that were read.
+        let read = self.layers.read_policies(&named, &scope);
+        self.config.deny.extend(self.layers.policies.iter().flat_map(|policy| policy.deny.clone()));
+        read?;
+        if let Some(directory) = self.defaults_directories().first() {
+            self.layers.defaults = Defaults::read(directory, &scope, &mut self.config.warnings)?;
+        }
+        Ok(())
+    }
+
+    /// Where the user's defaults are, then where they are when `XDG_CONFIG_HOME` is not set.
+    pub(crate) fn defaults_directories(&self) -> Vec<PathBuf> {
+        ["${XDG_CONFIG_HOME}/palisade", "~/.config/palisade"].iter().filter_map(|path| self.expand(path)).collect()
+    }
+
+    /// The user's defaults, with the config's grants on top.
+    pub(crate) fn grants_for(&self, command: Option<&Command>) -> Grants {
+        let mut grants = self.layers.defaults.grants.clone();
+        grants.merge(&self.config.grants_for(command, self.scope()));
+        grants
+    }
+
+    pub(crate) fn redact_settings(&self) -> redact::Settings {
+        self.own_redact_settings().over(&self.layers.defaults.redact)
+    }
+
+    pub(crate) fn git_root(&self) -> Option<&Path> {
+        match &self.repository {
+            Some(repository) => Some(&repository.root),
+            None => git::root_above(&self.origin),
+        }
+    }
+
+    /// The tree that is the repository's word, and by which stored records are filed: the workspace, or
+    /// else a path that holds nothing. Its spelling is part of those records.
+    pub(crate) fn scope(&self) -> &Path {
+        self.workspace.as_deref().unwrap_or(Path::new("/proc/no-workspace"))
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> Option<OsString> {
+        self.variables.get(OsStr::new(name)).cloned()
+    }
+
+    /// The history of reviews, if the environment chooses the file.
+    pub(crate) fn named_review_history(&self) -> Option<PathBuf> {
+        let typed = self.variable("CORRECTLESS_HISTORY").filter(|path| !path.is_empty())?;
+        Some(paths::absolute(typed.as_ref(), &self.origin))
+    }
+
+    /// A profile's path on this machine.
+    pub(crate) fn expand(&self, template: &str) -> Option<PathBuf> {
+        let path = PathBuf::from(profile::expand(template, &|name| self.variable(name))?);
+        path.is_absolute().then_some(path)
+    }
+
+    /// Where each workspace has a directory for its tools' caches.
+    pub(crate) fn caches(&self) -> Option<PathBuf> {
+        let base = match self.variable("XDG_CACHE_HOME").map(PathBuf::from) {
+            Some(base) if base.is_absolute() => base,
+            _ => self.home.as_ref()?.join(".cache"),
+        };
+        Some(base.join("palisade"))
+    }
+
+    /// The profile files that the config or the request names.
+    pub(crate) fn profile_files(&self, request: &Request) -> Vec<PathBuf> {
+        let named = request.grants.anchored(&self.origin).profile_files();
+        [self.layers.defaults.grants.profile_files(), self.config.profile_files(), named].concat()
+    }
+
+    pub(crate) fn scan(&self, grants: &Grants) -> Result<Scan> {
+        let mut profiles = vec![BuiltIn::named("base")?.load()?];
+        for file in grants.profile_files() {
+            // A faulty one is reported when the run's profiles are chosen.
+            profiles.extend(self.config.profile_file(&file).and_then(|bytes| Profile::parse("", &bytes)).ok());
+        }
+        let around = Surroundings {
+            profiles: &profiles,
+            origin: &self.origin,
+            workspace: self.workspace.as_deref(),
+            checkout: self.git_root().filter(|root| paths::may_be_workspace(root, self.home.as_deref())),
+            home: self.home.as_deref(),
+            state: &self.state.path,
+            env: &|name| self.variable(name),
+        };
+        Scan::gather(&around, grants)
+    }
+}

@@ -1,8 +1,0 @@
-//! What a caller asks for, as it was typed. Nothing here is trusted yet, and nothing is read.
-
-mod builder;
-mod fields;
-
-pub(crate) use builder::setters;
-pub use fields::Request;
-pub(crate) use fields::{Claim, Target, words_of};

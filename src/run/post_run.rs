@@ -1,0 +1,188 @@
+//! After a run: names what changed, and takes back each claim that did not hold to the end.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::planted::Planted;
+use super::record::Record;
+use super::tracked::Tracked;
+use super::watch::Watch;
+use super::written::Written;
+use crate::base::error::Result;
+use crate::decide::Permit;
+use crate::policy::Refusal;
+use crate::policy::names::Protection;
+use crate::policy::outcome::Status;
+use crate::sandbox::{FileEnforcement, Role, Tier};
+use crate::scan::{Hold, PostRun};
+
+/// More paths than this in one sentence are only counted.
+pub(super) const MOST_NAMED: usize = 10;
+/// The same for the warnings about `changed`, which has them all.
+const MOST_CHANGES_NAMED: usize = 100;
+
+type Paths = BTreeSet<PathBuf>;
+
+/// How things stood when the command started.
+pub(super) struct Before<'a> {
+    watch: Watch<'a>,
+    hold: Option<Hold>,
+    planted: Planted<'a>,
+    /// Only with `--fail-on-change`.
+    tracked: Option<Result<Option<Tracked>>>,
+}
+
+impl<'a> Before<'a> {
+    pub(super) fn take(watch: Watch<'a>, permit: &'a Permit, enforcement: FileEnforcement) -> Result<Self> {
+        let tracked = permit.grants().fail_on_change.then(|| Tracked::start(permit, enforcement));
+        Ok(Self { watch, hold: permit.hold()?, planted: Planted::start(permit, enforcement), tracked })
+    }
+}
+
+pub(super) fn report(
+    before: Before<'_>,
+    enforcement: FileEnforcement,
+    written: &Written,
+    permit: &Permit,
+    record: &mut Record<'_>,
+) {
+    let Before { watch, hold, planted, tracked } = before;
+    let (after, fault) = match permit.post_run(hold, enforcement, &|path| written.is_the_runs(path), &record.redactor) {
+        Ok(after) => (after, None),
+        Err(error) => (PostRun::default(), Some(format!("after the run, {error}"))),
+    };
+    take_back_claims(&watch, &after, fault.as_deref(), enforcement, permit, record);
+
+    let mut protected = changed_guarded_files(&watch, enforcement, record);
+    protected.extend(after.controls);
+    protected.extend(planted.in_trees());
+    for path in after.protected.into_iter().filter(|path| permit.boundary().may_change(path, enforcement)) {
+        admit_creation(&path, record);
+        protected.insert(path);
+    }
+    let (altered, mut auto_run) = planted.auto_run(after.auto_run, enforcement);
+    if let Some(path) = auto_run.first().filter(|_| permit.grants().protects_auto_run()) {
+        admit_creation(path, record);
+    }
+    auto_run.extend(altered);
+
+    let changed: Paths = protected.union(&auto_run).cloned().collect();
+    record.result.changed = changed.iter().map(|path| record.redact(&path.to_string_lossy())).collect();
+    if !protected.is_empty() {
+        let files = list(&protected, MOST_CHANGES_NAMED);
+        record.warn(&format!(
+            "the command changed protected files; look at them before git or Palisade next reads them: {files}"
+        ));
+    }
+    auto_run.retain(|path| !protected.contains(path));
+    if !auto_run.is_empty() {
+        record.warn(&format!(
+            "the command changed auto-run files, which an editor, an agent, a hook, a package manager or CI runs by \
+             itself, outside the sandbox; look at them first: {}",
+            list(&auto_run, MOST_CHANGES_NAMED)
+        ));
+    }
+    if let Some((files, hold)) = after.newly_tracked {
+        record.warn(&format!(
+            "git came to track {} during the run, so later runs still keep its secrets; if that was you, remove {}",
+            list(&files, MOST_NAMED),
+            hold.display()
+        ));
+    }
+    if let Some(tracked) = tracked {
+        fail_on_change(tracked, changed, fault, record);
+    }
+}
+
+fn take_back_claims(
+    watch: &Watch<'_>,
+    after: &PostRun,
+    fault: Option<&str>,
+    enforcement: FileEnforcement,
+    permit: &Permit,
+    record: &mut Record<'_>,
+) {
+    let mut losses = Vec::new();
+    if let Some(fault) = fault {
+        losses.push((Protection::HiddenFiles, fault.to_owned()));
+    }
+    if !after.secret_files.is_empty() {
+        let files = list(&after.secret_files, MOST_NAMED);
+        losses.push((
+            Protection::HiddenFiles,
+            format!("{files} appeared during the run, and only later runs keep its secrets"),
+        ));
+    }
+    if enforcement.tier == Tier::Namespaces {
+        for (protection, path) in watch.replaced() {
+            losses.push((protection, format!("{} was replaced from outside during the run", path.display())));
+        }
+    }
+    let mut warned = BTreeSet::new();
+    for (protection, reason) in losses {
+        if record.weaken(protection, &reason)
+            && !permit.grants().accept_gap.contains(&protection)
+            && warned.insert(protection)
+        {
+            record.warn(&format!("{protection} did not hold to the end: {reason}"));
+        }
+    }
+    if let Some(fault) = fault.filter(|_| !warned.contains(&Protection::HiddenFiles)) {
+        record.warn(&format!("what the command planted is unknown: {fault}"));
+    }
+}
+
+fn changed_guarded_files(watch: &Watch<'_>, enforcement: FileEnforcement, record: &mut Record<'_>) -> Paths {
+    let mut changed = Paths::new();
+    for change in watch.changes() {
+        // Out of the command's sight, a file is changed by its owner alone.
+        if change.role == Role::Hidden && enforcement.hides {
+            continue;
+        }
+        if change.role == Role::Policy {
+            record.result.changed_policy = Some(record.redact(&change.path.to_string_lossy()));
+        }
+        if change.is_new && change.role != Role::Hidden {
+            admit_creation(&change.path, record);
+        }
+        changed.insert(change.path);
+    }
+    changed
+}
+
+/// Naming the file is warning enough.
+fn admit_creation(path: &Path, record: &mut Record<'_>) {
+    record.weaken(Protection::ProtectedFiles, &format!("{} did not exist, so it could be created", path.display()));
+}
+
+/// `fault` says why `changed` may be incomplete.
+fn fail_on_change(
+    tracked: Result<Option<Tracked>>,
+    mut changed: Paths,
+    mut fault: Option<String>,
+    record: &mut Record<'_>,
+) {
+    if !matches!(record.result.status, Status::Passed | Status::Failed) {
+        return;
+    }
+    match tracked.and_then(|tracked| tracked.as_ref().map(Tracked::changed).transpose()) {
+        Ok(Some(files)) => changed.extend(files),
+        Ok(None) => record.warn("this is no git checkout, so --fail-on-change sees only protected and auto-run files"),
+        Err(error) => fault = Some(error.to_string()),
+    }
+    let reason = match fault {
+        _ if !changed.is_empty() => format!("the command changed {}", list(&changed, MOST_NAMED)),
+        Some(fault) => format!("what the command changed is unknown ({fault})"),
+        None => return,
+    };
+    record.refuse(&Refusal::new("fail-on-change", format!("{reason}, and --fail-on-change is set")));
+}
+
+pub(super) fn list<'a>(paths: impl IntoIterator<Item = &'a PathBuf>, most: usize) -> String {
+    let mut paths = paths.into_iter();
+    let named: Vec<_> = paths.by_ref().take(most).map(|path| path.to_string_lossy()).collect();
+    match paths.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}

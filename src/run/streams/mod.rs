@@ -1,0 +1,17 @@
+//! A command's three streams and its terminal, and the supervision that sees them to their end.
+
+mod connect;
+mod flow;
+mod input;
+mod output;
+mod pace;
+mod stop;
+mod supervise;
+mod terminal;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use connect::terminal_modes;
+pub(crate) use flow::{enlarge_pipe, flow};
+pub(crate) use input::InputReader;
+pub(crate) use supervise::{Control, Interruption, Outcome, supervise};

@@ -1,0 +1,108 @@
+//! Real sandboxes, under an allocator that kills the keeper and the runner if they use it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::policy::names::Protection;
+use crate::policy::syntax;
+use crate::sandbox::process::capture;
+use crate::sandbox::{Access, Boundary, Command, End, Grant, Hidden, Sandbox, Secrecy, Tier, temp_path};
+
+fn boundary(root: &Path, access: Access) -> Boundary {
+    let grant = |path: &Path, access| Grant {
+        path: path.into(),
+        access,
+        kind: path.metadata().unwrap().file_type(),
+        explicit: false,
+        why: String::new(),
+    };
+    Boundary {
+        temp: temp_path(Some(root)).unwrap(),
+        grants: [
+            grant(Path::new("/usr"), Access::Read),
+            grant(Path::new("/dev/null"), Access::Write),
+            grant(root, access),
+        ]
+        .into_iter()
+        .collect(),
+        links: ["/bin", "/lib", "/lib64"]
+            .iter()
+            .filter_map(|link| Some((link.into(), fs::read_link(link).ok()?)))
+            .collect(),
+        cwd: root.into(),
+        workspace: Some(root.into()),
+        ..Boundary::default()
+    }
+}
+
+async fn output_of(sandbox: &Sandbox, cwd: &Path, line: &str) -> String {
+    let script = syntax::parse(line).unwrap();
+    let admit = |_: &_, argv: &[OsString]| Ok(PathBuf::from("/usr/bin").join(&argv[0]));
+    let command = Command { script: &script, cwd, environment: &BTreeMap::new(), admit: &admit };
+    let (end, stdout, stderr) = capture(sandbox, &command, b"").await.unwrap();
+    assert!(matches!(end, End::Exited(0)), "{end:?}: {}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(stdout).unwrap()
+}
+
+fn has_namespaces() -> bool {
+    let unshare = std::process::Command::new("unshare").args(["-Urpfmn", "--mount-proc", "true"]).output();
+    unshare.unwrap().status.success()
+}
+
+#[tokio::test]
+async fn nothing_allocates_between_fork_and_exec() {
+    let workspace = tempfile::tempdir().unwrap();
+    let root = workspace.path().canonicalize().unwrap();
+    let boundary = Arc::new(Boundary { max_procs: Some(1000), proxy: true, ..boundary(&root, Access::Write) });
+    let line = format!(
+        "mkdir -p d {}/a/b/c && cd d && echo one > f && cat * 2>&1 | tr a-z A-Z; missing; setsid -f sleep 300",
+        boundary.temp.display()
+    );
+    let sandbox = Sandbox::start(&boundary, None).await.unwrap();
+    assert!(sandbox.tier() == Tier::Namespaces || !has_namespaces(), "{:?}", sandbox.host());
+    assert_eq!(output_of(&sandbox, &root, &line).await, "ONE\n");
+    // The keeper has removed it: the sandbox, which would too, is still here.
+    assert!(!boundary.temp.exists());
+}
+
+#[tokio::test]
+async fn a_sandbox_that_nests_keeps_its_mounts_and_reports_what_it_gives_up() {
+    use Protection::{HiddenFiles, HostSockets, Privileges, ProtectedFiles, Syscalls};
+    // In an inner user namespace, tries to take the mask off `.env` and to make `.git` writable.
+    const UNDO: &str = "umount .env; umount -l .env; mount -o remount,bind,rw .git; mount -o remount,bind,rw .; \
+                        cat .env; touch .git/new && echo written; echo ended";
+    for (access, gaps) in [
+        (Access::Read, &[HostSockets, Syscalls, Privileges][..]),
+        (Access::Write, &[HiddenFiles, ProtectedFiles, Syscalls, Privileges]),
+    ] {
+        let workspace = tempfile::tempdir().unwrap();
+        let root = workspace.path().canonicalize().unwrap();
+        fs::write(root.join(".env"), "canary\n").unwrap();
+        fs::create_dir(root.join(".git")).unwrap();
+        let boundary = Boundary {
+            nests: true,
+            hidden: [(
+                root.join(".env"),
+                Hidden { copy: None, path: root.join(".env"), is_dir: false, secrecy: Secrecy::Credential },
+            )]
+            .into(),
+            protected: [root.join(".git")].into(),
+            ..boundary(&root, access)
+        };
+        let sandbox = Sandbox::start(&Arc::new(boundary), None).await.unwrap();
+        let reported: Vec<_> = sandbox.report().gaps().map(|(protection, _)| protection).collect();
+        if !has_namespaces() {
+            // Then nothing may nest, and the filter is whole.
+            assert!(!reported.contains(&Syscalls), "{reported:?}");
+            continue;
+        }
+        assert_eq!(reported, gaps);
+        assert_eq!(output_of(&sandbox, &root, &format!("unshare -Urm /bin/sh -c '{UNDO}'")).await, "ended\n");
+        let control =
+            std::process::Command::new("unshare").args(["-Urm", "sh", "-c", UNDO]).current_dir(&root).output();
+        assert_eq!(control.unwrap().stdout, b"canary\nwritten\nended\n");
+    }
+}

@@ -1,0 +1,11 @@
+//! Notes what the command is refused, or in a rehearsal would be, for `--explain` and the warnings.
+//!
+//! Nothing here decides: each call has the same result without it.
+
+mod asked;
+pub(super) mod capabilities;
+pub(crate) mod destinations;
+pub(super) mod files;
+pub(crate) mod own;
+pub(super) mod services;
+pub(super) mod writes;

@@ -1,0 +1,35 @@
+//! Notes which names the command writes or makes, so that nothing else has to be looked at after the run.
+
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+
+use crate::sandbox::broker::call::{Call, Name};
+use crate::sandbox::broker::caller::Caller;
+use crate::sandbox::broker::supervised::Supervised;
+use crate::sandbox::plan::kernel::Tier;
+
+/// The call has not been made yet, and may fail.
+pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> Option<()> {
+    let name = match Call::of(caller)? {
+        Call::Open(how) if how.flags & libc::O_TMPFILE == libc::O_TMPFILE => return None,
+        Call::Open(how) if how.flags & (libc::O_ACCMODE | libc::O_CREAT) != 0 => how.name,
+        Call::Rename { to, .. } | Call::Link { to, .. } | Call::Symlink { name: to } => to,
+        _ => return None,
+    };
+    let path = absolute(caller, run, name)?;
+    let is_passing = path.starts_with(&run.boundary.temp) || path.starts_with("/dev") && !path.starts_with("/dev/shm");
+    let is_private = run.tier == Tier::Namespaces && path.starts_with("/tmp") && run.boundary.granted(&path).is_none();
+    if !is_passing && !is_private {
+        run.trace.wrote(path);
+    }
+    Some(())
+}
+
+fn absolute(caller: &Caller, run: &Supervised, name: Name) -> Option<PathBuf> {
+    match caller.path(name.index) {
+        // The runner opens a step's redirections, and nobody may read its memory.
+        Err(Errno::EPERM) => run.announced.get(caller.arguments[5]),
+        path => Some(caller.absolute(name.directory, &path.ok()?)?.into_owned()),
+    }
+}

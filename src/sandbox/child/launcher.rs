@@ -1,0 +1,110 @@
+//! The runner: the first confined process. It starts each step, so all share one sandbox, and it opens
+//! redirections and directories, so the sandbox decides on those too. A lone step replaces it.
+
+use std::ffi::CStr;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::stat::Mode;
+use nix::unistd::chdir;
+
+use super::protocol::{Message, fields, tag};
+use crate::policy::syntax::MAX_STEPS;
+use crate::sandbox::announced::ticket;
+use crate::sys::fork::{Forked, Memory};
+use crate::sys::fs::open_with_ticket;
+use crate::sys::process::{Pages, execute, exit, wait};
+
+/// A step failed before any field of its invocation was carried out.
+const NO_FIELD: i32 = -1;
+
+/// Serves Palisade until it has nothing more to start.
+pub(super) fn serve(forked: &Forked, palisade: BorrowedFd<'_>, listener: Option<OwnedFd>) -> nix::Result<()> {
+    Message::Ready.send(palisade, listener.as_ref().map(AsFd::as_fd).as_slice())?;
+    // Whoever holds the listener answers the filter's questions.
+    drop(listener);
+    // Ctrl-Z must stop this process with its steps: the keeper sees no other.
+    SigSet::from(Signal::SIGTSTP).thread_unblock()?;
+    let mut pids = [0; MAX_STEPS];
+    loop {
+        let (message, [invocation, streams @ ..]) = Message::receive(palisade, 0)?;
+        let invocation = invocation.map(|file| Pages::read(file.as_fd())).transpose()?;
+        let invocation = invocation.as_ref().map_or(&[][..], Pages::bytes);
+        match message {
+            Message::Start { step, in_place: true } => start(forked, palisade, step, invocation, &streams),
+            Message::Start { step, in_place: false } => {
+                match forked.spawn(Memory::Copied, &|forked| start(forked, palisade, step, invocation, &streams)) {
+                    Ok(child) => *pids.get_mut(step as usize).ok_or(Errno::EPROTO)? = child.as_raw(),
+                    Err(errno) => Message::Unstarted { step, field: NO_FIELD, errno }.send(palisade, &[])?,
+                }
+            }
+            Message::Directory { enter } => {
+                let (_, path) = fields(invocation).next().ok_or(Errno::EPROTO)?;
+                if enter {
+                    Message::Done(chdir(path)).send(palisade, &[])?;
+                } else {
+                    match open(path, OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty()) {
+                        Ok(directory) => Message::Done(Ok(())).send(palisade, &[directory.as_fd()])?,
+                        Err(errno) => Message::Done(Err(errno)).send(palisade, &[])?,
+                    }
+                }
+            }
+            _ => {
+                while let Ok(Some((pid, status))) = wait(-1, 0) {
+                    if let Some(step) = pids.iter().position(|started| *started == pid.as_raw()) {
+                        pids[step] = 0;
+                        Message::Exited { step: step as i32, status }.send(palisade, &[])?;
+                    }
+                }
+                Message::Done(Ok(())).send(palisade, &[])?;
+            }
+        }
+    }
+}
+
+/// Becomes the step, or says which field of `invocation` stood in the way.
+fn start(forked: &Forked, palisade: BorrowedFd<'_>, step: i32, invocation: &[u8], streams: &[Option<OwnedFd>; 3]) -> ! {
+    let fail = |field, errno| -> ! {
+        let _ = Message::Unstarted { step, field, errno }.send(palisade, &[]);
+        exit(127)
+    };
+    if let Err(errno) = connect(forked, streams) {
+        fail(NO_FIELD, errno);
+    }
+    for (index, (tag, text)) in (0..).zip(fields(invocation)) {
+        if let Err(errno) = carry_out(forked, tag, text, invocation) {
+            fail(index, errno);
+        }
+    }
+    exit(127)
+}
+
+fn connect(forked: &Forked, streams: &[Option<OwnedFd>; 3]) -> nix::Result<()> {
+    for (fd, stream) in (0..).zip(streams) {
+        let stream = stream.as_ref().ok_or(Errno::EPROTO)?;
+        forked.redirect(stream.as_raw_fd(), fd)?;
+        forked.close(stream.as_raw_fd());
+    }
+    // Before the redirections, since opening a FIFO can wait for ever.
+    SigSet::empty().thread_set_mask()
+}
+
+fn carry_out(forked: &Forked, field: u8, text: &CStr, invocation: &[u8]) -> nix::Result<()> {
+    let all = |wanted: u8| fields(invocation).filter(move |(tag, _)| *tag == wanted).map(|(_, text)| text);
+    let open_as = |fd, flags| {
+        let file = open_with_ticket(text, flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY, ticket(text.to_bytes()))?;
+        forked.redirect(file.as_raw_fd(), fd)
+    };
+    let output = if [tag::WRITE[1], tag::APPEND[1], tag::JOIN[1]].contains(&field) { 2 } else { 1 };
+    match field {
+        tag::DIRECTORY => chdir(text),
+        tag::READ => open_as(0, OFlag::O_RDONLY),
+        tag::PROGRAM => Err(execute(text, ticket(text.to_bytes()), all(tag::ARGUMENT), all(tag::VARIABLE))),
+        _ if tag::WRITE.contains(&field) => open_as(output, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_TRUNC),
+        _ if tag::APPEND.contains(&field) => open_as(output, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_APPEND),
+        _ if tag::JOIN.contains(&field) => forked.redirect(3 - output, output),
+        _ => Ok(()),
+    }
+}

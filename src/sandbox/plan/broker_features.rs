@@ -1,0 +1,96 @@
+//! What the broker has to do in one run.
+
+use super::ancestors::{GuardedAncestors, Part};
+use super::kernel::{Kernel, Tier};
+use super::landlock::{ABI_TRUNCATE, ABI_UNIX};
+use super::privileges::RootCapabilities;
+use crate::policy::names::{Network, Protection};
+use crate::sandbox::boundary::enforcement::FileEnforcement;
+use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::grants::Grant;
+
+/// The work that falls to the broker, because no namespace or Landlock rule does it here.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct BrokerFeatures {
+    /// Keep TCP and UDP on loopback, between the run's own sockets.
+    pub tcp: bool,
+    /// Hand the proxy the connections and name lookups that would leave the run.
+    pub redirects: bool,
+    pub unix: bool,
+    pub metadata: bool,
+    pub truncate: bool,
+    /// The run's own `/tmp`, shared memory, System V objects and ptys, and the names in the spine.
+    pub shared: bool,
+    /// What is new beside a hidden file has no rule, even for reading.
+    pub reads: bool,
+    /// Tell `stat` that some files are absent.
+    pub looks: bool,
+    /// Answer `open` and `stat` with the copies of the files that hold secrets.
+    pub copies: bool,
+    /// Note the files that the command writes, and the services that it is refused.
+    pub traces_effects: bool,
+    /// Answer for the directories above a grant.
+    pub listings: bool,
+    pub signals: bool,
+    /// Make tools' directories in the private home.
+    pub home: bool,
+    /// Renames from one write grant to another.
+    pub renames: bool,
+    /// Keep what root makes within its reach, since it has no capability.
+    pub reach: bool,
+    /// Act as whichever user makes the call.
+    pub users: bool,
+    pub observe: bool,
+    /// Note the attempts to change a protected file, even if nothing else is observed.
+    pub protected: bool,
+    /// Refuse nothing and perform nothing: only note what a confined run would have been refused.
+    pub dry_run: bool,
+}
+
+impl BrokerFeatures {
+    pub(super) fn new(boundary: &Boundary, host: &Kernel, tier: Tier, ancestors: &GuardedAncestors) -> Self {
+        let (abi, root_capabilities) = (host.abi(), RootCapabilities::of(boundary));
+        let redirects = boundary.proxy && boundary.net == Network::Loopback;
+        let enforcement = FileEnforcement::new(tier, ancestors, host);
+        let copies = boundary.hidden.values().any(|hidden| boundary.shows_a_copy(hidden, enforcement));
+        match (tier, &host.broker) {
+            (Tier::Off, Ok(())) if boundary.dry_run.is_some() => {
+                Self { observe: true, dry_run: true, ..Self::default() }
+            }
+            (Tier::Off, _) | (_, Err(_)) => Self::default(),
+            (Tier::Namespaces, Ok(())) => Self {
+                // A sandbox inside has mounts of its own, which the broker would go round.
+                renames: !boundary.nests
+                    && (boundary.joins_temp || boundary.grants.iter().any(Grant::is_named_write_tree)),
+                redirects,
+                home: boundary.private_home.is_some() && !boundary.starts_palisade,
+                reach: root_capabilities == RootCapabilities::Withheld && !boundary.nests && !boundary.starts_palisade,
+                users: root_capabilities == RootCapabilities::Users,
+                observe: boundary.observe,
+                protected: boundary.mutates_git && !boundary.nests,
+                traces_effects: !boundary.nests && !boundary.starts_palisade,
+                ..Self::default()
+            },
+            (Tier::Shared, Ok(())) => Self {
+                tcp: boundary.net == Network::Loopback,
+                redirects,
+                unix: abi < ABI_UNIX || host.scopes.is_err(),
+                metadata: abi > 0,
+                truncate: (1..ABI_TRUNCATE).contains(&abi) || !ancestors.is_empty(),
+                shared: abi > 0,
+                home: boundary.private_home.is_some() && abi > 0,
+                reads: ancestors.has(Part::AboveHidden) || copies,
+                copies,
+                traces_effects: abi > 0,
+                looks: ancestors.has(Part::AboveHidden) || (abi > 0 && !boundary.passed_over.is_empty()),
+                protected: boundary.mutates_git && ancestors.guards.contains(&Protection::ProtectedFiles),
+                listings: abi > 0 && boundary.lists_above,
+                signals: host.scopes.is_err(),
+                reach: root_capabilities == RootCapabilities::Withheld && abi > 0,
+                users: root_capabilities == RootCapabilities::Users,
+                observe: boundary.observe,
+                ..Self::default()
+            },
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Which capabilities the command keeps: none, unless root asked for them or could not otherwise use its grants.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use caps::Capability::{self, *};
+use caps::{CapSet, CapsHashSet};
+use nix::sys::stat::Mode;
+use nix::unistd::geteuid;
+
+use super::claims::{Claims, Mechanism};
+use crate::policy::names::Protection::Privileges;
+use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::grants::Access;
+
+const OVER_FILES: [Capability; 4] = [CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID];
+/// All or none: without `CAP_KILL` the keeper could not end another user's process.
+const OVER_USERS: [Capability; 3] = [CAP_SETUID, CAP_SETGID, CAP_KILL];
+
+/// How much of root's power the command has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum RootCapabilities {
+    /// The caller has none to lose.
+    None,
+    /// The command has no capability. One over files would also open other users' private files in the read grants,
+    /// so the broker keeps what root makes within its reach instead.
+    Withheld,
+    Files,
+    /// Those over files, and becoming another user.
+    Users,
+}
+
+impl RootCapabilities {
+    pub(super) fn of(boundary: &Boundary) -> Self {
+        if !geteuid().is_root() {
+            return Self::None;
+        }
+        let held = held_capabilities();
+        if boundary.multi_user && OVER_USERS.iter().all(|capability| held.contains(capability)) {
+            Self::Users
+        } else if boundary.multi_user || needs_override(boundary) {
+            Self::Files
+        } else if held.contains(&CAP_CHOWN) && held.contains(&CAP_DAC_OVERRIDE) {
+            Self::Withheld
+        } else {
+            Self::None
+        }
+    }
+
+    /// The mode of a directory that is the run's own. Where it has several users, they share it as they would `/tmp`.
+    pub(super) fn scratch_mode(self) -> Mode {
+        if self == Self::Users { Mode::from_bits_truncate(0o1777) } else { Mode::S_IRWXU }
+    }
+}
+
+/// Whether `--multi-user` gives the capability of this name.
+pub(crate) fn comes_with_multi_user(name: &str) -> bool {
+    OVER_FILES.iter().chain(&OVER_USERS).any(|capability| capability.to_string() == name)
+}
+
+pub(crate) fn held_capabilities() -> CapsHashSet {
+    caps::read(None, CapSet::Effective).unwrap_or_default()
+}
+
+/// The capabilities to keep, as bits.
+pub(super) fn kept_capabilities(boundary: &Boundary, held: &CapsHashSet, claims: &mut Claims) -> u32 {
+    claims.hold(&[Privileges], Mechanism::NoNewPrivs);
+    claims.hold(&[Privileges], Mechanism::Capabilities);
+    let mut wanted = match RootCapabilities::of(boundary) {
+        RootCapabilities::None | RootCapabilities::Withheld => Vec::new(),
+        RootCapabilities::Files => OVER_FILES.to_vec(),
+        RootCapabilities::Users => [&OVER_FILES[..], &OVER_USERS].concat(),
+    };
+    wanted.retain(|capability| held.contains(capability));
+    if wanted.is_empty() {
+        return 0;
+    }
+    let (mut kept, mut names) = (0, Vec::new());
+    for capability in wanted {
+        kept |= capability.bitmask() as u32;
+        names.push(capability.to_string());
+    }
+    let why = match boundary.multi_user {
+        true => "under --multi-user, so it can use any user's files inside the grants",
+        false => "to work on another user's files; run as their owner to drop them",
+    };
+    claims.gap(&[Privileges], &format!("root keeps {} {why}", names.join(", ")));
+    kept
+}
+
+/// Whether root, once it has no capabilities, would be shut out of what it was granted by another owner.
+fn needs_override(boundary: &Boundary) -> bool {
+    for grant in boundary.grants.iter() {
+        let wanted = match (Some(&grant.path) == boundary.workspace.as_ref(), grant.access) {
+            (false, _) if !grant.explicit => continue,
+            // Only in a sticky workspace, such as /tmp, are the other owners' files none of the command's business.
+            (true, Access::Write) => 0o1002,
+            (false, Access::Write) => 0o002,
+            (_, Access::Read) => 0o004,
+        };
+        if shuts_out(&grant.path, wanted) || grant.path.ancestors().skip(1).any(|above| shuts_out(above, 0o001)) {
+            return true;
+        }
+    }
+    false
+}
+
+fn shuts_out(path: &Path, wanted: u32) -> bool {
+    fs::metadata(path).is_ok_and(|found| found.uid() != 0 && found.mode() & wanted != wanted)
+}

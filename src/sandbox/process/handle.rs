@@ -1,0 +1,226 @@
+//! Palisade's handle on one sandbox: builds it, talks to it, and ends it when dropped.
+
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::sched::CloneFlags;
+use nix::sys::signal::Signal;
+
+use super::channel::{Channel, Monitor};
+use super::ports::{Ports, Wanted};
+use crate::base::error::{Context, Result, bail};
+use crate::policy::outcome::SandboxReport;
+use crate::policy::syntax::Script;
+use crate::sandbox::announced::Announced;
+use crate::sandbox::boundary::{Boundary, FileEnforcement, VirtualHome};
+use crate::sandbox::broker::{Broker, Owner};
+use crate::sandbox::child::protocol::{Message, channel};
+use crate::sandbox::child::{self, Arguments, Modes};
+use crate::sandbox::plan::{Failure, Fault, Kernel, Plan, Stage, Tier};
+use crate::sandbox::trace::{Trace, Writes};
+use crate::sys::fork::{Memory, fork};
+
+enum Attempt {
+    Ready(Box<Sandbox>),
+    Failed(Fault),
+}
+
+/// A sandbox that is ready for its first step. The fields are dropped in this order, the processes first.
+pub(crate) struct Sandbox {
+    pub launcher: Channel,
+    pub monitor: Monitor,
+    broker: Option<Broker>,
+    plan: Plan,
+    boundary: Arc<Boundary>,
+    /// Master and slave.
+    pub pty: Option<(OwnedFd, OwnedFd)>,
+    pub(crate) ports: Ports,
+    pub(crate) trace: Trace,
+    pub announced: Announced,
+}
+
+impl Sandbox {
+    /// Probes by doing: a feature that the host turns out to lack is given up, and the rest is built again.
+    pub(crate) async fn start(boundary: &Arc<Boundary>, job: Option<(&Script, Option<Modes>)>) -> Result<Self> {
+        let mut host = Kernel::presumed();
+        let (mut terminal, mut launcher_memory) = (None, Memory::Copied);
+        if let Some((script, modes)) = job {
+            terminal = modes;
+            // A redirection can wait for ever, and a memory limit would count what the runner borrows.
+            if script.lone_step().is_some_and(|step| step.redirects.is_empty()) && boundary.max_memory.is_none() {
+                launcher_memory = Memory::Borrowed;
+            }
+        }
+        let context = || "cannot start the sandbox".to_owned();
+        loop {
+            let plan = Plan::new(boundary, host).context(context)?;
+            host = plan.host.clone();
+            let ports = Ports::open(boundary, &plan)?;
+            match Self::attempt(boundary, plan, ports, terminal, launcher_memory).await.context(context)? {
+                Attempt::Ready(sandbox) => return Ok(*sandbox),
+                // Pipes will do.
+                Attempt::Failed(Fault { stage: Stage::Terminal, may_be_the_hosts: true, .. }) => terminal = None,
+                Attempt::Failed(fault) => {
+                    if !host.give_up(&fault) {
+                        bail!("{}: {}", context(), fault.text);
+                    }
+                }
+            }
+        }
+    }
+
+    /// How far each protection holds in this sandbox.
+    pub(crate) fn report(&self) -> SandboxReport {
+        self.plan.claims.report(self.boundary.mode)
+    }
+
+    /// Ordinary things that will not work in it, to be said before the run.
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        self.plan.claims.caveats.clone()
+    }
+
+    pub(crate) fn tier(&self) -> Tier {
+        self.plan.confinement.tier()
+    }
+
+    /// What `$HOME` has to name, if that is not the real home directory.
+    pub(crate) fn moved_home(&self) -> Option<&Path> {
+        let virtual_home = self.plan.virtual_home.as_ref().filter(|_| self.tier() == Tier::Shared)?;
+        Some(&virtual_home.path)
+    }
+
+    pub(crate) fn enforcement(&self) -> FileEnforcement {
+        self.plan.enforcement()
+    }
+
+    /// The one whose refusals are listed: under `--sandbox observe`, that of a confined run.
+    pub(crate) fn judged_enforcement(&self) -> FileEnforcement {
+        self.boundary.dry_run.unwrap_or(self.enforcement())
+    }
+
+    pub(crate) fn take_writes(&self) -> Writes {
+        if self.plan.traces_writes() { self.trace.take_writes() } else { Writes::Unknown }
+    }
+
+    pub(crate) fn host(&self) -> &Kernel {
+        &self.plan.host
+    }
+
+    /// Why its denials cannot be observed, if they cannot.
+    pub(crate) fn why_unobserved(&self) -> Option<&str> {
+        match (self.tier(), &self.plan.host.broker) {
+            (Tier::Off, _) if self.boundary.dry_run.is_none() => Some("the sandbox is off"),
+            (_, Err(reason)) => Some(reason),
+            (_, Ok(())) => None,
+        }
+    }
+
+    pub(crate) fn proxy_port(&self) -> Option<u16> {
+        self.ports.proxy.as_ref()?.address().map(|address| address.port())
+    }
+
+    /// Where the proxy listens on the host's loopback, this tells the run's clients from others.
+    pub(crate) fn owner(&self) -> Option<Owner> {
+        let is_private = self.plan.confinement.clone_flags().contains(CloneFlags::CLONE_NEWNET);
+        (!is_private).then(|| Owner::new(self.monitor.pid, &self.boundary))
+    }
+
+    async fn attempt(
+        boundary: &Arc<Boundary>,
+        plan: Plan,
+        (ports, wanted): (Ports, Wanted),
+        terminal: Option<Modes>,
+        launcher_memory: Memory,
+    ) -> io::Result<Attempt> {
+        let ((monitor, monitors_end), (launcher, launchers_end)) = (channel()?, channel()?);
+        let (monitor, launcher) = (Channel::new(monitor)?, Channel::new(launcher)?);
+        let namespaces = plan.confinement.clone_flags();
+        let mut descriptors = plan.descriptors();
+        descriptors.extend([monitors_end.as_raw_fd(), launchers_end.as_raw_fd()]);
+        descriptors.extend(wanted.sockets.as_ref().map(AsRawFd::as_raw_fd));
+        descriptors.sort_unstable();
+        let arguments = Arguments {
+            plan: &plan,
+            descriptors: &descriptors,
+            palisade: monitors_end.as_fd(),
+            launcher: launchers_end.as_fd(),
+            addresses: &wanted.addresses,
+            nameservers: &wanted.nameservers,
+            sockets: wanted.sockets.as_ref().map(AsFd::as_fd),
+            terminal,
+            launcher_memory,
+        };
+        let stage = if namespaces.is_empty() { Stage::Monitor } else { Stage::Namespaces };
+        let pid = match stage.run(fork(namespaces, None, &|forked| child::live(forked, &arguments))) {
+            Ok(pid) => pid,
+            Err(failure) => return Ok(Attempt::Failed(plan.diagnose(failure))),
+        };
+        drop((monitors_end, launchers_end, wanted.sockets));
+
+        let sandbox = Self {
+            monitor: Monitor { pid, channel: monitor },
+            launcher,
+            broker: None,
+            plan,
+            boundary: Arc::clone(boundary),
+            pty: None,
+            ports,
+            trace: Trace::default(),
+            announced: Announced::default(),
+        };
+        sandbox.until_ready(&wanted.addresses).await
+    }
+
+    /// Takes what the keeper sends during the set-up, until the runner says that it is confined.
+    async fn until_ready(mut self, addresses: &[SocketAddr]) -> io::Result<Attempt> {
+        let listener = loop {
+            match self.launcher.receive().await {
+                Some((Message::Listening(index), [Some(socket), ..])) => {
+                    self.ports.add(socket.into(), addresses[index as usize]);
+                }
+                Some((Message::Nameserver, [Some(socket), ..])) => self.ports.nameservers.push(socket.into()),
+                Some((Message::Home, [Some(fd), ..])) => {
+                    self.plan.virtual_home = self.boundary.home.clone().map(|path| Arc::new(VirtualHome { path, fd }));
+                }
+                Some((Message::Terminal, [Some(master), Some(slave), ..])) => self.pty = Some((master, slave)),
+                Some((Message::Failed(failure), _)) => return Ok(Attempt::Failed(self.plan.diagnose(failure))),
+                Some((Message::Ready, [listener, ..])) => break listener,
+                // The kernel drops the descriptors of a message that there is no room for.
+                Some(_) => return Err(Errno::EMFILE.into()),
+                None => return self.explain_silence(),
+            }
+        };
+        if self.ports.proxy.is_none() && self.boundary.proxy && self.boundary.host_rules().next().is_some() {
+            return Err(io::Error::other("the proxy cannot listen on 127.0.0.1"));
+        }
+        if self.plan.confinement.filter().is_some_and(|filter| filter.notifies) {
+            let listener = listener.ok_or(Errno::EMFILE)?;
+            self.broker = Some(Broker::start(
+                listener,
+                &self.boundary,
+                &self.plan,
+                self.monitor.pid,
+                self.ports.ways(&self.boundary, &self.plan),
+                &self.trace,
+                &self.announced,
+            )?);
+        }
+        Ok(Attempt::Ready(Box::new(self)))
+    }
+
+    fn explain_silence(&self) -> io::Result<Attempt> {
+        match (self.monitor.killed_by(), self.tier()) {
+            // Some container filters kill a process for touching a mount.
+            (Some(Signal::SIGSYS), Tier::Namespaces) => {
+                let refused = Failure { stage: Stage::Namespaces, item: 0, errno: Errno::EPERM };
+                Ok(Attempt::Failed(self.plan.diagnose(refused)))
+            }
+            (Some(signal), _) => Err(io::Error::other(format!("its keeper process was killed by {signal}"))),
+            (None, _) => Err(io::Error::other("its first process died; is --max-memory too low?")),
+        }
+    }
+}

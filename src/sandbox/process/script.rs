@@ -1,0 +1,297 @@
+//! Runs a script's pipelines through the runner, as `bash -o pipefail` would.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+
+use super::channel::Channel;
+use crate::base::paths;
+use crate::policy::syntax::{PipeStatus, Pipeline, Redirect, Script, Step, When};
+use crate::policy::{Refusal, glob};
+use crate::sandbox::announced::Announced;
+use crate::sandbox::child::protocol::{Invocation, Message, tag};
+use crate::sys;
+
+/// Globs are expanded while the timeout cannot fire, so their work is bounded.
+const MOST_LISTINGS: usize = 100_000;
+
+/// Gives the program for a step whose globs have been expanded, or the reason not to start it.
+type Admit<'a> = dyn Fn(&Step, &[OsString]) -> Result<PathBuf, Unstarted> + Sync + 'a;
+
+/// The command's ends of its three streams. Without `stdin` it reads nothing.
+pub(crate) struct Ends {
+    pub stdin: Option<OwnedFd>,
+    pub stdout: OwnedFd,
+    pub stderr: OwnedFd,
+}
+
+pub(crate) struct Command<'a> {
+    pub script: &'a Script,
+    pub cwd: &'a Path,
+    pub environment: &'a BTreeMap<OsString, OsString>,
+    pub admit: &'a Admit<'a>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Unstarted {
+    NotOnPath,
+    /// The kernel refused to execute this file.
+    Program(PathBuf, Errno),
+    /// A redirection, or the directory of a `cd`.
+    File {
+        path: PathBuf,
+        errno: Errno,
+        writing: bool,
+    },
+    Fork(Errno),
+    Refused(Refusal),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum End {
+    Skipped,
+    /// It had not ended when the runner did.
+    Running,
+    Exited(i32),
+    Signalled(i32),
+    Unstarted(Unstarted),
+}
+
+impl End {
+    pub(crate) fn from_wait_status(status: i32) -> Self {
+        if libc::WIFSIGNALED(status) {
+            Self::Signalled(libc::WTERMSIG(status))
+        } else {
+            Self::Exited(libc::WEXITSTATUS(status))
+        }
+    }
+
+    fn passed(&self) -> bool {
+        matches!(self, Self::Exited(0))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct StepOutcome {
+    pub argv: Vec<OsString>,
+    pub end: End,
+    pub duration: Duration,
+}
+
+/// Where a script stands.
+pub(crate) struct Progress {
+    pub steps: Vec<StepOutcome>,
+    /// The steps of the last pipeline that was started.
+    last: std::ops::Range<usize>,
+    started: Instant,
+    cwd: PathBuf,
+    announced: Announced,
+    pipe_status: PipeStatus,
+}
+
+impl Progress {
+    pub(crate) fn new(command: &Command<'_>, announced: Announced, pipe_status: PipeStatus) -> Self {
+        let steps = command.script.steps().map(|step| StepOutcome {
+            argv: step.argv(),
+            end: End::Skipped,
+            duration: Duration::ZERO,
+        });
+        let cwd = command.cwd.to_owned();
+        Self { steps: steps.collect(), last: 0..0, started: Instant::now(), cwd, announced, pipe_status }
+    }
+
+    /// The step whose end is the script's, in the last pipeline.
+    pub(crate) fn deciding_step(&self) -> usize {
+        let decides = |index: &usize| self.pipe_status == PipeStatus::LastStep || !self.steps[*index].end.passed();
+        self.last.clone().rfind(decides).unwrap_or(self.last.start)
+    }
+
+    fn settle(&mut self, index: usize, end: End) {
+        if let Some(step) = self.steps.get_mut(index).filter(|step| matches!(step.end, End::Running)) {
+            (step.end, step.duration) = (end, self.started.elapsed());
+        }
+    }
+
+    /// Steps that ended with the runner, or replaced it, share its end.
+    pub(crate) fn settle_the_rest(&mut self, end: &End) {
+        self.last.clone().for_each(|index| self.settle(index, end.clone()));
+    }
+
+    /// Starts no further pipeline once `stopping` is set.
+    pub(crate) async fn run(
+        &mut self,
+        command: &Command<'_>,
+        launcher: &Channel,
+        ends: Ends,
+        stopping: &AtomicBool,
+    ) -> io::Result<()> {
+        let in_place = command.script.lone_step().is_some();
+        let mut first = 0;
+        for pipeline in &command.script.pipelines {
+            let previous = &self.steps[self.deciding_step()].end;
+            // Like a shell, give up on Ctrl-C.
+            if stopping.load(Ordering::Relaxed)
+                || matches!(previous, End::Signalled(libc::SIGINT) | End::Unstarted(Unstarted::Refused(_)))
+            {
+                break;
+            }
+            let range = first..first + pipeline.steps.len();
+            first = range.end;
+            if pipeline.when == When::Always || (pipeline.when == When::IfPassed) == previous.passed() {
+                (self.last, self.started) = (range, Instant::now());
+                self.run_pipeline(pipeline, command, launcher, &ends, in_place).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn run_pipeline(
+        &mut self,
+        pipeline: &Pipeline,
+        command: &Command<'_>,
+        launcher: &Channel,
+        ends: &Ends,
+        in_place: bool,
+    ) -> io::Result<()> {
+        self.steps[self.last.clone()].iter_mut().for_each(|step| step.end = End::Running);
+        if let [step] = &pipeline.steps[..]
+            && let Some(target) = step.cd_target()
+        {
+            return self.change_directory(launcher, target);
+        }
+        let mut invocations = Vec::new();
+        for (index, step) in self.last.clone().zip(&pipeline.steps) {
+            self.steps[index].argv = expand(step, launcher, &self.cwd);
+            let admitted = (command.admit)(step, &self.steps[index].argv);
+            let invocation = admitted.map(|program| self.invocation(index, step, &program, command, ends));
+            invocations.push(invocation.map_err(|reason| self.settle(index, End::Unstarted(reason))).ok());
+        }
+        if let Some(refused) =
+            self.last.clone().find(|index| matches!(self.steps[*index].end, End::Unstarted(Unstarted::Refused(_))))
+        {
+            self.settle_the_rest(&End::Skipped);
+            self.last = refused..refused + 1;
+            return Ok(());
+        }
+
+        let mut upstream: Option<OwnedFd> = None;
+        for (index, invocation) in self.last.clone().zip(&invocations) {
+            let pipe = (index + 1 < self.last.end).then(io::pipe).transpose()?;
+            if let Some(invocation) = invocation {
+                // A step without input opens /dev/null over whatever it is given here.
+                let stdin = upstream.as_ref().or(ends.stdin.as_ref()).unwrap_or(&ends.stdout).as_fd();
+                let stdout = pipe.as_ref().map_or(ends.stdout.as_fd(), |(_, writer)| writer.as_fd());
+                launcher.send(
+                    Message::Start { step: index as i32, in_place },
+                    &[invocation.to_file()?.as_fd(), stdin, stdout, ends.stderr.as_fd()],
+                )?;
+            }
+            upstream = pipe.map(|(reader, _)| reader.into());
+        }
+        if !in_place || invocations[0].is_none() {
+            launcher.send(Message::Wait, &[])?;
+        }
+        loop {
+            match launcher.receive().await {
+                Some((Message::Exited { step, status }, _)) => {
+                    self.settle(step as usize, End::from_wait_status(status))
+                }
+                Some((Message::Unstarted { step, field, errno }, _)) => {
+                    let invocation = (step as usize)
+                        .checked_sub(self.last.start)
+                        .and_then(|offset| invocations.get(offset)?.as_ref());
+                    let reason = match invocation.and_then(|invocation| invocation.field(field)) {
+                        Some((tag::PROGRAM, path)) => Unstarted::Program(self.cwd.join(path), errno),
+                        Some((tag, path)) => Unstarted::File {
+                            path: self.cwd.join(path),
+                            errno,
+                            writing: tag != tag::READ && tag != tag::DIRECTORY,
+                        },
+                        None => Unstarted::Fork(errno),
+                    };
+                    self.settle(step as usize, End::Unstarted(reason));
+                }
+                Some(_) => return Ok(()),
+                None => return Err(io::ErrorKind::BrokenPipe.into()),
+            }
+        }
+    }
+
+    fn invocation(&self, index: usize, step: &Step, program: &Path, command: &Command<'_>, ends: &Ends) -> Invocation {
+        let mut invocation = Invocation::default();
+        invocation.add(tag::DIRECTORY, &self.cwd);
+        if ends.stdin.is_none() && index == self.last.start {
+            invocation.add(tag::READ, "/dev/null");
+        }
+        for redirect in &step.redirects {
+            if let Redirect::Read(path) | Redirect::Write { path, .. } = redirect {
+                self.announced.add(path.as_ref(), &self.cwd);
+            }
+            let stream = |fd: i32| usize::from(fd == 2);
+            match redirect {
+                Redirect::Read(path) => invocation.add(tag::READ, path),
+                Redirect::Write { fd, path, append } => {
+                    invocation.add(if *append { tag::APPEND } else { tag::WRITE }[stream(*fd)], path)
+                }
+                Redirect::Duplicate { fd, from } if fd != from => invocation.add(tag::JOIN[stream(*fd)], ""),
+                Redirect::Duplicate { .. } => {}
+            }
+        }
+        let mut variables: BTreeMap<&OsStr, &OsStr> =
+            command.environment.iter().map(|(name, value)| (&**name, &**value)).collect();
+        variables.insert("PWD".as_ref(), self.cwd.as_ref());
+        variables.extend(step.env.iter().map(|(name, value)| (name.as_ref(), &**value)));
+        variables.into_iter().for_each(|(name, value)| invocation.add(tag::VARIABLE, [name, value].join("=".as_ref())));
+        self.steps[index].argv.iter().for_each(|argument| invocation.add(tag::ARGUMENT, argument));
+        self.announced.add(program, &self.cwd);
+        invocation.add(tag::PROGRAM, program);
+        invocation
+    }
+
+    fn change_directory(&mut self, launcher: &Channel, target: &OsStr) -> io::Result<()> {
+        // As in a shell, `..` undoes the name before it, even if that is a link.
+        let path = paths::normalize(&self.cwd.join(target));
+        let end = match ask_for_directory(launcher, &path, true)? {
+            Ok(_) => {
+                self.cwd = path;
+                End::Exited(0)
+            }
+            Err(errno) => End::Unstarted(Unstarted::File { path, errno, writing: false }),
+        };
+        self.settle_the_rest(&end);
+        Ok(())
+    }
+}
+
+fn ask_for_directory(launcher: &Channel, path: &Path, enter: bool) -> io::Result<Result<Option<OwnedFd>, Errno>> {
+    let mut invocation = Invocation::default();
+    invocation.add(tag::DIRECTORY, path);
+    launcher.send(Message::Directory { enter }, &[invocation.to_file()?.as_fd()])?;
+    match launcher.receive_soon() {
+        Some((Message::Done(result), [directory, ..])) => Ok(result.map(|()| directory)),
+        _ => Err(io::ErrorKind::BrokenPipe.into()),
+    }
+}
+
+fn expand(step: &Step, launcher: &Channel, cwd: &Path) -> Vec<OsString> {
+    let mut budget = MOST_LISTINGS;
+    let mut list = |path: &Path| {
+        budget = budget.checked_sub(1)?;
+        let directory =
+            ask_for_directory(launcher, &cwd.join(path), false).inspect_err(|_| budget = 0).ok()?.ok()??;
+        let mut names = Vec::new();
+        let collect = |name: &std::ffi::CStr| {
+            names.push(OsStr::from_bytes(name.to_bytes()).to_owned());
+            None::<()>
+        };
+        sys::fs::find_entry(directory, collect).ok().map(|_| names)
+    };
+    step.words.iter().flat_map(|word| glob::expand(word, &mut list)).collect()
+}

@@ -1,0 +1,247 @@
+//! What the sandbox was seen to refuse, before it is put into words.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use nix::unistd::{AccessFlags, access};
+
+use super::boundary::enforcement::FileEnforcement;
+use super::boundary::files::Boundary;
+use super::boundary::grants::Access;
+use super::plan::kernel::Tier;
+
+/// Enough for any explanation, however long the command keeps trying.
+const MOST_EVENTS: usize = 250_000;
+
+/// The only thing for which the filter kills.
+pub(crate) const FOREIGN_CALLS: &str = "the system calls of another architecture, such as 32-bit x86";
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Target {
+    /// A real path, and what was done there.
+    File(PathBuf, Attempt),
+    Address(SocketAddr),
+    /// `NAME:PORT`.
+    Named(String),
+    /// An address whose grant may not be enough: it may be a name's, and the name is not known.
+    Unnamed(SocketAddr),
+    /// A datagram, often a name lookup.
+    Udp,
+    /// A datagram that was surely meant to arrive.
+    Datagram(SocketAddr),
+    /// The capability that the caller has and the command lacks, and what it was needed for.
+    Capability(String, String),
+    /// A program that the filter kills.
+    Foreign(PathBuf),
+    /// A pty that would have become its opener's controlling terminal.
+    Terminal,
+    /// Something that no flag allows.
+    Other(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Attempt {
+    /// Only asked whether it exists.
+    Look,
+    Read,
+    /// Changed the file itself, or connected to it.
+    Change,
+    /// Made or removed a name in its directory.
+    Rename,
+    MakeDirectory,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct DenialEvent {
+    pub target: Target,
+    pub operation: &'static str,
+    pub program: String,
+}
+
+/// How one of root's calls succeeded without doing quite what it asked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Adjustment {
+    Owner,
+    SetId,
+    DirectoryMode,
+}
+
+/// Where a server listens.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Service {
+    Tcp(SocketAddr),
+    /// A real path.
+    Socket(PathBuf),
+    Abstract(Vec<u8>),
+}
+
+/// The absolute paths that a run opened to write, or gave to a file.
+#[derive(Debug)]
+pub(crate) enum Writes {
+    These(BTreeSet<PathBuf>),
+    /// There was no broker to see them, or there were too many.
+    Unknown,
+}
+
+impl Default for Writes {
+    fn default() -> Self {
+        Self::These(BTreeSet::new())
+    }
+}
+
+impl Writes {
+    pub(crate) fn extend(&mut self, more: Self) {
+        match (&mut *self, more) {
+            (Self::These(paths), Self::These(more)) if paths.len() < MOST_EVENTS => paths.extend(more),
+            _ => *self = Self::Unknown,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Trace(Arc<Mutex<Collected>>);
+
+#[derive(Debug, Default)]
+struct Collected {
+    events: BTreeSet<DenialEvent>,
+    adjustments: BTreeSet<Adjustment>,
+    /// The real paths that new directories in the private home stand for.
+    private: BTreeSet<PathBuf>,
+    /// The sessions that went without their controlling terminal, and their leaders' programs.
+    without_terminal: BTreeMap<i32, String>,
+    writes: Writes,
+    /// The host's services that the command was refused, and the addresses that it took for servers of its own.
+    refused: BTreeSet<Service>,
+    served: BTreeSet<Service>,
+}
+
+impl Collected {
+    /// Whether the run came to have a server of its own at this address.
+    fn serves(&self, address: SocketAddr) -> bool {
+        let is_same_port = |own: &Service| matches!(own, Service::Tcp(own) if own.port() == address.port());
+        address.ip().is_loopback() && self.served.iter().any(is_same_port)
+    }
+}
+
+impl Trace {
+    fn collected(&self) -> MutexGuard<'_, Collected> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn wrote(&self, path: PathBuf) {
+        self.collected().writes.extend(Writes::These([path].into()));
+    }
+
+    pub(crate) fn take_writes(&self) -> Writes {
+        std::mem::take(&mut self.collected().writes)
+    }
+
+    pub(super) fn refused(&self, service: Service) {
+        self.collected().refused.insert(service);
+    }
+
+    pub(super) fn served(&self, service: Service) {
+        let mut collected = self.collected();
+        if collected.served.len() < MOST_EVENTS {
+            collected.served.insert(service);
+        }
+    }
+
+    /// A command that waits for a server of its own has no use for the host's at that address.
+    pub(crate) fn refused_services(&self) -> Vec<Service> {
+        let collected = self.collected();
+        let is_served = |service: &Service| match service {
+            Service::Tcp(address) => collected.serves(*address),
+            _ => collected.served.contains(service),
+        };
+        collected.refused.iter().filter(|service| !is_served(service)).cloned().collect()
+    }
+
+    pub(super) fn adjusted(&self, adjustment: Adjustment) {
+        self.collected().adjustments.insert(adjustment);
+    }
+
+    pub(crate) fn adjustments(&self) -> BTreeSet<Adjustment> {
+        self.collected().adjustments.clone()
+    }
+
+    pub(super) fn made_private(&self, directory: PathBuf) {
+        let mut collected = self.collected();
+        if collected.private.len() < MOST_EVENTS {
+            collected.private.insert(directory);
+        }
+    }
+
+    pub(crate) fn take_private(&self) -> BTreeSet<PathBuf> {
+        std::mem::take(&mut self.collected().private)
+    }
+
+    pub(super) fn lacks_terminal(&self, session: i32, program: String) {
+        self.collected().without_terminal.insert(session, program);
+    }
+
+    pub(super) fn takes_terminal(&self, session: i32) {
+        self.collected().without_terminal.remove(&session);
+    }
+
+    pub(crate) fn add(&self, event: DenialEvent) {
+        let mut collected = self.collected();
+        if collected.events.len() < MOST_EVENTS {
+            collected.events.insert(event);
+        }
+    }
+
+    /// Whether later sightings may have been dropped.
+    pub(crate) fn is_full(&self) -> bool {
+        self.collected().events.len() == MOST_EVENTS
+    }
+
+    pub(crate) fn take(&self) -> impl Iterator<Item = DenialEvent> + use<> {
+        let mut collected = self.collected();
+        for program in std::mem::take(&mut collected.without_terminal).into_values() {
+            collected.events.insert(DenialEvent { target: Target::Terminal, operation: "open", program });
+        }
+        let mut events = std::mem::take(&mut collected.events);
+        events.retain(|event| !matches!(event.target, Target::Address(address) if collected.serves(address)));
+        events.into_iter()
+    }
+}
+
+impl Attempt {
+    /// The file whose permissions decide, and what is needed of it.
+    pub(super) fn needs(self, path: &Path) -> (&Path, AccessFlags) {
+        match self {
+            Self::Look => (path, AccessFlags::F_OK),
+            Self::Read => (path, AccessFlags::R_OK),
+            Self::Change => (path, AccessFlags::W_OK),
+            Self::Rename => (path.parent().unwrap_or(path), AccessFlags::W_OK),
+            Self::MakeDirectory => {
+                (path.ancestors().skip(1).find(|above| above.exists()).unwrap_or(path), AccessFlags::W_OK)
+            }
+        }
+    }
+}
+
+/// Whether the sandbox refuses an attempt at the real `path` that would work outside it.
+pub(crate) fn refuses(boundary: &Boundary, enforcement: FileEnforcement, path: &Path, attempt: Attempt) -> bool {
+    let (subject, needed) = attempt.needs(path);
+    bars(boundary, enforcement, path, attempt) && access(subject, needed).is_ok()
+}
+
+/// Whether the boundary stands in the way, whatever the file's own permissions say.
+pub(super) fn bars(boundary: &Boundary, enforcement: FileEnforcement, path: &Path, attempt: Attempt) -> bool {
+    let needed = if attempt >= Attempt::Change { Access::Write } else { Access::Read };
+    let granted = boundary.granted(attempt.needs(path).0);
+    // A hidden directory still looks like a directory; a hidden file no longer looks like a file.
+    let hidden = boundary.hiding(path).filter(|it| needed == Access::Write || !boundary.shows_a_copy(it, enforcement));
+    let hidden = hidden.is_some_and(|it| attempt != Attempt::Look || !it.is_dir || it.path != path);
+    // Landlock does not hide that a file exists.
+    if attempt == Attempt::Look && enforcement.tier != Tier::Namespaces {
+        return false;
+    }
+    granted < Some(needed)
+        || (hidden && (enforcement.hides || granted != Some(Access::Write)))
+        || (enforcement.protects && needed == Access::Write && boundary.protecting(path).is_some())
+}

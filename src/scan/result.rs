@@ -1,0 +1,215 @@
+//! The findings before a run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::git::{Controls, Env, IndexStamp, Repository, UserConfig, index_stamp};
+use super::holds;
+use super::indexes::{Indexes, root_around};
+use super::listed::FileList;
+use super::made::{Made, Mark};
+use super::search::{Found, Search};
+use super::secret_files::SecretFiles;
+use super::walk::Wanted;
+use crate::base::error::{Error, Result};
+use crate::base::glob::Patterns;
+use crate::base::paths;
+use crate::facts::enclosing;
+use crate::policy::grants::{AUTO_RUN, Grants};
+use crate::policy::names::Protection;
+use crate::redact::Secrets;
+use crate::sandbox::Secrecy;
+use crate::toolchain::profile::Profile;
+
+/// Where to look. All paths are real.
+pub(crate) struct Surroundings<'a> {
+    pub origin: &'a Path,
+    pub workspace: Option<&'a Path>,
+    /// The root of the checkout that the request is made in.
+    pub checkout: Option<&'a Path>,
+    pub home: Option<&'a Path>,
+    pub state: &'a Path,
+    pub env: Env<'a>,
+    /// Those that list auto-run files and credential files.
+    pub profiles: &'a [Profile],
+}
+
+#[derive(Default)]
+pub(crate) struct Scan {
+    /// What is to be hidden whole. Links are not resolved.
+    pub hidden: Vec<(PathBuf, Secrecy)>,
+    pub secret_files: SecretFiles,
+    pub unhide: Patterns,
+    /// The files under a pattern that git tracks, each with its repository, which still has their contents.
+    pub also_in_git: Vec<(PathBuf, PathBuf)>,
+    pub found: Found,
+    pub user_git: UserConfig,
+    /// What git obeys in the request's own checkout, in the others of the project, and in its bare repositories.
+    pub own_git: Controls,
+    pub nested_git: Vec<Controls>,
+    pub bare_git: Vec<Controls>,
+    /// What could not be looked at.
+    pub gaps: Vec<(Protection, String)>,
+    /// Why no command may run here. Text can still be masked, and a refusal logged.
+    pub fault: Option<Error>,
+    pub(super) search: Search,
+    pub(super) state: PathBuf,
+    pub checkout: Option<PathBuf>,
+    /// The `.env` files and credential files that git tracks, and no hold names.
+    pub(super) public: BTreeSet<PathBuf>,
+    pub(super) held: holds::Files,
+    pub(super) made: Made,
+    /// The keys and links that earlier confined runs made.
+    pub(super) own: BTreeMap<PathBuf, Mark>,
+    /// By the root of each checkout.
+    pub(super) stamps: BTreeMap<PathBuf, Option<IndexStamp>>,
+}
+
+impl Scan {
+    /// Enough for git itself, which lists names and reads objects.
+    pub(crate) fn for_git(env: Env<'_>) -> Result<Self> {
+        Ok(Self { user_git: UserConfig::read(env)?, ..Self::default() })
+    }
+
+    pub(crate) fn gather(around: &Surroundings<'_>, grants: &Grants) -> Result<Self> {
+        let mut scan = Self {
+            secret_files: SecretFiles::new(vouched_names(around.profiles, grants)),
+            state: around.state.into(),
+            checkout: around.checkout.map(Path::to_owned),
+            made: Made::new(around.state, around.workspace.unwrap_or(around.origin)),
+            ..Self::default()
+        };
+        scan.plan_search(around, grants)?;
+        match scan.search.run() {
+            Ok(found) => scan.found = found,
+            Err(error) => scan.fault = Some(error),
+        }
+        scan.stamps = stamps(&scan.found, around.checkout);
+        scan.pass_over_planted_links();
+        let mut indexes = Indexes::default();
+        if let Err(error) = scan.sort_out_secret_files(&mut indexes) {
+            scan.fault = Some(error);
+        }
+        // A pattern can also name something in a tree that is not surveyed.
+        for pattern in grants.hide.iter().filter(|pattern| pattern.starts_with(['/', '~'])) {
+            let path = paths::absolute(pattern.as_ref(), around.origin);
+            scan.hidden.push((path, Secrecy::Pattern(pattern.clone())));
+        }
+        scan.read_secret_files(around.workspace, &mut indexes);
+        scan.find_git_controls(around);
+        scan.read_git_configs();
+        Ok(scan)
+    }
+
+    fn plan_search(&mut self, around: &Surroundings<'_>, grants: &Grants) -> Result<()> {
+        let (base, mut hide) = (around.workspace.unwrap_or(around.origin), Patterns::default());
+        hide.add(&grants.hide, base)?;
+        self.unhide.add(&grants.unhide, base)?;
+        if let Err(error) = enclosing::add_hidden(&mut hide, base, around.home) {
+            self.gaps.push((Protection::HiddenFiles, format!("what an enclosing config hides is unknown: {error}")));
+        }
+        let (mut protect, mut auto_run, mut credentials) =
+            (Patterns::default(), FileList::default(), FileList::with_backups());
+        let globs: Vec<_> = grants.protect.iter().filter(|glob| *glob != AUTO_RUN).cloned().collect();
+        protect.add(&globs, base)?;
+        for profile in around.profiles {
+            auto_run.add(&profile.auto_run);
+            credentials.add(&profile.credential_files);
+        }
+        self.search = Search::new(around.workspace, Wanted { hide, protect, auto_run, credentials }, around.state);
+        for path in grants.read.iter().chain(&grants.write) {
+            self.search.add_granted(&paths::real(path), around.checkout, around.home);
+        }
+        Ok(())
+    }
+
+    /// A tracked `.env.example` is public, and a copy of it would show as a change.
+    fn sort_out_secret_files(&mut self, indexes: &mut Indexes) -> Result<()> {
+        for (path, pattern) in &self.found.matches {
+            self.hidden.push((path.clone(), Secrecy::Pattern(pattern.clone())));
+            if indexes.around(path).is_some_and(|index| index.tracks_at_or_below(path))
+                && let Some(repository) = root_around(path).and_then(Repository::at)
+            {
+                self.also_in_git.push((path.clone(), repository.common_dir));
+            }
+        }
+        for path in &self.found.locked {
+            self.hidden.push((path.clone(), Secrecy::Credential));
+        }
+        if let Some(path) = self.found.unlisted.first() {
+            self.gaps
+                .push((Protection::HiddenFiles, format!("{} cannot be searched for files to hide", path.display())));
+        }
+        // The holds are read after the indexes: a run holds its files before it can change one.
+        let credentials = self.found.credentials.files();
+        let candidates: Vec<_> = self.found.dotenvs.union(&credentials).collect();
+        // A link holds no secret, so its target is what git would have to track.
+        let tracked: Vec<_> = candidates.iter().filter(|file| indexes.tracks(file) && !file.is_symlink()).collect();
+        if !candidates.is_empty() {
+            self.held = holds::held(&self.state)?;
+        }
+        self.public =
+            tracked.into_iter().filter(|file| !self.held.contains(**file)).map(|file| (*file).clone()).collect();
+        Ok(())
+    }
+
+    /// The paths that `--protect` names without a wildcard.
+    pub(crate) fn plainly_protected(&self) -> impl Iterator<Item = &PathBuf> {
+        self.search.wanted.protect.plain_paths()
+    }
+
+    fn find_git_controls(&mut self, around: &Surroundings<'_>) {
+        let mut failures = Vec::new();
+        let mut or_none =
+            |controls: Result<Controls>| controls.map_err(|error| failures.push(error)).unwrap_or_default();
+        let user = UserConfig::read(around.env);
+        let known = user.as_ref().cloned().unwrap_or_default();
+        if let Some(root) = around.checkout.or(around.workspace) {
+            self.own_git = or_none(Controls::of(root, &known, around.env));
+        }
+        for root in self.found.checkouts.iter().filter(|root| Some(root.as_path()) != around.checkout) {
+            self.nested_git.push(or_none(Controls::of(root, &known, around.env)));
+        }
+        for git_dir in &self.found.bare {
+            self.bare_git.push(or_none(Controls::of_bare(git_dir, &known, around.env)));
+        }
+        if let Some(error) = user.err().or(failures.pop()) {
+            self.gaps.push((Protection::ProtectedFiles, format!("not all that git obeys is known: {error}")));
+        }
+        self.user_git = known;
+    }
+
+    /// Whether `path` lies in a tree that was searched.
+    pub(crate) fn was_scanned(&self, path: &Path) -> bool {
+        self.search.covers(path)
+    }
+
+    /// Whether the search came up with `path`, which a command may then have put there.
+    pub(crate) fn is_found(&self, path: &Path) -> bool {
+        self.found.matches.contains_key(path)
+    }
+
+    pub(crate) fn add_secrets(&self, secrets: &mut Secrets) {
+        self.secret_files.add_secrets(secrets);
+        for entry in self.own_git.entries.iter().chain(&self.user_git.entries) {
+            secrets.add_git_config(&entry.key, &entry.value.to_string_lossy());
+        }
+    }
+}
+
+/// The names and globs whose values are plain, however random they look. A built-in profile vouches for none.
+pub(crate) fn vouched_names(profiles: &[Profile], grants: &Grants) -> Vec<String> {
+    let mut names: Vec<_> = grants.env.iter().map(|grant| grant.name.clone()).collect();
+    for profile in profiles.iter().filter(|profile| !profile.is_built_in) {
+        names.extend_from_slice(&profile.env);
+    }
+    names
+}
+
+/// The state of each checkout's index.
+pub(super) fn stamps(found: &Found, own: Option<&Path>) -> BTreeMap<PathBuf, Option<IndexStamp>> {
+    let mut roots: BTreeSet<_> = found.checkouts.union(&found.other_checkouts).map(PathBuf::as_path).collect();
+    roots.extend(own);
+    roots.extend(found.dotenvs.iter().filter_map(|file| root_around(file)));
+    roots.into_iter().map(|root| (root.into(), Repository::at(root).and_then(|it| index_stamp(&it)))).collect()
+}
