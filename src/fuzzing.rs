@@ -10,7 +10,7 @@ use crate::policy::{Refusal, denylist, glob, syntax};
 /// The `run` string parser, globs, the denylist and the allowlist.
 pub fn command(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
-    let one_line = |refusal: Refusal| assert!(!refusal.reason.contains(char::is_control));
+    let one_line = |refusal: Refusal| assert!(!refusal.reason().contains(char::is_control));
     denylist::check_shell_text(&text, &[], &[]).unwrap_or_else(one_line);
     let script = match syntax::parse(&text) {
         Ok(script) => script,
@@ -23,7 +23,7 @@ pub fn command(data: &[u8]) {
     for step in script.steps() {
         let argv = step.argv();
         if denylist::check(&argv, &[], &[]).is_err_and(|refusal| refusal.rule != "limit") {
-            assert!(denylist::check_shell_text(&syntax::quote(&argv), &[], &[]).is_err());
+            assert!(denylist::check_shell_text(&crate::base::text::quote(&argv), &[], &[]).is_err());
         }
         admits_only_listed_flags(&argv[1..]);
         for word in &step.words {

@@ -50,8 +50,8 @@ pub use api::{
     CapabilityRequest, Decision, WriteRequest, WriteResult, WriteStatus, authorize_capability, run_configured_command,
     run_configured_command_blocking, write_file,
 };
+pub use base::stream::OutputStream;
 pub use cli::cli_main;
-pub use config::OutputStream;
 pub use config::request::Request;
 pub use policy::names::{
     Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source, UnknownName,
@@ -59,4 +59,4 @@ pub use policy::names::{
 pub use policy::outcome::{
     Denial, Difference, ProtectionReport, ProtectionState, SandboxReport, StandIns, Status, StepResult, Withheld,
 };
-pub use run::RunResult;
+pub use policy::result::RunResult;

@@ -11,8 +11,8 @@ use crate::base::error::{Result, bail};
 use crate::base::paths;
 use crate::config::approvals;
 use crate::config::request::{Claim, Request, Target, setters};
-use crate::decide::{Approval, checks, policies};
-use crate::facts::{Client, Facts, fallback_redactor, resolve};
+use crate::decide::{checks, policies};
+use crate::facts::{Approval, Client, Facts, fallback_redactor, gather};
 use crate::policy::capability::{self, Scope};
 use crate::policy::names::{Capability, Source};
 use crate::policy::{Check, Refusal};
@@ -127,7 +127,7 @@ pub(crate) fn authorize(question: &CapabilityRequest, client: Client) -> Decisio
     let request = &question.request;
     let (project, decided) = match project(request) {
         Ok(project) => {
-            (Some(project.clone()), resolve(request.clone(), project, client).and_then(|it| decide(question, &it)))
+            (Some(project.clone()), gather(request.clone(), project, client).and_then(|it| decide(question, &it)))
         }
         Err(error) => (None, Err(error)),
     };
@@ -141,7 +141,7 @@ fn decide(question: &CapabilityRequest, facts: &Facts) -> Result<Decision> {
     let scope = question.scope_in(facts);
     let mut trail = log_decision(facts, question.capability, &scope)?;
     let trust = match (facts.own_policy(), question.capability) {
-        (None, _) | (_, Capability::CommandExecute) => checks::trust(facts)?,
+        (None, _) | (_, Capability::CommandExecute) => facts.vetting.trust.clone()?,
         _ => Ok(()),
     };
     let verdict = match question.capability {
@@ -202,12 +202,12 @@ pub(crate) fn log_decision(facts: &Facts, capability: Capability, scope: &Scope)
 impl Decision {
     fn new(question: &CapabilityRequest, verdict: Check, redactor: &Redactor) -> Self {
         let (reason, rule) = match &verdict {
-            Ok(()) => ("every check passed", None),
-            Err(refusal) => (refusal.reason.as_str(), Some(redactor.text(&refusal.rule).into_string())),
+            Ok(()) => ("every check passed".into(), None),
+            Err(refusal) => (refusal.reason(), Some(redactor.text(&refusal.rule).into_string())),
         };
         Self {
             allowed: verdict.is_ok(),
-            reason: redactor.text(reason).into_string(),
+            reason: redactor.text(&reason).into_string(),
             rule,
             capability: question.capability,
             intent_source: question.request.stated_source(),
@@ -223,7 +223,7 @@ pub(crate) fn approve(
     single_use: bool,
 ) -> Result<(approvals::Approval, Scope)> {
     let CapabilityRequest { request, capability, .. } = question;
-    let facts = resolve(request.clone(), project(request)?, Client::Plain)?;
+    let facts = gather(request.clone(), project(request)?, Client::Plain)?;
     let scope = question.scope_in(&facts);
     if *capability == Capability::CommandExecute && scope.command.is_none() {
         bail!("nothing to approve; give a configured NAME, a program after `--`, or --capability");

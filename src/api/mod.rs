@@ -1,8 +1,6 @@
 //! The library's functions, and the pipeline put together for every other client.
 
 mod capability;
-mod evidence;
-mod outward;
 mod project;
 mod revision;
 mod run;
@@ -10,9 +8,7 @@ mod write;
 
 pub use capability::{CapabilityRequest, Decision, authorize_capability};
 pub(crate) use capability::{approve, authorize, log_decision};
-pub(crate) use evidence::{EvidenceOptions, visible_files};
 pub(crate) use project::{facts, project, project_interruptibly};
-pub(crate) use run::run;
 pub use run::{run_configured_command, run_configured_command_blocking};
 pub(crate) use write::MAX_CONTENT_BYTES;
 pub use write::{WriteRequest, WriteResult, WriteStatus, write_file};

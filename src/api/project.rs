@@ -3,8 +3,9 @@
 use super::revision;
 use crate::base::error::Result;
 use crate::config::request::Request;
-use crate::facts::{Client, Facts, Project, resolve};
-use crate::run::{Controls, Deadline, RunResult, interruptibly};
+use crate::facts::{Client, Facts, Project, gather};
+use crate::policy::result::RunResult;
+use crate::run::{Controls, Deadline, interruptibly};
 
 /// For a caller that does not catch signals.
 pub(crate) fn project(request: &Request) -> Result<Project> {
@@ -40,6 +41,6 @@ pub(crate) async fn project_interruptibly(
 
 /// For a run. The error is its result.
 pub(crate) fn facts(request: &Request, project: &Project, client: Client) -> Result<Facts, Box<RunResult>> {
-    let resolved = resolve(request.clone(), project.clone(), client);
+    let resolved = gather(request.clone(), project.clone(), client);
     resolved.map_err(|error| Box::new(RunResult::unusable(request, Some(project), &error)))
 }

@@ -1,13 +1,10 @@
 //! A run, from its request to its result.
 
-use super::evidence::{Begun, Check, EvidenceOptions};
-use super::outward;
 use super::project::{facts, project_interruptibly};
-use crate::base::error::Result;
 use crate::config::request::Request;
-use crate::decide::{Verdict, decide};
-use crate::facts::{Client, Facts};
-use crate::run::{Controls, Listener, Record, RunResult, block_on, carry_out};
+use crate::facts::Client;
+use crate::policy::result::RunResult;
+use crate::run::{EvidenceOptions, block_on, run};
 
 /// Runs a command in the sandbox, and says what became of it. A refusal or a bad request is a result too.
 ///
@@ -42,52 +39,4 @@ pub fn run_configured_command_blocking(request: Request) -> RunResult {
         Ok(result) => result,
         Err(error) => RunResult::unusable(&request, None, &error),
     }
-}
-
-pub(crate) async fn run(
-    facts: Facts,
-    evidence: &EvidenceOptions,
-    listener: Listener<'_>,
-    controls: &mut Controls,
-) -> RunResult {
-    let (mut record, mut begun) = (Record::new(&facts, listener), None);
-    let check = Check::of(&facts, evidence);
-    if let Err(error) = phases(facts, check, &mut begun, &mut record, controls).await {
-        record.fail(&error.to_string());
-    }
-    if let Some(begun) = begun {
-        begun.finish(&mut record, controls).await;
-    }
-    record.close();
-    record.result.clone()
-}
-
-async fn phases(
-    mut facts: Facts,
-    check: Option<Check>,
-    begun: &mut Option<Begun>,
-    record: &mut Record<'_>,
-    controls: &mut Controls,
-) -> Result<()> {
-    if let Some(signal) = outward::read_input(&mut facts, controls).await? {
-        record.result.cancel(signal);
-        return Ok(());
-    }
-    let mut verdict = decide(facts)?;
-    let mut own_files = vec![record.open()?];
-    if let Some(check) = check {
-        match check.begin(record.result.run_id.clone(), controls).await {
-            (_, Some(signal)) => {
-                record.result.cancel(signal);
-                return Ok(());
-            }
-            (check, None) => own_files.push(begun.insert(check?).recording.file()),
-        }
-    }
-    if let Verdict::Allowed(permit) = &mut verdict {
-        for file in own_files {
-            permit.protect(&file);
-        }
-    }
-    carry_out(verdict, record, controls).await
 }

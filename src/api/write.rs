@@ -13,13 +13,13 @@ use crate::audit::{Details, Phase};
 use crate::base::error::{Result, bail};
 use crate::base::paths;
 use crate::base::store::{self, Attempt, Expected};
+use crate::base::text::quote;
 use crate::config::request::{Request, setters};
 use crate::decide::{WriteVerdict, decide_write};
-use crate::facts::{Client, Facts, fallback_redactor, resolve};
+use crate::facts::{Client, Facts, fallback_redactor, gather};
 use crate::policy::capability::Scope;
 use crate::policy::names::{Capability, Source, vocabulary};
 use crate::policy::outcome::Status;
-use crate::policy::syntax::quote;
 use crate::redact::Redactor;
 
 pub(crate) const MAX_CONTENT_BYTES: usize = 64 << 20;
@@ -169,7 +169,7 @@ pub fn write_file(write: WriteRequest) -> WriteResult {
     let request = &write.request;
     let found = write.check_form().and_then(|()| project(request));
     let project = found.as_ref().ok().cloned();
-    let facts = found.and_then(|project| resolve(request.clone(), project, Client::Plain));
+    let facts = found.and_then(|project| gather(request.clone(), project, Client::Plain));
     match facts.and_then(|facts| logged(&write, facts)) {
         Ok(result) => result,
         Err(error) => WriteResult::unwritten(WriteStatus::Error, &error, &fallback_redactor(request, project.as_ref())),
@@ -179,6 +179,7 @@ pub fn write_file(write: WriteRequest) -> WriteResult {
 /// An error means that the log could not be written, and so neither was the file.
 fn logged(write: &WriteRequest, mut facts: Facts) -> Result<WriteResult> {
     facts.command.text = write.command();
+    facts.records.push(facts.audit_log());
     let (path, redactor) = (paths::absolute(&write.path, &facts.project.origin), &facts.redactor);
     let scope = Scope { paths: vec![path.clone()], ..Scope::default() };
     let mut trail = log_decision(&facts, Capability::FsWrite, &scope)?;

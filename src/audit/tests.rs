@@ -92,6 +92,7 @@ fn every_text_is_redacted_in_the_log_and_its_mirror() {
             suggestion: text(),
             program: text(),
             note: text(),
+            allow: Vec::new(),
         }],
         changed: vec![secret.clone()],
         ..Details::default()

@@ -3,21 +3,27 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::fix::Message;
+
 type Cause = dyn std::error::Error + Send + Sync;
 
 /// Its text can quote user input, so it passes the redactor before it is shown or stored.
 #[derive(Debug, Clone)]
 pub(crate) struct Error {
     /// What failed, with the path that it failed on.
-    message: String,
+    message: Message,
     cause: Option<Arc<Cause>>,
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
+    pub(crate) fn new(message: impl Into<Message>) -> Self {
         Self { message: message.into(), cause: None }
+    }
+
+    pub(crate) fn to_message(&self) -> Message {
+        if self.cause.is_none() { self.message.clone() } else { self.to_string().into() }
     }
 }
 
@@ -25,7 +31,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.cause {
             Some(cause) => write!(f, "{}: {cause}", self.message),
-            None => f.write_str(&self.message),
+            None => self.message.fmt(f),
         }
     }
 }
@@ -49,7 +55,7 @@ pub(crate) trait Context<T> {
 
 impl<T, E: Into<Box<Cause>>> Context<T> for Result<T, E> {
     fn context(self, attempt: impl FnOnce() -> String) -> Result<T> {
-        self.map_err(|cause| Error { message: attempt(), cause: Some(cause.into().into()) })
+        self.map_err(|cause| Error { message: attempt().into(), cause: Some(cause.into().into()) })
     }
 }
 

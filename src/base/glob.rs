@@ -1,88 +1,167 @@
-//! The globs of `--hide`, `--unhide` and `--protect`, read as in `.gitignore`: without a slash, one matches a name at any depth.
+//! The one dialect of globs, which is that of `.gitignore`. Only the words of a `run` string follow bash's.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::error::{Context, Result};
-use super::paths;
+use super::error::{Error, Result, bail};
 
-#[derive(Default)]
-pub(crate) struct Patterns(Vec<Pattern>);
+const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
+const MOST_LISTINGS: usize = 100_000;
 
-struct Pattern {
-    text: String,
-    /// Kept out of the glob, which is text: a path need not be.
-    base: PathBuf,
-    glob: GlobMatcher,
-    /// The one path that it matches, if it has no wildcard.
-    only: Option<PathBuf>,
-}
+/// Lines as a `.gitignore` has them, for relative paths.
+pub(crate) struct Globs(Gitignore);
 
-impl Patterns {
-    /// Relative patterns start at `directory`.
-    pub(crate) fn add(&mut self, patterns: &[String], directory: &Path) -> Result<()> {
-        for text in patterns {
-            let (base, rest) = split(text.trim_end_matches('/'), directory);
-            let glob =
-                GlobBuilder::new(&rest).literal_separator(true).build().map_err(|error| error.kind().to_string());
-            let glob = glob.context(|| format!("`{text}` is not a glob"))?.compile_matcher();
-            let only = (!rest.contains(['*', '?', '[', '{', '\\'])).then(|| base.join(&rest));
-            self.0.push(Pattern { text: text.clone(), base, glob, only });
+impl Globs {
+    /// A line that is no pattern matches nothing.
+    pub(crate) fn lenient(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let mut builder = GitignoreBuilder::new("");
+        for line in lines {
+            let _ = builder.add_line(None, line.as_ref());
         }
-        Ok(())
+        Self(builder.build().unwrap_or_else(|_| Gitignore::empty()))
     }
 
-    /// The first pattern that matches the absolute `path`.
-    pub(crate) fn matching(&self, path: &Path) -> Option<&str> {
-        for Pattern { text, base, glob, .. } in &self.0 {
-            if path.strip_prefix(base).is_ok_and(|rest| rest != Path::new("") && glob.is_match(rest)) {
-                return Some(text);
+    /// One pattern, in which a first `#` or `!` is an ordinary letter.
+    pub(crate) fn one(pattern: &str) -> Result<Self> {
+        let line = if pattern.starts_with(['#', '!']) { format!("\\{pattern}") } else { pattern.into() };
+        let mut builder = GitignoreBuilder::new("");
+        match builder.allow_unclosed_class(false).add_line(None, &line).and_then(|builder| builder.build()) {
+            Ok(compiled) => Ok(Self(compiled)),
+            Err(ignore::Error::Glob { err, .. }) => Err(Error::new(err)),
+            Err(other) => Err(Error::new(other.to_string())),
+        }
+    }
+
+    pub(crate) fn match_file(&self, path: &Path) -> bool {
+        self.0.matched(path, false).is_ignore()
+    }
+
+    /// Whether `path` matches, or lies in a directory that does.
+    pub(crate) fn cover(&self, path: &Path, is_dir: bool) -> bool {
+        self.0.matched_path_or_any_parents(path, is_dir).is_ignore()
+    }
+}
+
+pub(crate) fn has_wildcard(pattern: &str) -> bool {
+    pattern.contains(SPECIAL)
+}
+
+/// A pattern that matches just this text.
+pub(crate) fn escape(text: &str) -> String {
+    let mut pattern = String::new();
+    for (at, letter) in text.char_indices() {
+        let is_at_an_end = at == 0 || at + 1 == text.len();
+        match letter {
+            '\\' => pattern += "\\\\",
+            '!' if at == 0 => pattern += "\\!",
+            '*' | '?' | '[' | ']' | '{' | '}' => pattern.extend(['[', letter, ']']),
+            ' ' if is_at_an_end || text[at..].starts_with(" #") => pattern += "[ ]",
+            _ => pattern.push(letter),
+        }
+    }
+    pattern
+}
+
+pub(crate) fn is_listed(patterns: &[impl AsRef<str>], name: &str) -> bool {
+    patterns.iter().any(|pattern| matches(pattern.as_ref(), name))
+}
+
+/// For one name, of a file, a program or a variable.
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
+    if pattern.contains(['[', '{', '\\']) {
+        return Globs::one(pattern).is_ok_and(|glob| glob.match_file(name.as_ref()));
+    }
+    matches_stars(pattern, name)
+}
+
+/// For a pattern with only `*` and `?`. Every start tries hundreds of these, which would be slow to compile.
+fn matches_stars(pattern: &str, name: &str) -> bool {
+    let (mut pattern, mut name) = (pattern.as_bytes(), name.as_bytes());
+    // What follows the last `*`, and where in the name to try it next.
+    let mut retry: Option<(&[u8], &[u8])> = None;
+    loop {
+        match (pattern, name, retry) {
+            ([], [], _) => return true,
+            ([b'*', rest @ ..], ..) => (pattern, retry) = (rest, Some((rest, name))),
+            ([wanted, rest @ ..], [found, more @ ..], _) if wanted == found || *wanted == b'?' => {
+                (pattern, name) = (rest, more)
+            }
+            (.., Some((after_star, [_, later @ ..]))) => {
+                (pattern, name, retry) = (after_star, later, Some((after_star, later)))
+            }
+            _ => return false,
+        }
+    }
+}
+
+/// What `pattern` matches on the disk, starting at `base`. Past its first wildcard, no link is followed.
+pub(crate) fn expand(base: &Path, pattern: &Path) -> Result<Vec<PathBuf>> {
+    let names: Vec<_> = pattern.iter().map(|name| name.to_string_lossy()).collect();
+    let plain = names.iter().take_while(|name| !has_wildcard(name)).count();
+    let start = base.join(PathBuf::from_iter(pattern.iter().take(plain)));
+    if plain == names.len() {
+        return Ok(Vec::from_iter(start.symlink_metadata().map(|_| start)));
+    }
+    let (mut found, mut waiting, mut listings) = (Vec::new(), vec![(start, &names[plain..])], 0);
+    while let Some((directory, names)) = waiting.pop() {
+        listings += 1;
+        if listings > MOST_LISTINGS {
+            bail!("`{}` looks into over 100,000 directories; narrow it", pattern.display());
+        }
+        let is_any_depth = names.len() > 1 && names[0] == "**";
+        let Some((wanted, rest)) = names[usize::from(is_any_depth)..].split_first() else { continue };
+        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+            let fits = matches(wanted, &entry.file_name().to_string_lossy());
+            if fits && rest.is_empty() {
+                found.push(entry.path());
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                if fits {
+                    waiting.push((entry.path(), rest));
+                }
+                if is_any_depth {
+                    waiting.push((entry.path(), names));
+                }
             }
         }
-        None
     }
-
-    pub(crate) fn may_match_below(&self, directory: &Path) -> bool {
-        self.0.iter().any(|pattern| pattern.only.as_ref().is_none_or(|only| only.starts_with(directory)))
-    }
-
-    /// The paths that are named without a wildcard. They need not exist.
-    pub(crate) fn plain_paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.0.iter().filter_map(|pattern| pattern.only.as_ref())
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Bytes that differ whenever the patterns do.
-    pub(crate) fn identity(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        for Pattern { text, base, .. } in &self.0 {
-            bytes.extend([base.as_os_str().as_encoded_bytes(), b"\0", text.as_bytes(), b"\0"].concat());
-        }
-        bytes
-    }
+    found.sort();
+    found.dedup();
+    Ok(found)
 }
 
-/// The directory that a pattern starts at, and the glob for what lies beneath it.
-fn split(text: &str, directory: &Path) -> (PathBuf, String) {
-    if let (Some(rest), Some(home)) = (text.strip_prefix("~/"), paths::home()) {
-        return (fs::canonicalize(&home).unwrap_or(home), rest.into());
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn random_text(random: &mut fastrand::Rng, letters: &str, longest: usize) -> String {
+        let letters: Vec<_> = letters.chars().collect();
+        (0..random.usize(1..=longest)).map(|_| letters[random.usize(..letters.len())]).collect()
     }
-    if let Some(rest) = text.strip_prefix('/') {
-        let is_absolute = Path::new(text).starts_with(directory) || Path::new(text).exists();
-        return (if is_absolute { "/".into() } else { directory.into() }, rest.into());
+
+    #[test]
+    fn the_quick_matcher_agrees_with_the_crate() {
+        let (mut random, mut matched) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..300 {
+            let pattern = random_text(&mut random, "ab#!*?", 5);
+            let glob = Globs::one(&pattern).unwrap();
+            for _ in 0..20 {
+                let name = random_text(&mut random, "ab#!", 5);
+                assert_eq!(matches(&pattern, &name), glob.match_file(name.as_ref()), "{pattern} {name}");
+                matched += usize::from(matches(&pattern, &name));
+            }
+        }
+        assert!(matched > 300, "{matched}");
     }
-    if !text.contains('/') {
-        return (directory.into(), format!("**/{text}"));
+
+    #[test]
+    fn an_escaped_name_matches_itself() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..300 {
+            let name = random_text(&mut random, "a*?[]{}\\!# ", 6);
+            assert!(matches(&escape(&name), &name), "{name:?}");
+            assert!(!matches(&escape(&name), &format!("{name}a")), "{name:?}");
+        }
     }
-    let (mut base, mut rest) = (directory.to_owned(), text.trim_start_matches("./"));
-    while let Some(below) = rest.strip_prefix("../") {
-        base.pop();
-        rest = below;
-    }
-    (base, rest.into())
 }

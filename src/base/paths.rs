@@ -30,8 +30,13 @@ pub(crate) fn resolve(path: &Path) -> io::Result<Resolved> {
     if !goes_up(path) && meets_no_link(path) {
         return Ok(Resolved { real: normalize(path), links: Vec::new() });
     }
+    resolve_with(path, &|place| fs::read_link(place).ok())
+}
+
+/// The same, where `link_at` gives the text of each link.
+pub(super) fn resolve_with(path: &Path, link_at: &dyn Fn(&Path) -> Option<PathBuf>) -> io::Result<Resolved> {
     let mut resolved = Resolved { real: PathBuf::from("/"), links: Vec::new() };
-    follow(path, &mut resolved)?;
+    follow(path, link_at, &mut resolved)?;
     Ok(resolved)
 }
 
@@ -53,7 +58,7 @@ pub(crate) fn goes_up(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().split(|byte| *byte == b'/').any(|name| name == b"..")
 }
 
-fn follow(path: &Path, so_far: &mut Resolved) -> io::Result<()> {
+fn follow(path: &Path, link_at: &dyn Fn(&Path) -> Option<PathBuf>, so_far: &mut Resolved) -> io::Result<()> {
     for component in path.components() {
         match component {
             Component::RootDir => so_far.real = PathBuf::from("/"),
@@ -61,13 +66,13 @@ fn follow(path: &Path, so_far: &mut Resolved) -> io::Result<()> {
             Component::CurDir | Component::Prefix(_) => {}
             Component::Normal(name) => {
                 so_far.real.push(name);
-                let Ok(text) = fs::read_link(&so_far.real) else { continue };
+                let Some(text) = link_at(&so_far.real) else { continue };
                 if so_far.links.len() == MAX_LINKS {
                     return Err(io::Error::from_raw_os_error(libc::ELOOP));
                 }
                 so_far.links.push((so_far.real.clone(), text.clone()));
                 so_far.real.pop();
-                follow(&text, so_far)?;
+                follow(&text, link_at, so_far)?;
             }
         }
     }
@@ -110,7 +115,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_single_lookup_agrees_with_the_walk() {
+    fn the_single_lookup_agrees_with_the_table() {
         let temp = tempfile::tempdir().unwrap();
         let root = temp.path().canonicalize().unwrap();
         fs::create_dir_all(root.join("d/d")).unwrap();
@@ -120,13 +125,17 @@ mod tests {
                 symlink(text, above.join(link)).unwrap();
             }
         }
+        let table = crate::base::lookup::PathTable::default();
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let names = ["d", "file", "link", "dangling", "loop", "absent", ".", "..", ""];
             let words: Vec<_> = (0..random.usize(1..5)).map(|_| random.choice(names).unwrap()).collect();
             let path = PathBuf::from(format!("{}/{}", root.display(), words.join("/")));
-            let mut walked = Resolved { real: PathBuf::from("/"), links: Vec::new() };
-            assert_eq!(resolve(&path).ok(), follow(&path, &mut walked).ok().map(|()| walked), "{path:?}");
+            assert_eq!(resolve(&path).ok(), table.resolve(&path).ok(), "{path:?}");
+            if !goes_up(&path) && !words.contains(&".") && !words.contains(&"") {
+                assert_eq!(table.kind(&path).is_some(), path.exists(), "{path:?}");
+                assert_eq!(table.is_link(&path), path.is_symlink(), "{path:?}");
+            }
         }
     }
 }

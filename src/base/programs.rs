@@ -6,12 +6,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::lookup::PathTable;
 use super::paths::resolve;
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// The absolute entries of `PATH`. A relative one means the workspace, whose files must not stand in for tools.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct SearchPath(pub Vec<PathBuf>);
 
 impl SearchPath {
@@ -74,11 +75,11 @@ pub(crate) fn interpreter(start: &[u8]) -> impl Iterator<Item = &OsStr> {
 }
 
 /// The tree that was installed with the program at the real path `program`, or else the program alone.
-pub(crate) fn installation(program: &Path) -> &Path {
+pub(crate) fn installation<'a>(program: &'a Path, paths: &PathTable) -> &'a Path {
     let packages = program.ancestors().filter(|above| above.ends_with("node_modules")).last();
     let mut above = program.ancestors().skip(1);
     let (folder, prefix) = (above.next().unwrap_or(program), above.next().unwrap_or(program));
-    let has_libraries = || ["lib", "libexec", "pkg", "share"].iter().any(|name| prefix.join(name).is_dir());
+    let has_libraries = || ["lib", "libexec", "pkg", "share"].iter().any(|name| paths.is_directory(&prefix.join(name)));
     // `~/.local` holds every application's data beside its programs.
     let is_prefix =
         folder.ends_with("shims") || (folder.ends_with("bin") && !prefix.ends_with(".local") && has_libraries());

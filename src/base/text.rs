@@ -1,4 +1,6 @@
-//! Characters that a reader cannot see, but a terminal or a model acts on.
+//! Users' text, spelled so that it stays text for a reader, a terminal or a shell.
+
+use std::ffi::{OsStr, OsString};
 
 /// Spells out whatever could break a line, move the cursor or hide text, so that a quoted name stays text.
 pub(crate) fn printable(text: &str) -> String {
@@ -30,4 +32,22 @@ pub(crate) fn is_invisible(letter: char) -> bool {
                 | 0x1d173..=0x1d17a
                 | 0xe0000..=0xe0fff
         )
+}
+
+/// An argv as one would type it into a shell. Bytes that are not UTF-8 show as U+FFFD.
+pub(crate) fn quote(argv: &[OsString]) -> String {
+    argv.iter().map(quote_word).collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) fn quote_word(word: impl AsRef<OsStr>) -> String {
+    let text = word.as_ref().to_string_lossy();
+    // shlex quotes every `=`, but after a dash it cannot make an assignment.
+    if text.starts_with('-') && text.contains('=') {
+        let plain = |part| shlex::try_quote(part).is_ok_and(|quoted| quoted == part);
+        if text.split('=').all(plain) {
+            return text.into_owned();
+        }
+    }
+    // Its only error is a NUL, which is allowed here.
+    shlex::Quoter::new().allow_nul(true).quote(&text).unwrap_or_default().into_owned()
 }

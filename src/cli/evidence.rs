@@ -10,10 +10,10 @@ use crate::api;
 use crate::audit::evidence::{self, Assessment, Changes, Judged, Verdict};
 use crate::base::error::Result;
 use crate::base::paths;
+use crate::base::text::quote;
 use crate::commands::ci::text::{line, or_dash, table};
 use crate::config::request::Target;
 use crate::facts::redactor_for;
-use crate::policy::syntax::quote;
 use crate::redact::Secrets;
 use crate::run::Deadline;
 
@@ -48,7 +48,7 @@ pub(super) fn evidence(options: Evidence) -> Result<u8> {
         return files.iter().try_for_each(|file| evidence::clear(file, place.scope())).map(|()| 0);
     }
     let (redactor, _) = redactor_for(&request, &place, &Secrets::default())?;
-    let lister = &|directory: &std::path::Path| api::visible_files(directory, &Deadline::new(None));
+    let lister = &|directory: &std::path::Path| crate::run::visible_files(directory, &Deadline::new(None));
     let assessment = evidence::assess(&files, &options.check, place.scope(), &redactor, lister);
     match options.json {
         true => print::json(&assessment)?,

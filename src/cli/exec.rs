@@ -6,18 +6,20 @@ use std::time::Duration;
 
 use super::options::Options;
 use super::{print, signals, write};
-use crate::api::{self, CapabilityRequest, EvidenceOptions};
+use crate::api;
+use crate::api::CapabilityRequest;
 use crate::base::error::{Context, Result, bail};
 use crate::base::paths;
 use crate::compat::json_request::{self, JsonRequest, MAX_REQUEST_BYTES};
 use crate::compat::{self, Fields, write_request};
 use crate::config::request::{Claim, Request, Target};
-use crate::facts::{Client, Project, fallback_redactor};
+use crate::facts::{Client, Facts, Project, fallback_redactor};
 use crate::policy::capability::Scope;
 use crate::policy::names::Source;
+use crate::policy::result::RunResult;
 use crate::policy::syntax::PipeStatus;
 use crate::redact::Preset;
-use crate::run::{Controls, RunResult};
+use crate::run::{Controls, EvidenceOptions};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -55,7 +57,7 @@ pub(super) fn exec(args: &Args) -> Result<u8> {
     if let Some(capability) = json.capability {
         let decision = api::authorize(&CapabilityRequest { request, capability, scope: json.scope }, client);
         return match args.compat {
-            Some(Compat::CodeDecay) => print::json(&compat::decision_for_codedecay(decision)?).map(|()| 0),
+            Some(Compat::CodeDecay) => print::json(&compat::decision_for_codedecay(&decision)?).map(|()| 0),
             None => print::json(&decision).map(|()| 0),
         };
     }
@@ -77,8 +79,8 @@ async fn run(
     let project = api::project_interruptibly(request, controls).await;
     let (mut result, redactor, fields) = match project.and_then(|project| api::facts(request, &project, client)) {
         Ok(context) => {
-            let (redactor, fields) = (context.redactor.clone(), Fields::of(&context));
-            (api::run(context, evidence, &|_| {}, controls).await, redactor, fields)
+            let (redactor, fields) = (context.redactor.clone(), fields_of(&context));
+            (crate::run::run(context, evidence, &|_| {}, controls).await, redactor, fields)
         }
         Err(result) => (*result, fallback_redactor(request, None), Fields::default()),
     };
@@ -157,4 +159,10 @@ fn lay_over(operator: Request, json: &JsonRequest) -> Result<Request> {
         request = request.output_limit(bytes);
     }
     Ok(request)
+}
+
+fn fields_of(facts: &Facts) -> Fields {
+    let policy = facts.own_policy();
+    let has_mode = policy.is_some_and(|safety| safety.mode.is_some()) && facts.request.grants.mode.is_none();
+    Fields { has_policy: policy.is_some(), has_mode }
 }

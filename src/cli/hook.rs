@@ -12,7 +12,6 @@ use super::exec::read_input;
 use super::options::Options;
 use super::run::tell;
 use super::{denials, print, signals};
-use crate::api::{self, EvidenceOptions};
 use crate::base::error::{Context, Result, bail};
 use crate::base::text::printable;
 use crate::commands::hook::{self, Advice, EVENT, Event, Harness, Reading, Wrapped, flag};
@@ -22,7 +21,7 @@ use crate::config::request::{Request, Target};
 use crate::policy::grants::Grants;
 use crate::policy::names::Source;
 use crate::redact::Redacted;
-use crate::run::REFUSED;
+use crate::run::{EvidenceOptions, REFUSED};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -146,7 +145,7 @@ fn run_wrapped(args: &Args, text: &str, start: &Path) -> Result<u8> {
         }
     };
     let result = signals::with_controls(async |mut controls| {
-        api::run(context, &EvidenceOptions::default(), &|event| tell(&event, false), &mut controls).await
+        crate::run::run(context, &EvidenceOptions::default(), &|event| tell(&event, false), &mut controls).await
     })?;
     print::end_command_output();
     denials::print(&result.denials);

@@ -7,18 +7,18 @@ use std::path::{Path, PathBuf};
 use nix::sys::stat::fstat;
 
 use super::print;
-use crate::api::EvidenceOptions;
 use crate::base::error::{Error, Result, bail};
 use crate::base::paths;
 use crate::base::store::OutputFile;
+use crate::base::stream::OutputStream;
+use crate::base::text::quote;
 use crate::commands::ci::{self, Entry, GitHub};
-use crate::config::OutputStream;
 use crate::config::request::{Request, Target};
 use crate::facts::Project;
 use crate::policy::outcome::Status;
-use crate::policy::syntax::quote;
+use crate::policy::result::RunResult;
 use crate::redact::declarations::Declarations;
-use crate::run::RunResult;
+use crate::run::EvidenceOptions;
 
 #[derive(clap::Args, Default)]
 #[group(id = "job")]

@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use crate::base::error::{Context, Result};
 use crate::base::store::write_fully;
+use crate::base::stream::OutputStream;
 use crate::base::text::printable;
 use crate::commands::ci::{self, Commands};
-use crate::config::OutputStream;
 use crate::config::request::Request;
 use crate::redact::{Clean, Redacted, Redactor};
 

@@ -10,6 +10,7 @@ use super::options::Options;
 use super::{denials, job, print, signals};
 use crate::api;
 use crate::base::error::{Result, bail};
+use crate::base::text::quote;
 use crate::commands::ci::{self, Entry, GitHub};
 use crate::commands::gate::{self, Expect};
 use crate::config::Input;
@@ -17,8 +18,8 @@ use crate::config::request::{Request, Target};
 use crate::facts::{Client, Project, bare_redactor, fallback_redactor};
 use crate::policy::names::SandboxMode;
 use crate::policy::outcome::Status;
-use crate::policy::syntax::quote;
-use crate::run::{Controls, Event, FAULT, RunResult};
+use crate::policy::result::RunResult;
+use crate::run::{Controls, Event, FAULT};
 
 #[derive(clap::Args, Default)]
 pub(super) struct Args {
@@ -175,7 +176,7 @@ async fn run_one(
     let (evidence, listener) = (args.job.evidence(args.result.as_ref()), |event: Event<'_>| tell(&event, args.verbose));
     let mut result = match args.expect {
         Some(expected) => Box::pin(gate::run(expected, context, &evidence, &listener, controls)).await,
-        None => Box::pin(api::run(context, &evidence, &listener, controls)).await,
+        None => Box::pin(crate::run::run(context, &evidence, &listener, controls)).await,
     };
     print::end_command_output();
     if let (Some(github), Some(turn)) = (github, turn) {

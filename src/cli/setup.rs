@@ -27,9 +27,6 @@ pub(super) struct TrustArgs {
     /// Trust this profile file of the workspace, for `palisade run --profile FILE`
     #[arg(long, value_name = "FILE", conflicts_with = "revoke")]
     profile: Option<PathBuf>,
-    /// Accepted for scripts: `trust` never asks
-    #[arg(short, long, hide = true)]
-    yes: bool,
     #[command(flatten)]
     project: ConfigOptions,
 }

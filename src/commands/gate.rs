@@ -4,14 +4,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use regex_automata::meta::Regex;
 
-use crate::api::{self, EvidenceOptions};
 use crate::base::error::{Context as _, Result};
-use crate::config::{Format, OutputStream};
+use crate::base::stream::OutputStream;
+use crate::config::Format;
 use crate::facts::Facts;
 use crate::policy::names::vocabulary;
 use crate::policy::outcome::Status;
+use crate::policy::result::{Expectation, RunResult};
 use crate::redact::Redacted;
-use crate::run::{Controls, Event, Expectation, Listener, RunResult};
+use crate::run::{Controls, Event, EvidenceOptions, Listener};
 
 /// How common toolchains say that the tests were never reached.
 const USUAL_BUILD_ERRORS: &str = concat!(
@@ -48,7 +49,7 @@ pub(crate) async fn run(
             None => Ok(()),
         }
     }));
-    let mut result = api::run(facts, evidence, listener, controls).await;
+    let mut result = crate::run::run(facts, evidence, listener, controls).await;
 
     let only_build_error = scan.lock().unwrap_or_else(PoisonError::into_inner).finish();
     // A script reports a missing program with these codes.

@@ -6,12 +6,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Fields;
-use crate::api::Decision;
 use crate::base::error::{Context, Result};
+use crate::base::fix::Fix;
 use crate::policy::denylist;
 use crate::policy::outcome::{Denial, Status};
+use crate::policy::result::RunResult;
 use crate::redact::Redactor;
-use crate::run::{BROKEN_PIPE, RunResult};
 
 const SKIPPED: &str = "Command execution is disabled by config safety.allowCommands.";
 /// The codes with which a shell says that it could not start a program.
@@ -19,16 +19,24 @@ const UNSTARTED: [u8; 2] = [126, 127];
 
 /// `timeout` is the one that held.
 pub(crate) fn result_for_codedecay(mut result: RunResult, fields: &Fields, timeout: Option<Duration>) -> Result<Value> {
+    if let Some(text) = result.reason.as_ref().and_then(|reason| fields.say(reason)) {
+        let field = if result.status == Status::Error { &mut result.error } else { &mut result.blocked_reason };
+        *field = Some(text);
+    }
+    for (index, warning) in &result.fixes {
+        if let Some(text) = fields.say(warning) {
+            result.warnings[*index] = text;
+        }
+    }
     // A request that could not be read has had no redactor with these masks.
     let masks = Redactor::like_codedecay();
     for text in result.error.iter_mut().chain([&mut result.command]).chain(&mut result.warnings) {
         *text = masks.text(text).into_string();
     }
-    for text in result.blocked_reason.iter_mut().chain(&mut result.error).chain(&mut result.warnings) {
-        fields.reword(text, result.rule.as_deref());
-    }
-    for flags in result.denials.iter_mut().filter_map(|denial| denial.suggestion.as_mut()) {
-        *flags = fields.rules_for(flags).unwrap_or_else(|| format!("start `palisade exec` with {flags}"));
+    for denial in &mut result.denials {
+        if let Some(flags) = &mut denial.suggestion {
+            *flags = fields.rules_for(&denial.allow).unwrap_or_else(|| format!("start `palisade exec` with {flags}"));
+        }
     }
     conclude(&mut result, timeout);
 
@@ -40,16 +48,20 @@ pub(crate) fn result_for_codedecay(mut result: RunResult, fields: &Fields, timeo
     Ok(reply)
 }
 
-pub(crate) fn decision_for_codedecay(mut decision: Decision) -> Result<Value> {
-    decision.reason = Redactor::like_codedecay().text(&decision.reason).into_string();
-    without_nulls(&decision)
+pub(crate) fn decision_for_codedecay(decision: &impl Serialize) -> Result<Value> {
+    let mut reply = without_nulls(decision)?;
+    if let Some(Value::String(reason)) = reply.get_mut("reason") {
+        *reason = Redactor::like_codedecay().text(reason).into_string();
+    }
+    Ok(reply)
 }
 
 fn conclude(result: &mut RunResult, timeout: Option<Duration>) {
     match result.status {
         Status::Skipped => {
             let reason = result.blocked_reason.take().unwrap_or_default();
-            result.stderr = if reason.contains("safety.allowCommands") { SKIPPED.into() } else { reason };
+            let fix = result.reason.as_ref().and_then(|reason| reason.fix.as_ref());
+            result.stderr = if fix == Some(&Fix::SwitchOn("safety.allowCommands")) { SKIPPED.into() } else { reason };
         }
         Status::Blocked => {
             let is_denylist = result.rule.as_deref().is_some_and(|id| denylist::rule_ids().contains(&id));
@@ -68,8 +80,7 @@ fn conclude(result: &mut RunResult, timeout: Option<Duration>) {
         }
         Status::Failed => {
             result.exit_code = Some(result.exit.into());
-            let broken_pipe = result.warnings.iter().find(|text| text.contains(BROKEN_PIPE)).cloned();
-            result.error = result.denials.first().map(describe).or(broken_pipe);
+            result.error = result.denials.first().map(describe).or(result.broken_pipe.clone());
         }
         // Its callers know no such status.
         Status::Cancelled => (result.status, result.error) = (Status::Error, Some("the command was cancelled".into())),

@@ -14,5 +14,4 @@ pub(crate) mod values;
 pub(crate) use layers::{Defaults, Layers};
 pub(crate) use model::{Config, Format, Gates, Located, Package, Review};
 pub(crate) use native::schema;
-pub use request::stdio::OutputStream;
 pub(crate) use request::stdio::{Input, Stdio};

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::read;
 use crate::base::error::{Error, Result, bail, nearest};
+use crate::base::fix::{Fix, Message};
 use crate::base::text::printable;
 use crate::policy::capability::{self, CapabilityRule};
 use crate::policy::command::Command;
@@ -100,10 +101,11 @@ impl Config {
     pub(crate) fn command(&self, name: &str, package: Option<&str>) -> Result<&Command> {
         self.check_committed()?;
         if self.path.is_none() {
-            bail!(
-                "there is no config to name `{}`; put `--` before a program, or run `palisade init`",
+            let lead = format!(
+                "there is no config to name `{}`; run `palisade init`, or if it is a program, ",
                 printable(name)
             );
+            return Err(Error::new(Message::new(lead, Fix::MarkAsProgram)));
         }
         let own = match package.map(|package| (package, self.packages.get(package))) {
             None => &[][..],
@@ -118,7 +120,7 @@ impl Config {
         let falls_back = self.format == Format::Correctless && name == "test_new";
         find(name).or_else(|| find("test").filter(|_| falls_back)).ok_or_else(|| {
             let unknown = self.unknown("command", name, all().map(|command| &command.name));
-            Error::new(format!("{unknown}; to run a program, put `--` before it"))
+            Error::new(Message::new(format!("{unknown}; to run a program, "), Fix::MarkAsProgram))
         })
     }
 

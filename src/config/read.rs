@@ -41,21 +41,11 @@ pub(crate) fn to_text(bytes: &[u8]) -> Result<String, Fault> {
 }
 
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, Fault> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks();
-        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
-        text.ok().filter(|_| odd.is_empty()).ok_or(0)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| error.valid_up_to()),
-    };
-    let fault = |line| Fault::at_line(line, "this is not UTF-8 text; save the file as UTF-8");
-    let text = text.map_err(|offset| fault(line_at(bytes, offset)))?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     // A YAML parser would take a NUL for the end of the file, and drop the rest.
-    if let Some(offset) = text.find('\0') {
-        return Err(fault(line_at(text.as_bytes(), offset)));
+    if let Some(offset) = text.find(|letter| letter == '\0' || (is_malformed && letter == char::REPLACEMENT_CHARACTER))
+    {
+        return Err(Fault::at_line(line_at(text.as_bytes(), offset), "this is not UTF-8 text; save the file as UTF-8"));
     }
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -1,6 +1,7 @@
 //! The one decision that `run`, `check` and every other caller share, and the only maker of a [`Permit`].
+//!
+//! It is pure: all that it knows is in the facts that it is given. It reads no file and no variable, and makes nothing.
 
-mod approval;
 mod boundary;
 pub(crate) mod checks;
 mod credentials;
@@ -10,12 +11,8 @@ mod permit;
 pub(crate) mod policies;
 mod required;
 mod stand_ins;
-mod withheld;
 mod write;
 
-pub(crate) use approval::Approval;
-pub(crate) use boundary::protect;
-pub(crate) use environment::Variables;
+pub(crate) use environment::Sandboxed;
 pub(crate) use permit::{Permit, Verdict, decide};
-pub(crate) use withheld::HiddenFromGit;
 pub(crate) use write::{WriteVerdict, decide_write};

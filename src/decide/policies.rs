@@ -1,52 +1,107 @@
-//! Refuses what a run asks for beyond its policies.
+//! Holds a run against its policies: first what it asks for, and then the boundary that came of it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use crate::base::glob::Patterns;
-use crate::base::paths;
+use crate::base::glob::{has_wildcard, is_listed};
+use crate::base::patterns::Patterns;
 use crate::facts::Facts;
 use crate::policy::limits::PolicyLimits;
 use crate::policy::{Check, Refusal};
-use crate::toolchain::profile::is_listed;
+use crate::sandbox::{Access, Files, Origin, Secrecy};
 
+/// Refuses the options that are beyond a policy.
 pub(crate) fn check(facts: &Facts) -> Check {
     for policy in &facts.project.layers.policies {
-        let excess = policy.excess(&facts.grants).or_else(|| variable(policy, facts));
-        if let Some((option, rule)) = excess.or_else(|| opening(policy, facts)) {
-            let cause = format!("the run asks for {option}, and the policy {} {rule}", policy.file.display());
-            return Err(Refusal::new("policy", format!("{cause}; `palisade check` shows which layer asks")));
+        if let Some((option, rule)) = policy.excess(&facts.grants) {
+            return Err(refusal(policy, &option, &rule));
+        }
+        if let Some(name) = withheld_variable(policy, facts) {
+            return Err(refusal(policy, &format!("the variable {name}"), "withholds it"));
+        }
+        let closed = Closed::by(policy, facts);
+        let grants = &facts.grants;
+        for (flag, named, access) in [("--read", &grants.read, Access::Read), ("--write", &grants.write, Access::Write)]
+        {
+            for path in named {
+                if let Some(rule) = closed.forbids(&facts.paths.real(path), access) {
+                    return Err(refusal(policy, &format!("{flag} {}", path.display()), rule));
+                }
+            }
         }
     }
     Ok(())
 }
 
-fn variable(policy: &PolicyLimits, Facts { grants, .. }: &Facts) -> Option<(String, String)> {
-    let passed = grants.env.iter().filter(|grant| grant.value.is_none() && !grant.name.contains(['*', '?']));
-    let with_login = grants.credentials.iter().map(|rule| &rule.name);
-    let mut names = passed.map(|grant| &grant.name).chain(&grants.secrets).chain(with_login);
-    let name = names.find(|name| is_listed(&policy.grants.withhold, name))?;
-    Some((format!("the variable {name}"), "withholds it".into()))
+/// Leaves no grant that reopens what a policy hides or protects. One that Palisade would have made by itself is
+/// dropped, and any other is refused.
+pub(super) fn hold(files: &mut Files, facts: &Facts) -> Check {
+    for policy in &facts.project.layers.policies {
+        let closed = Closed::by(policy, facts);
+        for grant in files.grants.iter() {
+            let Some(rule) = closed.forbids(&grant.path, grant.access) else { continue };
+            let asker = match &grant.origin {
+                Origin::Palisade | Origin::Toolchain => continue,
+                Origin::Workspace => "as its workspace".into(),
+                Origin::ProfileFile(file) => format!("in the profile {file}"),
+                Origin::GitMutate => "for git.mutate".into(),
+                Origin::Named(_) => "by name".into(),
+            };
+            return Err(refusal(policy, &format!("{} {asker}", grant.path.display()), rule));
+        }
+        files.grants.retain(|it| it.origin != Origin::Toolchain || closed.forbids(&it.path, it.access).is_none());
+    }
+    Ok(())
 }
 
-/// A grant would reopen part of what is hidden or protected.
-fn opening(policy: &PolicyLimits, Facts { project, grants, scan, .. }: &Facts) -> Option<(String, String)> {
-    let (mut hidden, mut protected) = (Patterns::default(), Patterns::default());
-    let base = project.workspace.as_deref().unwrap_or(&project.origin);
-    // The search has compiled the same patterns.
-    hidden.add(&policy.grants.hide, base).and(protected.add(&policy.grants.protect, base)).ok()?;
-    let is_hidden = |path: &Path| hidden.matching(path).is_some();
-    let is_protected = |path: &Path| {
-        protected.matching(path).is_some()
-            || (policy.grants.protects_auto_run() && scan.found.auto_run.matches.contains(path))
-            || (!policy.grants.profiles.is_empty() && path == base)
-    };
-    let first = |named: &[PathBuf], is_closed: &dyn Fn(&Path) -> bool| {
-        named.iter().find(|path| paths::real(path).ancestors().any(is_closed)).map(|path| path.display().to_string())
-    };
-    for (flag, named) in [("--read", &grants.read), ("--write", &grants.write)] {
-        if let Some(path) = first(named, &is_hidden) {
-            return Some((format!("{flag} {path}"), "hides that".into()));
-        }
+/// Whether a policy hides the real `path`, which need not exist.
+pub(super) fn hide(facts: &Facts, path: &Path) -> bool {
+    facts.project.layers.policies.iter().any(|policy| Closed::by(policy, facts).hidden.cover(path))
+}
+
+fn refusal(policy: &PolicyLimits, asked: &str, rule: &str) -> Refusal {
+    let cause = format!("the run asks for {asked}, and the policy {} {rule}", policy.file.display());
+    Refusal::new("policy", format!("{cause}; `palisade check` shows which layer asks"))
+}
+
+fn withheld_variable<'a>(policy: &PolicyLimits, Facts { grants, .. }: &'a Facts) -> Option<&'a String> {
+    let passed = grants.env.iter().filter(|grant| grant.value.is_none() && !has_wildcard(&grant.name));
+    let with_login = grants.credentials.iter().map(|rule| &rule.name);
+    let mut names = passed.map(|grant| &grant.name).chain(&grants.secrets).chain(with_login);
+    names.find(|name| is_listed(&policy.grants.withhold, name))
+}
+
+/// What one policy keeps from every run.
+struct Closed<'a> {
+    policy: &'a PolicyLimits,
+    facts: &'a Facts,
+    hidden: Patterns,
+    protected: Patterns,
+}
+
+impl<'a> Closed<'a> {
+    fn by(policy: &'a PolicyLimits, facts: &'a Facts) -> Self {
+        let project = &facts.project;
+        let (base, home) = (project.workspace.as_deref().unwrap_or(&project.origin), project.home.as_deref());
+        let (mut hidden, mut protected) = (Patterns::default(), Patterns::default());
+        // The scan has compiled the same patterns, so neither can fail.
+        let _ = hidden.add(&policy.grants.hide, base, home);
+        let _ = protected.add(&policy.grants.protect, base, home);
+        Self { policy, facts, hidden, protected }
     }
-    first(&grants.write, &is_protected).map(|path| (format!("--write {path}"), "protects that".into()))
+
+    /// What the policy does that this `access` to the real `path` would undo.
+    fn forbids(&self, path: &Path, access: Access) -> Option<&'static str> {
+        let (grants, scan) = (&self.policy.grants, &self.facts.scan);
+        // A pattern can name the path through a link.
+        let is_its_own = |secrecy: &Secrecy| matches!(secrecy, Secrecy::Pattern(text) if grants.hide.contains(text));
+        let mut named = scan.hidden.iter().filter(|(found, secrecy)| is_its_own(secrecy) && !scan.is_found(found));
+        if self.hidden.cover(path) || named.any(|(found, _)| path.starts_with(self.facts.paths.real(found))) {
+            return Some("hides that");
+        }
+        let is_auto_run = || path.ancestors().any(|above| scan.found.auto_run.matches.contains(above));
+        // A policy's only profile is `read-only`.
+        let is_read_only = !grants.profiles.is_empty() && path.starts_with(self.facts.project.scope());
+        let is_protected = is_read_only || self.protected.cover(path) || (grants.protects_auto_run() && is_auto_run());
+        (access == Access::Write && is_protected).then_some("protects that")
+    }
 }

@@ -1,12 +1,13 @@
 //! What a gap in a protection means for a request: a refusal, a warning or nothing.
 
+use crate::base::fix::{Fix, Message};
 use crate::policy::grants::Grants;
 use crate::policy::names::{Protection, SandboxMode};
 use crate::policy::outcome::{ProtectionReport, ProtectionState, SandboxReport};
 use crate::policy::{Check, Refusal};
 
 /// The protections without which the command must not start.
-pub(super) fn required(grants: &Grants) -> Vec<Protection> {
+pub(super) fn protections(grants: &Grants) -> Vec<Protection> {
     let mut required = grants.require.clone();
     if grants.mode == Some(SandboxMode::Required) {
         required.extend(Protection::CORE);
@@ -14,8 +15,8 @@ pub(super) fn required(grants: &Grants) -> Vec<Protection> {
     required
 }
 
-pub(super) fn check(grants: &Grants, report: &SandboxReport) -> Check {
-    let (required, mut lacking) = (required(grants), Gaps::default());
+pub(super) fn check(required: &[Protection], report: &SandboxReport) -> Check {
+    let mut lacking = Gaps::default();
     for (protection, held) in &report.protections {
         let holds = match held.state {
             ProtectionState::Enforced => true,
@@ -33,25 +34,25 @@ pub(super) fn check(grants: &Grants, report: &SandboxReport) -> Check {
 }
 
 /// The one line about protections that do not hold.
-pub(super) fn warning(grants: &Grants, report: &SandboxReport) -> Option<String> {
-    if report.mode == SandboxMode::Off {
-        let text = "the sandbox is off, so the command can do whatever you can; drop `--sandbox off` to confine it";
-        return Some(text.into());
-    }
-    if report.mode == SandboxMode::Observe {
-        let text = "this run is unconfined and only observed, so the command can do whatever you can";
-        return Some(format!("{text}; drop `--sandbox observe` to confine it"));
+pub(super) fn warning(accepted: &[Protection], report: &SandboxReport) -> Option<Message> {
+    if !report.mode.confines() {
+        let state = match report.mode {
+            SandboxMode::Observe => "this run is unconfined and only observed",
+            _ => "the sandbox is off",
+        };
+        let lead = format!("{state}, so the command can do whatever you can; ");
+        return Some(Message::new(lead, Fix::Confine(report.mode.as_str())));
     }
     let mut gaps = Gaps::default();
     for (protection, held) in report.gaps() {
-        if !grants.accept_gap.contains(&protection) {
+        if !accepted.contains(&protection) {
             gaps.add(protection, held);
         }
     }
     if gaps.0.is_empty() {
         return None;
     }
-    Some(format!("not enforced: {}; see `palisade doctor`, or pass --accept-gap {}", gaps.text(), gaps.names()))
+    Some(format!("not enforced: {}; see `palisade doctor`, or pass --accept-gap {}", gaps.text(), gaps.names()).into())
 }
 
 /// The names of protections, grouped by the cause of their gap.

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use super::environment::Variables;
+use crate::base::variables::Variables;
 use crate::facts::Facts;
 use crate::redact::{Repeats, Secret, Source, StandIns, merged, secret_parts};
 

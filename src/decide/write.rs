@@ -3,10 +3,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{boundary, checks, policies};
+use super::{boundary, policies};
 use crate::base::error::{Context as _, Result};
 use crate::base::files::CONFIG_FILES;
-use crate::base::glob::Patterns;
 use crate::base::paths;
 use crate::facts::Facts;
 use crate::policy::capability::{self, Scope};
@@ -14,7 +13,6 @@ use crate::policy::names::Capability;
 use crate::policy::{Check, Refusal};
 use crate::redact::StandIns;
 use crate::sandbox::Boundary;
-use crate::toolchain::Toolchains;
 
 #[must_use]
 pub(crate) enum WriteVerdict {
@@ -25,27 +23,29 @@ pub(crate) enum WriteVerdict {
 
 /// `path` is absolute. An error is a fault, and no verdict.
 pub(crate) fn decide_write(facts: &Facts, path: &Path) -> Result<WriteVerdict> {
-    if let Err(refusal) = source(facts).and(checks::trust(facts)?).and(policies::check(facts)) {
+    if let Err(refusal) = source(facts).and(facts.vetting.trust.clone()?).and(policies::check(facts)) {
         return Ok(WriteVerdict::Refused(refusal));
     }
-    let real = paths::resolve(path).context(|| format!("cannot write {}", path.display()))?.real;
-    let stand_ins = StandIns::new(facts.project.scope());
-    let (mut boundary, _) = boundary::build(facts, &Toolchains::select(facts)?, None, stand_ins)?;
-    boundary::protect(&mut boundary, &facts.audit_log());
+    let real = facts.paths.resolve(path).context(|| format!("cannot write {}", path.display()))?.real;
+    let mut boundary = boundary::build(facts, &mut StandIns::new(facts.project.scope()))?.boundary;
+    if let Err(refusal) = policies::hold(&mut boundary.files, facts) {
+        return Ok(WriteVerdict::Refused(refusal));
+    }
 
-    let named = match real == paths::normalize(path) {
-        true => real.display().to_string(),
-        false => format!("{}, where {} leads,", real.display(), path.display()),
+    let named = if real == paths::normalize(path) {
+        real.display().to_string()
+    } else {
+        format!("{}, where {} leads,", real.display(), path.display())
     };
     let (rule, fault) = if !real.starts_with(facts.project.scope()) {
         ("fs-write", "is outside the workspace; give a file in it")
-    } else if is_hidden_by_policy(facts, &real)? {
+    } else if policies::hide(facts, &real) {
         ("hidden-files", "is hidden by a policy, which no option lifts")
-    } else if boundary.hiding(&real).is_some() || facts.scan.would_hide(&real) {
+    } else if boundary.files.hiding(&real).is_some() || facts.scan.would_hide(&real) {
         ("hidden-files", "is a hidden file; if you mean it, pass --unhide")
     } else if is_protected(facts, &boundary, &real) {
         ("protected-files", "is a protected file; change it yourself")
-    } else if !boundary.holds_writable_file(&real) {
+    } else if !boundary.files.holds_writable_file(&real) {
         ("fs-write", "is in a read-only workspace; if you mean it, pass --write")
     } else {
         return Ok(WriteVerdict::Allowed(real));
@@ -62,20 +62,12 @@ fn source(Facts { request, project, .. }: &Facts) -> Check {
     capability::decide(&[], source, Capability::FsWrite, &Scope::default(), project.scope())
 }
 
-fn is_hidden_by_policy(Facts { project, .. }: &Facts, real: &Path) -> Result<bool> {
-    let mut patterns = Patterns::default();
-    for policy in &project.layers.policies {
-        patterns.add(&policy.grants.hide, project.scope())?;
-    }
-    Ok(real.ancestors().any(|path| patterns.matching(path).is_some()))
-}
-
 /// A sandbox can only name a protected file that appears. Here it is refused.
 fn is_protected(facts: &Facts, boundary: &Boundary, real: &Path) -> bool {
     let Facts { project, grants, scan, .. } = facts;
     let inside = real.strip_prefix(project.scope()).unwrap_or(real);
-    boundary.protecting(real).is_some()
-        || real.ancestors().any(|above| boundary.watched.contains_key(above))
+    boundary.files.protecting(real).is_some()
+        || real.ancestors().any(|above| boundary.files.watched.contains_key(above))
         || inside.iter().any(|name| name == ".git")
         || inside.ancestors().any(|above| CONFIG_FILES.iter().any(|config| above.ends_with(config)))
         || real.starts_with(&project.state.path)

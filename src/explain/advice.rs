@@ -6,29 +6,36 @@ use std::path::Path;
 
 use super::credentials::is_credential;
 use super::relevance::is_hidden_in_project;
+use crate::base::fix::Allow;
 use crate::facts::KnownPaths;
 use crate::policy::hosts::{self, Destination};
 use crate::policy::names::Network;
 use crate::policy::outcome::Denial;
-use crate::policy::syntax::quote;
 use crate::sandbox::{Attempt, Boundary, FOREIGN_CALLS, Secrecy, Target, comes_with_multi_user};
-
-pub(super) const CREDENTIAL: &str = "warning sign: this is a credential file, which a test has no reason to open";
-pub(super) const PROTECTED: &str = "this file is protected; change it outside the sandbox";
 
 #[derive(Clone, Default)]
 pub(super) struct Advice {
-    pub suggestion: Option<String>,
+    pub allow: Vec<Allow>,
     pub note: Option<String>,
+    pub concern: Concern,
+}
+
+/// What kind of thing was refused.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Concern {
+    Credential,
+    #[default]
+    Ordinary,
+    ProtectedFile,
 }
 
 impl Advice {
-    fn flags(flags: impl Into<String>) -> Self {
-        Self { suggestion: Some(flags.into()), note: None }
+    fn allow(option: Allow) -> Self {
+        Self { allow: vec![option], ..Self::default() }
     }
 
     pub(super) fn note(note: impl Into<String>) -> Self {
-        Self { suggestion: None, note: Some(note.into()) }
+        Self { note: Some(note.into()), ..Self::default() }
     }
 }
 
@@ -39,12 +46,14 @@ pub(super) fn on(target: &Target, boundary: &Boundary, known: &KnownPaths) -> (S
         Target::Address(address) => (address.to_string(), on_address(*address, boundary)),
         Target::Named(to) => (to.clone(), on_destination(to)),
         Target::Unnamed(address) => (address.to_string(), on_unnamed(*address, boundary)),
-        Target::Udp if boundary.mode.confines() => ("UDP, such as a name lookup".into(), Advice::flags("--net open")),
+        Target::Udp if boundary.options.mode.confines() => {
+            ("UDP, such as a name lookup".into(), Advice::allow(Allow::OpenNetwork))
+        }
         Target::Udp => ("a name lookup".into(), Advice::note("most programs do without; only granted names resolve")),
-        Target::Datagram(address) => (format!("UDP at {address}"), Advice::flags("--net open")),
-        Target::Capability(name, purpose) if comes_with_multi_user(name) && !boundary.multi_user => {
+        Target::Datagram(address) => (format!("UDP at {address}"), Advice::allow(Allow::OpenNetwork)),
+        Target::Capability(name, purpose) if comes_with_multi_user(name) && !boundary.options.multi_user => {
             let note = format!("this needs the capability {name}, which the sandbox drops");
-            (purpose.clone(), Advice { note: Some(note), ..Advice::flags("--multi-user") })
+            (purpose.clone(), Advice { note: Some(note), ..Advice::allow(Allow::MultiUser) })
         }
         Target::Capability(name, purpose) => {
             let note = format!("this needs the capability {name}, which the sandbox drops; no flag gives it, for now");
@@ -58,7 +67,7 @@ pub(super) fn on(target: &Target, boundary: &Boundary, known: &KnownPaths) -> (S
             let note = "Ctrl-C and /dev/tty do not work there; the flag also opens your other terminals to the command";
             (
                 "a pty as a controlling terminal".into(),
-                Advice { note: Some(note.into()), ..Advice::flags("--write /dev/pts") },
+                Advice { note: Some(note.into()), ..Advice::allow(Allow::Write("/dev/pts".into())) },
             )
         }
         Target::Other(what) => (what.clone(), Advice::note("no flag allows this")),
@@ -67,20 +76,20 @@ pub(super) fn on(target: &Target, boundary: &Boundary, known: &KnownPaths) -> (S
 }
 
 fn on_file(path: &Path, attempt: Attempt, boundary: &Boundary, known: &KnownPaths) -> Option<Advice> {
-    let hidden = boundary.hiding(path);
+    let hidden = boundary.files.hiding(path);
     let is_control = known.controls.iter().any(|control| path.starts_with(control));
     if let Some(hidden) = hidden.filter(|it| is_hidden_in_project(path, boundary) && !(is_control && it.copy.is_some()))
     {
         let pattern = match &hidden.secrecy {
             Secrecy::Pattern(pattern) => pattern.clone(),
             _ => {
-                let inside = hidden.path.strip_prefix(boundary.workspace.as_ref()?).unwrap_or(path);
-                globset::escape(&inside.to_string_lossy())
+                let inside = hidden.path.strip_prefix(boundary.files.workspace.as_ref()?).unwrap_or(path);
+                crate::base::glob::escape(&inside.to_string_lossy())
             }
         };
-        let flag = quote(&["--unhide".into(), pattern.into()]);
+        let flag = Allow::Unhide(pattern);
         if hidden.secrecy != Secrecy::Credential && !is_credential(path, known) {
-            return Some(Advice::flags(flag));
+            return Some(Advice::allow(flag));
         }
         let note = match hidden.copy {
             Some(_) => format!("this is a read-only copy with stand-ins; {flag} gives the real file, secrets too"),
@@ -88,29 +97,36 @@ fn on_file(path: &Path, attempt: Attempt, boundary: &Boundary, known: &KnownPath
                 format!("this file is hidden, and a loader passes over it in silence; {flag} shows it, secrets too")
             }
         };
-        return Some(Advice { suggestion: boundary.mode.confines().then_some(flag), note: Some(note) });
+        return Some(Advice {
+            allow: Vec::from_iter(boundary.options.mode.confines().then_some(flag)),
+            ..Advice::note(note)
+        });
     }
     let writes = attempt >= Attempt::Change;
     if writes && !is_control && known.repository.as_ref().is_some_and(|repository| path.starts_with(repository)) {
-        return Some(Advice::flags("--capability git.mutate"));
+        return Some(Advice::allow(Allow::Capability("git.mutate".into())));
     }
-    if writes && (is_control || boundary.protecting(path).is_some()) {
-        return Some(Advice::note(PROTECTED));
+    if writes && (is_control || boundary.files.protecting(path).is_some()) {
+        let note = "this file is protected; change it outside the sandbox";
+        return Some(Advice { concern: Concern::ProtectedFile, ..Advice::note(note) });
     }
     // `--install` makes the caches, with the directories above them.
-    let makes_way = attempt == Attempt::MakeDirectory && !boundary.mode.confines();
+    let makes_way = attempt == Attempt::MakeDirectory && !boundary.options.mode.confines();
     if writes && known.caches.iter().any(|cache| path.starts_with(cache) || (makes_way && cache.starts_with(path))) {
-        return Some(Advice::flags("--install"));
+        return Some(Advice::allow(Allow::Install));
     }
     if hidden.is_some_and(|hidden| hidden.secrecy == Secrecy::Credential) || is_credential(path, known) {
-        return Some(Advice::note(CREDENTIAL));
+        let note = "warning sign: this is a credential file, which a test has no reason to open";
+        return Some(Advice { concern: Concern::Credential, ..Advice::note(note) });
     }
     None
 }
 
 pub(super) fn on_address(address: SocketAddr, boundary: &Boundary) -> Advice {
     match on_destination(&address.to_string()) {
-        Advice { suggestion: Some(_), .. } if boundary.net == Network::None => Advice::flags("--net open"),
+        advice if !advice.allow.is_empty() && boundary.network.mode == Network::None => {
+            Advice::allow(Allow::OpenNetwork)
+        }
         advice => advice,
     }
 }
@@ -118,38 +134,38 @@ pub(super) fn on_address(address: SocketAddr, boundary: &Boundary) -> Advice {
 /// What the proxy would say.
 fn on_destination(to: &str) -> Advice {
     let denial = Destination::parse(to, 0).and_then(|to| Some(hosts::check_name(&[], &to).err()?.denial(&to)));
-    denial.map_or_else(Advice::default, |Denial { suggestion, note, .. }| Advice { suggestion, note })
+    denial.map_or_else(Advice::default, |Denial { allow, note, .. }| Advice { allow, note, ..Advice::default() })
 }
 
 fn on_unnamed(address: SocketAddr, boundary: &Boundary) -> Advice {
     let advice = on_address(address, boundary);
-    if advice.suggestion.is_none() || !boundary.proxy {
-        return Advice { suggestion: advice.suggestion.and(Some("--net open".into())), ..advice };
+    if advice.allow.is_empty() {
+        return advice;
+    }
+    if !boundary.network.proxy {
+        return Advice { allow: vec![Allow::OpenNetwork], ..advice };
     }
     let note = format!("if you know the host's name, --allow-host NAME:{} is narrower", address.port());
-    Advice { note: Some(note), ..Advice::flags("--net open") }
+    Advice { note: Some(note), ..Advice::allow(Allow::OpenNetwork) }
 }
 
 /// A sparse registry serves its index and its files from sibling hosts; naming both saves a retry.
 pub(super) fn add_download_host(denial: &mut Denial, known: &KnownPaths) {
-    if known.uses_cargo
-        && let Some(flag) = &denial.suggestion
-        && let Some((option @ ("--allow-host" | "--fetch"), domain)) = flag.split_once(" index.")
-    {
-        denial.suggestion = Some(format!("{flag} {option} static.{domain}"));
-    }
-    if let Some(flag) = &denial.suggestion
-        && let Some((option, "pypi.org")) = flag.split_once(' ')
-    {
-        denial.suggestion = Some(format!("{flag} {option} files.pythonhosted.org"));
-    }
+    let [option @ (Allow::Host(host) | Allow::Fetch(host))] = &denial.allow[..] else { return };
+    let sibling = match host.strip_prefix("index.") {
+        Some(domain) if known.uses_cargo => format!("static.{domain}"),
+        _ if host == "pypi.org" => "files.pythonhosted.org".into(),
+        _ => return,
+    };
+    let second = if matches!(option, Allow::Fetch(_)) { Allow::Fetch(sibling) } else { Allow::Host(sibling) };
+    denial.suggest(vec![option.clone(), second]);
 }
 
 /// A host is proposed for `--fetch` only if nothing showed that to be too little.
 pub(super) fn drop_needless_fetches(denials: &mut Vec<Denial>) {
-    let host_after = |option: &str, denial: &Denial| Some(denial.suggestion.as_ref()?.strip_prefix(option)?.to_owned());
-    let written: BTreeSet<_> = denials.iter().filter_map(|denial| host_after("--allow-host ", denial)).collect();
-    denials.retain(|denial| host_after("--fetch ", denial).is_none_or(|host| !written.contains(&host)));
+    let proposed: BTreeSet<_> = denials.iter().flat_map(|denial| denial.allow.clone()).collect();
+    denials
+        .retain(|it| !matches!(&it.allow[..], [Allow::Fetch(host)] if proposed.contains(&Allow::Host(host.clone()))));
 }
 
 #[cfg(test)]
@@ -158,9 +174,7 @@ mod tests {
 
     #[test]
     fn pypi_is_proposed_with_the_host_of_its_files() {
-        let suggestion = Some("--fetch pypi.org".into());
-        let mut denial =
-            Denial { operation: "connect".into(), target: "pypi.org".into(), suggestion, program: None, note: None };
+        let mut denial = Denial::new("connect", "pypi.org", vec![Allow::Fetch("pypi.org".into())], None);
         add_download_host(&mut denial, &KnownPaths::default());
         assert_eq!(denial.suggestion.unwrap(), "--fetch pypi.org --fetch files.pythonhosted.org");
     }

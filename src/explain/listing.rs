@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::advice::{self, Advice, CREDENTIAL, PROTECTED};
+use super::advice::{self, Advice, Concern};
 use super::relevance::{self, Relevance, is_hidden_in_project};
 use super::units::{MOST_SIBLINGS, Unit, Units};
+use crate::base::fix::Allow;
 use crate::facts::KnownPaths;
 use crate::policy::outcome::{Denial, Status};
-use crate::policy::syntax::quote;
 use crate::sandbox::{Access, Attempt, Boundary, DenialEvent, Target};
 
 /// `--sandbox observe` promises a whole list, so it has no such limit.
@@ -25,8 +25,12 @@ pub(crate) struct Listing {
     pub saw_hidden_file: bool,
 }
 
-/// A denial, and the path that would have to be granted for it.
-type Entry = (Denial, Option<Unit>);
+struct Entry {
+    denial: Denial,
+    concern: Concern,
+    /// The path that would have to be granted for it.
+    unit: Option<Unit>,
+}
 
 impl Listing {
     pub(super) fn new(
@@ -47,20 +51,27 @@ impl Listing {
         if status != Status::Passed && clear.is_empty() && denials.is_empty() {
             clear = faint;
         }
+        // Programs look up short names, such as `wpad` or `metadata`, and do without.
+        if status == Status::Passed && !boundary.network.proxy {
+            denials.retain(|denial| denial.target.contains('.'));
+        }
         advice::drop_needless_fetches(&mut denials);
-        if boundary.mode.confines() {
+        if boundary.options.mode.confines() {
             for denial in &mut denials {
                 advice::add_download_host(denial, known);
             }
         }
-        denials.extend(grouped(describe(&without_ways(clear, boundary), boundary, known)));
+        let of_hosts = denials.into_iter().map(|denial| Entry { denial, concern: Concern::Ordinary, unit: None });
+        let mut entries = Vec::from_iter(of_hosts);
+        entries.extend(grouped(describe(&without_ways(clear, boundary), boundary, known)));
         let mut listed = BTreeSet::new();
-        denials.retain(|denial| listed.insert((denial.operation.clone(), denial.target.clone())));
-        let protected = denials.iter().filter(|denial| denial.note.as_deref() == Some(PROTECTED));
-        let unchanged = protected.map(|denial| denial.target.clone()).collect();
+        entries.retain(|Entry { denial, .. }| listed.insert((denial.operation.clone(), denial.target.clone())));
+        let protected = entries.iter().filter(|entry| entry.concern == Concern::ProtectedFile);
+        let unchanged = protected.map(|entry| entry.denial.target.clone()).collect();
         // The warning signs must survive the cut.
-        denials.sort_by_key(|denial| denial.note.as_deref() != Some(CREDENTIAL));
-        let omitted = if boundary.mode.confines() { denials.len().saturating_sub(MOST_DENIALS) } else { 0 };
+        entries.sort_by_key(|entry| entry.concern != Concern::Credential);
+        let mut denials: Vec<_> = entries.into_iter().map(|entry| entry.denial).collect();
+        let omitted = if boundary.options.mode.confines() { denials.len().saturating_sub(MOST_DENIALS) } else { 0 };
         denials.truncate(denials.len() - omitted);
         let saw_hidden_file = events.iter().filter_map(file_of).any(|(path, _)| is_hidden_in_project(path, boundary));
         Self { denials, omitted, unchanged, saw_hidden_file }
@@ -79,8 +90,8 @@ fn without_ways<'a>(mut events: Vec<&'a DenialEvent>, boundary: &Boundary) -> Ve
         ways.extend(path.ancestors().skip(usize::from(attempt == Attempt::Look)));
     }
     events.retain(|event| match file_of(event) {
-        Some((path, Attempt::Look)) => !ways.contains(path) || boundary.hiding(path).is_some(),
-        Some((path, Attempt::MakeDirectory)) if boundary.xdg_directories.iter().any(|common| common == path) => {
+        Some((path, Attempt::Look)) => !ways.contains(path) || boundary.files.hiding(path).is_some(),
+        Some((path, Attempt::MakeDirectory)) if boundary.files.xdg_directories.iter().any(|common| common == path) => {
             !ways.iter().any(|way| *way != path && way.starts_with(path))
         }
         _ => true,
@@ -101,16 +112,23 @@ fn describe(events: &[&DenialEvent], boundary: &Boundary, known: &KnownPaths) ->
                 Err(reason) => advice = Some(Advice::note(reason)),
             }
         }
-        let Advice { suggestion, note } = advice.unwrap_or_default();
+        let Advice { allow, note, concern } = advice.unwrap_or_default();
         let program = Some(event.program.clone()).filter(|name| !name.is_empty());
-        entries.push((Denial { operation: event.operation.into(), target, program, suggestion, note }, unit));
+        entries.push(Entry {
+            denial: Denial { program, ..Denial::new(event.operation, target, allow, note) },
+            concern,
+            unit,
+        });
     }
     merge_units(&mut entries);
     let mut cautions = BTreeMap::new();
-    for (denial, unit) in &mut entries {
+    for Entry { denial, unit, .. } in &mut entries {
         let Some(unit) = unit else { continue };
-        let flag = if unit.access == Access::Write { "--write" } else { "--read" };
-        denial.suggestion = Some(quote(&[flag.into(), unit.path.clone().into()]));
+        denial.suggest(vec![if unit.access == Access::Write {
+            Allow::write(&unit.path)
+        } else {
+            Allow::read(&unit.path)
+        }]);
         denial.note = cautions.entry(unit.clone()).or_insert_with(|| units.caution(unit)).clone();
     }
     entries
@@ -119,12 +137,12 @@ fn describe(events: &[&DenialEvent], boundary: &Boundary, known: &KnownPaths) ->
 /// Gives each entry the outermost unit that covers it. The inner ones may be the command's own, and gone by now.
 fn merge_units(entries: &mut [Entry]) {
     let mut widest: BTreeMap<PathBuf, Unit> = BTreeMap::new();
-    for unit in entries.iter().filter_map(|(_, unit)| unit.as_ref()) {
+    for unit in entries.iter().filter_map(|entry| entry.unit.as_ref()) {
         if widest.get(&unit.path).is_none_or(|other| other < unit) {
             widest.insert(unit.path.clone(), unit.clone());
         }
     }
-    for unit in entries.iter_mut().filter_map(|(_, unit)| unit.as_mut()) {
+    for unit in entries.iter_mut().filter_map(|entry| entry.unit.as_mut()) {
         let around = unit.path.ancestors().filter_map(|above| widest.get(above));
         if let Some(outermost) = around.filter(|other| other.access >= unit.access).last() {
             *unit = outermost.clone();
@@ -133,26 +151,24 @@ fn merge_units(entries: &mut [Entry]) {
 }
 
 /// Many files that one flag allows are shown as the directory that holds them all.
-fn grouped(entries: Vec<Entry>) -> Vec<Denial> {
+fn grouped(mut entries: Vec<Entry>) -> Vec<Entry> {
     let mut groups: BTreeMap<(String, String), BTreeSet<PathBuf>> = BTreeMap::new();
     let key_of = |denial: &Denial| {
         let flag = denial.suggestion.clone().filter(|_| denial.target.starts_with('/'))?;
         Some((denial.operation.clone(), flag))
     };
-    for (denial, _) in &entries {
+    for Entry { denial, .. } in &entries {
         if let Some(key) = key_of(denial) {
             groups.entry(key).or_default().insert(denial.target.clone().into());
         }
     }
-    let mut denials = Vec::new();
-    for (mut denial, _) in entries {
-        if let Some(files) = key_of(&denial).map(|key| &groups[&key]).filter(|files| files.len() > MOST_SIBLINGS)
+    for Entry { denial, .. } in &mut entries {
+        if let Some(files) = key_of(denial).map(|key| &groups[&key]).filter(|files| files.len() > MOST_SIBLINGS)
             && let (Some(first), Some(last)) = (files.first(), files.last())
             && let Some(directory) = first.ancestors().find(|above| last.starts_with(above))
         {
             denial.target = directory.display().to_string();
         }
-        denials.push(denial);
     }
-    denials
+    entries
 }

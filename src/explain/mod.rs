@@ -2,16 +2,16 @@
 
 mod advice;
 mod credentials;
+mod index;
 mod listing;
-mod lookups;
 mod relevance;
 mod repository;
 mod seen;
 mod services;
 mod units;
 
+pub(crate) use index::missed_index;
 pub(crate) use listing::Listing;
-pub(crate) use lookups::{failed_lookup, missed_index};
 pub(crate) use repository::failed_git_write;
 pub(crate) use seen::Seen;
 pub(crate) use services::refused_services;

@@ -20,7 +20,7 @@ pub(super) enum Relevance {
 }
 
 pub(super) fn of(event: &DenialEvent, boundary: &Boundary, known: &KnownPaths) -> Relevance {
-    let dry_run = !boundary.mode.confines();
+    let dry_run = !boundary.options.mode.confines();
     let (path, attempt) = match &event.target {
         Target::File(path, attempt) => (path, *attempt),
         // Tools try UDP to rank addresses.
@@ -30,7 +30,7 @@ pub(super) fn of(event: &DenialEvent, boundary: &Boundary, known: &KnownPaths) -
     if is_probe(path, &event.program, boundary, known) || (dry_run && is_redirected(path, attempt, known)) {
         return Relevance::Harmless;
     }
-    let is_common = boundary.xdg_directories.iter().any(|common| common.starts_with(path));
+    let is_common = boundary.files.xdg_directories.iter().any(|common| common.starts_with(path));
     let leads_to_a_probe = known.probes.iter().any(|probe| probe.starts_with(path));
     match attempt {
         _ if leads_to_a_probe && event.operation == "create" && !dry_run => Relevance::Faint,
@@ -38,7 +38,7 @@ pub(super) fn of(event: &DenialEvent, boundary: &Boundary, known: &KnownPaths) -
             true => Relevance::Faint,
             false => Relevance::Clear,
         },
-        Attempt::Look if boundary.leads_to_a_grant(path) || is_common => Relevance::Harmless,
+        Attempt::Look if boundary.files.leads_to_a_grant(path) || is_common => Relevance::Harmless,
         Attempt::Look if leads_to_a_probe => Relevance::Harmless,
         Attempt::Look if known.previous_directory.as_ref() == Some(path) && event.program.ends_with("sh") => {
             Relevance::Harmless
@@ -47,7 +47,7 @@ pub(super) fn of(event: &DenialEvent, boundary: &Boundary, known: &KnownPaths) -
         Attempt::Look if dry_run && !is_credential(path, known) => Relevance::Clear,
         Attempt::Look => Relevance::Faint,
         // Tools look for settings in every directory above the workspace.
-        Attempt::Read if boundary.leads_to_a_grant(path) && !dry_run => Relevance::Faint,
+        Attempt::Read if boundary.files.leads_to_a_grant(path) && !dry_run => Relevance::Faint,
         // A grant of the tool's own directory brings those above it.
         Attempt::MakeDirectory if is_common && dry_run => Relevance::Harmless,
         _ => Relevance::Clear,
@@ -56,16 +56,17 @@ pub(super) fn of(event: &DenialEvent, boundary: &Boundary, known: &KnownPaths) -
 
 /// Whether `path` is one of the project's own files, such as its `.env`, and hidden.
 pub(super) fn is_hidden_in_project(path: &Path, boundary: &Boundary) -> bool {
-    match boundary.hiding(path).map(|hidden| &hidden.secrecy) {
+    match boundary.files.hiding(path).map(|hidden| &hidden.secrecy) {
         Some(Secrecy::Pattern(_)) => true,
-        Some(Secrecy::Credential) => boundary.workspace.as_ref().is_some_and(|root| path.starts_with(root)),
+        Some(Secrecy::Credential) => boundary.files.workspace.as_ref().is_some_and(|root| path.starts_with(root)),
         Some(Secrecy::System) | None => false,
     }
 }
 
 fn is_probe(path: &Path, program: &str, boundary: &Boundary, known: &KnownPaths) -> bool {
     let path = &paths::real(path);
-    let is_bytecode = path.iter().any(|name| name == "__pycache__") && boundary.granted(path) == Some(Access::Read);
+    let is_bytecode =
+        path.iter().any(|name| name == "__pycache__") && boundary.files.granted(path) == Some(Access::Read);
     let is_credential = known.credentials.iter().any(|each| path.starts_with(each));
     // A probe of a credential is harmless only from the runtime that always makes it.
     let is_runtime = ["node", "python", "uv"].iter().any(|name| program.starts_with(name));

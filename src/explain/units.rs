@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::credentials;
 use crate::base::paths;
+use crate::base::text::quote;
 use crate::facts::KnownPaths;
-use crate::policy::syntax::quote;
 use crate::sandbox::{Access, Attempt, Boundary};
 use crate::toolchain::xdg;
 
@@ -58,7 +58,7 @@ impl<'a> Units<'a> {
         let (access, home) = (access_for(attempt), self.known.home.as_deref());
         let parent = path.parent().unwrap_or(path);
         let mut least = if attempt >= Attempt::Rename { parent } else { path };
-        let entry = xdg::tools_entry(path, &self.boundary.xdg_directories, home);
+        let entry = xdg::tools_entry(path, &self.boundary.files.xdg_directories, home);
         // A new file or directory in a shared place can be granted by itself, once it exists.
         let is_new = attempt == Attempt::MakeDirectory || (attempt == Attempt::Rename && operation == "write");
         if is_new && self.is_shared(least) && (entry.is_some() || attempt == Attempt::MakeDirectory || path.exists()) {
@@ -80,8 +80,10 @@ impl<'a> Units<'a> {
             return Err(format!("allowing this would open all of {shown}, credentials too; grant something inside it"));
         }
         // Nothing narrower lets a command make a plain file in the home directory.
-        let is_only_way =
-            Some(chosen) == home && attempt == Attempt::Rename && entry.is_none() && self.boundary.mode.confines();
+        let is_only_way = Some(chosen) == home
+            && attempt == Attempt::Rename
+            && entry.is_none()
+            && self.boundary.options.mode.confines();
         if self.is_shared(chosen) && !is_only_way {
             return Err(format!("allowing this would open all of {shown}; make and grant a directory inside it"));
         }
@@ -92,7 +94,7 @@ impl<'a> Units<'a> {
     pub(super) fn caution(&mut self, unit: &Unit) -> Option<String> {
         let (path, home) = (&unit.path, self.known.home.as_deref());
         let mut notes = Vec::new();
-        if !path.exists() && !xdg::is_made_on_demand(path, &self.boundary.xdg_directories, home) {
+        if !path.exists() && !xdg::is_made_on_demand(path, &self.boundary.files.xdg_directories, home) {
             let command: &[&str] = if unit.is_directory { &["mkdir", "-p"] } else { &["touch"] };
             let words: Vec<_> = command.iter().map(Into::into).chain([path.into()]).collect();
             notes.push(format!("it must exist, so first run `{}`", quote(&words)));
@@ -107,7 +109,8 @@ impl<'a> Units<'a> {
         let overlaps = |other: &Path| other.starts_with(path) || path.starts_with(other);
         let mut startup = self.known.home.iter().flat_map(|home| STARTUP.map(|name| home.join(name)));
         // A profile or a program's installation made it readable.
-        let mut offered = self.boundary.grants.iter().filter(|grant| !grant.explicit && grant.access == Access::Read);
+        let mut offered =
+            self.boundary.files.grants.iter().filter(|grant| !grant.is_named() && grant.access == Access::Read);
         let is_toolchain = offered.any(|grant| overlaps(&grant.path) && grant.path.join("bin").is_dir());
         is_toolchain
             || self.known.programs.iter().any(|directory| overlaps(directory))
@@ -121,7 +124,7 @@ impl<'a> Units<'a> {
     /// The virtual environment, installation prefix or tree of packages around `path`.
     fn installation<'p>(&mut self, path: &'p Path) -> Option<&'p Path> {
         for above in path.ancestors() {
-            if self.is_shared(above) || self.boundary.leads_to_a_grant(above) && above.join(".git").exists() {
+            if self.is_shared(above) || self.boundary.files.leads_to_a_grant(above) && above.join(".git").exists() {
                 break;
             }
             let is_one = self.is_installation.entry(above.to_owned()).or_insert_with(|| {
@@ -140,12 +143,12 @@ impl<'a> Units<'a> {
     fn is_shared(&self, path: &Path) -> bool {
         const SYSTEM: [&str; 9] = ["/var", "/var/lib", "/var/cache", "/run", "/dev", "/etc", "/usr", "/opt", "/home"];
         !paths::may_be_workspace(path, self.known.home.as_deref())
-            || self.boundary.xdg_directories.iter().any(|common| common == path)
+            || self.boundary.files.xdg_directories.iter().any(|common| common == path)
             || SYSTEM.iter().any(|system| path == Path::new(system))
     }
 
     fn holds_credential(&mut self, path: &Path) -> bool {
-        let search = || credentials::holds_one(path, self.known, self.boundary.workspace.as_deref());
+        let search = || credentials::holds_one(path, self.known, self.boundary.files.workspace.as_deref());
         *self.holds_credential.entry(path.to_owned()).or_insert_with(search)
     }
 }

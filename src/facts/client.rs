@@ -18,7 +18,10 @@ pub(crate) enum Client {
         preset: Option<Preset>,
     },
     /// `palisade hook --wrap`: the options are the operator's, and the command is an agent's.
-    Wrapper,
+    Wrapper {
+        /// Where the text starts, unless it is a configured command.
+        start: Option<PathBuf>,
+    },
     Reviewer(Reviewer),
     /// Git, run for Palisade itself. It lists names and reads objects, so nothing is hidden from it.
     Git,

@@ -6,9 +6,9 @@ use std::path::Path;
 use super::project::Project;
 use crate::base::error::{Result, bail};
 use crate::config::request::{Request, Target};
-use crate::policy::Refusal;
 use crate::policy::command::{Command, Run};
 use crate::policy::syntax::{self, Script, Step};
+use crate::policy::{Refusal, denylist};
 
 pub(crate) struct Requested {
     /// The configured command that it names or matches.
@@ -60,6 +60,11 @@ impl Requested {
         Self { configured: Some(command.clone()), appended: appended.to_vec(), scripts, text: texts.join("; ") }
     }
 
+    /// The words of each command that it is sure to start, behind wrappers too.
+    pub(crate) fn started_commands(&self) -> Vec<Vec<String>> {
+        self.steps().flat_map(|step| denylist::started_commands(&step.argv())).collect()
+    }
+
     pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
         self.scripts.iter().flatten().flat_map(Script::steps)
     }
@@ -68,7 +73,7 @@ impl Requested {
 fn text_of(run: &Run) -> String {
     match run {
         Run::Text(text) => text.trim().to_owned(),
-        Run::Argv(argv) => syntax::quote(&argv.iter().map(OsString::from).collect::<Vec<_>>()),
+        Run::Argv(argv) => crate::base::text::quote(&argv.iter().map(OsString::from).collect::<Vec<_>>()),
     }
 }
 

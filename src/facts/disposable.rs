@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::client::Client;
-use super::gather::Facts;
+use super::state::Facts;
 use crate::base::paths;
 use crate::policy::syntax::Word;
 use crate::policy::{denylist, glob};
@@ -17,7 +17,11 @@ const MOST_DIRECTORIES: usize = 64;
 const MOST_LOOKS: usize = 50_000;
 
 /// Whether the denylist would pass `argv`, were it not for `rm`s that delete only what git ignores.
-pub(crate) fn excuses(facts: &Facts, argv: &[OsString], lifted: &[String]) -> bool {
+pub(crate) fn excuses(facts: &Facts, argv: &[OsString]) -> bool {
+    let lifted = &facts.lifted_rules()[..];
+    if !denylist::check(argv, &facts.project.config.deny, lifted).is_err_and(|it| it.rule.starts_with("rm-")) {
+        return false;
+    }
     if !matches!(facts.client, Client::Plain) || !facts.request.stated_source().is_trusted() {
         return false;
     }

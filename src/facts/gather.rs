@@ -1,49 +1,36 @@
-//! A request, read against its place.
+//! Gathers the facts of one request.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+
+use nix::unistd::{AccessFlags, access};
 
 use super::client::Client;
 use super::command::Requested;
+use super::directories::Directories;
 use super::project::Project;
-use super::secrets;
-use crate::audit;
+use super::state::{Facts, Vetting, own_policy};
+use super::{secrets, vetting};
 use crate::base::error::{Result, bail};
-use crate::base::{paths, programs};
-use crate::compat::codedecay_config::{self, Safety};
+use crate::base::lookup::{Kind, PathTable};
+use crate::base::programs;
+use crate::compat::codedecay_config::{self};
 use crate::config::request::{Request, Target, words_of};
 use crate::config::{Config, Format};
 use crate::policy::command::Command;
 use crate::policy::grants::{EnvGrant, Grants};
 use crate::policy::limits::lower;
-use crate::policy::names::{Network, UnknownName};
-use crate::policy::syntax::quote;
+use crate::policy::names::{Capability, Network, UnknownName};
 use crate::policy::{capability, denylist};
-use crate::redact::{Redactor, Vouched};
-use crate::scan::Scan;
+use crate::redact;
+use crate::sandbox::temp_path;
+use crate::scan::{Owner, Scan, SecretFiles};
+use crate::toolchain::{Needs, Toolchains};
 
-/// All that the decision may look at. It allows nothing.
-pub(crate) struct Facts {
-    pub request: Request,
-    pub client: Client,
-    pub project: Project,
-    /// Where the command starts.
-    pub cwd: PathBuf,
-    pub command: Requested,
-    /// The config's and the caller's, merged.
-    pub grants: Grants,
-    pub scan: Scan,
-    /// More files that the command must not change. A client may add to them.
-    pub protect: Vec<PathBuf>,
-    /// Real paths of directories that a client has made for the command to write.
-    pub lent: Vec<PathBuf>,
-    pub redactor: Redactor,
-    pub warnings: Vec<String>,
-}
-
-pub(crate) fn resolve(request: Request, mut project: Project, client: Client) -> Result<Facts> {
+pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> Result<Facts> {
     let starts_in_workspace = matches!(request.target, Target::Named(..)) || !request.stated_source().is_trusted();
     let cwd = match &client {
         Client::Reviewer(reviewer) => reviewer.directory.clone(),
+        Client::Wrapper { start: Some(start) } => start.clone(),
         _ if starts_in_workspace && project.config.path.is_some() => project.scope().to_owned(),
         _ => project.origin.clone(),
     };
@@ -92,44 +79,85 @@ pub(crate) fn resolve(request: Request, mut project: Project, client: Client) ->
     if grants.net == Some(Network::Open) && !grants.fetch.is_empty() {
         warnings.push("with the network open, --fetch stops no upload; drop --net open".into());
     }
-    let (protect, lent) = (Vec::from_iter(project.pattern_source()), Vec::new());
-    Ok(Facts { request, client, project, cwd, command, grants, scan, protect, lent, redactor, warnings })
+    let mut facts = Facts {
+        flags: request.grants.anchored(&project.origin),
+        protect: Vec::from_iter(project.pattern_source()),
+        fault: scan.fault.clone(),
+        temp: temp_path(project.workspace.as_deref()),
+        vetting: Vetting::unchecked(),
+        toolchains: Toolchains::default(),
+        tools_files: SecretFiles::default(),
+        directories: Directories::default(),
+        paths: PathTable::default(),
+        records: Vec::new(),
+        lent: Vec::new(),
+        request,
+        client,
+        project,
+        cwd,
+        command,
+        grants,
+        scan,
+        redactor,
+        warnings,
+    };
+    facts.vetting = vetting::vet(&facts);
+    match find_toolchains(&facts) {
+        Ok(toolchains) => facts.toolchains = toolchains,
+        Err(error) => facts.fault = Some(error),
+    }
+    facts.tools_files = read_tools_files(&facts);
+    facts.directories =
+        Directories::plan(&facts.project, &facts.client, &facts.grants, &facts.toolchains, &facts.paths);
+    Ok(facts)
 }
 
-impl Facts {
-    pub(crate) fn own_policy(&self) -> Option<&Safety> {
-        own_policy(&self.request, &self.client)
+fn find_toolchains(facts: &Facts) -> Result<Toolchains> {
+    let Facts { project, command, grants, .. } = facts;
+    let mut programs: Vec<PathBuf> =
+        command.steps().filter_map(|step| Some((&step.words.first()?.text).into())).collect();
+    programs.retain(|program| program.components().count() == 1);
+    programs.extend(typed_program(facts));
+    if let Client::Reviewer(reviewer) = &facts.client {
+        programs.extend_from_slice(&reviewer.tools);
     }
-
-    pub(crate) fn vouch(&self, name: &str) -> Vouched {
-        secrets::vouch(self.scan.secret_files.vouched(), name)
-    }
-
-    /// The flag that shows the real file at `real`.
-    pub(crate) fn flag_to_show(&self, real: &Path) -> String {
-        match real.strip_prefix(self.project.scope()) {
-            Ok(inside) => quote(&["--unhide".into(), globset::escape(&inside.to_string_lossy()).into()]),
-            Err(_) => quote(&["--read".into(), real.into()]),
-        }
-    }
-
-    pub(crate) fn audit_log(&self) -> PathBuf {
-        match &self.request.audit_log {
-            Some(log) => paths::absolute(log, &self.project.origin),
-            None => self.project.state.path.join(audit::FILE_NAME),
-        }
-    }
+    Toolchains::find(&Needs {
+        commands: &command.started_commands(),
+        programs,
+        chosen: &grants.profiles,
+        config: &project.config,
+        variables: &project.variables,
+        workspace: project.workspace.as_deref(),
+        scope: project.scope(),
+        cwd: &facts.cwd,
+        has_repository: project.repository.is_some(),
+        installs: grants.has(Capability::PackageInstall),
+        paths: &facts.paths,
+    })
 }
 
-/// A request cannot authorize itself: its policy counts only if the operator made it, and has not named a
-/// revision to take the policy from.
-fn own_policy<'a>(request: &Request, client: &'a Client) -> Option<&'a Safety> {
-    match client {
-        Client::CodeDecay { safety, .. } if request.stated_source().is_trusted() && request.config_ref.is_none() => {
-            Some(safety)
-        }
-        _ => None,
+/// The path that the operator typed. One in a config is the repository's word, and grants nothing.
+fn typed_program(Facts { request, cwd, command, paths, .. }: &Facts) -> Option<PathBuf> {
+    let Target::Argv(_) = &request.target else { return None };
+    let first = &command.steps().next()?.words.first()?.text;
+    if !request.stated_source().is_trusted() || !first.as_encoded_bytes().contains(&b'/') {
+        return None;
     }
+    let path = cwd.join(first);
+    (paths.kind(&path) == Some(Kind::File) && access(&path, AccessFlags::X_OK).is_ok()).then_some(path)
+}
+
+fn read_tools_files(Facts { client, project, scan, toolchains, .. }: &Facts) -> SecretFiles {
+    let mut files = SecretFiles::new(scan.secret_files.vouched().to_vec());
+    if let Client::Git = client {
+        return files;
+    }
+    let mut paths: Vec<_> = toolchains.settings.iter().map(|file| file.path.clone()).collect();
+    paths.extend(toolchains.files_beside_programs(project.scope(), &|path| scan.is_named_like_a_secret(path)));
+    for path in paths {
+        files.add(&path, redact::Format::of(&path), Owner::Other);
+    }
+    files
 }
 
 fn merged_grants(request: &Request, project: &Project, client: &Client, command: Option<&Command>) -> Result<Grants> {

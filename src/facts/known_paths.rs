@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::gather::Facts;
 use super::project::Project;
+use super::state::Facts;
 use crate::base::paths;
-use crate::toolchain::selection::Toolchains;
 
 /// All paths are real.
 #[derive(Default)]
@@ -40,7 +39,7 @@ const DEFAULT_PLACES: [(&str, &str); 6] = [
 ];
 
 impl KnownPaths {
-    pub(crate) fn new(Facts { project, scan, .. }: &Facts, toolchains: &Toolchains) -> Self {
+    pub(crate) fn new(Facts { project, scan, toolchains, .. }: &Facts) -> Self {
         let mut found =
             Self { home: project.home.clone(), controls: vec![project.state.path.clone()], ..Self::default() };
         for profile in &toolchains.profiles {

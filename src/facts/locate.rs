@@ -41,7 +41,7 @@ impl Search<'_> {
         explicit: Option<&Path>,
         mut exists: impl FnMut(&Path) -> bool,
     ) -> Result<Option<Located>> {
-        self.home = self.home.map(|home| fs::canonicalize(&home).unwrap_or(home));
+        self.home = self.home.map(|home| paths::real(&home));
         let dirs = self.directories();
         let mut first = |names: &[&str]| {
             let mut all = dirs.iter().flat_map(|dir| names.iter().map(move |name| (dir, name)));

@@ -1,19 +1,28 @@
-//! Reads, once, everything that a decision depends on. The result is a [`Facts`].
+//! Reads all that a decision depends on: the environment, the config, the workspace and the toolchains. It changes
+//! nothing, and allows nothing.
 
+mod approval;
 mod client;
 mod command;
-pub(crate) mod disposable;
-pub(crate) mod enclosing;
+mod directories;
+mod disposable;
+mod enclosing;
 mod gather;
 mod known_paths;
-pub(crate) mod locate;
+mod locate;
 mod project;
-pub(crate) mod pushes;
+mod pushes;
 mod secrets;
+mod state;
+mod vetting;
 
+pub(crate) use approval::Approval;
 pub(crate) use client::{Client, Nesting, Reviewer};
-pub(crate) use gather::{Facts, resolve};
+pub(crate) use directories::Directories;
+pub(crate) use disposable::excuses;
+pub(crate) use gather::gather;
 pub(crate) use known_paths::KnownPaths;
 pub(crate) use locate::{locate, locate_with};
 pub(crate) use project::Project;
 pub(crate) use secrets::{PATTERN_SOURCE, bare_redactor, fallback_redactor, output_redactor, redactor_for};
+pub(crate) use state::Facts;

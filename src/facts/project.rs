@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use super::enclosing;
 use crate::base::error::{Context, Result, bail};
 use crate::base::paths;
 use crate::base::store::{self, StateDir};
@@ -16,7 +17,8 @@ use crate::policy::grants::Grants;
 use crate::redact;
 use crate::scan::git::{self, Repository};
 use crate::scan::{Scan, Surroundings};
-use crate::toolchain::profile::{self, BuiltIn, Profile};
+use crate::toolchain::profile::{BuiltIn, Profile};
+use crate::toolchain::template;
 
 /// Several commands can share one place, so that none sets the policy of the next. All paths are real.
 #[derive(Clone)]
@@ -44,14 +46,14 @@ impl Project {
         if !origin.is_dir() {
             bail!("cannot run in {}: it is not a directory", origin.display());
         }
-        let home = paths::home().map(|home| fs::canonicalize(&home).unwrap_or(home));
+        let home = paths::home().map(|home| paths::real(&home));
         let (workspace, repository) = match git::root_above(&origin) {
             Some(root) if paths::may_be_workspace(root, home.as_deref()) => (Some(root.into()), Repository::at(root)),
             _ if paths::may_be_workspace(&origin, home.as_deref()) => (Some(origin.clone()), None),
             _ => (None, None),
         };
-        let mut state = store::state_dir()?;
-        state.path = fs::canonicalize(&state.path).unwrap_or(state.path);
+        let mut state = if request.only_checks { store::existing_state_dir()? } else { store::state_dir()? };
+        state.path = paths::real(&state.path);
         let (variables, config) = (env::vars_os().collect(), Config::default());
         Ok(Self { variables, origin, workspace, home, repository, state, config, layers: Layers::default() })
     }
@@ -126,8 +128,7 @@ impl Project {
 
     /// A profile's path on this machine.
     pub(crate) fn expand(&self, template: &str) -> Option<PathBuf> {
-        let path = PathBuf::from(profile::expand(template, &|name| self.variable(name))?);
-        path.is_absolute().then_some(path)
+        template::path(template, &self.variables)
     }
 
     /// Where each workspace has a directory for its tools' caches.
@@ -152,7 +153,10 @@ impl Project {
             profiles.extend(self.config.profile_file(&file).and_then(|bytes| Profile::parse("", &bytes)).ok());
         }
         let around = Surroundings {
-            profiles: &profiles,
+            auto_run: profiles.iter().flat_map(|profile| profile.auto_run.clone()).collect(),
+            credential_files: profiles.iter().flat_map(|profile| profile.credential_files.clone()).collect(),
+            vouched: vouched_names(&profiles, grants),
+            enclosing: enclosing::hidden(self.workspace.as_deref().unwrap_or(&self.origin), self.home.as_deref()),
             origin: &self.origin,
             workspace: self.workspace.as_deref(),
             checkout: self.git_root().filter(|root| paths::may_be_workspace(root, self.home.as_deref())),
@@ -162,4 +166,13 @@ impl Project {
         };
         Scan::gather(&around, grants)
     }
+}
+
+/// The names and globs whose values are plain, however random they look. A built-in profile vouches for none.
+pub(super) fn vouched_names(profiles: &[Profile], grants: &Grants) -> Vec<String> {
+    let mut names: Vec<_> = grants.env.iter().map(|grant| grant.name.clone()).collect();
+    for profile in profiles.iter().filter(|profile| !profile.is_built_in) {
+        names.extend_from_slice(&profile.env);
+    }
+    names
 }

@@ -1,29 +1,28 @@
-//! The protected-branch rule, for a push whose words do not say where it goes: `git push`, `git push origin HEAD`.
+//! Which branch a push would change, even one whose words do not say where it goes: `git push`, `git push origin HEAD`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::gather::Facts;
+use super::state::Facts;
 use crate::base::paths;
-use crate::policy::Check;
-use crate::policy::denylist::{self, Action, GitAction, GitOptions, PROTECTED_RULE};
+use crate::policy::denylist::{self, Action, GitAction, GitOptions};
 use crate::scan::git::{self, Head, PushSettings};
 
 /// Follows the command's changes of directory and of branch up to each push, taking every step to succeed.
-pub(crate) fn check(facts: &Facts, lifted: &[String]) -> Check {
-    let is_lifted = |id: &str| lifted.iter().any(|each| each == id);
-    // Unless pushing is allowed, the denylist has refused it already.
-    if !is_lifted("git-push") || is_lifted(PROTECTED_RULE) {
-        return Ok(());
+pub(super) fn branches(facts: &Facts) -> Vec<Option<String>> {
+    let actions = actions(facts);
+    if !actions.iter().any(|action| matches!(action, Action::Git(_, GitAction::Push { .. }))) {
+        return Vec::new();
     }
     let mut trace = Trace { facts, directory: Some(facts.cwd.clone()), heads: BTreeMap::new() };
-    for action in actions(facts) {
+    let mut branches = Vec::new();
+    for action in actions {
         match action {
             Action::Enter(target) => trace.directory = trace.enter(trace.directory.as_deref(), &target),
-            Action::Git(options, action) => trace.git(&options, action)?,
+            Action::Git(options, action) => branches.extend(trace.git(&options, action)),
         }
     }
-    Ok(())
+    branches
 }
 
 fn actions(Facts { command, .. }: &Facts) -> Vec<Action> {
@@ -58,23 +57,24 @@ impl Trace<'_> {
         starts.find_map(|start| paths::absolute(target.as_ref(), start).canonicalize().ok())
     }
 
-    fn git(&mut self, options: &GitOptions, action: GitAction) -> Check {
+    /// Returns the branches that it pushes to.
+    fn git(&mut self, options: &GitOptions, action: GitAction) -> Vec<Option<String>> {
         let Facts { project, scan, .. } = self.facts;
         let mut directory = self.directory.clone();
         for target in &options.directories {
             directory = self.enter(directory.as_deref(), target);
         }
-        let Some(directory) = directory else { return check_blindly(&action) };
+        let Some(directory) = directory else { return pushed_blindly(&action) };
         let git_dir = match options.git_dir.clone().map(Into::into).or(project.variable("GIT_DIR")) {
             Some(named) => directory.join(named),
             None => match git::git_dir_at(&directory) {
                 Some(found) => found,
                 // Outside a repository, git refuses by itself.
-                None => return Ok(()),
+                None => return Vec::new(),
             },
         };
         let head = match action {
-            GitAction::Checkout(name) if directory.join(&name).exists() && !is_protected(&name) => return Ok(()),
+            GitAction::Checkout(name) if directory.join(&name).exists() && !is_protected(&name) => return Vec::new(),
             GitAction::Switch(name) | GitAction::Checkout(name) if name == "-" || name.contains(['$', '?', '@']) => {
                 Head::Unknown
             }
@@ -83,17 +83,14 @@ impl Trace<'_> {
             GitAction::Push { ref remote, ref refspecs } => {
                 let env = |name: &str| project.variable(name);
                 let Ok(settings) = PushSettings::read(&git_dir, &scan.user_git, &options.settings, &env) else {
-                    return check_blindly(&action);
+                    return pushed_blindly(&action);
                 };
                 let head = self.heads.get(&git_dir).cloned().unwrap_or_else(|| Head::of(&git_dir));
-                for destination in settings.destinations(&head, remote.as_deref(), refspecs) {
-                    denylist::check_destination(destination.as_deref())?;
-                }
-                return Ok(());
+                return settings.destinations(&head, remote.as_deref(), refspecs);
             }
         };
         self.heads.insert(git_dir, head);
-        Ok(())
+        Vec::new()
     }
 }
 
@@ -102,13 +99,13 @@ fn is_protected(branch: &str) -> bool {
 }
 
 /// In a repository that cannot be read, a push has to name its branch.
-fn check_blindly(action: &GitAction) -> Check {
+fn pushed_blindly(action: &GitAction) -> Vec<Option<String>> {
     match action {
         GitAction::Push { refspecs, .. }
             if refspecs.is_empty() || refspecs.iter().any(|it| it == "HEAD" || it == "@") =>
         {
-            denylist::check_destination(None)
+            vec![None]
         }
-        _ => Ok(()),
+        _ => Vec::new(),
     }
 }

@@ -5,15 +5,15 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::project::Project;
+use super::project::{Project, vouched_names};
 use crate::base::error::Result;
+use crate::base::glob::is_listed;
 use crate::config::request::Request;
 use crate::policy::grants::Grants;
 use crate::policy::hosts::CredentialRule;
 use crate::policy::names::RedactMode;
 use crate::redact::{Redactor, Secrets, Settings, Vouched};
-use crate::scan::{Scan, vouched_names};
-use crate::toolchain::profile::is_listed;
+use crate::scan::Scan;
 
 /// Correctless's way to name another pattern file.
 pub(crate) const PATTERN_SOURCE: &str = "REDACT_PATTERN_SOURCE";

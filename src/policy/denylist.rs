@@ -4,34 +4,22 @@ mod args;
 mod branches;
 mod guess;
 mod rules;
-mod shell;
+mod script;
+mod user;
 mod wrappers;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
-use args::{Args, Certainty, program_name};
+use args::{Args, Certainty};
 pub(crate) use branches::{
     Action, GitAction, GitOptions, PROTECTED_RULE, actions_of_argv, actions_of_shell_text, check_destination,
 };
 use rules::RULES;
+pub(crate) use rules::has_rules_for;
+pub(crate) use user::UserRule;
 use wrappers::Walk;
 
-use super::{Refusal, listed};
-
-/// A rule from a config.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct UserRule {
-    pub id: String,
-    pub reason: String,
-    pub program: String,
-    /// The subcommand, word by word.
-    pub words: Vec<String>,
-    /// Any one of these makes the rule apply. With none, it always does.
-    pub flags: Vec<String>,
-    /// The policy that it comes from, and then nothing lifts it.
-    pub policy: Option<PathBuf>,
-}
+use super::Refusal;
 
 /// Judges `argv` and every command that it wraps. `lifted` holds the ids of rules to ignore.
 pub(crate) fn check(argv: &[OsString], user: &[UserRule], lifted: &[String]) -> Result<(), Refusal> {
@@ -47,10 +35,10 @@ pub(crate) fn check_shell_text(text: &str, user: &[UserRule], lifted: &[String])
 pub(crate) fn plain_commands(argv: &[OsString]) -> Option<Vec<Vec<OsString>>> {
     let words: Vec<_> = argv.iter().map(|word| word.to_str()).collect::<Option<_>>()?;
     let args = Args::new(&words);
-    let Some(script) = args.operands.first().filter(|_| wrappers::is_inline_shell(&args)) else {
+    let Some(inline) = args.operands.first().filter(|_| wrappers::is_inline_shell(&args)) else {
         return Some(vec![argv.to_vec()]);
     };
-    let commands = shell::commands(script.text).ok()?;
+    let commands = script::commands(inline.text).ok()?;
     Some(commands.into_iter().map(|words| words.into_iter().map(OsString::from).collect()).collect())
 }
 
@@ -62,17 +50,25 @@ pub(crate) fn rule_ids() -> Vec<&'static str> {
     ids
 }
 
-/// Whether a built-in rule is about this program, given by name or by path.
-pub(crate) fn has_rules_for(program: &str) -> bool {
-    RULES.iter().any(|rule| listed(rule.programs, program_name(program)))
-}
-
 /// Whether `argv` is `sh -c` or the like, directly or behind a known wrapper.
 pub(super) fn runs_inline_shell(argv: &[OsString]) -> bool {
     let mut found = false;
     // Too deep a nesting is for `check` to report.
     let _ = wrappers::walk_argv(argv, &[], &mut |args| {
         found |= args.certainty == Certainty::Certain && wrappers::is_inline_shell(args);
+        Ok(())
+    });
+    found
+}
+
+/// Each command that `argv` is sure to start: itself, and those behind known wrappers or in an inline script.
+pub(crate) fn started_commands(argv: &[OsString]) -> Vec<Vec<String>> {
+    let mut found = Vec::new();
+    // Too deep a nesting is for `check` to report.
+    let _ = wrappers::walk_argv(argv, &[], &mut |args| {
+        if args.certainty == Certainty::Certain && !args.argv.is_empty() {
+            found.push(args.argv.iter().map(ToString::to_string).collect());
+        }
         Ok(())
     });
     found
@@ -104,17 +100,8 @@ fn judge(args: &Args, user: &[UserRule], lifted: &[String]) -> Result<(), Refusa
     broken.retain(|(id, _)| !lifted.iter().any(|each| each == id));
     broken.dedup_by_key(|(id, _)| *id);
     let Some((id, reason)) = broken.first() else { return Ok(()) };
-    let flags: Vec<_> = broken.iter().map(|(id, _)| format!("--allow-unsafe {id}")).collect();
-    Err(Refusal::denylisted(id, &format!("rule {id} stops `{}`: {reason}", args.program), &flags.join(" ")))
-}
-
-impl UserRule {
-    fn applies(&self, args: &Args) -> bool {
-        program_name(&self.program) == args.program
-            && args.is_more_than_a_name(!self.words.is_empty() || !self.flags.is_empty())
-            && args.after_words(self.words.iter().map(String::as_str)).is_some()
-            && (self.flags.is_empty() || self.flags.iter().any(|flag| args.has_flag(flag)))
-    }
+    let rules = broken.iter().map(|(id, _)| id.to_string()).collect();
+    Err(Refusal::denylisted(id, &format!("rule {id} stops `{}`: {reason}", args.program), rules))
 }
 
 #[cfg(test)]

@@ -3,7 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use super::syntax::{Letter, Word, letters};
+use super::shell::Letter;
+use super::syntax::{Word, letters};
 
 /// The paths that `word` matches, sorted by their bytes, or else its text.
 ///

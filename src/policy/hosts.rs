@@ -39,9 +39,9 @@ impl Barred {
 
     /// A lookup gives no port, so the flag is the one for the web.
     pub(crate) fn lookup_denial(&self, flag: Flag, host: &Host) -> Denial {
-        let Denial { suggestion, note, .. } = self.denial_with(flag, &Destination { host: host.clone(), port: 443 });
+        let Denial { allow, note, .. } = self.denial_with(flag, &Destination { host: host.clone(), port: 443 });
         let note = note.or_else(|| Some(format!("for a port other than 80 and 443, write {host}:PORT")));
-        Denial { operation: "lookup".to_owned(), target: host.to_string(), suggestion, program: None, note }
+        Denial::new("lookup", host.to_string(), allow, note)
     }
 
     pub(crate) fn denial(&self, to: &Destination) -> Denial {
@@ -50,13 +50,8 @@ impl Barred {
 
     pub(crate) fn denial_with(&self, flag: Flag, to: &Destination) -> Denial {
         let grantable = *self == Self::NotGranted && to.to_string().parse::<HostRule>().is_ok();
-        Denial {
-            operation: "connect".to_owned(),
-            target: to.to_string(),
-            suggestion: grantable.then(|| to.flag(flag)),
-            program: None,
-            note: (*self != Self::NotGranted).then(|| self.reason(flag, to)),
-        }
+        let note = (*self != Self::NotGranted).then(|| self.reason(flag, to));
+        Denial::new("connect", to.to_string(), Vec::from_iter(grantable.then(|| to.flag(flag))), note)
     }
 }
 

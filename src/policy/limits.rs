@@ -67,7 +67,7 @@ impl PolicyLimits {
     /// The first option that is over the ceiling, and what the policy allows.
     pub(crate) fn excess(&self, asked: &Grants) -> Option<(String, String)> {
         let (mode, net) = (asked.mode.unwrap_or_default(), asked.net.unwrap_or_default());
-        if let Some(most) = self.most_mode().filter(|most| looseness(mode) > looseness(*most)) {
+        if let Some(most) = self.most_mode().filter(|most| mode.looseness() > most.looseness()) {
             return Some((format!("--sandbox {mode}"), format!("allows at most `{most}`")));
         }
         let most_net = self.grants.net.or(self.lists_hosts.then_some(Network::Loopback));
@@ -111,15 +111,6 @@ impl PolicyLimits {
             || net.is_some_and(|net| net != Network::Open)
             || [profiles, hide, protect, withhold].iter().any(|list| !list.is_empty());
         mode.or(confines.then_some(SandboxMode::BestEffort))
-    }
-}
-
-fn looseness(mode: SandboxMode) -> u8 {
-    match mode {
-        SandboxMode::Required => 0,
-        SandboxMode::BestEffort => 1,
-        SandboxMode::Observe => 2,
-        SandboxMode::Off => 3,
     }
 }
 

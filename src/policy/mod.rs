@@ -4,7 +4,6 @@ pub(crate) mod allowlist;
 pub(crate) mod capability;
 pub(crate) mod command;
 pub(crate) mod denylist;
-mod flags;
 pub(crate) mod glob;
 pub(crate) mod grants;
 pub(crate) mod hosts;
@@ -13,6 +12,9 @@ pub(crate) mod names;
 pub(crate) mod outcome;
 mod refusal;
 pub(crate) mod regex;
+pub(crate) mod result;
+pub(crate) mod settings;
+pub(crate) mod shell;
 pub(crate) mod syntax;
 
 pub(crate) use refusal::{Check, Refusal, RefusalKind};

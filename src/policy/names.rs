@@ -147,6 +147,16 @@ vocabulary! {
 }
 
 impl SandboxMode {
+    /// Higher for a mode that promises less.
+    pub(crate) fn looseness(self) -> u8 {
+        match self {
+            Self::Required => 0,
+            Self::BestEffort => 1,
+            Self::Observe => 2,
+            Self::Off => 3,
+        }
+    }
+
     pub(crate) fn confines(self) -> bool {
         matches!(self, Self::BestEffort | Self::Required)
     }

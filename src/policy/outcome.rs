@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::names::{DifferenceKind, Protection, SandboxMode, vocabulary};
+use crate::base::fix::{Allow, as_flags};
 
 /// Past this, a reason takes no further cause.
 const LONGEST_REASON: usize = 1000;
@@ -121,13 +122,29 @@ pub struct Denial {
     /// Why there is no suggestion, or what else is worth knowing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    /// What `suggestion` spells out.
+    #[serde(skip)]
+    pub(crate) allow: Vec<Allow>,
 }
 
 impl Denial {
+    pub(crate) fn new(operation: &str, target: impl Into<String>, allow: Vec<Allow>, note: Option<String>) -> Self {
+        let (operation, target) = (operation.into(), target.into());
+        let mut denial = Self { operation, target, suggestion: None, program: None, note, allow: Vec::new() };
+        denial.suggest(allow);
+        denial
+    }
+
+    pub(crate) fn suggest(&mut self, allow: Vec<Allow>) {
+        self.suggestion = (!allow.is_empty()).then(|| as_flags(&allow));
+        self.allow = allow;
+    }
+
     /// Everything in it that could hold a secret.
     pub(crate) fn texts(&mut self) -> impl Iterator<Item = &mut String> {
-        let Self { operation, target, suggestion, program, note } = self;
-        [operation, target].into_iter().chain(suggestion).chain(program).chain(note)
+        let Self { operation, target, suggestion, program, note, allow } = self;
+        let values = allow.iter_mut().filter_map(Allow::value_mut);
+        [operation, target].into_iter().chain(suggestion).chain(program).chain(note).chain(values)
     }
 }
 

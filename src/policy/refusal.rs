@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::base::fix::{Fix, Message};
 use crate::base::text::printable;
 
 /// The outcome of one check.
@@ -29,41 +30,45 @@ pub(crate) struct Refusal {
     /// An id such as `git-push`, `syntax` or `allowlist`.
     pub rule: String,
     /// One line with the cause and the fix. It can quote a secret, so redact it before use.
-    pub reason: String,
+    pub message: Message,
     pub kind: RefusalKind,
 }
 
 impl Refusal {
     /// Control characters are escaped, so that quoted input cannot forge a second line.
-    pub(crate) fn new(rule: impl Into<String>, reason: impl AsRef<str>) -> Self {
-        Self { rule: rule.into(), reason: printable(reason.as_ref()), kind: RefusalKind::Other }
+    pub(crate) fn new(rule: impl Into<String>, reason: impl Into<Message>) -> Self {
+        Self { rule: rule.into(), message: reason.into().map(printable), kind: RefusalKind::Other }
     }
 
-    pub(crate) fn switched_off(reason: impl AsRef<str>) -> Self {
+    pub(crate) fn switched_off(reason: impl Into<Message>) -> Self {
         Self { kind: RefusalKind::SwitchedOff, ..Self::new("commands-off", reason) }
     }
 
-    pub(crate) fn needs_approval(reason: impl AsRef<str>) -> Self {
+    pub(crate) fn needs_approval(reason: impl Into<Message>) -> Self {
         Self { kind: RefusalKind::NeedsApproval, ..Self::new("approval", reason) }
     }
 
-    pub(crate) fn too_large(reason: impl AsRef<str>) -> Self {
+    pub(crate) fn too_large(reason: impl Into<Message>) -> Self {
         Self { kind: RefusalKind::TooLarge, ..Self::new("limit", reason) }
     }
 
-    pub(crate) fn unenforced(reason: impl AsRef<str>) -> Self {
+    pub(crate) fn unenforced(reason: impl Into<Message>) -> Self {
         Self { kind: RefusalKind::Unenforced, ..Self::new("sandbox-required", reason) }
     }
 
-    /// `flags` would lift the rules that the command breaks.
-    pub(crate) fn denylisted(id: &str, cause: &str, flags: &str) -> Self {
+    /// The command breaks these `rules`. The first is `id`.
+    pub(crate) fn denylisted(id: &str, cause: &str, rules: Vec<String>) -> Self {
         let kind = RefusalKind::Denylist { cause: printable(cause) };
-        Self { kind, ..Self::new(id, format!("{cause}; if you mean it, add {flags}")) }
+        Self { kind, ..Self::new(id, Message::new(format!("{cause}; if you mean it, "), Fix::Lift(rules))) }
+    }
+
+    pub(crate) fn reason(&self) -> String {
+        self.message.to_string()
     }
 }
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.reason)
+        self.message.fmt(f)
     }
 }

@@ -1,12 +1,14 @@
 //! A command as plain data: what a `run` string or an argv asks Palisade to start.
 
 mod parser;
-mod word;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+
+use super::shell::Letter;
+use crate::base::text::quote_word;
 
 pub(crate) use parser::parse;
 
@@ -122,19 +124,6 @@ pub(crate) fn assignment(word: &OsStr) -> Option<(String, OsString)> {
     Some((String::from_utf8_lossy(&bytes[..length]).into_owned(), OsStr::from_bytes(value).into()))
 }
 
-/// One character of a word. Only an unquoted one can be special.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Letter {
-    pub value: char,
-    pub quoted: bool,
-}
-
-impl Letter {
-    pub(super) fn is(self, special: char) -> bool {
-        !self.quoted && self.value == special
-    }
-}
-
 /// Undoes the escaping of [`Word::glob`].
 pub(super) fn letters(pattern: &str) -> Vec<Letter> {
     let mut chars = pattern.chars();
@@ -143,24 +132,6 @@ pub(super) fn letters(pattern: &str) -> Vec<Letter> {
         value => Some(Letter { value, quoted: false }),
     };
     std::iter::from_fn(next).collect()
-}
-
-/// An argv as one would type it into a shell. Bytes that are not UTF-8 show as U+FFFD.
-pub(crate) fn quote(argv: &[OsString]) -> String {
-    argv.iter().map(quote_word).collect::<Vec<_>>().join(" ")
-}
-
-fn quote_word(word: impl AsRef<OsStr>) -> String {
-    let text = word.as_ref().to_string_lossy();
-    // shlex quotes every `=`, but after a dash it cannot make an assignment.
-    if text.starts_with('-') && text.contains('=') {
-        let plain = |part| shlex::try_quote(part).is_ok_and(|quoted| quoted == part);
-        if text.split('=').all(plain) {
-            return text.into_owned();
-        }
-    }
-    // Its only error is a NUL, which is allowed here.
-    shlex::Quoter::new().allow_nul(true).quote(&text).unwrap_or_default().into_owned()
 }
 
 impl fmt::Display for Script {

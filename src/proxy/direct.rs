@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::connections::Connections;
-use super::egress::Egress;
+use super::exit::Exit;
 use super::http::Failure;
 use super::names::{Meaning, Names};
 use super::rendezvous::Rendezvous;
@@ -28,7 +28,7 @@ const SHORTEST_WAIT: Duration = Duration::from_millis(5);
 const LONGEST_SILENCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Direct {
-    egress: Arc<Egress>,
+    exit: Arc<Exit>,
     names: Arc<Names>,
     connections: Arc<Connections>,
     rendezvous: Rendezvous,
@@ -38,13 +38,13 @@ pub(crate) struct Direct {
 
 impl Direct {
     pub(crate) fn new(
-        egress: Arc<Egress>,
+        exit: Arc<Exit>,
         names: Arc<Names>,
         connections: Arc<Connections>,
         loopback: Arc<Loopback>,
         proxy: Option<TcpSocket>,
     ) -> Self {
-        Self { egress, names, connections, rendezvous: Rendezvous::new(loopback), proxy }
+        Self { exit, names, connections, rendezvous: Rendezvous::new(loopback), proxy }
     }
 
     /// Dropping the future ends every connection.
@@ -72,7 +72,7 @@ impl Direct {
     async fn connect(&self, caught: Caught) -> io::Result<()> {
         if self.proxy.as_ref().is_some_and(|proxy| proxy.local_addr().ok() == Some(caught.to)) {
             let (client, _peer) = self.accept(caught).await?;
-            serve_client(Arc::clone(&self.egress), client).await;
+            serve_client(Arc::clone(&self.exit), client).await;
             return Ok(());
         }
         match self.names.meaning_of(caught.to) {
@@ -81,7 +81,7 @@ impl Direct {
                 let (client, _peer) = self.accept(caught).await?;
                 let client = self.connections.inside(client);
                 let to = named_by(&client.stream, names).await.unwrap_or(otherwise);
-                if let Ok(tunnel) = self.egress.tunnel(&to).await {
+                if let Ok(tunnel) = self.exit.tunnel(&to).await {
                     tunnel.carry(client).await;
                 }
                 Ok(())
@@ -91,7 +91,7 @@ impl Direct {
 
     /// The command's `connect` succeeds only once the server has answered.
     async fn connect_to(&self, to: &Destination, mut caught: Caught) -> io::Result<()> {
-        let mut opening = pin!(self.egress.tunnel(to));
+        let mut opening = pin!(self.exit.tunnel(to));
         let (tunnel, (client, _peer)) = match timeout(caught.deadline().max(SHORTEST_WAIT), &mut opening).await {
             Ok(Ok(tunnel)) => (tunnel, self.accept(caught).await?),
             Ok(Err(Failure(status, _))) => {

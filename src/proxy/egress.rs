@@ -14,8 +14,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::http::{Failure, Stream, address, handshake, unreachable};
-use super::inspect::{Inspector, Session};
-use super::tcp::{connect, relay};
+use super::tcp::connect;
 use super::upstream::{Proxy, Upstream};
 use crate::policy::hosts::{Barred, Destination, Flag, Host, HostRule, check_addresses, check_name};
 use crate::policy::names::{Network, SandboxMode};
@@ -25,17 +24,12 @@ use crate::sandbox::Boundary;
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Behind a proxy, outside names often fail to resolve, or the queries go unanswered.
 const LOOKUP_BEHIND_PROXY: Duration = Duration::from_secs(2);
-/// The ports of ssh, git, MySQL, PostgreSQL, Redis and MongoDB, for which `--fetch` cannot be the cure.
-const OTHER_PROTOCOLS: [u16; 6] = [22, 9418, 3306, 5432, 6379, 27017];
-
 type Resolver = Arc<dyn Fn(&str, u16) -> io::Result<Vec<SocketAddr>> + Send + Sync>;
 
 /// Why the proxy runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Manner {
     Enforcing,
-    /// Only so that a download fails at once, and its host is learnt.
-    Refusing,
     /// To record what it would refuse. Everything goes through.
     Recording,
     /// Only to put credentials in, where the network is open. Everything else goes through, unrecorded.
@@ -44,11 +38,10 @@ pub(crate) enum Manner {
 
 impl Manner {
     pub(crate) fn of(boundary: &Boundary) -> Self {
-        match boundary.mode {
-            _ if boundary.net == Network::Open => Self::Passing,
+        match boundary.options.mode {
+            _ if boundary.network.mode == Network::Open => Self::Passing,
             SandboxMode::Off => Self::Passing,
             SandboxMode::Observe => Self::Recording,
-            SandboxMode::BestEffort | SandboxMode::Required if boundary.proxy_only_refuses => Self::Refusing,
             SandboxMode::BestEffort | SandboxMode::Required => Self::Enforcing,
         }
     }
@@ -65,29 +58,12 @@ pub(crate) struct Egress {
     pub manner: Manner,
     /// What a refused download is told to add.
     pub flag_for_downloads: Flag,
-    pub inspector: Option<Arc<Inspector>>,
+    /// The hosts that may be uploaded to.
+    pub open_rules: Vec<HostRule>,
     rules: Vec<HostRule>,
     upstream: Upstream,
     on_refusal: Arc<dyn Fn(Denial) + Send + Sync>,
     pub(super) resolver: Resolver,
-}
-
-/// A connection that was allowed, with nothing sent on it yet.
-pub(super) struct Tunnel {
-    server: Box<dyn Stream>,
-    /// Present if the requests in it are to be read.
-    session: Option<Session>,
-}
-
-impl Tunnel {
-    /// Serves the client until either side is done.
-    pub(super) async fn carry(self, client: impl Stream) {
-        match self.session {
-            // Boxed, since every plain tunnel would otherwise be as large.
-            Some(session) => Box::pin(session.serve_tunnel(client, self.server)).await,
-            None => relay(client, self.server).await,
-        }
-    }
 }
 
 impl Egress {
@@ -96,21 +72,12 @@ impl Egress {
         Self {
             manner: Manner::Enforcing,
             flag_for_downloads: Flag::AllowHost,
-            inspector: None,
+            open_rules: Vec::new(),
             rules,
             upstream,
             on_refusal,
             resolver,
         }
-    }
-
-    /// The whole decision on `CONNECT to`, however the client asked. A refusal has been recorded.
-    pub(super) async fn tunnel(self: &Arc<Self>, to: &Destination) -> Result<Tunnel, Failure> {
-        if let Some(session) = Session::of(self, to) {
-            return Ok(Tunnel { server: session.open_tunnel().await?, session: Some(session) });
-        }
-        let flag = if OTHER_PROTOCOLS.contains(&to.port) { Flag::AllowHost } else { self.flag_for_downloads };
-        Ok(Tunnel { server: self.open(to, Purpose::Tunnel, flag).await?.0, session: None })
     }
 
     /// A connection that leads to `to`. If a proxy comes with it, requests must be addressed to that.
@@ -141,6 +108,13 @@ impl Egress {
         (self.on_refusal)(denial);
     }
 
+    /// Under `--sandbox observe`, records that `--fetch` would be too little for `to`.
+    pub(super) fn record_upload(&self, to: &Destination) {
+        if self.manner == Manner::Recording && check_name(&self.open_rules, to) == Err(Barred::NotGranted) {
+            self.record(Barred::NotGranted.denial(to));
+        }
+    }
+
     /// A connection to `to`, or to the upstream proxy that comes with it.
     async fn dial(
         &self,
@@ -154,7 +128,7 @@ impl Egress {
             }
             match self.manner {
                 Manner::Recording | Manner::Passing => Ok(()),
-                Manner::Enforcing | Manner::Refusing => Err(Failure(StatusCode::FORBIDDEN, barred.reason(flag, to))),
+                Manner::Enforcing => Err(Failure(StatusCode::FORBIDDEN, barred.reason(flag, to))),
             }
         };
         check_name(&self.rules, to).or_else(refuse)?;

@@ -5,6 +5,7 @@ mod connections;
 mod credential;
 mod direct;
 mod egress;
+mod exit;
 mod http;
 #[cfg_attr(not(feature = "tls"), path = "uninspected.rs")]
 mod inspect;
@@ -20,6 +21,7 @@ pub(crate) use connections::Connections;
 pub(crate) use credential::Credential;
 pub(crate) use direct::Direct;
 pub(crate) use egress::{Egress, Manner};
+pub(crate) use exit::Exit;
 #[cfg(all(fuzzing, feature = "tls"))]
 pub(crate) use inspect::fuzzing;
 pub(crate) use inspect::{Inspector, authenticates};

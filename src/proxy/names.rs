@@ -37,10 +37,10 @@ pub(super) enum Meaning {
 
 impl Names {
     pub(crate) fn new(boundary: &Boundary) -> Self {
-        let credentials = boundary.credentials.iter().map(|credential| &credential.host);
+        let credentials = boundary.network.credentials.iter().map(|credential| &credential.host);
         Self {
-            rules: boundary.host_rules().cloned().collect(),
-            inspected: boundary.fetch.iter().chain(credentials).cloned().collect(),
+            rules: boundary.network.host_rules().cloned().collect(),
+            inspected: boundary.network.fetch.iter().chain(credentials).cloned().collect(),
             listed: OnceLock::new(),
             aliases: Mutex::default(),
         }

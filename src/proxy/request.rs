@@ -7,13 +7,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::service::service_fn;
-use hyper::{Method, Request, Response, StatusCode, Uri, Version, header};
+use hyper::{Method, Request, Response, StatusCode, Uri, Version};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
 use super::connections::Connections;
-use super::egress::{Egress, Manner, Purpose};
+use super::egress::{Manner, Purpose};
+use super::exit::Exit;
 use super::http::{self, Failure, Reply, content, drop_hop_by_hop, handshake, readdress, unreachable};
 use super::inspect::Session;
 use super::tcp::accept_forever;
@@ -22,7 +23,7 @@ use crate::sandbox::broker::Owner;
 
 const USAGE: &str = "this is a proxy; send CONNECT HOST:PORT, or an http:// URL with no user";
 
-impl Egress {
+impl Exit {
     /// Never returns. Dropping the future ends every connection. With an `owner`, others' clients are shut out.
     pub(crate) async fn serve(
         self: Arc<Self>,
@@ -31,10 +32,10 @@ impl Egress {
         owner: Option<Owner>,
     ) {
         accept_forever(listener, &connections, |client| {
-            let (egress, is_welcome) = (self.clone(), owner.as_ref().is_none_or(|owner| owner.made(&client)));
+            let (exit, is_welcome) = (self.clone(), owner.as_ref().is_none_or(|owner| owner.made(&client)));
             async move {
                 if is_welcome {
-                    serve_client(egress, client).await;
+                    serve_client(exit, client).await;
                 }
             }
         })
@@ -42,8 +43,8 @@ impl Egress {
     }
 }
 
-pub(super) async fn serve_client(egress: Arc<Egress>, stream: TcpStream) {
-    let client = Client { egress, tasks: Mutex::default(), session: Default::default() };
+pub(super) async fn serve_client(exit: Arc<Exit>, stream: TcpStream) {
+    let client = Client { exit, tasks: Mutex::default(), session: Default::default() };
     let service = service_fn(|request| async { client.answer(request).await });
     // An error here is the client's own: it left, or sent what hyper has answered with a 4xx.
     let _ = http::server().serve_connection(TokioIo::new(stream), service).with_upgrades().await;
@@ -51,19 +52,8 @@ pub(super) async fn serve_client(egress: Arc<Egress>, stream: TcpStream) {
     while tasks.join_next().await.is_some() {}
 }
 
-/// Where nobody asked for a proxy, its error page must not pass for the server's answer: curl would exit with 0.
-fn hangs_up_on(request: &Request<Incoming>, manner: Manner) -> bool {
-    let is_curl = request.headers().get(header::USER_AGENT).is_some_and(|it| it.as_bytes().starts_with(b"curl/"));
-    match manner {
-        _ if request.method() == Method::CONNECT => false,
-        Manner::Enforcing => false,
-        Manner::Refusing => is_curl,
-        Manner::Recording | Manner::Passing => true,
-    }
-}
-
 struct Client {
-    egress: Arc<Egress>,
+    exit: Arc<Exit>,
     /// Its tunnel and its connections to servers, held here so that they end with the proxy.
     tasks: Mutex<JoinSet<()>>,
     /// With the inspected host that it last sent a plain request to.
@@ -74,13 +64,14 @@ impl Client {
     /// An error hangs up on the client.
     async fn answer(&self, request: Request<Incoming>) -> io::Result<Reply> {
         let is_tunnel = request.method() == Method::CONNECT;
-        let hangs_up = hangs_up_on(&request, self.egress.manner);
+        // Where nobody asked for a proxy, its error page must not pass for the server's answer.
+        let hangs_up = !is_tunnel && self.exit.egress.manner != Manner::Enforcing;
         let answer = match destination(request.uri(), is_tunnel) {
             None => Err(Failure(StatusCode::BAD_REQUEST, USAGE.to_owned())),
             Some(to) if is_tunnel => self.tunnel(request, &to).await,
             Some(to) => {
                 let mut session = self.session.lock().await;
-                *session = session.take().filter(|kept| kept.leads_to(&to)).or_else(|| Session::of(&self.egress, &to));
+                *session = session.take().filter(|kept| kept.leads_to(&to)).or_else(|| self.exit.session(&to));
                 match &mut *session {
                     Some(session) => return Box::pin(session.answer(request)).await,
                     None => self.pass_on(request, &to).await,
@@ -95,7 +86,7 @@ impl Client {
     }
 
     async fn tunnel(&self, request: Request<Incoming>, to: &Destination) -> Result<Reply, Failure> {
-        let tunnel = self.egress.tunnel(to).await?;
+        let tunnel = self.exit.tunnel(to).await?;
         self.spawn(async {
             if let Ok(client) = hyper::upgrade::on(request).await {
                 tunnel.carry(TokioIo::new(client)).await;
@@ -107,8 +98,11 @@ impl Client {
     /// One request on a connection of its own, so that none reaches a host judged for another.
     async fn pass_on(&self, mut request: Request<Incoming>, to: &Destination) -> Result<Reply, Failure> {
         let reads = [Method::GET, Method::HEAD].contains(request.method()) && request.body().is_end_stream();
-        let flag = if reads { self.egress.flag_for_downloads } else { Flag::AllowHost };
-        let (server, proxy) = self.egress.open(to, Purpose::PlainRequest, flag).await?;
+        if !reads {
+            self.exit.egress.record_upload(to);
+        }
+        let flag = if reads { self.exit.egress.flag_for_downloads } else { Flag::AllowHost };
+        let (server, proxy) = self.exit.egress.open(to, Purpose::PlainRequest, flag).await?;
         let host = if to.port == 80 { to.host.to_string() } else { to.to_string() };
         readdress(&mut request, &host, proxy).map_err(unreachable(to))?;
         let (mut sender, mut task) = handshake(server).await.map_err(unreachable(to))?;

@@ -25,7 +25,7 @@ pub(crate) async fn forward(listener: std::net::TcpListener, to: Vec<SocketAddr>
         async move {
             // On a failure the client gets a reset, the nearest thing to the refusal that it would have met.
             match connect(&to).await {
-                Ok(server) => relay(client, server).await,
+                Ok(server) => _ = relay(client, server).await,
                 Err(error) => connections.note(&error),
             }
         }
@@ -45,7 +45,10 @@ pub(crate) async fn publish(
         async move {
             for address in [SocketAddr::from((Ipv4Addr::LOCALHOST, port)), (Ipv6Addr::LOCALHOST, port).into()] {
                 match connect_inside(&loopback, address).await {
-                    Ok(server) => return relay(connections.inside(server), client).await,
+                    Ok(server) => {
+                        relay(connections.inside(server), client).await;
+                        return;
+                    }
                     Err(error) => connections.note(&error),
                 }
             }
@@ -117,17 +120,30 @@ pub(super) async fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     }
 }
 
+/// The bytes that a relay has moved, as its client sees them.
+#[derive(Default)]
+pub(super) struct Traffic {
+    pub sent: u64,
+    pub received: u64,
+}
+
 /// Copies both ways until both are done, passing a half-close on.
-pub(super) async fn relay(a: impl AsyncRead + AsyncWrite, b: impl AsyncRead + AsyncWrite) {
-    let ((from_a, to_a), (from_b, to_b)) = (split(a), split(b));
+pub(super) async fn relay(client: impl AsyncRead + AsyncWrite, server: impl AsyncRead + AsyncWrite) -> Traffic {
+    let ((from_client, to_client), (from_server, to_server)) = (split(client), split(server));
+    let mut traffic = Traffic::default();
     // After an error both are dropped, which tells each end.
-    let _ = tokio::try_join!(copy(from_a, to_b), copy(from_b, to_a));
+    let _ = tokio::try_join!(
+        copy(from_client, to_server, &mut traffic.sent),
+        copy(from_server, to_client, &mut traffic.received)
+    );
+    traffic
 }
 
 /// Never reads ahead: once `from` has been read to its end, all of it has been written.
-async fn copy(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
+async fn copy(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin, count: &mut u64) -> io::Result<()> {
     let mut buffer = Vec::with_capacity(RELAY_BUFFER);
     while from.read_buf(&mut buffer).await? > 0 {
+        *count += buffer.len() as u64;
         to.write_all(&buffer).await?;
         to.flush().await?;
         buffer.clear();

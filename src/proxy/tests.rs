@@ -89,7 +89,16 @@ fn start(granted: &str, upstream: Upstream) -> Running {
         found.ok_or_else(|| io::Error::other("no such name"))
     });
     let (listener, port) = listen();
-    Running { port, denials, lookups, stop: run(Arc::new(egress).serve(listener, Connections::new(), None)) }
+    Running {
+        port,
+        denials,
+        lookups,
+        stop: run(Arc::new(super::Exit { egress: Arc::new(egress), inspector: None }).serve(
+            listener,
+            Connections::new(),
+            None,
+        )),
+    }
 }
 
 /// A server, and a proxy that grants it as `app.test`.
@@ -99,7 +108,7 @@ fn granted_server() -> (net::TcpListener, u16, Running) {
 }
 
 fn upstream(variables: &[(&str, &str)]) -> Upstream {
-    Upstream::from_variables(|name| variables.iter().find(|v| v.0 == name).map(|v| v.1.to_owned()))
+    Upstream::from_lookup(|name| variables.iter().find(|v| v.0 == name).map(|v| v.1.to_owned()))
 }
 
 #[test]

@@ -28,7 +28,7 @@ impl Inspector {
 pub(super) enum Session {}
 
 impl Session {
-    pub(super) fn of(_: &Arc<Egress>, _: &Destination) -> Option<Self> {
+    pub(super) fn of(_: &Arc<Egress>, _: &Arc<Inspector>, _: &Destination) -> Option<Self> {
         None
     }
 

@@ -1,11 +1,13 @@
 //! The proxy that Palisade itself must go through, if its environment names one.
 
+use std::ffi::OsStr;
 use std::net::IpAddr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::header::HeaderValue;
 
+use crate::base::variables::Variables;
 use crate::policy::hosts::{Destination, Host};
 
 /// A variable's proxy, or why it cannot be used: going round it would be a surprise.
@@ -26,11 +28,11 @@ pub(super) struct Proxy {
 }
 
 impl Upstream {
-    pub(crate) fn from_environment() -> Self {
-        Self::from_variables(|name| std::env::var(name).ok())
+    pub(crate) fn from_variables(variables: &Variables) -> Self {
+        Self::from_lookup(|name| Some(variables.get(OsStr::new(name))?.to_str()?.into()))
     }
 
-    pub(super) fn from_variables(get: impl Fn(&str) -> Option<String>) -> Self {
+    pub(super) fn from_lookup(get: impl Fn(&str) -> Option<String>) -> Self {
         let either_case = |name: &str| {
             let set = |name: String| Some((get(&name).filter(|v| !v.trim().is_empty())?, name));
             set(name.to_owned()).or_else(|| set(name.to_uppercase()))

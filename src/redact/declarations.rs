@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use nix::fcntl::{SpliceFFlags, tee};
 
 use super::{Secrets, could_be_secret};
-use crate::config::request::stdio::OutputStream;
+use crate::base::stream::OutputStream;
 
 const MARKERS: [&[u8]; 2] = [b"::add-mask::", b"##[add-mask]"];
 const LONGEST_VALUE: usize = 64 << 10;

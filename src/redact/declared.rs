@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::names::is_ordinary;
-use super::secrets::{SHORTEST, Secrets};
+use super::names::{SHORTEST, is_ordinary};
+use super::secrets::Secrets;
 use super::words::is_word;
 use super::{Redactor, Shared};
 

@@ -4,7 +4,6 @@
 //! secret in a comment or in a key is found whatever the format.
 
 mod format;
-pub(crate) mod json;
 mod lines;
 mod logins;
 mod markup;
@@ -14,28 +13,10 @@ use std::ops::Range;
 
 pub(crate) use format::{Format, original_name};
 
-use super::judge::{self, Vouched, secret_parts, secret_parts_of_key, secret_parts_of_prose, shifted};
-use super::names::listed;
+use super::field::{Field, Kind};
+use super::judge::{self, Vouched, json, secret_parts, secret_parts_of_key, secret_parts_of_prose, shifted};
 use super::repeats::Repeats;
 use crate::base::error::{Result, bail};
-
-/// A value in a file.
-pub(super) struct Field {
-    /// Empty if it has none.
-    pub name: String,
-    /// Without its quotes.
-    pub value: Range<usize>,
-    pub kind: Kind,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    Ordinary,
-    /// The format says that it is no secret, however random it looks.
-    Vouched,
-    /// It is a secret by its place, or could not be understood.
-    Secret,
-}
 
 /// One stretch of a text that is secret.
 #[derive(Debug, Clone, PartialEq)]
@@ -54,12 +35,6 @@ pub(crate) struct Document {
     fields: Vec<Field>,
     /// In order. None overlaps another.
     pub secrets: Vec<Secret>,
-}
-
-impl Field {
-    fn new(name: impl Into<String>, value: Range<usize>) -> Self {
-        Self { name: name.into(), value, kind: Kind::Ordinary }
-    }
 }
 
 impl Document {
@@ -219,12 +194,4 @@ fn name_pairs(fields: &mut [Field], text: &[u8]) {
             fields[index].name = String::from_utf8_lossy(&text[before.value.clone()]).into_owned();
         }
     }
-}
-
-/// The name that `key` has within `parent`. All in a table of passwords are passwords.
-fn name_within(parent: &str, key: &str) -> String {
-    if listed("secrets passwords", parent.as_bytes()) && !judge::names_a_secret(key) {
-        return format!("{key}.secret");
-    }
-    key.to_owned()
 }

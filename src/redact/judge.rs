@@ -4,31 +4,24 @@
 //! URL or a list of flags, only the secret parts count, so that a program can still use the rest.
 
 mod harmless;
+pub(super) mod json;
 mod names;
+mod spans;
 mod text;
 
 use std::ops::Range;
 
 pub(super) use harmless::is_unguessable;
 use names::Name;
-pub(crate) use names::is_published;
 pub(super) use names::references;
-pub(super) use text::split;
+pub(crate) use names::{Vouched, is_password, is_published, name_within, names_a_secret};
+pub(crate) use spans::{Parts, shifted, split, trimmed};
 use text::{Doubt, Search};
 
-use super::document::{Field, json};
+use super::field::Field;
 
 /// More words than this may be a passphrase or a wallet's seed.
 const MOST_WORDS: usize = 9;
-
-pub(crate) type Parts = Vec<Range<usize>>;
-
-/// Whether someone has said that a name's value is plain, however random it looks. A login in it stays secret.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Vouched {
-    Yes,
-    No,
-}
 
 /// The secret parts of the value of `name`, in order. There are none in a plain value.
 pub(crate) fn secret_parts(name: &str, value: &[u8], vouched: Vouched) -> Parts {
@@ -61,15 +54,6 @@ pub(super) fn secret_parts_of_prose(text: &[u8]) -> Parts {
 /// The same for what stands before a value on its line. A secret's name there announces that value, and nothing else.
 pub(super) fn secret_parts_of_key(text: &[u8]) -> Parts {
     Search::new(text, Doubt::SecretIfLong).finish_without_names()
-}
-
-pub(crate) fn names_a_secret(name: &str) -> bool {
-    Name::of(name, Vouched::No).is_secret()
-}
-
-/// Whether `value` would be secret under a secret's name.
-pub(super) fn is_password(value: &[u8]) -> bool {
-    !names::is_placeholder(value, Name::Secret)
 }
 
 fn fields_of_json(text: &[u8]) -> Option<Vec<Field>> {
@@ -122,15 +106,4 @@ fn under_a_secrets_name(name: Name, text: &[u8]) -> Option<Parts> {
     let path = text::path_of_url(text)?;
     let parts = Search::new(text, Doubt::Secret).finish();
     Some(if parts.is_empty() && !path.is_empty() { vec![path] } else { parts })
-}
-
-/// `range` of `text`, less the white space around it.
-pub(super) fn trimmed(text: &[u8], range: Range<usize>) -> Range<usize> {
-    let inside = &text[range.clone()];
-    let start = range.end - inside.trim_ascii_start().len();
-    start..start + inside.trim_ascii().len()
-}
-
-pub(super) fn shifted(parts: Parts, offset: usize) -> impl Iterator<Item = Range<usize>> {
-    parts.into_iter().map(move |part| part.start + offset..part.end + offset)
 }

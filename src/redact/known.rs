@@ -6,7 +6,8 @@
 use memchr::memmem;
 use wide::u8x16;
 
-use super::secrets::{SHORTEST, Secrets};
+use super::names::SHORTEST;
+use super::secrets::Secrets;
 use super::spellings::{self, Spelling};
 use super::text::{ALNUM, ANY_BASE64, Answer, Class, HEX, Scan, Text};
 

@@ -15,6 +15,7 @@ mod dialect;
 mod document;
 mod dotenv;
 pub(crate) mod fence;
+mod field;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
 mod http;
@@ -56,18 +57,13 @@ use rules::{Reach, Rules};
 pub(crate) use secrets::Secrets;
 use serde::Serialize;
 pub(crate) use settings::{Preset, Settings};
+pub(crate) use shapes::token_prefix;
 pub(crate) use stand_in::{Source, StandIn, StandIns};
 pub(crate) use stream::Stream;
 
 use crate::base::error::Result;
 
 const DEFAULT_MARKER: &str = "[redacted]";
-
-/// How much of `token` is the prefix of a known kind, such as `ghp_`.
-pub(crate) fn token_prefix(token: &[u8]) -> usize {
-    let prefixes = shapes::SHAPES.iter().flat_map(|shape| shape.prefixes);
-    prefixes.filter(|prefix| token.starts_with(prefix.as_bytes())).map(|prefix| prefix.len()).max().unwrap_or(0)
-}
 
 /// The value, and each way in which programs encode or escape it.
 pub(crate) fn spellings_of(value: &[u8]) -> BTreeSet<Vec<u8>> {

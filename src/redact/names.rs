@@ -11,6 +11,9 @@ pub(super) enum Named {
     Password,
 }
 
+/// A shorter value turns up in ordinary output by chance, and masking it there would reveal it.
+pub(super) const SHORTEST: usize = 6;
+
 /// A word that ends in one of these names a secret, as in `PGPASSWORD`.
 const SECRET_ENDINGS: &[(&str, Named)] = &[
     ("password", Named::Password),

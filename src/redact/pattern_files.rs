@@ -120,7 +120,12 @@ fn read(path: &Path) -> io::Result<String> {
     if !metadata.is_file() || metadata.len() > LARGEST_FILE {
         return Err(io::Error::other("it must be a regular file of at most 4 MiB"));
     }
-    io::read_to_string(file.take(LARGEST_FILE))
+    let mut bytes = Vec::new();
+    file.take(LARGEST_FILE).read_to_end(&mut bytes)?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, _, true) => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
+    }
 }
 
 pub(super) fn parse(text: &str, is_toml: bool, dialect: Dialect) -> Result<Loaded> {
@@ -132,10 +137,17 @@ pub(super) fn parse(text: &str, is_toml: bool, dialect: Dialect) -> Result<Loade
         return parse_gitleaks(text, dialect);
     }
     let lines = text.lines().flat_map(|line| line.split('\r')).map(str::trim).zip(1..);
-    let patterns = lines
-        .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
-        .map(|(line, number)| extended(line, dialect).context(|| format!("line {number}")))
-        .collect::<Result<_>>()?;
+    let mut patterns = Vec::new();
+    for (line, number) in lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')) {
+        // What follows ` #` may be a comment or a part of the pattern, so both readings mask.
+        let before_comment = line.match_indices('#').map(|(at, _)| &line[..at]).find(|it| it.ends_with([' ', '\t']));
+        let shorter = before_comment.and_then(|shorter| extended(shorter.trim_end(), dialect).ok());
+        match extended(line, dialect) {
+            Err(_) if shorter.is_some() => {}
+            whole => patterns.push(whole.context(|| format!("line {number}"))?),
+        }
+        patterns.extend(shorter);
+    }
     Ok(Loaded { patterns, warnings: Vec::new() })
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
-use super::secrets::SHORTEST;
+use super::names::SHORTEST;
 use super::words::is_word;
 
 /// A key block is found by its armour anyway.

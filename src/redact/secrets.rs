@@ -10,11 +10,9 @@ use memchr::memmem;
 
 use super::connection_strings;
 use super::judge::{Vouched, is_published, secret_parts};
-use super::names::{classify, is_example_login, is_ordinary, is_quantity, is_secret_name};
+use super::names::{SHORTEST, classify, is_example_login, is_ordinary, is_quantity, is_secret_name};
 use super::words::is_word;
 
-/// A shorter value turns up in ordinary output by chance, and masking it there would reveal it.
-pub(super) const SHORTEST: usize = 6;
 /// A URL's user name of this length, with no password after it, is a token.
 const SHORTEST_USER_TOKEN: usize = 20;
 

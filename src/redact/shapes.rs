@@ -141,3 +141,9 @@ impl Shape {
         Ok(())
     }
 }
+
+/// How much of `token` is the prefix of a known kind, such as `ghp_`.
+pub(crate) fn token_prefix(token: &[u8]) -> usize {
+    let prefixes = SHAPES.iter().flat_map(|shape| shape.prefixes);
+    prefixes.filter(|prefix| token.starts_with(prefix.as_bytes())).map(|prefix| prefix.len()).max().unwrap_or(0)
+}

@@ -2,15 +2,17 @@
 
 use serde::Serialize;
 
+use super::admit::admit;
 use super::description::Description;
+use super::directories::leave_out;
+use super::disclosure::Disclosure;
 use super::launch::launch;
 use super::origins::{Origin, origins};
-use super::result::{redacted_report, redacted_withheld};
-use super::stand_ins;
+use super::result::redacted_report;
 use crate::base::error::{Context as _, Result, bail};
 use crate::config::request::Request;
 use crate::decide::{Verdict, decide};
-use crate::facts::{Client, Facts, Project, resolve};
+use crate::facts::{Client, Facts, Project, gather};
 use crate::policy::outcome::{SandboxReport, StandIns, Withheld};
 use crate::redact::Redacted;
 use crate::sandbox::Kernel;
@@ -62,30 +64,31 @@ pub(crate) async fn check(facts: Facts) -> Result<Checked> {
         sandbox: SandboxReport { mode: facts.grants.mode.unwrap_or_default(), ..SandboxReport::default() },
         warnings: facts.warnings.iter().map(|warning| text(warning)).collect(),
     };
-    let (permit, mut refusal) = match decide(facts)? {
+    let (permit, mut refusal) = match decide(&facts)? {
         Verdict::Allowed(permit) => (Some(permit), None),
         Verdict::Refused { refusal, trial } => (trial, Some(refusal)),
     };
     for step in steps {
         checked.argv = step.argv().iter().map(|word| text(&word.to_string_lossy())).collect();
         let program = match &permit {
-            Some(permit) if step.cd_target().is_none() => permit.admit(&step, &step.argv()).ok(),
+            Some(_) if step.cd_target().is_none() => admit(&facts, &step, &step.argv()).ok(),
             _ => None,
         };
         let program = program.map(|path| text(&path.to_string_lossy()));
         checked.steps.push(CheckedStep { argv: checked.argv.clone(), program });
     }
     if let Some(permit) = permit {
-        let launched = launch(&permit, None).await?;
+        let launched = launch(&leave_out(&permit), None).await?;
+        let disclosure = Disclosure::new(&facts, &permit, &launched);
         refusal = launched.required.clone().err().or(refusal);
         checked.sandbox = redacted_report(&launched.report, &redactor);
-        checked.warnings.extend(launched.warnings.iter().map(|warning| text(warning)));
-        checked.withheld = redacted_withheld(&launched.withheld, &redactor);
-        checked.stand_ins = stand_ins::names(&launched.stand_ins, &redactor);
-        checked.boundary = Some(Description::new(&permit, &launched, &redactor));
+        checked.warnings.extend(disclosure.warnings.iter().map(|warning| text(&warning.to_string())));
+        checked.withheld = disclosure.withheld(&redactor);
+        checked.stand_ins = disclosure.stand_in_names(&redactor);
+        checked.boundary = Some(Description::new(&facts, &permit, &launched, &redactor));
     }
     if let Some(refusal) = refusal {
-        (checked.decision, checked.reason, checked.rule) = ("deny", text(&refusal.reason), Some(text(&refusal.rule)));
+        (checked.decision, checked.reason, checked.rule) = ("deny", text(&refusal.reason()), Some(text(&refusal.rule)));
     }
     Ok(checked)
 }
@@ -97,9 +100,9 @@ pub(crate) async fn probe_host() -> Result<(SandboxReport, Kernel, Vec<Redacted>
     let request =
         Request::argv(["true"]).directory(workspace.path()).profile("base").max_memory(1 << 40).max_procs(1 << 15);
     let project = Project::around(&request)?;
-    let facts = resolve(request, project, Client::Doctor)?;
+    let facts = gather(request, project, Client::Doctor)?;
     let redactor = facts.redactor.clone();
-    let Verdict::Allowed(permit) = decide(facts)? else { bail!("the trial was refused") };
+    let Verdict::Allowed(permit) = decide(&facts)? else { bail!("the trial was refused") };
     let launched = launch(&permit, None).await?;
     let caveats = launched.sandbox.caveats().iter().map(|caveat| redactor.text(caveat)).collect();
     Ok((redacted_report(&launched.report, &redactor), launched.sandbox.host().clone(), caveats))

@@ -5,13 +5,14 @@ use std::ffi::OsStr;
 
 use serde::Serialize;
 
+use super::disclosure::Disclosure;
 use super::launch::Launched;
-use super::stand_ins;
 use crate::decide::Permit;
+use crate::facts::Facts;
 use crate::policy::names::Network;
 use crate::policy::outcome::{SandboxReport, StandIns};
 use crate::redact::{Redacted, Redactor};
-use crate::sandbox::Access;
+use crate::sandbox::{Access, Permission};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,45 +47,49 @@ pub(crate) struct Description {
 }
 
 impl Description {
-    pub(super) fn new(permit: &Permit, launched: &Launched, redactor: &Redactor) -> Self {
-        let boundary = permit.boundary();
+    pub(super) fn new(facts: &Facts, permit: &Permit, launched: &Launched, redactor: &Redactor) -> Self {
+        let boundary = &permit.boundary;
         let text = |text: &dyn AsRef<OsStr>| redactor.text(&text.as_ref().to_string_lossy());
         let (mut read, mut write, mut reasons) = (Vec::new(), Vec::new(), BTreeMap::new());
-        for grant in boundary.grants.iter() {
+        for grant in boundary.files.grants.iter() {
             reasons.insert(text(&grant.path).into_string(), text(&grant.why));
             match grant.access {
                 Access::Read => read.push(text(&grant.path)),
                 Access::Write => write.push(text(&grant.path)),
             }
         }
-        write.push(text(&boundary.temp));
+        write.push(text(&boundary.files.temp));
         let mut credential_files = Vec::new();
-        for file in permit.scan().secret_files.iter().filter(|file| file.may_hold_a_secret()).map(|it| &it.real) {
-            let is_hidden = boundary.hiding(file).is_some() && boundary.conceals(file, launched.sandbox.enforcement());
-            if !is_hidden && boundary.granted(file).is_some() {
+        for file in facts.scan.secret_files.iter().filter(|file| file.may_hold_a_secret()).map(|it| &it.real) {
+            if boundary.files.permission(file, launched.enforcement) >= Permission::Read {
                 credential_files.push(text(file));
             }
         }
         Self {
-            workspace: boundary.workspace.as_ref().map(|path| text(path)),
-            profiles: permit.profile_names().map(|name| text(&name)).collect(),
+            workspace: boundary.files.workspace.as_ref().map(|path| text(path)),
+            profiles: facts.toolchains.profiles.iter().map(|profile| text(&profile.name)).collect(),
             read,
             write,
             reasons,
-            hidden: boundary.hidden.values().filter(|it| it.copy.is_none()).map(|it| text(&it.path)).collect(),
-            stand_ins: stand_ins::names(&launched.stand_ins, redactor),
-            protected: boundary.protected.difference(&boundary.unpacked).map(|path| text(path)).collect(),
-            protected_cache_entries: boundary.unpacked.len(),
+            hidden: boundary.files.hidden.values().filter(|it| it.copy.is_none()).map(|it| text(&it.path)).collect(),
+            stand_ins: Disclosure::new(facts, permit, launched).stand_in_names(redactor),
+            protected: boundary.files.protected.difference(&boundary.files.unpacked).map(|path| text(path)).collect(),
+            protected_cache_entries: boundary.files.unpacked.len(),
             credential_files,
-            net: boundary.net,
-            hosts: boundary.hosts.iter().map(|host| text(&host.to_string())).collect(),
-            fetch: boundary.fetch.iter().map(|host| text(&host.to_string())).collect(),
-            credentials: boundary.credentials.iter().map(|it| text(&format!("{} for {}", it.name, it.host))).collect(),
-            publish: boundary.publish.clone(),
+            net: boundary.network.mode,
+            hosts: boundary.network.hosts.iter().map(|host| text(&host.to_string())).collect(),
+            fetch: boundary.network.fetch.iter().map(|host| text(&host.to_string())).collect(),
+            credentials: boundary
+                .network
+                .credentials
+                .iter()
+                .map(|it| text(&format!("{} for {}", it.name, it.host)))
+                .collect(),
+            publish: boundary.network.publish.clone(),
             env: launched.environment.keys().map(|name| text(name)).collect(),
-            timeout_ms: permit.grants().timeout.map(|timeout| timeout.as_millis() as u64),
-            max_memory: boundary.max_memory,
-            max_procs: boundary.max_procs,
+            timeout_ms: facts.grants.timeout.map(|timeout| timeout.as_millis() as u64),
+            max_memory: boundary.limits.max_memory,
+            max_procs: boundary.limits.max_procs,
             sandbox: launched.report.clone(),
         }
     }

@@ -8,13 +8,15 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use tokio::sync::watch;
 
+use super::admit::admit;
 use super::launch::launch;
 use super::runtime::{Controls, block_on};
 use super::streams::Control;
-use crate::base::error::{Context, Result, bail};
+use crate::base::error::{Context, Error, Result, bail};
+use crate::base::fix::{Fix, Message};
 use crate::config::request::Request;
 use crate::decide::{Verdict, decide};
-use crate::facts::{Client, Project, resolve};
+use crate::facts::{Client, Project, gather};
 use crate::policy::names::{Network, Protection};
 use crate::sandbox::{Command, End, process};
 
@@ -78,8 +80,9 @@ pub(crate) fn confined_git(directory: &Path, arguments: &[&str], input: &[u8], d
         .directory(directory);
     let request = request.profile("git").profile("read-only").network(Network::None).require(Protection::FsWrite);
     let project = Project::around(&request)?;
-    let Verdict::Allowed(permit) = decide(resolve(request, project, Client::Git)?)? else { bail!("git was refused") };
-    let script = &permit.scripts()[0];
+    let facts = gather(request, project, Client::Git)?;
+    let Verdict::Allowed(permit) = decide(&facts)? else { bail!("git was refused") };
+    let script = &permit.scripts[0];
     let (end, stdout, stderr) = block_on(async {
         let launched = launch(&permit, None).await?;
         if launched.required.is_err() {
@@ -87,17 +90,17 @@ pub(crate) fn confined_git(directory: &Path, arguments: &[&str], input: &[u8], d
                 "git cannot be confined on this host, and Palisade does not run it unconfined; see `palisade doctor`"
             );
         }
-        let admit = |step: &_, argv: &[OsString]| permit.admit(step, argv);
+        let admit = |step: &_, argv: &[OsString]| admit(&facts, step, argv);
         let command =
-            Command { script, cwd: &permit.boundary().cwd, environment: &launched.environment, admit: &admit };
+            Command { script, cwd: &permit.boundary.files.cwd, environment: &launched.environment, admit: &admit };
         tokio::select! {
             captured = process::capture(&launched.sandbox, &command, input) => captured.context(|| "cannot run git".into()),
             () = deadline.given_up() => bail!("git was stopped"),
-            () = tokio::time::sleep(deadline.limit) => bail!(
-                "git did not finish in {}; raise --timeout, or look for a FIFO in {}",
-                humantime::format_duration(deadline.limit),
-                directory.display()
-            ),
+            () = tokio::time::sleep(deadline.limit) => {
+                let (limit, directory) = (humantime::format_duration(deadline.limit), directory.display());
+                let lead = format!("git did not finish in {limit}; look for a FIFO in {directory}, or ");
+                Err(Error::new(Message::new(lead, Fix::RaiseTimeout)))
+            }
         }
     })??;
     match end {

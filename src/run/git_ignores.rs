@@ -1,28 +1,94 @@
 //! Under `git.mutate`, keeps git from staging a hidden file or a copy with stand-ins.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::git::{Deadline, confined_git};
+use nix::sys::signal::Signal;
+
+use super::git::{Deadline, confined_git, interruptibly};
+use super::launch::Launched;
+use super::post_run;
+use super::record::Record;
+use super::runtime::Controls;
 use crate::base::error::{Context, Result};
 use crate::base::files::read_start;
-use crate::decide::{HiddenFromGit, Variables};
+use crate::base::paths;
+use crate::base::variables::Variables;
+use crate::facts::Facts;
+use crate::sandbox::{Boundary, FileEnforcement, Permission};
+use crate::scan::git::{self, Repository, UsersList};
 
 const LARGEST_LIST: u64 = 16 << 20;
 
 /// A tracked file stays as the index has it. Any other can only have been named with `--force`, and is refused.
 const FILTER: &str = "git cat-file blob :%f 2>/dev/null || { echo palisade: %f holds secrets, so git cannot stage it here >&2 && false; }";
 
-pub(super) struct Ignores {
+/// Returns the signal that cancelled the run meanwhile.
+pub(super) async fn prepare(
+    facts: &Facts,
+    boundary: &Boundary,
+    launched: &mut Launched,
+    record: &mut Record<'_>,
+    controls: &mut Controls,
+) -> Result<Option<Signal>> {
+    let Some(hidden) = hidden_from_git(facts, boundary, launched.enforcement) else { return Ok(None) };
+    let (found, signal) =
+        interruptibly(facts.grants.timeout, controls, |deadline| Ignores::find(hidden, deadline)).await;
+    // Where git cannot even list the checkout, the command's own git will say why.
+    let Ok(ignores) = found else { return Ok(signal) };
+    ignores.apply(&boundary.files.temp, &mut launched.environment)?;
+    if !ignores.untracked.is_empty() {
+        let files = post_run::list(&ignores.untracked, post_run::MOST_NAMED);
+        record
+            .warn(format!("git will pass over what holds secrets: {files}; add that to .gitignore, or pass --unhide"));
+    }
+    Ok(signal)
+}
+
+/// The hidden files in a checkout whose index the command may write.
+struct HiddenFromGit {
+    repository: Repository,
+    /// From the root of the checkout.
+    files: BTreeSet<PathBuf>,
+    /// The user's lists of what git ignores and of attributes, if the command may read them.
+    users_ignores: Option<PathBuf>,
+    users_attributes: Option<PathBuf>,
+}
+
+fn hidden_from_git(
+    Facts { project, scan, .. }: &Facts,
+    boundary: &Boundary,
+    enforcement: FileEnforcement,
+) -> Option<HiddenFromGit> {
+    let repository = project.repository.clone()?;
+    let index = repository.git_dir.join("index");
+    if boundary.files.permission(&index, FileEnforcement::WHOLE) != Permission::Write {
+        return None;
+    }
+    let concealed = boundary.files.hidden.values().filter(|hidden| boundary.files.conceals(&hidden.path, enforcement));
+    let mut files: BTreeSet<PathBuf> =
+        concealed.filter_map(|hidden| Some(hidden.path.strip_prefix(&repository.root).ok()?.into())).collect();
+    files.retain(|file| !file.starts_with(".git"));
+    let users = |list| {
+        let settings = scan.user_git.entries.iter().chain(&scan.own_git.entries);
+        let file = paths::real(&git::users_list(list, settings, &repository.root, &|name| project.variable(name))?);
+        (boundary.files.permission(&file, FileEnforcement::WHOLE) >= Permission::Read).then_some(file)
+    };
+    let (users_ignores, users_attributes) = (users(UsersList::Ignore), users(UsersList::Attributes));
+    (!files.is_empty()).then_some(HiddenFromGit { repository, files, users_ignores, users_attributes })
+}
+
+struct Ignores {
     /// The hidden files that git neither tracks nor ignores, from the root of the checkout.
-    pub untracked: Vec<PathBuf>,
+    untracked: Vec<PathBuf>,
     hidden: HiddenFromGit,
 }
 
 impl Ignores {
-    pub(super) fn find(hidden: HiddenFromGit, deadline: &Deadline) -> Result<Self> {
+    fn find(hidden: HiddenFromGit, deadline: &Deadline) -> Result<Self> {
         let arguments = ["ls-files", "-z", "--others", "--exclude-standard"];
         let listed = confined_git(&hidden.repository.root, &arguments, &[], deadline)?;
         let mut untracked = Vec::new();
@@ -38,7 +104,7 @@ impl Ignores {
 
     /// Git takes one list of each kind, so ours start with the user's. They apply to this repository alone, and not
     /// to those that the command makes.
-    pub(super) fn apply(&self, temp: &Path, environment: &mut Variables) -> Result<()> {
+    fn apply(&self, temp: &Path, environment: &mut Variables) -> Result<()> {
         let users =
             |list: &Option<PathBuf>| list.as_ref().and_then(|it| read_start(it, LARGEST_LIST)).unwrap_or_default();
         let (mut ignores, mut attributes) = (users(&self.hidden.users_ignores), users(&self.hidden.users_attributes));

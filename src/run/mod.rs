@@ -1,9 +1,14 @@
-//! The phases of a run, and the one way to build a sandbox.
+//! Carries out a decision. [`run`] shows a whole run; the other files are its steps.
 
+mod admit;
+mod changes;
 mod check;
+mod credentials;
 mod description;
 mod differences;
-pub(crate) mod directories;
+mod directories;
+mod disclosure;
+mod evidence;
 mod git;
 mod git_ignores;
 mod git_stash;
@@ -12,26 +17,25 @@ mod launch;
 mod network;
 mod origins;
 mod outcome;
+mod outward;
 mod phases;
 mod pipes;
-mod planted;
 mod post_run;
 mod record;
 mod result;
 mod runtime;
+mod script;
 mod stand_ins;
+mod stop;
 pub(crate) mod streams;
-mod tracked;
-mod watch;
 mod written;
 
 pub(crate) use check::{check, probe_host};
 pub(crate) use description::Description;
+pub(crate) use evidence::{EvidenceOptions, visible_files};
 pub(crate) use git::{Deadline, confined_git, interruptibly};
-pub(crate) use phases::carry_out;
-pub(crate) use pipes::BROKEN_PIPE;
-pub(crate) use record::{Event, Listener, Record, TrailOpener};
-pub use result::RunResult;
-pub(crate) use result::{Expectation, FAULT, REFUSED};
+pub(crate) use phases::run;
+pub(crate) use record::{Event, Listener, TrailOpener};
+pub(crate) use result::{FAULT, REFUSED};
 pub(crate) use runtime::{Controls, block_on};
-pub(crate) use streams::{Control, InputReader, enlarge_pipe};
+pub(crate) use streams::{Control, enlarge_pipe};

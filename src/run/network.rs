@@ -4,9 +4,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::task::JoinSet;
 
+use crate::facts::Facts;
 use crate::policy::hosts::{Flag, HostRule};
 use crate::policy::outcome::Denial;
-use crate::proxy::{self, Connections, Direct, Egress, Inspector, Lookups, Manner, Names, Upstream};
+use crate::proxy::{self, Connections, Direct, Egress, Exit, Inspector, Lookups, Manner, Names, Upstream};
 use crate::sandbox::broker::Owner;
 use crate::sandbox::{Boundary, Entrance, Ports, Sandbox};
 
@@ -20,30 +21,36 @@ pub(super) struct Gateway {
 }
 
 impl Gateway {
-    pub(super) fn open(sandbox: &mut Sandbox, boundary: &Boundary, inspector: Option<Inspector>) -> Self {
+    pub(super) fn open(
+        sandbox: &mut Sandbox,
+        facts: &Facts,
+        boundary: &Boundary,
+        inspector: Option<Inspector>,
+    ) -> Self {
         let mut gateway = Self { tasks: JoinSet::new(), connections: Connections::new(), refused: Arc::default() };
         let mut ports = std::mem::take(&mut sandbox.ports);
         for (listener, address) in ports.forwards.drain(..) {
             // `localhost` is two addresses, and the server may listen on either.
-            let rules = boundary.hosts.iter().map(HostRule::loopback_addresses);
+            let rules = boundary.network.hosts.iter().map(HostRule::loopback_addresses);
             let spellings = rules.filter(|addresses| addresses.contains(&address)).flatten().collect();
             gateway.tasks.spawn(proxy::forward(listener, spellings, gateway.connections.clone()));
         }
         for (listener, port) in ports.published.drain(..) {
             gateway.tasks.spawn(proxy::publish(listener, port, ports.loopback.clone(), gateway.connections.clone()));
         }
-        if boundary.proxy {
-            gateway.start_proxy(ports, sandbox.owner(), boundary, inspector);
+        if ports.proxy.is_some() || ports.redirected.is_some() {
+            let exit = Exit { egress: Arc::new(gateway.egress(facts, boundary)), inspector: inspector.map(Arc::new) };
+            gateway.start_proxy(ports, sandbox.owner(), boundary, Arc::new(exit));
         }
         gateway
     }
 
-    fn start_proxy(&mut self, ports: Ports, owner: Option<Owner>, boundary: &Boundary, inspector: Option<Inspector>) {
-        let (egress, connections) = (Arc::new(self.egress(boundary, inspector)), self.connections.clone());
+    fn start_proxy(&mut self, ports: Ports, owner: Option<Owner>, boundary: &Boundary, exit: Arc<Exit>) {
+        let connections = self.connections.clone();
         let mut reserved = None;
         match ports.proxy {
             Some(Entrance::Listening(listener)) => {
-                self.tasks.spawn(egress.clone().serve(listener, connections.clone(), owner));
+                self.tasks.spawn(exit.clone().serve(listener, connections.clone(), owner));
             }
             Some(Entrance::Reserved(socket)) => reserved = Some(socket),
             None => {}
@@ -53,13 +60,12 @@ impl Gateway {
         for socket in ports.nameservers {
             self.tasks.spawn(proxy::take_queries(socket, redirected.more_queries.clone()));
         }
-        let lookups = Lookups { egress: egress.clone(), names: names.clone(), search: ports.resolver.search };
+        let lookups = Lookups { egress: exit.egress.clone(), names: names.clone(), search: ports.resolver.search };
         self.tasks.spawn(lookups.serve(redirected.queries));
-        self.tasks
-            .spawn(Direct::new(egress, names, connections, ports.loopback, reserved).serve(redirected.connections));
+        self.tasks.spawn(Direct::new(exit, names, connections, ports.loopback, reserved).serve(redirected.connections));
     }
 
-    fn egress(&self, boundary: &Boundary, inspector: Option<Inspector>) -> Egress {
+    fn egress(&self, facts: &Facts, boundary: &Boundary) -> Egress {
         let refused = Arc::clone(&self.refused);
         let on_refusal = move |denial| {
             let mut refused = refused.lock().unwrap_or_else(PoisonError::into_inner);
@@ -67,11 +73,11 @@ impl Gateway {
                 refused.push(denial);
             }
         };
-        let rules = boundary.host_rules().cloned().collect();
-        let mut egress = Egress::new(rules, Upstream::from_environment(), Arc::new(on_refusal));
+        let rules = boundary.network.host_rules().cloned().collect();
+        let mut egress = Egress::new(rules, Upstream::from_variables(&facts.project.variables), Arc::new(on_refusal));
         egress.manner = Manner::of(boundary);
-        egress.flag_for_downloads = if boundary.proposes_fetch { Flag::Fetch } else { Flag::AllowHost };
-        egress.inspector = inspector.map(Arc::new);
+        egress.flag_for_downloads = if boundary.network.proposes_fetch { Flag::Fetch } else { Flag::AllowHost };
+        egress.open_rules.clone_from(&boundary.network.hosts);
         egress
     }
 

@@ -1,11 +1,13 @@
 //! What the command did, and what it was refused, as the result tells it.
 
+use super::disclosure::variable_denials;
 use super::pipes;
 use super::record::Record;
 use super::result::{complaint, step_result};
 use super::streams::{Interruption, Outcome};
 use crate::decide::Permit;
 use crate::explain::{self, Listing, Seen};
+use crate::facts::{Facts, KnownPaths};
 use crate::policy::Refusal;
 use crate::policy::names::{Capability, Network};
 use crate::policy::outcome::Status;
@@ -13,7 +15,7 @@ use crate::policy::syntax::Script;
 use crate::sandbox::{Sandbox, Tier};
 
 /// Adds one script's outcome to the result. The first that does not pass decides, unless one is cancelled.
-pub(super) fn add(script: &Script, outcome: &Outcome, permit: &Permit, record: &mut Record<'_>) {
+pub(super) fn add(script: &Script, outcome: &Outcome, facts: &Facts, record: &mut Record<'_>) {
     let Record { result, redactor, .. } = record;
     for step in &outcome.steps {
         result.steps.push(step_result(step, outcome.interruption, redactor));
@@ -32,8 +34,11 @@ pub(super) fn add(script: &Script, outcome: &Outcome, permit: &Permit, record: &
         }
     }
     if outcome.interruption.is_none() {
-        for text in pipes::warnings(script, outcome, permit.stdio()) {
-            record.warn(&text);
+        for pipes::Warning { text, is_broken_pipe } in pipes::warnings(script, outcome, &facts.request.stdio) {
+            if is_broken_pipe && record.result.broken_pipe.is_none() {
+                record.result.broken_pipe = Some(record.redact(&text));
+            }
+            record.warn(text);
         }
     }
     if let Some(cause) = outcome.stdout.failure.as_ref().or(outcome.stderr.failure.as_ref()) {
@@ -42,9 +47,9 @@ pub(super) fn add(script: &Script, outcome: &Outcome, permit: &Permit, record: &
         if record.result.status == Status::Passed { record.fail(&text) } else { record.warn(&text) }
     }
     if outcome.unswept {
-        record.warn("the keeper process died or hung, so processes of this run may be left");
+        record.warn("the monitor process died or hung, so processes of this run may be left");
     }
-    let grants = permit.grants();
+    let grants = &facts.grants;
     match (outcome.interruption, grants.timeout) {
         (Some(Interruption::TimedOut), Some(limit)) => {
             let limit = humantime::format_duration(limit);
@@ -57,19 +62,22 @@ pub(super) fn add(script: &Script, outcome: &Outcome, permit: &Permit, record: &
     }
 }
 
-pub(super) fn list_denials(seen: Seen, permit: &Permit, sandbox: &Sandbox, record: &mut Record<'_>) {
-    let (boundary, status) = (permit.boundary(), record.result.status);
+pub(super) fn list_denials(seen: Seen, facts: &Facts, permit: &Permit, sandbox: &Sandbox, record: &mut Record<'_>) {
+    let (boundary, status) = (&permit.boundary, record.result.status);
+    if boundary.options.observe {
+        name_what_it_went_without(record);
+    }
     let is_incomplete = seen.is_incomplete;
     if let Some(text) = seen.adjustments() {
         record.note(&text);
     }
-    if let Some(text) = seen.private_directories(|| permit.known_paths()) {
+    if let Some(text) = seen.private_directories(|| KnownPaths::new(facts)) {
         record.note(&text);
     }
     let mut listing =
-        if seen.is_empty() { Listing::default() } else { seen.list(boundary, &permit.known_paths(), status) };
+        if seen.is_empty() { Listing::default() } else { seen.list(boundary, &KnownPaths::new(facts), status) };
     if permit.only_observes() {
-        listing.denials.extend(permit.variable_denials(sandbox.judged_enforcement().tier));
+        listing.denials.extend(variable_denials(facts, permit, sandbox.judged_enforcement().tier));
     }
     let Listing { mut denials, omitted, unchanged, saw_hidden_file } = listing;
     for text in denials.iter_mut().flat_map(|denial| denial.texts()) {
@@ -81,32 +89,32 @@ pub(super) fn list_denials(seen: Seen, permit: &Permit, sandbox: &Sandbox, recor
     if is_incomplete {
         record.warn("too many files were refused to keep track of; apply these flags, and observe the run again");
     }
-    if boundary.mutates_git && !unchanged.is_empty() && !permit.only_observes() {
+    if boundary.options.mutates_git && !unchanged.is_empty() && !permit.only_observes() {
         record.warn(&format!(
             "{} is protected and could not be changed, so git may have left its work half done; \
              check `git status`, and run that step outside the sandbox",
             Vec::from_iter(unchanged).join(", ")
         ));
     }
-    let has_no_way_out = boundary.net != Network::Open && boundary.host_rules().next().is_none();
-    if status == Status::Failed && denials.is_empty() && boundary.mode.confines() && boundary.net != Network::Open {
+    let has_no_way_out = boundary.network.mode != Network::Open && boundary.network.host_rules().next().is_none();
+    if status == Status::Failed
+        && denials.is_empty()
+        && boundary.options.mode.confines()
+        && boundary.network.mode != Network::Open
+    {
         let output = [&*record.result.stderr, &*record.result.stdout];
         // pip names its index on one stream, and fails on the other.
-        let of_index = explain::missed_index(&output.join("\n")).filter(|_| has_no_way_out);
-        if let Some(hint) = of_index.or_else(|| output.into_iter().find_map(explain::failed_lookup)) {
-            record.warn(&hint);
+        if let Some(hint) = explain::missed_index(&output.join("\n")).filter(|_| has_no_way_out) {
+            record.warn(hint);
         }
     }
-    if status == Status::Failed
-        && permit.grants().has(Capability::PackageInstall)
-        && has_no_way_out
-        && denials.is_empty()
+    if status == Status::Failed && facts.grants.has(Capability::PackageInstall) && has_no_way_out && denials.is_empty()
     {
         record.note("--install does not open the network; add --fetch HOST or --allow-host HOST for each registry");
     }
     if status == Status::Failed
         && denials.is_empty()
-        && !boundary.mutates_git
+        && !boundary.options.mutates_git
         && sandbox.enforcement().tier != Tier::Off
     {
         let hint = [&*record.result.stderr, &*record.result.stdout].into_iter().find_map(explain::failed_git_write);
@@ -114,14 +122,15 @@ pub(super) fn list_denials(seen: Seen, permit: &Permit, sandbox: &Sandbox, recor
             record.warn(hint);
         }
     }
-    if permit.fails_on_denial() && !denials.is_empty() && matches!(status, Status::Passed | Status::Failed) {
+    if facts.request.fail_on_denial && !denials.is_empty() && matches!(status, Status::Passed | Status::Failed) {
         record.refuse(&Refusal::new("fail-on-denial", "the sandbox refused something, and --fail-on-denial is set"));
     }
-    if boundary.observe {
+    if boundary.options.observe {
         if let Some(reason) = sandbox.why_unobserved() {
-            let what = match permit.only_observes() {
-                true => "nothing could be observed of this run's files and connections",
-                false => "--explain could not observe this run, so denials may be missing",
+            let what = if permit.only_observes() {
+                "nothing could be observed of this run's files and connections"
+            } else {
+                "--explain could not observe this run, so denials may be missing"
             };
             record.warn(&format!("{what}: {reason}"));
         } else if denials.is_empty() && saw_hidden_file {
@@ -131,4 +140,18 @@ pub(super) fn list_denials(seen: Seen, permit: &Permit, sandbox: &Sandbox, recor
         }
     }
     record.result.denials = denials;
+}
+
+fn name_what_it_went_without(record: &Record<'_>) {
+    let (withheld, stand_ins) = (&record.result.withheld, &record.result.stand_ins);
+    for (what, names) in [
+        ("variables with stand-ins (--secret NAME gives a real value)", &stand_ins.variables),
+        ("files with stand-ins (--secret NAME gives a real value, --unhide a real file)", &stand_ins.files),
+        ("withheld variables (--env NAME passes one)", &withheld.variables),
+        ("hidden files (--unhide or --read shows one)", &withheld.files),
+    ] {
+        if !names.is_empty() {
+            record.note(&format!("{what}: {}", names.join(" ")));
+        }
+    }
 }

@@ -1,237 +1,119 @@
-//! One run, from the verdict to the last of its output.
+//! A whole run, from its facts to its result.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::Instant;
 
-use nix::sys::signal::Signal;
-
-use super::description::Description;
-use super::git::interruptibly;
-use super::git_ignores::Ignores;
-use super::launch::{Launched, launch};
-use super::network::Gateway;
-use super::record::{Event, Record};
-use super::result::redacted_withheld;
+use super::changes::{Guarded, Unguarded};
+use super::disclosure::Disclosure;
+use super::evidence::{Begun, Check, EvidenceOptions};
+use super::launch::launch;
+use super::record::{Listener, Record};
 use super::runtime::Controls;
-use super::streams::{self, Interruption, Outcome};
-use super::watch::Watch;
+use super::script::{self, Effects};
+use super::stop::{Stop, unless_cancelled};
 use super::written::Written;
-use super::{differences, git_stash, inspection, outcome, post_run, stand_ins};
-use crate::audit::{Details, Phase};
-use crate::base::error::{Result, bail};
-use crate::decide::{Permit, Verdict};
-use crate::explain::{self, Seen};
-use crate::facts::output_redactor;
-use crate::policy::outcome::Status;
-use crate::policy::syntax::Script;
-use crate::sandbox::{Command, FileEnforcement, Service, Writes};
-use crate::sys;
+use super::{differences, directories, outward, post_run, stand_ins};
+use crate::decide::{Permit, Verdict, decide};
+use crate::facts::{Approval, Facts, KnownPaths};
+use crate::policy::result::RunResult;
+use crate::{explain, sys, toolchain};
 
-/// `record` is open, and stays so.
-pub(crate) async fn carry_out(verdict: Verdict, record: &mut Record<'_>, controls: &mut Controls) -> Result<()> {
-    match verdict {
-        Verdict::Allowed(permit) => return run(&permit, record, controls).await,
-        Verdict::Refused { refusal, trial: None } => record.refuse(&refusal),
-        Verdict::Refused { refusal, trial: Some(trial) } => {
-            let launched = launch(&trial, None).await?;
-            record.add_report(&launched.report);
-            record.refuse(&launched.required.err().unwrap_or(refusal));
-        }
+pub(crate) async fn run(
+    mut facts: Facts,
+    options: &EvidenceOptions,
+    listener: Listener<'_>,
+    controls: &mut Controls,
+) -> RunResult {
+    let (mut record, mut evidence) = (Record::new(&facts, listener), None);
+    match phases(&mut facts, options, &mut evidence, &mut record, controls).await {
+        Ok(()) => {}
+        Err(Stop::Refused(refusal)) => record.refuse(&refusal),
+        Err(Stop::Cancelled(signal)) => record.result.cancel(signal),
+        Err(Stop::Failed(error)) => record.fail(error.to_message()),
     }
-    Ok(())
+    if let Some(evidence) = evidence {
+        evidence.finish(&mut record, controls).await;
+    }
+    record.close();
+    record.result.clone()
 }
 
-async fn run(permit: &Permit, record: &mut Record<'_>, controls: &mut Controls) -> Result<()> {
-    permit.warm_caches();
-    let watch = Watch::start(permit.boundary());
-    let launched = launch(permit, permit.scripts().first()).await?;
-    record.add_report(&launched.report);
-    // The approval goes last, so that a refusal never costs one.
-    if let Err(refusal) = launched.required.clone().and_then(|()| permit.spend_approval()) {
-        record.refuse(&refusal);
-        return Ok(());
-    }
-    let before = post_run::Before::take(watch, permit, launched.sandbox.enforcement())?;
-    announce(permit, &launched, record)?;
-
-    let (started, since, given) = (Instant::now(), sys::fs::file_clock(), launched.stand_ins.clone());
-    let mut effects =
-        Effects { enforcement: launched.sandbox.enforcement(), writes: Writes::default(), services: Vec::new() };
-    let ran = run_scripts(permit, launched, &mut effects, record, controls).await;
-    record.result.duration_ms = started.elapsed().as_millis() as u64;
-    if matches!(record.result.status, Status::Failed | Status::TimedOut) {
-        let output = [&*record.result.stdout, &*record.result.stderr];
-        record.result.stand_in_hint = stand_ins::hint(&given, permit, output, &record.redactor);
-    }
-
-    let written = Written::new(effects.writes, permit.boundary(), since);
-    post_run::report(before, effects.enforcement, &written, permit, record);
-    let mut found = written.search(&given, permit);
-    if !effects.services.is_empty() {
-        found.extend(explain::refused_services(&effects.services, permit.boundary(), &permit.known_paths()));
-    }
-    differences::conclude(found, permit.grants(), record);
-    ran
-}
-
-/// What is known of a run from all of its sandboxes.
-struct Effects {
-    /// The weakest of theirs.
-    enforcement: FileEnforcement,
-    writes: Writes,
-    /// The host's services that were refused.
-    services: Vec<Service>,
-}
-
-/// Each script gets a sandbox of its own.
-async fn run_scripts(
-    permit: &Permit,
-    mut launched: Launched,
-    effects: &mut Effects,
+async fn phases(
+    facts: &mut Facts,
+    options: &EvidenceOptions,
+    evidence: &mut Option<Begun>,
     record: &mut Record<'_>,
     controls: &mut Controls,
-) -> Result<()> {
-    let mut seen = Seen::default();
-    record.result.status = Status::Passed;
-    for (index, script) in permit.scripts().iter().enumerate() {
-        if index > 0 {
-            drop(launched);
-            launched = launch(permit, Some(script)).await?;
-            record.add_report(&launched.report);
-            if let Err(refusal) = &launched.required {
-                bail!("{refusal}");
+) -> Result<(), Stop> {
+    // The request is logged, whatever becomes of it.
+    unless_cancelled(outward::read_input(facts, controls).await?)?;
+    facts.records.push(record.open()?);
+    if let Some(check) = Check::of(facts, options) {
+        let (begun, signal) = check.begin(record.result.run_id.clone(), controls).await;
+        unless_cancelled(signal)?;
+        facts.records.push(evidence.insert(begun?).recording.file());
+    }
+
+    // Nothing is made until the run is sure to start.
+    let facts = &*facts;
+    let permit = match decide(facts)? {
+        Verdict::Allowed(permit) => permit,
+        Verdict::Refused { refusal, trial } => {
+            if let Some(trial) = trial {
+                try_required(&trial, record).await?;
             }
-            effects.enforcement = effects.enforcement.and(launched.sandbox.enforcement());
-            for warning in &launched.warnings {
-                record.warn(warning);
-            }
+            return Err(refusal.into());
         }
-        if let Some(signal) = have_git_pass_over_hidden_files(permit, &mut launched, record, controls).await? {
-            record.result.cancel(signal);
-            break;
-        }
-        if let Some(signal) = let_pre_commit_stash(permit, &mut launched, record, controls).await {
-            record.result.cancel(signal);
-            break;
-        }
-        let outcome = run_script(script, permit, &mut launched, &mut seen, record, controls).await?;
-        effects.writes.extend(launched.sandbox.take_writes());
-        effects.services.extend(launched.sandbox.trace.refused_services());
-        if let Some(declarations) = &permit.stdio().declarations {
-            record.redactor = record.redactor.with(&declarations.declared().likely);
-        }
-        outcome::add(script, &outcome, permit, record);
-        if let Some(Interruption::Cancelled(_)) = outcome.interruption {
-            break;
-        }
-    }
-    if permit.boundary().observe {
-        explain_what_it_went_without(record);
-    }
-    outcome::list_denials(seen, permit, &launched.sandbox, record);
-    record.spent_sandbox = Some(launched.sandbox);
-    Ok(())
-}
-
-fn announce(permit: &Permit, launched: &Launched, record: &mut Record<'_>) -> Result<()> {
-    for warning in &launched.warnings {
-        record.warn(warning);
-    }
-    record.redactor = record.redactor.with(&permit.more_secrets());
-    record.result.credential_stand_ins = permit.credentials().iter().map(|it| it.stand_in.clone()).collect();
-    record.result.withheld = redacted_withheld(&launched.withheld, &record.redactor);
-    record.result.stand_ins = stand_ins::names(&launched.stand_ins, &record.redactor);
-    let paths = [&permit.grants().read[..], &permit.grants().write[..]].concat();
-    record.log(Phase::Granted, "every check passed", Details { paths, ..Details::default() })?;
-    let sandbox = Some(launched.report.clone());
-    record.log(Phase::Started, "the sandbox is built", Details { sandbox, ..Details::default() })
-}
-
-/// Returns the signal that cancelled the run meanwhile.
-async fn have_git_pass_over_hidden_files(
-    permit: &Permit,
-    launched: &mut Launched,
-    record: &mut Record<'_>,
-    controls: &mut Controls,
-) -> Result<Option<Signal>> {
-    let Some(hidden) = permit.hidden_from_git(launched.sandbox.enforcement()) else { return Ok(None) };
-    let (found, signal) =
-        interruptibly(permit.grants().timeout, controls, |deadline| Ignores::find(hidden, deadline)).await;
-    // Where git cannot even list the checkout, the command's own git will say why.
-    let Ok(ignores) = found else { return Ok(signal) };
-    ignores.apply(&permit.boundary().temp, &mut launched.environment)?;
-    if !ignores.untracked.is_empty() {
-        let files = post_run::list(&ignores.untracked, post_run::MOST_NAMED);
-        record
-            .warn(&format!("git will pass over what holds secrets: {files}; add that to .gitignore, or pass --unhide"));
-    }
-    Ok(signal)
-}
-
-/// Returns the signal that cancelled the run meanwhile.
-async fn let_pre_commit_stash(
-    permit: &Permit,
-    launched: &mut Launched,
-    record: &mut Record<'_>,
-    controls: &mut Controls,
-) -> Option<Signal> {
-    let (boundary, repository) = (permit.boundary(), permit.repository()?);
-    if boundary.mutates_git || !boundary.mode.confines() || !git_stash::is_wanted_by(permit.command_text()) {
-        return None;
-    }
-    let root = repository.root.clone();
-    let (unstaged, signal) =
-        interruptibly(permit.grants().timeout, controls, move |deadline| git_stash::unstaged(&root, deadline)).await;
-    // Without an index of its own pre-commit stops before it touches a file, and git says why.
-    let Ok(unstaged) = unstaged else { return signal };
-    let is_guarded = |file: &&PathBuf| {
-        !boundary.holds_writable_file(file) || boundary.protecting(file).is_some() || boundary.hiding(file).is_some()
     };
-    if let Some(file) = unstaged.iter().find(is_guarded) {
-        // It would fail halfway, and leave the other changes in a patch file.
-        let file = file.display();
-        record.warn(&format!("pre-commit cannot put aside the change to {file}; stage it, or pass --all-files"));
-    } else if let Err(cause) = git_stash::lend_index(repository, boundary, &mut launched.environment) {
-        record.warn(&format!("cannot copy git's index for pre-commit: {cause}; pass --all-files"));
+    if permit.requires_a_protection() && !permit.directories.missing.is_empty() {
+        try_required(&permit, record).await?;
     }
-    signal
+    let permit = directories::make(&permit)?;
+    if let Some(cache) = &permit.environment.cache {
+        toolchain::refresh_shadows(&facts.toolchains, &permit.boundary, cache);
+    }
+
+    // The guarded files are noted first, so that nothing can slip in while the sandbox is built.
+    let guarded = Guarded::snapshot(&permit.boundary.files);
+    let launched = launch(&permit, permit.scripts.first().map(|script| (script, &facts.request.stdio))).await?;
+    record.add_report(&launched.report);
+    launched.required.clone()?;
+    // The approval goes last, so that a refusal never costs one.
+    if let Some(approval) = Approval::of_command(facts)? {
+        approval.spend()?;
+    }
+    let (hold, unguarded) =
+        (facts.scan.hold()?, Unguarded::snapshot(facts, &permit.boundary.files, launched.enforcement));
+    let disclosure = Disclosure::new(facts, &permit, &launched);
+    record.announce(facts, &permit, &disclosure, &launched.report)?;
+
+    let (started, since, mut effects) = (Instant::now(), sys::fs::file_clock(), Effects::new(launched.enforcement));
+    let ran = script::run_all(facts, &permit, launched, &mut effects, record, controls).await;
+    record.result.duration_ms = started.elapsed().as_millis() as u64;
+    record.result.stand_in_hint = stand_ins::hint(&disclosure.stand_ins, facts, &permit, record);
+
+    // What the command left behind is looked at, however it ended.
+    let written = Written::new(effects.writes, &permit.boundary, since);
+    post_run::report(
+        post_run::Before { guarded, unguarded, hold },
+        effects.enforcement,
+        &written,
+        facts,
+        &permit,
+        record,
+    );
+    let mut found = written.search(&disclosure.stand_ins, facts, &permit.boundary);
+    if !effects.services.is_empty() {
+        found.extend(explain::refused_services(&effects.services, &permit.boundary, &KnownPaths::new(facts)));
+    }
+    differences::conclude(found, &facts.grants, record);
+    Ok(ran?)
 }
 
-fn explain_what_it_went_without(record: &Record<'_>) {
-    let (withheld, stand_ins) = (&record.result.withheld, &record.result.stand_ins);
-    for (what, names) in [
-        ("variables with stand-ins (--secret NAME gives a real value)", &stand_ins.variables),
-        ("files with stand-ins (--secret NAME gives a real value, --unhide a real file)", &stand_ins.files),
-        ("withheld variables (--env NAME passes one)", &withheld.variables),
-        ("hidden files (--unhide or --read shows one)", &withheld.files),
-    ] {
-        if !names.is_empty() {
-            record.note(&format!("{what}: {}", names.join(" ")));
-        }
+/// Builds the sandbox with nothing made for it, and refuses if it lacks a required protection.
+async fn try_required(permit: &Permit, record: &mut Record<'_>) -> Result<(), Stop> {
+    let launched = launch(&directories::leave_out(permit), None).await?;
+    if launched.required.is_err() || permit.scripts.is_empty() {
+        record.add_report(&launched.report);
     }
-}
-
-async fn run_script(
-    script: &Script,
-    permit: &Permit,
-    launched: &mut Launched,
-    seen: &mut Seen,
-    record: &mut Record<'_>,
-    controls: &mut Controls,
-) -> Result<Outcome> {
-    let (boundary, redactor) = (permit.boundary(), &record.redactor);
-    (record.listener)(Event::Starting(&|| Description::new(permit, launched, redactor)));
-    let Launched { sandbox, environment, .. } = launched;
-    let gateway = Gateway::open(sandbox, boundary, inspection::inspector(permit, record)?);
-    let admit = |step: &_, argv: &[OsString]| permit.admit(step, argv);
-    let command = Command { script, cwd: &boundary.cwd, environment, admit: &admit };
-    let (stdio, timeout) = (permit.stdio().clone(), permit.grants().timeout);
-    let for_output = output_redactor(redactor, permit.grants());
-    let outcome = streams::supervise(sandbox, &command, stdio, &for_output, timeout, controls).await?;
-    for warning in gateway.finish().await {
-        record.warn(&warning);
-    }
-    seen.add(sandbox, boundary, &outcome.steps, gateway.close());
-    Ok(outcome)
+    Ok(launched.required?)
 }

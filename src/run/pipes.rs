@@ -5,10 +5,13 @@ use crate::config::Stdio;
 use crate::policy::syntax::{PipeStatus, Script, When};
 use crate::sandbox::{End, StepOutcome};
 
-/// Part of each warning about a step that SIGPIPE ended.
-pub(crate) const BROKEN_PIPE: &str = "was ended by SIGPIPE";
+pub(super) struct Warning {
+    pub text: String,
+    /// Whether it is about a step that SIGPIPE ended.
+    pub is_broken_pipe: bool,
+}
 
-pub(super) fn warnings(script: &Script, outcome: &Outcome, stdio: &Stdio) -> Vec<String> {
+pub(super) fn warnings(script: &Script, outcome: &Outcome, stdio: &Stdio) -> Vec<Warning> {
     let (mut warnings, mut first) = (Vec::new(), 0);
     for (index, pipeline) in script.pipelines.iter().enumerate() {
         let range = first..first + pipeline.steps.len();
@@ -22,10 +25,11 @@ pub(super) fn warnings(script: &Script, outcome: &Outcome, stdio: &Stdio) -> Vec
     warnings
 }
 
-fn about_pipeline(earlier: &[StepOutcome], last: &StepOutcome, stdio: &Stdio) -> Option<String> {
+fn about_pipeline(earlier: &[StepOutcome], last: &StepOutcome, stdio: &Stdio) -> Option<Warning> {
     // Where Palisade's own reader has left, as in `palisade run -- yes | head`, a shell would say nothing either.
     if has_broken_pipe(last) && stdio.sink.is_none() {
-        return Some(format!("`{}` {BROKEN_PIPE}: it wrote to a pipe that nothing reads", name(last)));
+        let text = format!("`{}` was ended by SIGPIPE: it wrote to a pipe that nothing reads", name(last));
+        return Some(Warning { text, is_broken_pipe: true });
     }
     if !matches!(last.end, End::Exited(0)) {
         return None;
@@ -34,15 +38,18 @@ fn about_pipeline(earlier: &[StepOutcome], last: &StepOutcome, stdio: &Stdio) ->
     match stdio.pipe_status {
         PipeStatus::LastFailure => {
             let step = failed.next().filter(|step| has_broken_pipe(step))?;
-            Some(format!(
-                "`{}` {BROKEN_PIPE}, because the step after it stopped reading, and that fails the pipeline; \
+            let text = format!(
+                "`{}` was ended by SIGPIPE, because the step after it stopped reading, and that fails the pipeline; \
                  use a reader that takes all of its input, such as `sed -n 1,10p` for `head`",
                 name(step)
-            ))
+            );
+            Some(Warning { text, is_broken_pipe: true })
         }
         PipeStatus::LastStep => {
             let step = failed.find(|step| !has_broken_pipe(step))?;
-            Some(format!("`{}` failed, but its pipeline has the status of its last step, `{}`", name(step), name(last)))
+            let text =
+                format!("`{}` failed, but its pipeline has the status of its last step, `{}`", name(step), name(last));
+            Some(Warning { text, is_broken_pipe: false })
         }
     }
 }

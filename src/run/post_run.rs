@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::planted::Planted;
+use super::changes::{Guarded, Tracked, Unguarded};
 use super::record::Record;
-use super::tracked::Tracked;
-use super::watch::Watch;
 use super::written::Written;
 use crate::base::error::Result;
 use crate::decide::Permit;
+use crate::facts::Facts;
 use crate::policy::Refusal;
 use crate::policy::names::Protection;
 use crate::policy::outcome::Status;
-use crate::sandbox::{FileEnforcement, Role, Tier};
-use crate::scan::{Hold, PostRun};
+use crate::sandbox::{FileEnforcement, Permission, Role, Tier};
+use crate::scan::snapshot::Change;
+use crate::scan::{Ended, Hold, PostRun};
 
 /// More paths than this in one sentence are only counted.
 pub(super) const MOST_NAMED: usize = 10;
@@ -25,46 +25,44 @@ type Paths = BTreeSet<PathBuf>;
 
 /// How things stood when the command started.
 pub(super) struct Before<'a> {
-    watch: Watch<'a>,
-    hold: Option<Hold>,
-    planted: Planted<'a>,
-    /// Only with `--fail-on-change`.
-    tracked: Option<Result<Option<Tracked>>>,
-}
-
-impl<'a> Before<'a> {
-    pub(super) fn take(watch: Watch<'a>, permit: &'a Permit, enforcement: FileEnforcement) -> Result<Self> {
-        let tracked = permit.grants().fail_on_change.then(|| Tracked::start(permit, enforcement));
-        Ok(Self { watch, hold: permit.hold()?, planted: Planted::start(permit, enforcement), tracked })
-    }
+    pub guarded: Guarded<'a>,
+    pub unguarded: Unguarded<'a>,
+    pub hold: Option<Hold>,
 }
 
 pub(super) fn report(
-    before: Before<'_>,
+    Before { guarded, unguarded, hold }: Before<'_>,
     enforcement: FileEnforcement,
     written: &Written,
+    facts: &Facts,
     permit: &Permit,
     record: &mut Record<'_>,
 ) {
-    let Before { watch, hold, planted, tracked } = before;
-    let (after, fault) = match permit.post_run(hold, enforcement, &|path| written.is_the_runs(path), &record.redactor) {
+    let files = &permit.boundary.files;
+    let could_write = |path: &Path| !enforcement.protects || files.permission(path, enforcement) == Permission::Write;
+    let ended =
+        Ended { could_write: &could_write, wrote: &|path| written.is_the_runs(path), redactor: &record.redactor };
+    let (mut after, fault) = match facts.scan.post_run(hold, &ended) {
         Ok(after) => (after, None),
         Err(error) => (PostRun::default(), Some(format!("after the run, {error}"))),
     };
-    take_back_claims(&watch, &after, fault.as_deref(), enforcement, permit, record);
+    take_back_claims(&guarded, &after, fault.as_deref(), enforcement, facts, record);
 
-    let mut protected = changed_guarded_files(&watch, enforcement, record);
+    let mut protected = changed_guarded_files(&guarded, enforcement, record);
     protected.extend(after.controls);
-    protected.extend(planted.in_trees());
-    for path in after.protected.into_iter().filter(|path| permit.boundary().may_change(path, enforcement)) {
+    protected.extend(unguarded.trees.iter().flat_map(|tree| tree.changes(&[]).into_keys()));
+    for path in after.protected.into_iter().filter(|path| files.may_change(path, enforcement)) {
         admit_creation(&path, record);
         protected.insert(path);
     }
-    let (altered, mut auto_run) = planted.auto_run(after.auto_run, enforcement);
-    if let Some(path) = auto_run.first().filter(|_| permit.grants().protects_auto_run()) {
-        admit_creation(path, record);
+    after.auto_run.retain(|file| files.may_change(file, enforcement));
+    let mut auto_run = Paths::new();
+    for (path, change) in unguarded.auto_run.changes(&Vec::from_iter(after.auto_run)) {
+        if change == Change::Appeared && facts.grants.protects_auto_run() {
+            admit_creation(&path, record);
+        }
+        auto_run.insert(path);
     }
-    auto_run.extend(altered);
 
     let changed: Paths = protected.union(&auto_run).cloned().collect();
     record.result.changed = changed.iter().map(|path| record.redact(&path.to_string_lossy())).collect();
@@ -89,17 +87,17 @@ pub(super) fn report(
             hold.display()
         ));
     }
-    if let Some(tracked) = tracked {
+    if let Some(tracked) = unguarded.tracked {
         fail_on_change(tracked, changed, fault, record);
     }
 }
 
 fn take_back_claims(
-    watch: &Watch<'_>,
+    guarded: &Guarded<'_>,
     after: &PostRun,
     fault: Option<&str>,
     enforcement: FileEnforcement,
-    permit: &Permit,
+    facts: &Facts,
     record: &mut Record<'_>,
 ) {
     let mut losses = Vec::new();
@@ -114,14 +112,14 @@ fn take_back_claims(
         ));
     }
     if enforcement.tier == Tier::Namespaces {
-        for (protection, path) in watch.replaced() {
+        for (protection, path) in guarded.replaced() {
             losses.push((protection, format!("{} was replaced from outside during the run", path.display())));
         }
     }
     let mut warned = BTreeSet::new();
     for (protection, reason) in losses {
         if record.weaken(protection, &reason)
-            && !permit.grants().accept_gap.contains(&protection)
+            && !facts.grants.accept_gap.contains(&protection)
             && warned.insert(protection)
         {
             record.warn(&format!("{protection} did not hold to the end: {reason}"));
@@ -132,20 +130,20 @@ fn take_back_claims(
     }
 }
 
-fn changed_guarded_files(watch: &Watch<'_>, enforcement: FileEnforcement, record: &mut Record<'_>) -> Paths {
+fn changed_guarded_files(guarded: &Guarded<'_>, enforcement: FileEnforcement, record: &mut Record<'_>) -> Paths {
     let mut changed = Paths::new();
-    for change in watch.changes() {
+    for (path, role, change) in guarded.changes() {
         // Out of the command's sight, a file is changed by its owner alone.
-        if change.role == Role::Hidden && enforcement.hides {
+        if role == Role::Hidden && enforcement.hides {
             continue;
         }
-        if change.role == Role::Policy {
-            record.result.changed_policy = Some(record.redact(&change.path.to_string_lossy()));
+        if role == Role::Policy {
+            record.result.changed_policy = Some(record.redact(&path.to_string_lossy()));
         }
-        if change.is_new && change.role != Role::Hidden {
-            admit_creation(&change.path, record);
+        if change == Change::Appeared && role != Role::Hidden {
+            admit_creation(&path, record);
         }
-        changed.insert(change.path);
+        changed.insert(path);
     }
     changed
 }

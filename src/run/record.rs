@@ -3,14 +3,18 @@
 use std::path::PathBuf;
 
 use super::description::Description;
-use super::result::{FAULT, REFUSED, RunResult, redacted_report};
+use super::disclosure::Disclosure;
+use super::result::{FAULT, REFUSED, redacted, redacted_report};
 use crate::audit::{Details, Log, Phase, Trail};
 use crate::base::error::{Error, Result};
+use crate::base::fix::Message;
+use crate::decide::Permit;
 use crate::facts::Facts;
 use crate::policy::names::{Capability, Protection, Source};
 use crate::policy::outcome::{SandboxReport, Status};
+use crate::policy::result::RunResult;
 use crate::policy::{Refusal, RefusalKind};
-use crate::redact::{Redacted, Redactor};
+use crate::redact::{Redacted, Redactor, Secrets};
 use crate::sandbox::Sandbox;
 
 /// What Palisade has to say around a run.
@@ -109,7 +113,37 @@ impl<'a> Record<'a> {
         Ok(self.opener.open(&self.result.run_id, &self.redactor)?.0)
     }
 
-    pub(super) fn log(&mut self, phase: Phase, reason: &str, details: Details) -> Result<()> {
+    /// Says what the command goes without, and logs that it is about to start.
+    pub(super) fn announce(
+        &mut self,
+        facts: &Facts,
+        permit: &Permit,
+        disclosure: &Disclosure,
+        report: &SandboxReport,
+    ) -> Result<()> {
+        for warning in &disclosure.warnings {
+            self.warn(warning.clone());
+        }
+        // The masker learns the toolchains' secrets, and the stand-ins, which it leaves alone.
+        let mut secrets = Secrets::default();
+        facts.tools_files.add_secrets(&mut secrets);
+        self.result.credential_stand_ins = permit.credentials.iter().map(|it| it.stand_in.clone()).collect();
+        for text in permit.stand_ins.iter().map(|it| &it.text).chain(&self.result.credential_stand_ins) {
+            secrets.add_stand_in(text);
+        }
+        self.redactor = self.redactor.with(&secrets);
+        self.result.withheld = disclosure.withheld(&self.redactor);
+        self.result.stand_ins = disclosure.stand_in_names(&self.redactor);
+        let paths = [&facts.grants.read[..], &facts.grants.write[..]].concat();
+        self.log(Phase::Granted, "every check passed", Details { paths, ..Details::default() })?;
+        self.log(
+            Phase::Started,
+            "the sandbox is built",
+            Details { sandbox: Some(report.clone()), ..Details::default() },
+        )
+    }
+
+    fn log(&mut self, phase: Phase, reason: &str, details: Details) -> Result<()> {
         match &mut self.trail {
             Some(trail) => trail.record(phase, reason, details),
             None => Err(Error::new("the audit log is not open")),
@@ -147,12 +181,14 @@ impl<'a> Record<'a> {
         self.result.status = if refusal.kind == RefusalKind::SwitchedOff { Status::Skipped } else { Status::Blocked };
         self.result.exit = REFUSED;
         self.result.rule = Some(self.redact(&refusal.rule));
-        self.result.blocked_reason = Some(self.redact(&refusal.reason));
+        let (reason, text) = redacted(refusal.message.clone(), &self.redactor);
+        (self.result.reason, self.result.blocked_reason) = (Some(reason), Some(text));
         self.result.lacked_protection = refusal.kind == RefusalKind::Unenforced;
     }
 
-    pub(crate) fn fail(&mut self, cause: &str) {
-        self.result.error = Some(self.redact(cause));
+    pub(crate) fn fail(&mut self, cause: impl Into<Message>) {
+        let (reason, text) = redacted(cause.into(), &self.redactor);
+        (self.result.reason, self.result.error) = (Some(reason), Some(text));
         (self.result.status, self.result.exit) = (Status::Error, FAULT);
     }
 
@@ -172,12 +208,16 @@ impl<'a> Record<'a> {
     }
 
     /// Says nothing twice.
-    pub(crate) fn warn(&mut self, text: &str) {
-        let text = self.redactor.text(text);
+    pub(crate) fn warn(&mut self, message: impl Into<Message>) {
+        let message = message.into();
+        let text = self.redactor.text(&message.to_string());
         if self.result.warnings.iter().any(|said| said == text.as_str()) {
             return;
         }
         (self.listener)(Event::Warning(&text));
+        if message.fix.is_some() {
+            self.result.fixes.push((self.result.warnings.len(), redacted(message, &self.redactor).0));
+        }
         self.result.warnings.push(text.into_string());
     }
 

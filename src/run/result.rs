@@ -1,18 +1,17 @@
-//! What became of a request.
+//! Fills in a result from the ends of its steps.
 
 use std::ffi::OsString;
 
 use nix::errno::Errno;
 use nix::sys::signal::Signal;
-use serde::Serialize;
 
 use super::streams::Interruption;
 use crate::base::error::Error;
+use crate::base::fix::Message;
 use crate::config::request::Request;
 use crate::facts::{Project, fallback_redactor};
-use crate::policy::outcome::{
-    Denial, Difference, ProtectionState, SandboxReport, StandIns, Status, StepResult, Withheld,
-};
+use crate::policy::outcome::{ProtectionState, SandboxReport, StandIns, Status, StepResult, Withheld};
+use crate::policy::result::RunResult;
 use crate::redact::Redactor;
 use crate::sandbox::{End, StepOutcome, Unstarted};
 
@@ -21,86 +20,6 @@ const TIMED_OUT: u8 = 124;
 pub(crate) const FAULT: u8 = 125;
 pub(crate) const REFUSED: u8 = 126;
 const NOT_FOUND: u8 = 127;
-
-/// What became of a request. Every text in it has been redacted.
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct RunResult {
-    /// The command, as one would type it.
-    pub command: String,
-    /// How it ended.
-    pub status: Status,
-    /// Wall-clock time in milliseconds; 0 for a refusal.
-    pub duration_ms: u64,
-    /// The end of its standard output.
-    pub stdout: String,
-    /// The end of its standard error.
-    pub stderr: String,
-    /// Its own exit code, if it exited.
-    pub exit_code: Option<i32>,
-    /// The signal that ended it, such as `SIGTERM`.
-    pub signal: Option<String>,
-    /// Why it could not be started.
-    pub error: Option<String>,
-    /// Why it was refused.
-    pub blocked_reason: Option<String>,
-    /// The id of the rule that refused it.
-    pub rule: Option<String>,
-    /// Names the run in the audit log.
-    pub run_id: String,
-    /// The words of its last step.
-    pub argv: Vec<String>,
-    /// Whether `stdout` or `stderr` lost its beginning.
-    pub truncated: bool,
-    /// How many secrets were masked in its output.
-    pub redactions: u64,
-    /// What the sandbox was seen to refuse.
-    pub denials: Vec<Denial>,
-    /// Each of its programs.
-    pub steps: Vec<StepResult>,
-    /// The hash of its last audit record. Kept elsewhere, it proves the log up to there.
-    pub audit_hash: Option<String>,
-    /// Which protections held.
-    pub sandbox: SandboxReport,
-    /// Protected files and auto-run files that appeared, changed or vanished during the run.
-    pub changed: Vec<String>,
-    /// The variables and files that the command went without.
-    pub withheld: Withheld,
-    /// The variables and files in which it had stand-ins for secrets.
-    pub stand_ins: StandIns,
-    /// The ways in which the sandbox is known to have changed what it did.
-    pub differences: Vec<Difference>,
-    /// What Palisade warned of.
-    pub warnings: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) expectation: Option<Expectation>,
-    /// The step that decides never started.
-    #[serde(skip)]
-    pub(crate) unstarted: bool,
-    /// After a failure, the flags for the real values that it most likely needed.
-    #[serde(skip)]
-    pub(crate) stand_in_hint: Option<String>,
-    /// A changed file from which a later command would take its policy.
-    #[serde(skip)]
-    pub(crate) changed_policy: Option<String>,
-    /// It was refused because a required protection does not hold.
-    #[serde(skip)]
-    pub(crate) lacked_protection: bool,
-    /// What the command held in place of its credentials.
-    #[serde(skip)]
-    pub(crate) credential_stand_ins: Vec<Vec<u8>>,
-    #[serde(skip)]
-    pub(crate) exit: u8,
-}
-
-/// How a run did at the gate of `--expect`.
-#[derive(Debug, Clone, Serialize)]
-pub(crate) struct Expectation {
-    pub expected: &'static str,
-    pub met: bool,
-    pub reason: &'static str,
-}
 
 impl RunResult {
     /// The code that `palisade run` exits with for this result.
@@ -141,6 +60,9 @@ impl RunResult {
             credential_stand_ins: Vec::new(),
             changed_policy: None,
             exit: FAULT,
+            reason: None,
+            fixes: Vec::new(),
+            broken_pipe: None,
         }
     }
 
@@ -148,7 +70,8 @@ impl RunResult {
     pub(crate) fn unusable(request: &Request, project: Option<&Project>, error: &Error) -> Self {
         let redactor = fallback_redactor(request, project);
         let blank = Self::blank(&request.target.text(), &request.target.words(), &redactor);
-        Self { error: Some(redactor.text(&error.to_string()).into_string()), ..blank }
+        let (reason, error) = redacted(error.to_message(), &redactor);
+        Self { error: Some(error), reason: Some(reason), ..blank }
     }
 
     /// For a request that was cancelled while it was read.
@@ -180,7 +103,8 @@ impl RunResult {
             }
             End::Unstarted(Unstarted::Refused(refusal)) => {
                 self.rule = Some(redactor.text(&refusal.rule).into_string());
-                self.blocked_reason = Some(redactor.text(&refusal.reason).into_string());
+                let (reason, text) = redacted(refusal.message.clone(), redactor);
+                (self.reason, self.blocked_reason) = (Some(reason), Some(text));
             }
             _ if status == Status::Error => self.error = complaint(step).map(|text| redactor.text(&text).into_string()),
             _ => self.exit_code = code.map(i32::from),
@@ -263,7 +187,8 @@ pub(super) fn redacted_report(report: &SandboxReport, redactor: &Redactor) -> Sa
     report
 }
 
-pub(super) fn redacted_withheld(Withheld { variables, files }: &Withheld, redactor: &Redactor) -> Withheld {
-    let redacted = |names: &[String]| names.iter().map(|name| redactor.text(name).into_string()).collect();
-    Withheld { variables: redacted(variables), files: redacted(files) }
+/// The message in its parts, and as a whole.
+pub(super) fn redacted(message: Message, redactor: &Redactor) -> (Message, String) {
+    let whole = redactor.text(&message.to_string()).into_string();
+    (message.map(|part| redactor.text(part).into_string()), whole)
 }

@@ -1,13 +1,15 @@
-//! What a run tells of its stand-ins: their names, and after a failure the way to the real values.
-
-use std::collections::BTreeSet;
+//! The way from a stand-in to its real value.
 
 use memchr::memmem;
 
+use super::record::Record;
+use crate::base::fix::Allow;
 use crate::decide::Permit;
-use crate::policy::outcome::StandIns;
-use crate::redact::{Redactor, Source, StandIn, names_a_secret};
+use crate::facts::Facts;
+use crate::policy::outcome::Status;
+use crate::redact::{Format, Source, StandIn, names_a_secret};
 use crate::sandbox::Boundary;
+use crate::scan::Owner;
 
 const MOST_NAMED: usize = 5;
 const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
@@ -26,24 +28,14 @@ enum Likelihood {
     Other,
 }
 
-pub(super) fn names(stand_ins: &[StandIn], redactor: &Redactor) -> StandIns {
-    let (mut variables, mut files) = (BTreeSet::new(), BTreeSet::new());
-    for stand_in in stand_ins {
-        match &stand_in.source {
-            Source::Variable => variables.insert(stand_in.name.as_str().into()),
-            Source::File(path) => files.insert(path.to_string_lossy()),
-        };
-    }
-    let redacted = |names: BTreeSet<std::borrow::Cow<'_, str>>| {
-        names.iter().map(|name| redactor.text(name).into_string()).collect()
-    };
-    StandIns { variables: redacted(variables), files: redacted(files) }
-}
-
 /// The flags for the real values that a failed command most likely needed. The text is redacted.
-pub(super) fn hint(stand_ins: &[StandIn], permit: &Permit, output: [&str; 2], redactor: &Redactor) -> Option<String> {
-    let boundary = permit.boundary();
-    let has_a_credential = |stand_in: &StandIn| permit.credentials().iter().any(|it| it.stand_in == stand_in.text);
+pub(super) fn hint(stand_ins: &[StandIn], facts: &Facts, permit: &Permit, record: &Record<'_>) -> Option<String> {
+    let (boundary, Record { result, redactor, .. }) = (&permit.boundary, record);
+    if !matches!(result.status, Status::Failed | Status::TimedOut) {
+        return None;
+    }
+    let output = [&*result.stdout, &*result.stderr];
+    let has_a_credential = |stand_in: &StandIn| permit.credentials.iter().any(|it| it.stand_in == stand_in.text);
     let mut ranked: Vec<_> = stand_ins
         .iter()
         .filter(|it| !has_a_credential(it))
@@ -54,7 +46,7 @@ pub(super) fn hint(stand_ins: &[StandIn], permit: &Permit, output: [&str; 2], re
     let (best, first) = *ranked.first()?;
     let mut flags = Vec::new();
     for (_, stand_in) in ranked.iter().filter(|(each, _)| *each == best || best >= Likelihood::OfTheProject) {
-        let flag = redactor.text(&permit.flag_for_real_value(stand_in)).into_string();
+        let flag = redactor.text(&for_real_value(stand_in, facts).to_string()).into_string();
         if !flags.contains(&flag) {
             flags.push(flag);
         }
@@ -66,9 +58,9 @@ pub(super) fn hint(stand_ins: &[StandIn], permit: &Permit, output: [&str; 2], re
         flags.join(", or ")
     );
     // The masker would take the host after `NAME=` for a secret.
-    if let Some(host) = boundary.hosts.iter().chain(&boundary.fetch).find(|host| host.needs_proxy())
+    if let Some(host) = boundary.network.hosts.iter().chain(&boundary.network.fetch).find(|host| host.needs_proxy())
         && first.text == first.context
-        && flags[0].starts_with("--secret")
+        && matches!(for_real_value(first, facts), Allow::Secret(_))
     {
         let (name, host) = (redactor.text(&first.name), redactor.text(&host.to_string()));
         hint += &format!("; with --credential {name}={host} it can use a token and never see it");
@@ -76,12 +68,24 @@ pub(super) fn hint(stand_ins: &[StandIn], permit: &Permit, output: [&str; 2], re
     Some(hint)
 }
 
+/// The option that gives the command the real value.
+pub(super) fn for_real_value(StandIn { source, name, .. }: &StandIn, facts: &Facts) -> Allow {
+    if let Source::File(path) = source {
+        let file = facts.scan.secret_files.iter().find(|file| file.real == *path && file.owner == Owner::Project);
+        let format = file.and_then(|file| Some(file.document()?.format));
+        if name.is_empty() || !matches!(format, Some(Format::Dotenv | Format::Shell)) {
+            return facts.flag_to_show(path);
+        }
+    }
+    Allow::Secret(name.clone())
+}
+
 fn likelihood(stand_in: &StandIn, boundary: &Boundary, output: [&str; 2]) -> Likelihood {
     let StandIn { source, name, text, context } = stand_in;
     let is_printed =
         |needle: &[u8]| needle.len() >= 6 && output.iter().any(|it| memmem::find(it.as_bytes(), needle).is_some());
     let is_password = ["PASS", "PWD"].iter().any(|word| name.to_ascii_uppercase().contains(word));
-    let is_the_projects = match (source, &boundary.workspace) {
+    let is_the_projects = match (source, &boundary.files.workspace) {
         (Source::File(path), Some(workspace)) => path.starts_with(workspace) && !path.iter().any(|name| name == ".git"),
         _ => false,
     };
@@ -89,7 +93,7 @@ fn likelihood(stand_in: &StandIn, boundary: &Boundary, output: [&str; 2]) -> Lik
         Likelihood::ForAGrantedHost
     } else if is_printed(text) || (is_printed(name.as_bytes()) && !name.contains(char::is_lowercase)) {
         Likelihood::InTheOutput
-    } else if is_password && boundary.granted_ports().next().is_some() {
+    } else if is_password && boundary.network.granted_ports().next().is_some() {
         Likelihood::ForAGrantedPort
     } else if is_the_projects {
         Likelihood::OfTheProject
@@ -108,7 +112,7 @@ fn names_a_granted_host(url: &str, boundary: &Boundary) -> bool {
         _ => (authority, None),
     };
     if LOOPBACK_NAMES.contains(&host) {
-        return boundary.granted_ports().any(|granted| port.is_none_or(|port| port == granted.port()));
+        return boundary.network.granted_ports().any(|granted| port.is_none_or(|port| port == granted.port()));
     }
-    boundary.host_rules().any(|rule| rule.to_string().split(':').next() == Some(host))
+    boundary.network.host_rules().any(|rule| rule.to_string().split(':').next() == Some(host))
 }

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use aho_corasick::AhoCorasick;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::stand_ins::for_real_value;
 use crate::base::files::open_regular;
+use crate::base::glob::Globs;
 use crate::base::paths;
-use crate::decide::Permit;
+use crate::facts::Facts;
 use crate::policy::names::DifferenceKind;
 use crate::policy::outcome::Difference;
 use crate::redact::{StandIn, spellings_of};
@@ -36,8 +37,9 @@ pub(super) struct Written {
 
 impl Written {
     pub(super) fn new(writes: Writes, boundary: &Boundary, since: SystemTime) -> Self {
-        let named = boundary.grants.iter().filter(|grant| grant.explicit && grant.holds_writable_files());
-        let roots: BTreeSet<_> = named.map(|grant| grant.path.clone()).chain(boundary.workspace.clone()).collect();
+        let named = boundary.files.grants.iter().filter(|grant| grant.is_named() && grant.holds_writable_files());
+        let roots: BTreeSet<_> =
+            named.map(|grant| grant.path.clone()).chain(boundary.files.workspace.clone()).collect();
         let Writes::These(spelled) = writes else { return Self { paths: roots, is_attributed: false, since } };
         let (mut paths, mut last) = (BTreeSet::new(), (Path::new(""), PathBuf::new()));
         for path in &spelled {
@@ -67,12 +69,14 @@ impl Written {
     }
 
     /// One difference for each file that holds one of `stand_ins`.
-    pub(super) fn search(&self, stand_ins: &[StandIn], permit: &Permit) -> Vec<Difference> {
+    pub(super) fn search(&self, stand_ins: &[StandIn], facts: &Facts, boundary: &Boundary) -> Vec<Difference> {
         let mut differences = Vec::new();
         if self.paths.is_empty() || stand_ins.is_empty() {
             return differences;
         }
-        let (Some(needles), disposable) = (Needles::new(stand_ins), disposable(permit)) else { return differences };
+        let Some(needles) = Needles::new(stand_ins) else { return differences };
+        // Caches, logs and test reports are left out.
+        let disposable = Globs::lenient(facts.toolchains.profiles.iter().flat_map(|profile| &profile.disposable));
         let (mut waiting, mut buffer) = (Vec::new(), Vec::new());
         for path in self.paths.iter().rev() {
             let is_inside_another = path.ancestors().skip(1).any(|above| self.paths.contains(above));
@@ -82,9 +86,9 @@ impl Written {
         }
         while let Some(path) = waiting.pop() {
             let Ok(found) = path.symlink_metadata() else { continue };
-            let root = permit.boundary().grants_over(&path).next().map_or(Path::new("/"), |grant| &grant.path);
+            let root = boundary.files.grants_over(&path).next().map_or(Path::new("/"), |grant| &grant.path);
             let inside = path.strip_prefix(root.parent().filter(|_| root == path && found.is_file()).unwrap_or(root));
-            if inside.is_ok_and(|it| disposable.matched_path_or_any_parents(it, found.is_dir()).is_ignore()) {
+            if inside.is_ok_and(|it| disposable.cover(it, found.is_dir())) {
                 continue;
             }
             if found.is_dir() {
@@ -94,23 +98,13 @@ impl Written {
                 && let Some(stand_in) = needles.find_in(&path, &mut buffer)
             {
                 let (target, suggestion) =
-                    (path.to_string_lossy().into_owned(), Some(permit.flag_for_real_value(stand_in)));
+                    (path.to_string_lossy().into_owned(), Some(for_real_value(stand_in, facts).to_string()));
                 differences.push(Difference { kind: DifferenceKind::StandInWritten, target, suggestion });
             }
         }
         differences.sort_by(|one, other| one.target.cmp(&other.target));
         differences
     }
-}
-
-/// Caches, logs and test reports, as the profiles list them.
-fn disposable(permit: &Permit) -> Gitignore {
-    let mut builder = GitignoreBuilder::new("");
-    for line in permit.disposable_files() {
-        // A line that is no pattern leaves nothing out.
-        let _ = builder.add_line(None, line);
-    }
-    builder.build().unwrap_or_else(|_| Gitignore::empty())
 }
 
 struct Needles<'a> {

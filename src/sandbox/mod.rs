@@ -13,11 +13,12 @@ mod resolver;
 mod trace;
 
 pub(crate) use boundary::{
-    Access, Boundary, FileCopy, FileEnforcement, Grant, Hidden, PrivateHome, Role, Secrecy, is_dotted,
+    Access, Boundary, FileCopy, FileEnforcement, Files, Grant, Hidden, Layer, NetworkAccess, Options, Origin,
+    Permission, PrivateHome, ResourceLimits, Role, Secrecy, Tier, is_dotted,
 };
 pub(crate) use child::Modes;
 pub(crate) use loopback::Loopback;
-pub(crate) use plan::{Kernel, Scratch, Tier, comes_with_multi_user, raise_descriptor_limit, temp_path};
+pub(crate) use plan::{Kernel, Scratch, comes_with_multi_user, raise_descriptor_limit, temp_path};
 pub(crate) use process::{Command, End, Ends, Entrance, Ports, Sandbox, StepOutcome, Unstarted};
 pub(crate) use resolver::listed_hosts;
 pub(crate) use trace::{Adjustment, Attempt, DenialEvent, FOREIGN_CALLS, Service, Target, Writes, refuses};

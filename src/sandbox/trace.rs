@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use nix::unistd::{AccessFlags, access};
 
 use super::boundary::enforcement::FileEnforcement;
-use super::boundary::files::Boundary;
 use super::boundary::grants::Access;
-use super::plan::kernel::Tier;
+use super::boundary::{Boundary, Permission};
+use crate::sandbox::boundary::enforcement::Tier;
 
 /// Enough for any explanation, however long the command keeps trying.
 const MOST_EVENTS: usize = 250_000;
@@ -232,16 +232,20 @@ pub(crate) fn refuses(boundary: &Boundary, enforcement: FileEnforcement, path: &
 
 /// Whether the boundary stands in the way, whatever the file's own permissions say.
 pub(super) fn bars(boundary: &Boundary, enforcement: FileEnforcement, path: &Path, attempt: Attempt) -> bool {
-    let needed = if attempt >= Attempt::Change { Access::Write } else { Access::Read };
-    let granted = boundary.granted(attempt.needs(path).0);
-    // A hidden directory still looks like a directory; a hidden file no longer looks like a file.
-    let hidden = boundary.hiding(path).filter(|it| needed == Access::Write || !boundary.shows_a_copy(it, enforcement));
-    let hidden = hidden.is_some_and(|it| attempt != Attempt::Look || !it.is_dir || it.path != path);
+    let files = &boundary.files;
     // Landlock does not hide that a file exists.
     if attempt == Attempt::Look && enforcement.tier != Tier::Namespaces {
         return false;
     }
-    granted < Some(needed)
-        || (hidden && (enforcement.hides || granted != Some(Access::Write)))
-        || (enforcement.protects && needed == Access::Write && boundary.protecting(path).is_some())
+    // A hidden directory still looks like a directory; a hidden file no longer looks like a file.
+    if attempt == Attempt::Look && files.hiding(path).is_some_and(|hidden| hidden.is_dir && hidden.path == path) {
+        return false;
+    }
+    let (access, needed) = if attempt >= Attempt::Change {
+        (Access::Write, Permission::Write)
+    } else {
+        (Access::Read, Permission::ReadCopy)
+    };
+    // Making or removing a name takes a grant of its directory.
+    files.granted(attempt.needs(path).0) < Some(access) || files.permission(path, enforcement) < needed
 }

@@ -9,14 +9,14 @@ const FORMAT: &[u8] = b"survey 3";
 const LARGEST: u64 = 256 << 20;
 const CHECKSUM_BYTES: usize = 8;
 
-pub(super) struct Memory {
+pub(super) struct Cache {
     folder: PathBuf,
     name: String,
     /// The file as it was read: the records, then their checksum.
     stored: Option<Vec<u8>>,
 }
 
-impl Memory {
+impl Cache {
     /// `subject` tells this survey from every other.
     pub(super) fn open(state: &Path, subject: &[u8]) -> Self {
         let (folder, name) = (state.join("surveys"), digest(&[FORMAT, subject].concat()));
@@ -38,7 +38,9 @@ impl Memory {
     pub(super) fn keep(&self, records: &[u8]) {
         let content = [records, &checksum(records)].concat();
         // A memory that cannot be written only costs time.
-        if let Ok(folder) = Dir::open(&self.folder, None, true) {
+        if self.folder.parent().is_some_and(Path::exists)
+            && let Ok(folder) = Dir::open(&self.folder, None, true)
+        {
             let _ = folder.replace(&self.name, self.stored.as_deref(), &content);
         }
     }

@@ -68,10 +68,17 @@ impl Scan {
         self.is_named_like_a_secret(&target) || Format::of(link) == Format::Key || sets_a_variable(&target)
     }
 
-    /// Whether `real` is a secret file of this project that lies outside the workspace, as the main checkout's does.
-    pub(crate) fn is_in_a_worktree(&self, real: &Path, repository: &Repository) -> bool {
-        let around = root_around(real).and_then(Repository::at);
-        self.is_named_like_a_secret(real) && around.is_some_and(|other| other.common_dir == repository.common_dir)
+    /// Notes the project's secret files that lie outside its checkout, as the main checkout's do.
+    pub(super) fn find_links_to_worktrees(&mut self) {
+        let linked = self.secret_files.iter().filter(|file| file.path != file.real && file.owner == Owner::Project);
+        let common_dir = |root: Option<&Path>| Some(Repository::at(root?)?.common_dir);
+        for file in linked {
+            let is_same_project =
+                common_dir(root_around(&file.real)).is_some_and(|it| Some(it) == common_dir(self.checkout.as_deref()));
+            if self.is_named_like_a_secret(&file.real) && is_same_project {
+                self.in_other_worktrees.insert(file.real.clone());
+            }
+        }
     }
 
     pub(super) fn read_git_configs(&mut self) {

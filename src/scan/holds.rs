@@ -7,18 +7,16 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::indexes::Indexes;
 use crate::base::error::{Context, Result, bail};
-use crate::base::store::digest;
+use crate::base::store::{Dir, Draft, digest};
 
 /// A hold is this, then each path and a NUL.
 const HEADER: &[u8] = b"palisade hold 1\0";
-/// The ending of one that is still being written.
-const DRAFT: &str = "draft";
 
 pub(super) type Files = BTreeSet<PathBuf>;
 
@@ -60,7 +58,8 @@ pub(super) fn held(state: &Path) -> Result<Files> {
     };
     for entry in entries {
         let path = entry.context(attempt)?.path();
-        if path.extension() == Some(DRAFT.as_ref()) {
+        // A hold that is still being written, by this release or by the first.
+        if path.file_name().is_some_and(Draft::is_one) || path.extension() == Some("draft".as_ref()) {
             continue;
         }
         let mut file = match File::open(&path) {
@@ -109,13 +108,12 @@ fn encode(files: &Files) -> Vec<u8> {
 
 /// Returns the file, locked. Nobody sees it unlocked or half written.
 fn write(path: &Path, files: &Files) -> Result<File> {
-    let draft = path.with_file_name(unused_name()?).with_extension(DRAFT);
+    let folder = Dir::open(path.parent().unwrap_or(path), None, true)?;
     let publish = || -> io::Result<File> {
-        fs::create_dir_all(path.parent().unwrap_or(path))?;
-        let mut file = File::create_new(&draft)?;
-        file.lock()?;
-        file.write_all(&encode(files))?;
-        fs::rename(&draft, path).map(|()| file)
+        let draft = Draft::filled(&folder, None, &encode(files))?;
+        draft.file.lock()?;
+        draft.replace(path.file_name().unwrap_or_default())?;
+        draft.file.try_clone()
     };
     publish().context(|| format!("cannot write {}", path.display()))
 }

@@ -9,9 +9,9 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use crate::base::glob::matches;
 use crate::base::paths;
 use crate::redact::original_name;
-use crate::toolchain::profile::matches;
 
 /// Installed or built, and often huge.
 const GENERATED: [&str; 8] = ["node_modules", "target", ".venv", "venv", ".tox", ".nox", "__pycache__", ".gradle"];

@@ -20,5 +20,5 @@ mod walk;
 
 pub(crate) use holds::Hold;
 pub(crate) use post_run::{Ended, PostRun};
-pub(crate) use result::{Scan, Surroundings, vouched_names};
+pub(crate) use result::{Scan, Surroundings};
 pub(crate) use secret_files::{Content, Owner, SecretFile, SecretFiles};

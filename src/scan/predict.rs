@@ -3,17 +3,12 @@
 use std::path::Path;
 
 use super::result::Scan;
-use crate::base::files::is_dotenv;
 use crate::policy::grants::Grants;
 
 impl Scan {
     pub(crate) fn would_hide(&self, real: &Path) -> bool {
-        real.ancestors().any(|path| {
-            // Git cannot track what is not there, so a new `.env.example` is hidden too.
-            let is_new_dotenv = path.file_name().is_some_and(is_dotenv) && !path.exists();
-            let is_wanted = is_new_dotenv || self.search.wanted.hide.matching(path).is_some();
-            is_wanted && self.unhide.matching(path).is_none()
-        })
+        real.ancestors()
+            .any(|path| self.search.wanted.hide.matching(path).is_some() && self.unhide.matching(path).is_none())
     }
 
     pub(crate) fn would_protect(&self, real: &Path, grants: &Grants) -> bool {

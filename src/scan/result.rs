@@ -12,14 +12,12 @@ use super::search::{Found, Search};
 use super::secret_files::SecretFiles;
 use super::walk::Wanted;
 use crate::base::error::{Error, Result};
-use crate::base::glob::Patterns;
 use crate::base::paths;
-use crate::facts::enclosing;
+use crate::base::patterns::Patterns;
 use crate::policy::grants::{AUTO_RUN, Grants};
 use crate::policy::names::Protection;
 use crate::redact::Secrets;
 use crate::sandbox::Secrecy;
-use crate::toolchain::profile::Profile;
 
 /// Where to look. All paths are real.
 pub(crate) struct Surroundings<'a> {
@@ -30,8 +28,13 @@ pub(crate) struct Surroundings<'a> {
     pub home: Option<&'a Path>,
     pub state: &'a Path,
     pub env: Env<'a>,
-    /// Those that list auto-run files and credential files.
-    pub profiles: &'a [Profile],
+    /// The profiles' lists of auto-run files and of credential files.
+    pub auto_run: Vec<String>,
+    pub credential_files: Vec<String>,
+    /// The names and globs of the variables whose values are plain, however random they look.
+    pub vouched: Vec<String>,
+    /// What the configs above the workspace hide, each list with its directory.
+    pub enclosing: Result<Vec<(Vec<String>, PathBuf)>>,
 }
 
 #[derive(Default)]
@@ -43,6 +46,12 @@ pub(crate) struct Scan {
     /// The files under a pattern that git tracks, each with its repository, which still has their contents.
     pub also_in_git: Vec<(PathBuf, PathBuf)>,
     pub found: Found,
+    /// Every auto-run file, with those in the directories that match.
+    pub auto_run_files: BTreeSet<PathBuf>,
+    /// What `--protect` names outside the workspace, or without a wildcard. The latter need not exist.
+    pub also_protected: Vec<PathBuf>,
+    /// The files that are links to secret files of another worktree of the same project.
+    pub in_other_worktrees: BTreeSet<PathBuf>,
     pub user_git: UserConfig,
     /// What git obeys in the request's own checkout, in the others of the project, and in its bare repositories.
     pub own_git: Controls,
@@ -73,7 +82,7 @@ impl Scan {
 
     pub(crate) fn gather(around: &Surroundings<'_>, grants: &Grants) -> Result<Self> {
         let mut scan = Self {
-            secret_files: SecretFiles::new(vouched_names(around.profiles, grants)),
+            secret_files: SecretFiles::new(around.vouched.clone()),
             state: around.state.into(),
             checkout: around.checkout.map(Path::to_owned),
             made: Made::new(around.state, around.workspace.unwrap_or(around.origin)),
@@ -85,17 +94,15 @@ impl Scan {
             Err(error) => scan.fault = Some(error),
         }
         scan.stamps = stamps(&scan.found, around.checkout);
+        scan.auto_run_files = scan.found.auto_run.files();
         scan.pass_over_planted_links();
         let mut indexes = Indexes::default();
         if let Err(error) = scan.sort_out_secret_files(&mut indexes) {
             scan.fault = Some(error);
         }
-        // A pattern can also name something in a tree that is not surveyed.
-        for pattern in grants.hide.iter().filter(|pattern| pattern.starts_with(['/', '~'])) {
-            let path = paths::absolute(pattern.as_ref(), around.origin);
-            scan.hidden.push((path, Secrecy::Pattern(pattern.clone())));
-        }
+        scan.match_outside(around.workspace.unwrap_or(around.origin))?;
         scan.read_secret_files(around.workspace, &mut indexes);
+        scan.find_links_to_worktrees();
         scan.find_git_controls(around);
         scan.read_git_configs();
         Ok(scan)
@@ -103,19 +110,24 @@ impl Scan {
 
     fn plan_search(&mut self, around: &Surroundings<'_>, grants: &Grants) -> Result<()> {
         let (base, mut hide) = (around.workspace.unwrap_or(around.origin), Patterns::default());
-        hide.add(&grants.hide, base)?;
-        self.unhide.add(&grants.unhide, base)?;
-        if let Err(error) = enclosing::add_hidden(&mut hide, base, around.home) {
-            self.gaps.push((Protection::HiddenFiles, format!("what an enclosing config hides is unknown: {error}")));
+        hide.add(&grants.hide, base, around.home)?;
+        self.unhide.add(&grants.unhide, base, around.home)?;
+        match &around.enclosing {
+            Ok(lists) => {
+                for (patterns, directory) in lists {
+                    hide.add(patterns, directory, around.home)?;
+                }
+            }
+            Err(error) => {
+                self.gaps.push((Protection::HiddenFiles, format!("what an enclosing config hides is unknown: {error}")))
+            }
         }
         let (mut protect, mut auto_run, mut credentials) =
             (Patterns::default(), FileList::default(), FileList::with_backups());
         let globs: Vec<_> = grants.protect.iter().filter(|glob| *glob != AUTO_RUN).cloned().collect();
-        protect.add(&globs, base)?;
-        for profile in around.profiles {
-            auto_run.add(&profile.auto_run);
-            credentials.add(&profile.credential_files);
-        }
+        protect.add(&globs, base, around.home)?;
+        auto_run.add(&around.auto_run);
+        credentials.add(&around.credential_files);
         self.search = Search::new(around.workspace, Wanted { hide, protect, auto_run, credentials }, around.state);
         for path in grants.read.iter().chain(&grants.write) {
             self.search.add_granted(&paths::real(path), around.checkout, around.home);
@@ -153,9 +165,25 @@ impl Scan {
         Ok(())
     }
 
-    /// The paths that `--protect` names without a wildcard.
-    pub(crate) fn plainly_protected(&self) -> impl Iterator<Item = &PathBuf> {
-        self.search.wanted.protect.plain_paths()
+    /// A pattern can name something in a tree that is not scanned.
+    fn match_outside(&mut self, workspace: &Path) -> Result<()> {
+        let Wanted { hide, protect, .. } = &self.search.wanted;
+        for (path, pattern) in hide.matches_outside(workspace)? {
+            if !self.found.matches.contains_key(&path) {
+                self.hidden.push((path, Secrecy::Pattern(pattern.into())));
+            }
+        }
+        for path in hide.plain_paths().filter(|path| path.starts_with(workspace)) {
+            // The scan does not follow a link to a directory.
+            if !self.found.matches.contains_key(&path) && !self.own.contains_key(&path) && path.exists() {
+                let pattern = hide.matching(&path).unwrap_or_default().to_owned();
+                self.found.matches.insert(path.clone(), pattern.clone());
+                self.hidden.push((path, Secrecy::Pattern(pattern)));
+            }
+        }
+        self.also_protected = protect.matches_outside(workspace)?.into_iter().map(|(path, _)| path).collect();
+        self.also_protected.extend(protect.plain_paths().filter(|path| path.starts_with(workspace)));
+        Ok(())
     }
 
     fn find_git_controls(&mut self, around: &Surroundings<'_>) {
@@ -195,15 +223,6 @@ impl Scan {
             secrets.add_git_config(&entry.key, &entry.value.to_string_lossy());
         }
     }
-}
-
-/// The names and globs whose values are plain, however random they look. A built-in profile vouches for none.
-pub(crate) fn vouched_names(profiles: &[Profile], grants: &Grants) -> Vec<String> {
-    let mut names: Vec<_> = grants.env.iter().map(|grant| grant.name.clone()).collect();
-    for profile in profiles.iter().filter(|profile| !profile.is_built_in) {
-        names.extend_from_slice(&profile.env);
-    }
-    names
 }
 
 /// The state of each checkout's index.

@@ -6,9 +6,9 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use crate::base::files::open_regular;
+use crate::base::glob::is_listed;
 use crate::base::paths;
 use crate::redact::{Document, Format, Secrets, Vouched};
-use crate::toolchain::profile::is_listed;
 
 const LARGEST_FILE: usize = 1 << 20;
 const MOST_BYTES: usize = 16 << 20;

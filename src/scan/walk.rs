@@ -17,10 +17,10 @@ use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::sys::stat::{FileStat, fstatat};
 use nix::unistd::{AccessFlags, Pid, access, geteuid};
 
-use super::cache::Memory;
+use super::cache::Cache;
 use super::listed::{FileList, is_generated};
 use crate::base::files::{CONFIG_FILES, is_dotenv};
-use crate::base::glob::Patterns;
+use crate::base::patterns::Patterns;
 
 /// A smaller tree is listed faster than its memory is read.
 const WORTH_REMEMBERING: usize = 500;
@@ -89,13 +89,13 @@ pub(super) struct Walked {
 /// `state` is a directory beyond the command's reach. It fails if `root` itself cannot be listed.
 pub(super) fn walk(root: &Path, depth: Depth, wanted: &Wanted, state: &Path) -> io::Result<Walked> {
     let handle = File::open(root.join("."))?;
-    let memory = Memory::open(state, &[root.as_os_str().as_bytes(), &[0, depth as u8], &wanted.identity()].concat());
+    let cache = Cache::open(state, &[root.as_os_str().as_bytes(), &[0, depth as u8], &wanted.identity()].concat());
     let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs() as i64);
     let mut walk = Walk { root, depth, handle, wanted, now, records: Vec::new(), entries_seen: 0 };
-    let remembered = memory.records();
+    let remembered = cache.records();
     walk.update(remembered);
-    if walk.records != remembered && (memory.exists() || walk.entries_seen >= WORTH_REMEMBERING) {
-        memory.keep(&walk.records);
+    if walk.records != remembered && (cache.exists() || walk.entries_seen >= WORTH_REMEMBERING) {
+        cache.keep(&walk.records);
     }
     let mut found = Walked::default();
     for record in records(&walk.records) {

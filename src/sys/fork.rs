@@ -19,12 +19,25 @@ use super::raw::syscall;
 /// The exit code of a forked process that panicked. It is the one that Palisade's own failures have.
 const PANICKED: i32 = 125;
 
+/// The child of `clone3` starts with no signal handler.
+const CLONE_CLEAR_SIGHAND: u64 = 1 << 32;
+
 /// Proof that this process is a fork, which never returns to the code that forked it. So the values that it
 /// inherited are never dropped, and it may close their descriptors.
 ///
 /// The parent may be one thread of many, and their locks are copied as they stood: whoever is given this must
 /// neither allocate nor lock.
-pub(crate) struct Forked(PhantomData<*const ()>);
+pub(crate) struct Forked {
+    handlers: Handlers,
+    one_thread: PhantomData<*const ()>,
+}
+
+/// What became of the parent's signal handlers.
+#[derive(Clone, Copy, PartialEq)]
+enum Handlers {
+    Inherited,
+    Cleared,
+}
 
 /// The whole life of a forked process. It ends in an exec or an exit.
 pub(crate) type Life<'a> = &'a dyn Fn(&Forked) -> Infallible;
@@ -37,7 +50,7 @@ pub(crate) enum Memory {
     Borrowed,
 }
 
-fn live(life: Life<'_>) -> ! {
+fn live(life: Life<'_>, handlers: Handlers) -> ! {
     /// Without it, a panic would unwind into a second copy of the caller's program.
     struct ExitOnPanic;
     impl Drop for ExitOnPanic {
@@ -48,7 +61,7 @@ fn live(life: Life<'_>) -> ! {
     #[cfg(test)]
     super::fork_guard::IS_FORKED.store(true, std::sync::atomic::Ordering::Relaxed);
     let _guard = ExitOnPanic;
-    match life(&Forked(PhantomData)) {}
+    match life(&Forked { handlers, one_thread: PhantomData }) {}
 }
 
 /// Forks, running no `atfork` handler. The child starts with every signal blocked.
@@ -58,12 +71,21 @@ pub(crate) fn fork(namespaces: CloneFlags, exit_signal: Option<Signal>, life: Li
     const NAMESPACES: c_int =
         libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC | libc::CLONE_NEWNET;
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let flags = (namespaces.bits() & NAMESPACES) | exit_signal.map_or(0, |signal| signal as c_int);
+    let (flags, signal) = (namespaces.bits() & NAMESPACES, exit_signal.map_or(0, |signal| signal as c_int));
+    // The fields of `struct clone_args`, of which the first are the flags and the fifth is the exit signal.
+    let arguments: [u64; 8] = [flags as u64 | CLONE_CLEAR_SIGHAND, 0, 0, 0, signal as u64, 0, 0, 0];
     // SAFETY: no flag that shares anything is passed, so the child has its own copy of this stack and of the
     // descriptors. It never returns from `live`.
-    let pid = unsafe { syscall!(libc::SYS_clone, flags, 0, 0, 0, 0) };
+    let mut pid = unsafe { syscall!(libc::SYS_clone3, arguments.as_ptr(), size_of_val(&arguments)) };
+    let mut handlers = Handlers::Cleared;
+    // Containers' filters refuse that call, and so does our own.
+    if pid.is_err() {
+        // SAFETY: as above.
+        pid = unsafe { syscall!(libc::SYS_clone, flags | signal, 0, 0, 0, 0) };
+        handlers = Handlers::Inherited;
+    }
     if pid == Ok(0) {
-        live(life);
+        live(life, handlers);
     }
     mask.thread_set_mask()?;
     Ok(Pid::from_raw(pid? as i32))
@@ -75,7 +97,7 @@ impl Forked {
         const STACK_BYTES: usize = 256 << 10;
         extern "C" fn enter(life: *mut c_void) -> c_int {
             // SAFETY: this points to `life` below, in a frame that stands still while this process uses it.
-            live(unsafe { *life.cast::<Life<'_>>() })
+            live(unsafe { *life.cast::<Life<'_>>() }, Handlers::Inherited)
         }
         if let Memory::Copied = memory {
             return fork(CloneFlags::empty(), Some(Signal::SIGCHLD), life);
@@ -94,9 +116,9 @@ impl Forked {
     /// SIGPIPE, which every Rust program ignores, and SIGCHLD, without which nothing can be reaped.
     pub(crate) fn reset_signal_handlers(&self) {
         for signal in 1..=libc::SIGRTMAX() {
-            let keep = match handler_of(signal) {
-                _ if signal == libc::SIGCHLD || signal == libc::SIGPIPE => false,
-                handler => handler == libc::SIG_IGN || handler == libc::SIG_DFL,
+            let keep = match signal {
+                libc::SIGCHLD | libc::SIGPIPE => false,
+                _ => self.handlers == Handlers::Cleared || [libc::SIG_IGN, libc::SIG_DFL].contains(&handler_of(signal)),
             };
             if !keep {
                 // SAFETY: the default action runs none of our code.

@@ -1,11 +1,17 @@
-//! What a command's tools need: profiles, programs and caches.
+//! What a command's tools need: their profiles, programs, settings and caches.
 
+mod caches;
 mod mirrors;
 pub(crate) mod profile;
-pub(crate) mod selection;
+mod programs;
+mod selection;
 mod shadow;
-pub(crate) mod shadows;
-pub(crate) mod warm;
+mod shadows;
+pub(crate) mod template;
+mod toolchains;
+mod warm;
 pub(crate) mod xdg;
 
-pub(crate) use selection::Toolchains;
+pub(crate) use selection::Needs;
+pub(crate) use shadows::refresh_shadows;
+pub(crate) use toolchains::Toolchains;

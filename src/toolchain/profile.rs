@@ -1,14 +1,12 @@
 //! Sandbox profiles: what a toolchain needs, each grant with its reason.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::Path;
 
 use serde::Deserialize;
 
 use super::warm::{self, Warm};
 use crate::base::error::{Context, Error, Result};
-use crate::base::paths;
 use crate::policy::names::UnknownName;
 
 pub(crate) struct BuiltIn {
@@ -181,49 +179,6 @@ impl Profile {
     }
 }
 
-pub(crate) fn is_listed(patterns: &[impl AsRef<str>], name: &str) -> bool {
-    patterns.iter().any(|pattern| matches(pattern.as_ref(), name))
-}
-
-/// `*` stands for any text, and `?` for one byte. Names are many and short, so nothing is compiled.
-pub(crate) fn matches(pattern: &str, name: &str) -> bool {
-    let (mut pattern, mut name) = (pattern.as_bytes(), name.as_bytes());
-    // What follows the last `*`, and where in the name to try it next.
-    let mut retry: Option<(&[u8], &[u8])> = None;
-    loop {
-        match (pattern, name, retry) {
-            ([], [], _) => return true,
-            ([b'*', rest @ ..], ..) => (pattern, retry) = (rest, Some((rest, name))),
-            ([wanted, rest @ ..], [found, more @ ..], _) if wanted == found || *wanted == b'?' => {
-                (pattern, name) = (rest, more)
-            }
-            (.., Some((after_star, [_, later @ ..]))) => {
-                (pattern, name, retry) = (after_star, later, Some((after_star, later)))
-            }
-            _ => return false,
-        }
-    }
-}
-
-/// Fills in `${NAME}`, `${NAME:-default}` and a leading `~/`. `None` if a variable without a default is unset.
-pub(crate) fn expand(template: &str, variable: &dyn Fn(&str) -> Option<OsString>) -> Option<OsString> {
-    let mut text = OsString::new();
-    let mut rest = template;
-    if let Some(below) = template.strip_prefix('~').filter(|below| below.starts_with('/')) {
-        text.push(paths::home()?);
-        rest = below;
-    }
-    while let Some((before, after)) = rest.split_once("${") {
-        let (inside, after) = after.split_once('}')?;
-        let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-        text.push(before);
-        text.push(variable(name).filter(|value| !value.is_empty()).or_else(|| expand(default?, variable))?);
-        rest = after;
-    }
-    text.push(rest);
-    Some(text)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -237,30 +192,6 @@ mod tests {
             assert_eq!(signs, [built_in.tools, built_in.programs, built_in.markers]);
             let parsed = Profile { is_built_in: true, ..parsed };
             assert_eq!(format!("{:?}", built_in.load().unwrap()), format!("{parsed:?}"));
-        }
-    }
-
-    #[test]
-    fn variables_fall_back_to_their_defaults() {
-        let variable = |name: &str| (name == "SET").then(|| "/a".into());
-        let expanded = |template| expand(template, &variable).map(|text| text.into_string().unwrap());
-        assert_eq!(expanded("${SET:-/b}/c ${UNSET:-/b}${UNSET:-}").as_deref(), Some("/a/c /b"));
-        assert_eq!(expanded("${UNSET}/c"), None);
-    }
-
-    #[test]
-    fn names_match_as_a_glob_library_has_it() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..500 {
-            let mut word = |letters: &[char]| -> String {
-                (0..random.usize(..6)).map(|_| *random.choice(letters).unwrap()).collect()
-            };
-            let pattern = word(&['A', 'B', '*', '?']);
-            let glob = globset::Glob::new(&pattern).unwrap().compile_matcher();
-            for _ in 0..8 {
-                let name = word(&['A', 'B']);
-                assert_eq!(matches(&pattern, &name), glob.is_match(&name), "{pattern} {name}");
-            }
         }
     }
 

@@ -16,12 +16,13 @@ use std::time::UNIX_EPOCH;
 
 use nix::dir::Type;
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, openat, readlinkat, renameat};
+use nix::fcntl::{AtFlags, OFlag, openat, readlinkat};
 use nix::sys::stat::{Mode, fstatat, mkdirat};
 use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
 use serde::{Deserialize, Serialize};
 
-use crate::base::store::dir::{Dir, unused_name};
+use crate::base::store::Draft;
+use crate::base::store::dir::Dir;
 
 /// In the shadow, so that whatever empties it also makes the next run start over.
 const RECORD: &str = ".palisade-shadow";
@@ -159,12 +160,10 @@ impl Walk<'_> {
         let changed = (found.ctime(), found.ctime_nsec());
         if self.old.copies.get(path) != Some(&changed) {
             self.bytes_left -= found.len();
-            let (temporary, mode) = (unused_name("copy")?, Mode::from_bits_truncate(found.mode() & 0o700 | 0o600));
-            let flags = CAREFUL | OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL;
-            let mut copy = File::from(openat(private, &*temporary, flags, mode)?);
-            let copied = io::copy(&mut original.take(found.len()), &mut copy);
-            if copied.is_err() || renameat(private, &*temporary, private, name).is_err() {
-                return Ok(unlinkat(private, &*temporary, UnlinkatFlags::NoRemoveDir)?);
+            let mut draft = Draft::new(private, found.mode() & 0o700 | 0o600)?;
+            let copied = io::copy(&mut original.take(found.len()), &mut draft.file);
+            if copied.is_err() || draft.replace(name.as_ref()).is_err() {
+                return Ok(());
             }
         }
         self.new.copies.insert(path.into(), changed);

@@ -4,40 +4,35 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::caches::SharedCache;
 use super::mirrors;
-use super::profile::matches;
-use super::selection::Toolchains;
 use super::shadow::{self, Treatment};
+use super::toolchains::Toolchains;
 use super::warm::Warm;
+use crate::base::glob::Globs;
 use crate::base::paths;
 use crate::base::store::Dir;
-use crate::facts::Facts;
 use crate::sandbox::Boundary;
 
-pub(crate) fn refresh_shadows(facts: &Facts, toolchains: &Toolchains, boundary: &Boundary, cache: &Path) {
-    let Ok(cache) = paths::resolve(cache) else { return };
+/// `cache` is the private one.
+pub(crate) fn refresh_shadows(toolchains: &Toolchains, boundary: &Boundary, cache: &Path) {
+    let (Ok(cache), files) = (paths::resolve(cache), &boundary.files) else { return };
     // Palisade writes only where the command could, and follows no link that it could have planted.
-    let is_planted = cache.links.iter().any(|(link, _)| boundary.holds_writable_file(link));
-    if is_planted || !boundary.mode.confines() || !boundary.holds_writable_file(&cache.real) {
+    let is_planted = cache.links.iter().any(|(link, _)| files.holds_writable_file(link));
+    if is_planted || !boundary.options.mode.confines() || !files.holds_writable_file(&cache.real) {
         return;
     }
-    for profile in &toolchains.profiles {
-        for (name, warm) in &profile.warm {
-            let Some(shared) = warm.from.iter().find_map(|template| facts.project.expand(template)) else { continue };
-            if !toolchains.uses(warm, profile, facts) {
-                continue;
-            }
-            let shared = paths::real(&shared);
-            // One in the workspace is the project's own.
-            if shared.starts_with(facts.project.scope()) {
-                continue;
-            }
-            // If the shared cache is gone, a shadow that is there must still lose its links.
-            if let Ok(shadow) = Dir::open_real(&cache.real.join(name), None, shared.is_dir()) {
-                let mut rules = Rules { warm, shared: &shared, boundary, mirrored: BTreeMap::new() };
-                // A cache that stays cold costs only time.
-                let _ = shadow::refresh(&shadow, &shared, &mut |path| rules.treatment(path));
-            }
+    for SharedCache { name, path, rules, .. } in toolchains.shared_caches.iter().filter(|shared| shared.is_used) {
+        let shared = paths::real(path);
+        // One in the workspace is the project's own.
+        if files.workspace.as_ref().is_some_and(|workspace| shared.starts_with(workspace)) {
+            continue;
+        }
+        // If the shared cache is gone, a shadow that is there must still lose its links.
+        if let Ok(shadow) = Dir::open_real(&cache.real.join(name), None, shared.is_dir()) {
+            let mut rules = Rules::new(rules, &shared, boundary);
+            // A cache that stays cold costs only time.
+            let _ = shadow::refresh(&shadow, &shared, &mut |path| rules.treatment(path));
         }
     }
 }
@@ -46,29 +41,42 @@ struct Rules<'a> {
     warm: &'a Warm,
     shared: &'a Path,
     boundary: &'a Boundary,
+    skip: Globs,
+    copy: Globs,
+    whole: Globs,
+    mirror: Globs,
     /// For each directory with entries to mirror, those that were chosen.
     mirrored: BTreeMap<PathBuf, BTreeSet<PathBuf>>,
 }
 
-impl Rules<'_> {
+impl<'a> Rules<'a> {
+    fn new(warm: &'a Warm, shared: &'a Path, boundary: &'a Boundary) -> Self {
+        let [skip, copy, whole, mirror] = [&warm.skip, &warm.copy, &warm.whole, &warm.mirror].map(Globs::lenient);
+        Self { warm, shared, boundary, skip, copy, whole, mirror, mirrored: BTreeMap::new() }
+    }
+
     /// `path` starts at the top of the shared cache. The shadow shows nothing that the command may not read.
     fn treatment(&mut self, path: &str) -> Treatment {
         let (warm, real) = (self.warm, self.shared.join(path));
-        let is_closed = !path.contains('/') && self.boundary.granted(&real).is_none();
+        let is_closed = !path.contains('/') && self.boundary.files.granted(&real).is_none();
         // A link leads to a file's copy, where it has one.
-        let is_hidden = self.boundary.hiding(&real).is_some_and(|it| it.copy.is_none() || is_among(&warm.copy, path));
+        let is_hidden = self
+            .boundary
+            .files
+            .hiding(&real)
+            .is_some_and(|it| it.copy.is_none() || self.copy.match_file(path.as_ref()));
         if is_closed || is_hidden {
             Treatment::Skip
-        } else if Path::new(path).ancestors().skip(1).any(|above| is_among(&warm.mirror, &above.to_string_lossy())) {
+        } else if Path::new(path).ancestors().skip(1).any(|above| self.mirror.match_file(above)) {
             // A package's files may have any name.
             Treatment::Usual
-        } else if is_among(&warm.skip, path) {
+        } else if self.skip.match_file(path.as_ref()) {
             Treatment::Skip
-        } else if is_among(&warm.copy, path) {
+        } else if self.copy.match_file(path.as_ref()) {
             Treatment::Copy
-        } else if is_among(&warm.whole, path) || is_marked_whole(warm, &real) {
+        } else if self.whole.match_file(path.as_ref()) || is_marked_whole(warm, &real) {
             Treatment::Whole
-        } else if is_among(&warm.mirror, path) && !self.is_mirrored(&real) {
+        } else if self.mirror.match_file(path.as_ref()) && !self.is_mirrored(&real) {
             Treatment::Skip
         } else {
             Treatment::Usual
@@ -89,15 +97,4 @@ impl Rules<'_> {
 
 fn is_marked_whole(warm: &Warm, directory: &Path) -> bool {
     warm.whole_with.iter().any(|name| directory.join(name).exists())
-}
-
-/// As in `.gitignore`: a pattern with a slash starts at the top, and any other matches a name at any depth.
-fn is_among(patterns: &[String], path: &str) -> bool {
-    patterns.iter().any(|pattern| {
-        if !pattern.contains('/') {
-            return matches(pattern, path.rsplit('/').next().unwrap_or(path));
-        }
-        let pattern = pattern.trim_start_matches('/');
-        pattern.split('/').count() == path.split('/').count() && matches(pattern, path)
-    })
 }

@@ -1,18 +1,19 @@
 //! The directories that all of a user's tools share, and each tool's own directory in them.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use crate::base::paths;
-use crate::facts::Project;
+use crate::base::lookup::PathTable;
+use crate::base::variables::Variables;
 
 const IN_HOME: [&str; 5] = [".config", ".cache", ".local", ".local/share", ".local/state"];
 const VARIABLES: [&str; 4] = ["XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"];
 
 /// Real paths, which need not exist. The home directory itself is not among them.
-pub(crate) fn all(project: &Project) -> Vec<PathBuf> {
-    let in_home = project.home.iter().flat_map(|home| IN_HOME.map(|name| home.join(name)));
-    let named = VARIABLES.iter().filter_map(|name| project.variable(name)).map(PathBuf::from);
-    in_home.chain(named).filter(|path| path.is_absolute()).map(|path| paths::real(&path)).collect()
+pub(crate) fn all(home: Option<&Path>, variables: &Variables, paths: &PathTable) -> Vec<PathBuf> {
+    let in_home = home.iter().flat_map(|home| IN_HOME.map(|name| home.join(name)));
+    let named = VARIABLES.iter().filter_map(|name| variables.get(OsStr::new(name))).map(PathBuf::from);
+    in_home.chain(named).filter(|path| path.is_absolute()).map(|path| paths.real(&path)).collect()
 }
 
 /// The entry of a shared directory, or the dot entry of the home directory, that `path` is or lies in.

@@ -3,10 +3,9 @@
 //! Only a few plain forms are understood. Whatever else a script holds could lose a failure, as far as we know.
 
 use std::ffi::OsString;
-use std::iter::Peekable;
-use std::str::Chars;
 
 use crate::policy::denylist;
+use crate::policy::shell::{self, Feature, Kind, is_assignment};
 
 const KEYWORDS: [&str; 14] =
     ["!", "{", "}", "case", "coproc", "eval", "for", "function", "if", "select", "trap", "until", "while", "alias"];
@@ -105,11 +104,6 @@ impl Command {
     }
 }
 
-fn is_assignment(word: &str) -> bool {
-    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    word.split_once('=').is_some_and(|(name, _)| is_name(name))
-}
-
 impl Options {
     /// Takes the arguments of `set`, or a shell's own.
     fn set(&mut self, words: &[String]) {
@@ -134,25 +128,30 @@ impl Options {
     }
 }
 
-/// The script's commands. The last one's joint is `End`.
+/// The script's commands. A redirection counts as words.
 fn read(script: &str) -> Result<Vec<Command>, Doubt> {
-    let mut letters = script.chars().peekable();
     let (mut commands, mut words) = (Vec::new(), Vec::new());
-    loop {
-        let joint = match letters.next_if(|c| " \t\n;&|#".contains(*c)) {
-            Some(' ' | '\t') => continue,
-            Some('#') => {
-                while letters.next_if(|c| *c != '\n').is_some() {}
+    for token in shell::lex(script).or(Err(COMPOUND))? {
+        let joint = match token.kind {
+            Kind::Word(word) if !word.substitutions.is_empty() => return Err(SUBSTITUTION),
+            Kind::Word(word) if word.features.iter().any(|(_, it)| *it == Feature::NestedQuoting) => {
+                return Err(COMPOUND);
+            }
+            Kind::Word(word) => {
+                words.push(word.raw.text());
                 continue;
             }
-            Some('&') if letters.next_if_eq(&'&').is_some() => Joint::And,
-            Some('&') => return Err(BACKGROUND),
-            Some('|') if letters.next_if_eq(&'|').is_some() => Joint::Or,
-            Some('|') => Joint::Pipe,
-            Some(_) => Joint::End,
-            None if letters.peek().is_none() => Joint::End,
-            None => {
-                words.extend(word(&mut letters)?);
+            Kind::Operator("&&") => Joint::And,
+            Kind::Operator("||") => Joint::Or,
+            Kind::Operator("|") => Joint::Pipe,
+            Kind::Operator(";" | "\n") => Joint::End,
+            // To `sh`, `&>` starts a background job too.
+            Kind::Operator("&" | "&>" | "&>>" | "|&") => return Err(BACKGROUND),
+            Kind::Operator("(" | ")" | "<<" | "<<-" | "<<<") | Kind::Process(_) | Kind::Document { .. } => {
+                return Err(COMPOUND);
+            }
+            Kind::Operator(redirection) => {
+                words.push(redirection.into());
                 continue;
             }
         };
@@ -160,47 +159,11 @@ fn read(script: &str) -> Result<Vec<Command>, Doubt> {
         if !words.is_empty() {
             commands.push(Command { words: std::mem::take(&mut words), joint });
         }
-        if letters.peek().is_none() {
-            return Ok(commands);
-        }
     }
-}
-
-/// One word without its quotes; `None` for a line's continuation. A redirection counts as a word.
-fn word(letters: &mut Peekable<Chars<'_>>) -> Result<Option<String>, Doubt> {
-    let (mut word, mut quote) = (None::<String>, None);
-    while let Some(letter) = letters.next_if(|c| quote.is_some() || !" \t\n;&|".contains(*c)) {
-        let next = letters.peek().copied();
-        if letter == '\\' && quote != Some('\'') {
-            if let Some(escaped) = letters.next().filter(|c| *c != '\n') {
-                word.get_or_insert_default().push(escaped);
-            }
-            continue;
-        }
-        let text = word.get_or_insert_default();
-        match (letter, quote) {
-            (_, Some(open)) if letter == open => quote = None,
-            (_, Some('\'')) => text.push(letter),
-            ('`', _) => return Err(SUBSTITUTION),
-            ('$', _) if next == Some('(') => return Err(SUBSTITUTION),
-            // Braces and `$'` have quoting rules of their own.
-            ('$', _) if next == Some('{') => {
-                while let Some(inner) = letters.next_if(|c| *c != '}') {
-                    if "'\"\\`$(".contains(inner) {
-                        return Err(COMPOUND);
-                    }
-                    text.push(inner);
-                }
-            }
-            ('$', None) if next == Some('\'') => return Err(COMPOUND),
-            ('\'' | '"', None) => quote = Some(letter),
-            ('(' | ')', None) => return Err(COMPOUND),
-            ('<', None) if next == Some('<') => return Err(COMPOUND),
-            ('<' | '>', None) => text.extend([letter].into_iter().chain(letters.next_if_eq(&'&'))),
-            _ => text.push(letter),
-        }
+    if !words.is_empty() {
+        commands.push(Command { words, joint: Joint::End });
     }
-    Ok(word)
+    Ok(commands)
 }
 
 #[cfg(test)]

@@ -1,15 +1,15 @@
 //! A write that happens only if the file is as its writer last saw it.
 
 use std::ffi::OsStr;
-use std::fs::{File, Metadata, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 use nix::fcntl::OFlag;
 use sha2::{Digest, Sha256};
 
-use super::dir::{Dir, Lock, split, unused_name};
+use super::dir::{Dir, Lock, split};
+use super::draft::Draft;
 use super::hex;
 use crate::base::error::{Context, Result};
 
@@ -53,11 +53,13 @@ fn create(directory: &Dir, name: &OsStr, content: &[u8]) -> io::Result<Attempt> 
     if directory.stat(name).is_some() {
         return Ok(Attempt::Exists);
     }
-    with_temporary(directory, None, content, |temporary| match directory.publish_new(temporary, name, content) {
+    let draft = Draft::filled(directory, None, content)?;
+    draft.file.sync_all()?;
+    match draft.publish_new(name) {
         Ok(()) => Ok(Attempt::Written),
         Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok(Attempt::Exists),
         Err(cause) => Err(cause),
-    })
+    }
 }
 
 fn replace(directory: &Dir, name: &OsStr, hash: &str, content: &[u8]) -> io::Result<Attempt> {
@@ -66,42 +68,15 @@ fn replace(directory: &Dir, name: &OsStr, hash: &str, content: &[u8]) -> io::Res
         opened => opened.map(Some),
     };
     let Some(old) = open()? else { return Ok(Attempt::Missing) };
-    with_temporary(directory, Some(&old.metadata()?), content, |temporary| {
-        // Compared last, to leave the least time to an editor, which takes no lock.
-        let Some(current) = open()? else { return Ok(Attempt::Missing) };
-        if hash_of(current)? != hash {
-            return Ok(Attempt::Changed);
-        }
-        directory.rename(temporary, name)?;
-        Ok(Attempt::Written)
-    })
-}
-
-/// Puts `content` on the disk under another name, with the mode and owner of `like`, for `publish` to move.
-fn with_temporary(
-    directory: &Dir,
-    like: Option<&Metadata>,
-    content: &[u8],
-    publish: impl FnOnce(&OsStr) -> io::Result<Attempt>,
-) -> io::Result<Attempt> {
-    let temporary = unused_name("tmp")?;
-    // Nobody else may open the copy of a private file, even for a moment.
-    let file = directory.create_new(&temporary, if like.is_some() { 0o600 } else { 0o666 })?;
-    let published = fill(file, like, content).and_then(|()| publish(&temporary));
-    directory.remove(&temporary);
-    published
-}
-
-fn fill(mut file: File, like: Option<&Metadata>, content: &[u8]) -> io::Result<()> {
-    file.write_all(content)?;
-    if let Some(like) = like {
-        // Only root can give a file away, and others only to a group of their own.
-        if fchown(&file, Some(like.uid()), Some(like.gid())).is_err() {
-            let _ = fchown(&file, None, Some(like.gid()));
-        }
-        file.set_permissions(Permissions::from_mode(like.mode() & 0o777))?;
+    let draft = Draft::filled(directory, Some(nix::sys::stat::fstat(&old)?), content)?;
+    draft.file.sync_all()?;
+    // Compared last, to leave the least time to an editor, which takes no lock.
+    let Some(current) = open()? else { return Ok(Attempt::Missing) };
+    if hash_of(current)? != hash {
+        return Ok(Attempt::Changed);
     }
-    file.sync_all()
+    draft.replace(name)?;
+    Ok(Attempt::Written)
 }
 
 fn hash_of(mut file: File) -> io::Result<String> {

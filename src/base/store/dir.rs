@@ -2,17 +2,16 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, open, openat, readlinkat, renameat};
 use nix::sys::stat::{FileStat, Mode, fstatat, mkdirat};
-use nix::unistd::{UnlinkatFlags, unlinkat};
 
+use super::draft::{Draft, unused_name};
 use crate::base::error::{Context, Result, bail};
 use crate::base::files::{CONFIG_FILES, REVIEW_HISTORY, is_dotenv};
 use crate::base::paths;
@@ -109,10 +108,6 @@ impl Dir {
         Ok((Self::open_real(parent, None, true)?, name.to_owned()))
     }
 
-    pub(super) fn as_fd(&self) -> &OwnedFd {
-        &self.fd
-    }
-
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
@@ -125,7 +120,9 @@ impl Dir {
     /// Writes a new file. Anything of that name, a dangling link too, makes it fail.
     pub(crate) fn create(&self, name: impl AsRef<OsStr>, content: &[u8]) -> Result<()> {
         let name = name.as_ref();
-        self.create_here(name, content, None).context(|| self.attempt("create", name))
+        Draft::filled(self, None, content)
+            .and_then(|draft| draft.publish_new(name))
+            .context(|| self.attempt("create", name))
     }
 
     /// Locks `name` against other writers, through the side file `NAME.flock`.
@@ -142,40 +139,37 @@ impl Dir {
     pub(crate) fn replace(&self, name: impl AsRef<OsStr>, expected: Option<&[u8]>, content: &[u8]) -> Result<()> {
         let conflict = || io::Error::other("it changed since it was read; try again");
         self.at(name.as_ref(), "write", |dir, name| {
-            dir.through_temporary(name, content, |temporary| match expected {
-                None => dir
-                    .publish_new(temporary, name, content)
-                    .map_err(|cause| if cause.kind() == io::ErrorKind::AlreadyExists { conflict() } else { cause }),
-                Some(expected) => match dir.read_here(name, expected.len() as u64) {
-                    Ok(Some(now)) if now == expected => dir.rename(temporary, name),
-                    Err(cause) if cause.kind() != io::ErrorKind::FileTooLarge => Err(cause),
-                    _ => Err(conflict()),
-                },
-            })
+            let draft = Draft::filled(dir, dir.stat(name), content)?;
+            let Some(expected) = expected else {
+                return match draft.publish_new(name) {
+                    Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Err(conflict()),
+                    published => published,
+                };
+            };
+            match dir.read_here(name, expected.len() as u64) {
+                Ok(Some(now)) if now == expected => draft.replace(name),
+                Err(cause) if cause.kind() != io::ErrorKind::FileTooLarge => Err(cause),
+                _ => Err(conflict()),
+            }
         })
     }
 
     /// Makes `name` a regular file that holds `content`, whatever is there now.
     pub(crate) fn overwrite(&self, name: &OsStr, content: &[u8]) -> io::Result<()> {
-        self.through_temporary(name, content, |temporary| match self.rename(temporary, name) {
+        let draft = Draft::filled(self, self.stat(name), content)?;
+        match draft.replace(name) {
             Err(cause) if cause.kind() == io::ErrorKind::IsADirectory => {
                 self.rename(name, &unused_name("displaced")?)?;
-                self.rename(temporary, name)
+                draft.replace(name)
             }
-            renamed => renamed,
-        })
+            replaced => replaced,
+        }
     }
 
     /// Neither follows a link nor waits on a FIFO.
     pub(super) fn open_here(&self, name: &OsStr, flags: OFlag) -> io::Result<File> {
         let careful = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
         Ok(openat(&self.fd, name, flags | careful, Mode::from_bits_truncate(0o666))?.into())
-    }
-
-    /// Anything of that name, a dangling link too, makes it fail.
-    pub(super) fn create_new(&self, name: &OsStr, mode: u32) -> io::Result<File> {
-        let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
-        Ok(openat(&self.fd, name, flags, Mode::from_bits_truncate(mode))?.into())
     }
 
     pub(crate) fn stat(&self, name: &OsStr) -> Option<FileStat> {
@@ -220,46 +214,9 @@ impl Dir {
         Ok(Some(content))
     }
 
-    fn create_here(&self, name: &OsStr, content: &[u8], mode: Option<u32>) -> io::Result<()> {
-        let mut file = self.create_new(name, 0o666)?;
-        mode.map_or(Ok(()), |mode| file.set_permissions(PermissionsExt::from_mode(mode)))
-            .and_then(|()| file.write_all(content))
-            .inspect_err(|_| self.remove(name))
-    }
-
-    /// A hard link is exclusive and atomic at once, but not every file system has them.
-    pub(super) fn publish_new(&self, temporary: &OsStr, name: &OsStr, content: &[u8]) -> io::Result<()> {
-        nix::unistd::linkat(&self.fd, temporary, &self.fd, name, AtFlags::empty())
-            .or_else(|_| self.create_here(name, content, None))
-    }
-
-    /// Writes `content` beside `name`, with that file's mode, for `publish` to move into place.
-    fn through_temporary(
-        &self,
-        name: &OsStr,
-        content: &[u8],
-        publish: impl FnOnce(&OsStr) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let temporary = unused_name("tmp")?;
-        let regular = self.stat(name).filter(|old| old.st_mode & libc::S_IFMT == libc::S_IFREG);
-        self.create_here(&temporary, content, regular.map(|old| old.st_mode & 0o777))?;
-        let published = publish(&temporary);
-        self.remove(&temporary);
-        published
-    }
-
     pub(crate) fn rename(&self, from: &OsStr, to: &OsStr) -> io::Result<()> {
         Ok(renameat(&self.fd, from, &self.fd, to)?)
     }
-
-    pub(super) fn remove(&self, name: &OsStr) {
-        let _ = unlinkat(&self.fd, name, UnlinkatFlags::NoRemoveDir);
-    }
-}
-
-pub(crate) fn unused_name(purpose: &str) -> io::Result<OsString> {
-    let random = getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))?;
-    Ok(format!(".palisade-{purpose}-{random:016x}").into())
 }
 
 pub(super) fn split(real: &Path) -> io::Result<(&Path, &OsStr)> {

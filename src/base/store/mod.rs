@@ -2,6 +2,7 @@
 
 mod conditional;
 pub(crate) mod dir;
+mod draft;
 mod json;
 mod output;
 mod state;
@@ -9,10 +10,11 @@ mod state;
 mod tests;
 
 pub(crate) use conditional::{Attempt, Expected, write_if};
-pub(crate) use dir::{Dir, unused_name};
+pub(crate) use dir::Dir;
+pub(crate) use draft::{Draft, unused_name};
 pub(crate) use json::{Versioned, read_json, update_json};
 pub(crate) use output::{OutputFile, write_fully};
-pub(crate) use state::{StateDir, state_dir, workspace_key};
+pub(crate) use state::{StateDir, existing_state_dir, state_dir, workspace_key};
 
 /// The SHA-256 of `bytes`, in hexadecimal.
 pub(crate) fn digest(bytes: &[u8]) -> String {

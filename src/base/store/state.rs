@@ -22,8 +22,33 @@ pub(crate) struct StateDir {
 
 /// The state directory, created if need be.
 pub(crate) fn state_dir() -> Result<StateDir> {
+    choose(usual_base(), &env::temp_dir())
+}
+
+/// The same, for a caller that only reads. If there is none yet, the path holds nothing.
+pub(crate) fn existing_state_dir() -> Result<StateDir> {
+    let has_fallback = || fallback(&env::temp_dir()).exists();
+    match usual_base().map(|base| base.join("palisade")) {
+        Some(path) if !path.exists() && (may_be_made(&path) || !has_fallback()) => {
+            Ok(StateDir { path, fallback_notice: None, read_only: None })
+        }
+        _ => state_dir(),
+    }
+}
+
+fn usual_base() -> Option<PathBuf> {
     let base = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|base| base.is_absolute());
-    choose(base.or_else(|| Some(paths::home()?.join(".local/state"))), &env::temp_dir())
+    base.or_else(|| Some(paths::home()?.join(".local/state")))
+}
+
+fn fallback(temp: &Path) -> PathBuf {
+    let temp = if temp.is_absolute() { temp } else { Path::new("/tmp") };
+    temp.join(format!("palisade-state-{}", geteuid()))
+}
+
+fn may_be_made(path: &Path) -> bool {
+    let closest = path.ancestors().find(|above| above.exists());
+    closest.is_some_and(|above| above.is_dir() && access(above, AccessFlags::W_OK).is_ok())
 }
 
 pub(super) fn choose(base: Option<PathBuf>, temp: &Path) -> Result<StateDir> {
@@ -35,8 +60,7 @@ pub(super) fn choose(base: Option<PathBuf>, temp: &Path) -> Result<StateDir> {
         },
         None => "there is no home directory".to_owned(),
     };
-    let temp = if temp.is_absolute() { temp } else { Path::new("/tmp") };
-    let path = temp.join(format!("palisade-state-{}", geteuid()));
+    let path = fallback(temp);
     make_private(&path).context(|| format!("set XDG_STATE_HOME: {cause}, and {} cannot be used", path.display()))?;
     let notice = format!("{cause}, so state is kept in {}; set XDG_STATE_HOME to move it", path.display());
     let read_only = usual.filter(|usual| is_own_and_readable(&usual.join("trust")));

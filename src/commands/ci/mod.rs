@@ -15,7 +15,7 @@ pub(crate) use inert::{inert, inert_json};
 pub(crate) use junit::junit;
 
 use crate::policy::outcome::Status;
-use crate::run::RunResult;
+use crate::policy::result::RunResult;
 
 /// One command of a job.
 pub(crate) struct Entry {

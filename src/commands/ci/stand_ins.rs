@@ -9,12 +9,12 @@ use nix::fcntl::OFlag;
 use tempfile::TempDir;
 
 use crate::base::error::{Context as _, Result, bail};
+use crate::base::glob::is_listed;
 use crate::base::store::Dir;
 use crate::base::{paths, programs};
 use crate::facts::Facts;
 use crate::policy::grants::EnvGrant;
 use crate::policy::names::SandboxMode;
-use crate::toolchain::profile::is_listed;
 
 pub(super) const OUTPUT: &str = "GITHUB_OUTPUT";
 pub(super) const SUMMARY: &str = "GITHUB_STEP_SUMMARY";

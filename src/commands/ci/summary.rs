@@ -2,7 +2,7 @@
 
 use super::text::markdown;
 use super::{Entry, complaint};
-use crate::run::RunResult;
+use crate::policy::result::RunResult;
 
 const MAX_LISTED: usize = 30;
 

@@ -13,10 +13,10 @@ use crate::audit::{Details, Phase};
 use crate::base::error::{Context as _, Error, Result};
 use crate::base::paths;
 use crate::config::request::Request;
-use crate::facts::{Client, Facts, PATTERN_SOURCE, Project, resolve};
+use crate::facts::{Client, Facts, PATTERN_SOURCE, Project, gather};
 use crate::policy::capability::Scope;
 use crate::policy::names::Capability;
-use crate::policy::syntax::{self, MAX_COMMAND_BYTES};
+use crate::policy::syntax::MAX_COMMAND_BYTES;
 use crate::policy::{Refusal, RefusalKind};
 use crate::redact::Redacted;
 
@@ -55,7 +55,7 @@ pub(crate) fn advise(request: &Request, harness: Harness) -> Result<(Advice, Red
 pub(crate) fn advise_wrapping(operator: &Request, start: &Path, typed: &[OsString]) -> Result<(Advice, Redacted)> {
     let (mut facts, _) = context_of(&wrap::as_the_agent(operator))?;
     let text = operator.target.text();
-    let line = syntax::quote(&[&[binary()?], typed, &[flag("--run=", &text)]].concat());
+    let line = crate::base::text::quote(&[&[binary()?], typed, &[flag("--run=", &text)]].concat());
     let (advice, reason) = match wrap::wrapped(operator, start) {
         Ok(Wrapped::Refused(refusal)) => (Advice::Deny, judge::for_the_agent(refusal)),
         // The harness passes the line as one argument, and the kernel takes no longer one.
@@ -109,12 +109,12 @@ fn context_of(request: &Request) -> Result<(Facts, Option<Error>)> {
         }
     };
     project.config.mirror_audit = None;
-    if let Ok(facts) = resolve(request.clone(), project.clone(), Client::Plain) {
+    if let Ok(facts) = gather(request.clone(), project.clone(), Client::Plain) {
         return Ok((facts, fault));
     }
     (project.config.redact, project.layers.defaults.redact) = Default::default();
     project.variables.remove(OsStr::new(PATTERN_SOURCE));
-    Ok((resolve(request.clone(), project, Client::Plain)?, fault))
+    Ok((gather(request.clone(), project, Client::Plain)?, fault))
 }
 
 fn judge(facts: &Facts, harness: Harness) -> Result<(Advice, String)> {
@@ -123,7 +123,7 @@ fn judge(facts: &Facts, harness: Harness) -> Result<(Advice, String)> {
             let reason = "a trusted config offers it to agents, so it runs in the sandbox";
             return Ok((Advice::Allow(sandboxed(facts)?), reason.into()));
         }
-        Offer::NeedsApproval(refusal) => return Ok((Advice::Deny, refusal.reason)),
+        Offer::NeedsApproval(refusal) => return Ok((Advice::Deny, refusal.reason())),
         Offer::None => {}
     }
     if let Err(refusal) = judge::denylist(facts) {
@@ -131,10 +131,10 @@ fn judge(facts: &Facts, harness: Harness) -> Result<(Advice, String)> {
         return Ok((advice, judge::for_the_agent(refusal)));
     }
     Ok(match (judge::listed(facts), &facts.command.scripts) {
-        (Err(refusal), Ok(_)) => (Advice::Deny, refusal.reason),
-        (Err(refusal), Err(_)) => (harness.in_doubt(), refusal.reason),
+        (Err(refusal), Ok(_)) => (Advice::Deny, refusal.reason()),
+        (Err(refusal), Err(_)) => (harness.in_doubt(), refusal.reason()),
         (Ok(()), Ok(_)) => (Advice::Nothing, "no rule refuses it, and no trusted config offers it".into()),
-        (Ok(()), Err(unparsed)) => (Advice::Nothing, unparsed.reason.clone()),
+        (Ok(()), Err(unparsed)) => (Advice::Nothing, unparsed.reason()),
     })
 }
 
@@ -150,7 +150,7 @@ fn sandboxed(Facts { request, project, command, .. }: &Facts) -> Result<String> 
     words.extend(command.configured.iter().map(|configured| configured.name.clone().into()));
     words.push("--".into());
     words.extend_from_slice(&command.appended);
-    Ok(syntax::quote(&words))
+    Ok(crate::base::text::quote(&words))
 }
 
 fn binary() -> Result<OsString> {

@@ -3,7 +3,7 @@
 use crate::base::error::Result;
 use crate::config::Format;
 use crate::decide::checks;
-use crate::facts::{Facts, pushes};
+use crate::facts::Facts;
 use crate::policy::denylist::{self, UserRule};
 use crate::policy::{Check, Refusal, RefusalKind};
 
@@ -16,7 +16,7 @@ pub(super) enum Offer {
 
 pub(super) fn offer(facts: &Facts) -> Result<Offer> {
     // From another directory, the same words would mean something else.
-    if facts.project.origin != facts.project.scope() || checks::caller(facts, checks::trust(facts)?).is_err() {
+    if facts.project.origin != facts.project.scope() || checks::caller(facts, facts.vetting.trust.clone()?).is_err() {
         return Ok(Offer::None);
     }
     Ok(match checks::command(facts) {
@@ -40,7 +40,7 @@ pub(super) fn listed(facts: &Facts) -> Check {
 
 pub(super) fn denylist(facts: &Facts) -> Check {
     let (config, command) = (&facts.project.config, &facts.command);
-    let lifted = if matches!(checks::trust(facts), Ok(Ok(()))) { &config.grants.allow_unsafe[..] } else { &[] };
+    let lifted = if matches!(facts.vetting.trust.clone(), Ok(Ok(()))) { &config.grants.allow_unsafe[..] } else { &[] };
     let rules = [&config.deny[..], &consent_rules()].concat();
     if command.scripts.is_err() {
         denylist::check_shell_text(&command.text, &rules, lifted)?;
@@ -48,7 +48,7 @@ pub(super) fn denylist(facts: &Facts) -> Check {
     for step in command.steps() {
         denylist::check(&step.argv(), &rules, lifted)?;
     }
-    pushes::check(facts, lifted)
+    checks::pushes(facts, lifted)
 }
 
 /// Trust and approvals are a person's to give.
@@ -67,6 +67,6 @@ pub(super) fn consent_rules() -> [UserRule; 2] {
 pub(super) fn for_the_agent(refusal: Refusal) -> String {
     match refusal.kind {
         RefusalKind::Denylist { cause } => format!("{cause}; ask the user to run it"),
-        _ => refusal.reason,
+        _ => refusal.reason(),
     }
 }

@@ -14,7 +14,7 @@ use crate::base::error::{Context as _, Result};
 use crate::base::paths;
 use crate::config::request::{Request, Target};
 use crate::decide::checks;
-use crate::facts::{Client, Facts, Project, resolve};
+use crate::facts::{Client, Facts, Project, gather};
 use crate::policy::Refusal;
 use crate::policy::grants::Grants;
 use crate::policy::names::{Capability, Source};
@@ -42,13 +42,13 @@ impl Harness {
 pub(crate) fn wrapped(operator: &Request, start: &Path) -> Result<Wrapped> {
     let mut project = api::project(operator)?;
     project.config.mirror_audit = None;
-    let agent = resolve(as_the_agent(operator), project.clone(), Client::Plain)?;
+    let agent = gather(as_the_agent(operator), project.clone(), Client::Plain)?;
     match (judge::offer(&agent)?, &agent.command.configured) {
         (Offer::NeedsApproval(refusal), _) => return Ok(Wrapped::Refused(refusal)),
         // An offered command gets its own grants.
         (Offer::Stands, Some(command)) if start == project.origin => {
             let target = Target::Named(command.name.clone(), agent.command.appended.clone());
-            return checked(resolve(Request { target, ..operator.clone() }, project, Client::Wrapper)?);
+            return checked(gather(Request { target, ..operator.clone() }, project, Client::Wrapper { start: None })?);
         }
         _ => {}
     }
@@ -62,7 +62,8 @@ pub(crate) fn wrapped(operator: &Request, start: &Path) -> Result<Wrapped> {
     config.rules.retain(|rule| rule.capability != Capability::CommandExecute);
     config.deny.extend(judge::consent_rules());
     let argv = vec![shell(&project), "-c".into(), "--".into(), operator.target.text().into()];
-    let mut facts = resolve(Request { target: Target::Argv(argv), ..operator.clone() }, project, Client::Wrapper)?;
+    let client = Client::Wrapper { start: Some(start.to_owned()) };
+    let facts = gather(Request { target: Target::Argv(argv), ..operator.clone() }, project, client)?;
     let grants = &facts.grants;
     let mut granted = grants.read.iter().chain(&grants.write).map(|path| paths::real(path));
     // The command would find that directory empty, and say nothing.
@@ -76,7 +77,6 @@ pub(crate) fn wrapped(operator: &Request, start: &Path) -> Result<Wrapped> {
             reason + "; ask the user to give the hook --read for it",
         )));
     }
-    facts.cwd = start.to_owned();
     checked(facts)
 }
 
@@ -86,7 +86,7 @@ pub(super) fn as_the_agent(operator: &Request) -> Request {
 }
 
 fn checked(facts: Facts) -> Result<Wrapped> {
-    Ok(match checks::caller(&facts, checks::trust(&facts)?).and_then(|()| checks::command(&facts)) {
+    Ok(match checks::caller(&facts, facts.vetting.trust.clone()?).and_then(|()| checks::command(&facts)) {
         Ok(()) => Wrapped::Run(Box::new(facts)),
         Err(refusal) => Wrapped::Refused(refusal),
     })

@@ -32,7 +32,7 @@ fn names<'a>(root: &Project, files: &'a [PathBuf]) -> Vec<&'a str> {
 }
 
 fn pattern(name: &str) -> toml::Value {
-    format!("./{}", globset::escape(&name.replace('\\', "\\\\"))).into()
+    format!("./{}", crate::base::glob::escape(name)).into()
 }
 
 fn is_environment(root: &Project, name: &str) -> bool {

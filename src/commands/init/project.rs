@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::base::programs::is_executable;
+use crate::base::text::quote;
 use crate::config::read;
-use crate::policy::syntax::quote;
 
 /// Directories of dependencies and build output.
 const INSTALLED: &[&str] = &["_build", "build", "deps", "dist", "node_modules", "target", "vendor", "venv"];

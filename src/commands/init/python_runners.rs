@@ -3,7 +3,7 @@
 use std::env;
 
 use super::project::{Project, Suite, word};
-use crate::toolchain::profile::expand;
+use crate::toolchain::template::expand;
 
 /// A run in an environment that exists.
 pub(super) fn prepared(project: &Project) -> Option<Suite> {

@@ -6,8 +6,8 @@ use super::findings::one_line;
 use super::{Report, Status};
 use crate::base::error::Error;
 use crate::policy::outcome;
+use crate::policy::result::RunResult;
 use crate::redact::Redactor;
-use crate::run::RunResult;
 
 /// Why a review ends early.
 pub(super) struct Stop(pub Status, pub Error);

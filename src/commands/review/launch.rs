@@ -15,7 +15,7 @@ use super::prompt::prompt;
 use super::provider::Provider;
 use super::settings::Settings;
 use super::{Report, Spec, Status, history};
-use crate::api::{self, EvidenceOptions};
+use crate::api;
 use crate::base::error::{Error, Result, bail};
 use crate::base::{paths, programs};
 use crate::config::Input;
@@ -24,8 +24,9 @@ use crate::facts::{Client, Project, Reviewer, redactor_for};
 use crate::policy::grants::EnvGrant;
 use crate::policy::names::{Network, Protection};
 use crate::policy::outcome::{self, ProtectionState};
+use crate::policy::result::RunResult;
 use crate::redact::{Redacted, Redactor};
-use crate::run::{Controls, Event, Listener, RunResult};
+use crate::run::{Controls, Event, EvidenceOptions, Listener};
 
 /// Hears what is about to leave the machine, and for whom.
 pub(crate) type Notice = fn(&str);
@@ -189,7 +190,7 @@ impl<'a> Launch<'a> {
     ) -> RunResult {
         let project = boundary::narrowed(self.project, request.stated_source());
         match api::facts(request, &project, Client::Reviewer(reviewer)) {
-            Ok(context) => api::run(context, &EvidenceOptions::default(), listener, controls).await,
+            Ok(context) => crate::run::run(context, &EvidenceOptions::default(), listener, controls).await,
             Err(result) => *result,
         }
     }

@@ -68,8 +68,7 @@ fn directory(configured: &[String], project: &Project) -> Result<PathBuf> {
     };
     if let Err(refusal) = grammar.admit(&kept, project.scope(), project.scope()) {
         // No config can add to this list.
-        let reason = refusal.reason.split(", or add it").next().unwrap_or_default();
-        bail!("the reviewer's arguments are refused: {reason}");
+        bail!("the reviewer's arguments are refused: {}", refusal.message.lead);
     }
     let (mut words, mut chosen) = (kept.iter().filter_map(|word| word.to_str()), ".");
     while let Some(word) = words.next() {

@@ -33,10 +33,10 @@ fn command(text: &str) -> Scope {
 #[test]
 fn checking_does_not_spend_and_spending_does() {
     let (desk, scope) = (Desk::new(), command("make deploy"));
-    assert!(desk.check(&scope).unwrap_err().reason.contains("no approval"));
+    assert!(desk.check(&scope).unwrap_err().reason().contains("no approval"));
     desk.grant(&scope, DEFAULT_TTL, true);
     assert_eq!((desk.check(&scope), desk.check(&scope), desk.spend(&scope)), (Ok(()), Ok(()), Ok(())));
-    assert!(desk.spend(&scope).unwrap_err().reason.contains("already used"));
+    assert!(desk.spend(&scope).unwrap_err().reason().contains("already used"));
     desk.grant(&scope, DEFAULT_TTL, false);
     assert_eq!((desk.spend(&scope), desk.spend(&scope)), (Ok(()), Ok(())));
 }
@@ -69,7 +69,7 @@ fn an_approval_is_for_one_exact_action() {
         Scope { secrets: vec!["KEY".into(), "MORE".into()], ..scope.clone() },
         Scope { tool: None, ..scope.clone() },
     ] {
-        assert!(desk.spend(&other).unwrap_err().reason.contains("another scope"), "{other:?}");
+        assert!(desk.spend(&other).unwrap_err().reason().contains("another scope"), "{other:?}");
     }
     assert!(check(here, "other", RUN, &scope, here, None).is_err());
     assert!(check(here, "s", Capability::Browser, &scope, here, None).is_err());
@@ -84,7 +84,7 @@ fn an_approval_is_for_one_exact_action() {
 fn approvals_expire_and_are_pruned() {
     let (desk, scope) = (Desk::new(), command("make"));
     desk.grant(&scope, Duration::ZERO, false);
-    assert!(desk.spend(&scope).unwrap_err().reason.contains("expired"));
+    assert!(desk.spend(&scope).unwrap_err().reason().contains("expired"));
     let age = |ledger: &mut Ledger| {
         ledger.approvals.iter_mut().for_each(|each| each.expires -= KEPT_FOR);
         Ok(ledger.approvals.len())
@@ -106,5 +106,5 @@ fn of_fifty_racing_callers_exactly_one_gets_it() {
         callers.into_iter().filter_map(|caller| caller.join().unwrap().err()).collect()
     });
     assert_eq!(refusals.len(), 49);
-    assert!(refusals.iter().all(|refusal| refusal.reason.contains("already used")));
+    assert!(refusals.iter().all(|refusal| refusal.reason().contains("already used")));
 }

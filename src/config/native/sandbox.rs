@@ -6,7 +6,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::base::error::{Context, Result, bail};
+use crate::base::error::{Result, bail};
 use crate::base::paths::absolute;
 use crate::config::values::{Assignment, Host, List, Size, Text, Timeout, Variable, checked, described};
 use crate::policy::capability::ScopedBy;
@@ -74,7 +74,7 @@ pub(super) struct Sandbox {
 }
 
 checked!(Glob(String) from Text, |Text(text)| {
-    globset::Glob::new(&text).map_err(|error| error.kind().to_string()).context(|| "not a glob".into())?;
+    crate::base::patterns::check(&text)?;
     Ok(text)
 });
 described!(Glob, { "type": "string", "minLength": 1 });

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::fields::{Request, Target};
-use super::stdio::OutputStream;
 use crate::base::error::Error;
+use crate::base::stream::OutputStream;
 use crate::config::Input;
 use crate::policy::grants::EnvGrant;
 use crate::policy::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source};

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use super::stdio::Stdio;
 use crate::base::error::Error;
+use crate::base::text::quote;
 use crate::policy::grants::Grants;
 use crate::policy::names::Source;
-use crate::policy::syntax::quote;
 
 const DEFAULT_TAIL: usize = 64 * 1024;
 
@@ -51,6 +51,8 @@ pub struct Request {
     pub(crate) audit_log: Option<PathBuf>,
     pub(crate) explain: bool,
     pub(crate) fail_on_denial: bool,
+    /// Nothing will be run or logged, so nothing may be made.
+    pub(crate) only_checks: bool,
     pub(crate) stdio: Stdio,
     /// The first bad value that the builder was given.
     pub(crate) fault: Option<Error>,
@@ -73,6 +75,7 @@ impl Request {
             audit_log: None,
             explain: false,
             fail_on_denial: false,
+            only_checks: false,
             stdio: Stdio { tail: DEFAULT_TAIL, ..Stdio::default() },
             fault: None,
         }

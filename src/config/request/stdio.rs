@@ -3,18 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
+use crate::base::stream::OutputStream;
 use crate::policy::syntax::PipeStatus;
 use crate::redact::{Clean, Declarations};
-
-/// Which of a command's two output streams some bytes came from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum OutputStream {
-    /// Standard output.
-    Stdout,
-    /// Standard error.
-    Stderr,
-}
 
 /// It may block, and so slow the command down. After an error it gets no more, and the command gets SIGPIPE.
 pub(crate) type Sink = Arc<dyn Fn(OutputStream, Clean<'_>) -> io::Result<()> + Send + Sync>;

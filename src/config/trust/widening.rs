@@ -13,9 +13,9 @@ use crate::base::text::printable;
 use crate::config::model::{Config, Gates, Review};
 use crate::policy::capability::CapabilityRule;
 use crate::policy::command::Command;
-use crate::policy::grants::{EnvGrant, Grants};
-use crate::policy::hosts::CredentialRule;
-use crate::policy::names::{Capability, Network, RedactMode, SandboxMode};
+use crate::policy::grants::Grants;
+use crate::policy::names::Capability;
+use crate::policy::settings::Effect;
 use crate::redact;
 
 /// One thing that a config asks for beyond the default boundary.
@@ -108,80 +108,15 @@ impl<'a> Judge<'a> {
     }
 
     fn grants(&mut self, grants: &Grants) {
-        let Grants {
-            mode,
-            net,
-            profiles,
-            read,
-            write,
-            unhide,
-            hosts,
-            fetch,
-            credentials,
-            publish,
-            env,
-            secrets,
-            accept_gap,
-            accept_difference,
-            allow_unsafe,
-            capabilities,
-            multi_user,
-            redact,
-            // These only narrow.
-            protect: _,
-            fail_on_change: _,
-            withhold: _,
-            hide: _,
-            require: _,
-            timeout: _,
-            max_memory: _,
-            max_procs: _,
-        } = grants;
-        match mode {
-            Some(SandboxMode::Off) => self.add("turn the sandbox off".into(), b""),
-            Some(SandboxMode::Observe) => self.add("only observe, with the sandbox off".into(), b""),
-            Some(SandboxMode::BestEffort | SandboxMode::Required) | None => {}
-        }
-        match redact {
-            Some(RedactMode::Known) => self.add("mask only known values in the output".into(), b""),
-            Some(RedactMode::Off) => self.add("mask nothing in the output".into(), b""),
-            Some(RedactMode::All) | None => {}
-        }
-        match net {
-            Some(Network::Open) => self.add("open the network".into(), b""),
-            Some(Network::None | Network::Loopback) | None => {}
-        }
-        // A built-in profile is no more than a marker file in the workspace would select.
-        profiles.iter().filter(|name| name.starts_with('/')).for_each(|file| self.profile(file.as_ref()));
-        read.iter().for_each(|path| self.path("read", path, false));
-        write.iter().for_each(|path| self.path("write", path, true));
-        self.each("unhide", unhide);
-        self.each("reach", hosts);
-        self.each("download from", fetch);
-        for CredentialRule { name, host } in credentials {
-            // Taking the host out of `fetch` would open it to uploads, so that must change the phrase.
-            let verb = if fetch.iter().any(|rule| host.is_within(std::slice::from_ref(rule))) {
-                "download from"
-            } else {
-                "reach"
-            };
-            self.add(format!("{verb} {host} with the credential {name}"), b"");
-        }
-        self.each("publish the port", publish);
-        // A literal too: `PATH` or `LD_PRELOAD` would take over an argv that the operator typed.
-        for EnvGrant { name, value } in env {
-            match value {
-                None => self.add(format!("pass the variable {name}"), b""),
-                Some(value) => self.add(format!("set {name}={}", value.display()), value.as_bytes()),
+        for setting in grants.settings(&Grants::default()) {
+            match setting.effect {
+                Effect::Narrows => {}
+                Effect::Widens { phrase, detail } => self.add(phrase, &detail),
+                Effect::Path { path, writes } => self.path(if writes { "write" } else { "read" }, &path, writes),
+                Effect::Profile(name) if name.starts_with('/') => self.profile(name.as_ref()),
+                // A built-in profile is no more than a marker file in the workspace would select.
+                Effect::Profile(_) => {}
             }
-        }
-        self.each("pass the secret", secrets);
-        self.each("accept a gap in", accept_gap);
-        self.each("accept the difference", accept_difference);
-        self.each("lift the rule", allow_unsafe);
-        self.each("use", capabilities);
-        if *multi_user {
-            self.add("let root act as other users".into(), b"");
         }
     }
 

@@ -1,129 +1,103 @@
 //! The steps that make a boundary, in order.
 
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::copies::{self, Copied};
-use super::{downloads, grants, guards, home, programs, unpacked};
+use super::{copies, grants, guards, home, network};
 use crate::base::error::Result;
-use crate::base::paths::{self, Resolved};
-use crate::facts::{Client, Facts, Nesting};
-use crate::policy::hosts::HostRule;
-use crate::policy::names::{Capability, Network, SandboxMode};
-use crate::proxy::{CAN_INSPECT, Upstream};
+use crate::base::fix::Message;
+use crate::base::lookup::Kind;
+use crate::base::paths::Resolved;
+use crate::facts::{Client, Directories, Facts, Nesting};
+use crate::policy::names::{Capability, SandboxMode};
 use crate::redact::StandIns;
-use crate::sandbox::{self, Boundary};
-use crate::toolchain::selection::Toolchains;
+use crate::sandbox::{Boundary, Files, Options, ResourceLimits};
 use crate::toolchain::xdg;
 
-/// `cache` is the workspace's own directory for its tools' caches.
-pub(crate) fn build(
-    facts: &Facts,
-    toolchains: &Toolchains,
-    cache: Option<&Path>,
-    stand_ins: StandIns,
-) -> Result<(Boundary, Copied)> {
-    if let Some(fault) = &facts.scan.fault {
+pub(crate) struct Built {
+    pub boundary: Boundary,
+    /// Those of the facts, and more that are to be protected.
+    pub directories: Directories,
+    /// What could not be shown as it is outside.
+    pub warnings: Vec<Message>,
+}
+
+/// The copies' stand-ins are added to `stand_ins`.
+pub(crate) fn build(facts: &Facts, stand_ins: &mut StandIns) -> Result<Built> {
+    if let Some(fault) = &facts.fault {
         return Err(fault.clone());
     }
-    let mut boundary = without_paths(facts)?;
-    grants::grant_workspace(&mut boundary, facts, toolchains, cache);
-    grants::grant_named(&mut boundary, facts)?;
-    grants::grant_profiles(&mut boundary, facts, toolchains);
+    let (options, mut directories) = (options(facts), facts.directories.clone());
+    let mut files = without_grants(facts, &options)?;
+    grants::grant_workspace(&mut files, facts);
+    grants::grant_named(&mut files, facts)?;
+    grants::grant_profiles(&mut files, facts);
     if let Client::Reviewer(_) = facts.client {
-        grants::withdraw_personal(&mut boundary, &facts.project);
+        grants::withdraw_personal(&mut files, &facts.project);
     }
-    let installations = programs::grant(&mut boundary, facts, toolchains);
-    guards::hide(&mut boundary, facts, toolchains);
-    guards::pass_over_inherited(&mut boundary, facts, toolchains);
-    guards::protect_policy(&mut boundary, facts);
-    guards::protect_review_history(&mut boundary, facts);
-    guards::protect_git(&mut boundary, facts);
-    guards::protect_asked(&mut boundary, facts);
-    unpacked::protect(&mut boundary, facts, toolchains);
-    guards::close_untrusted_openings(&mut boundary, facts);
-    let copied = copies::cover(&mut boundary, facts, toolchains, &installations, stand_ins);
-    grants::refuse_planted_links(&boundary, facts)?;
-    boundary.services = services(facts, toolchains);
-    boundary.lists_above = toolchains.profiles.iter().any(|profile| profile.lists_above);
-    boundary.joins_temp = joins_temp(&boundary);
-    boundary.private_home = cache.and_then(|cache| home::plan(&boundary, facts, toolchains, cache));
-    Ok((boundary, copied))
+    grants::grant_programs(&mut files, facts);
+    grants::grant_repository(&mut files, facts);
+
+    guards::hide(&mut files, facts);
+    guards::pass_over_inherited(&mut files, facts);
+    guards::protect_policy(&mut files, facts, &mut directories);
+    guards::protect_review_history(&mut files, facts);
+    guards::protect_git(&mut files, facts);
+    guards::protect_asked(&mut files, facts);
+    guards::protect_unpacked(&mut files, facts);
+    guards::close_untrusted_openings(&mut files, facts);
+    let warnings = copies::cover(&mut files, facts, stand_ins);
+    grants::refuse_planted_links(&files, facts)?;
+
+    files.joins_temp = joins_temp(&files, facts);
+    files.private_home = home::plan(&files, facts);
+    let limits = ResourceLimits { max_memory: facts.grants.max_memory, max_procs: facts.grants.max_procs };
+    Ok(Built { boundary: Boundary { files, network: network::plan(facts), limits, options }, directories, warnings })
+}
+
+fn options(Facts { request, client, grants, .. }: &Facts) -> Options {
+    let mode = grants.mode.unwrap_or_default();
+    let mut accepted = grants.accept_gap.clone();
+    accepted.retain(|protection| mode != SandboxMode::Required && !grants.require.contains(protection));
+    Options {
+        mode,
+        accepted,
+        observe: request.explain || mode == SandboxMode::Observe,
+        dry_run: None,
+        mutates_git: grants.has(Capability::GitMutate),
+        multi_user: grants.multi_user,
+        nests: matches!(client, Client::Reviewer(reviewer) if reviewer.nesting == Nesting::Allowed),
+    }
+}
+
+fn without_grants(facts: &Facts, options: &Options) -> Result<Files> {
+    let Facts { project, paths, .. } = facts;
+    let home = project.home.as_deref();
+    Ok(Files {
+        workspace: project.workspace.clone(),
+        cwd: facts.cwd.clone(),
+        home: home.filter(|home| paths.is_directory(home)).map(PathBuf::from),
+        temp: facts.temp.clone()?,
+        lists_above: facts.toolchains.profiles.iter().any(|profile| profile.lists_above),
+        gaps: facts.scan.gaps.clone(),
+        xdg_directories: if options.observe { xdg::all(home, &project.variables, paths) } else { Vec::new() },
+        services: services(facts),
+        ..Files::default()
+    })
 }
 
 /// The sockets of this machine that clients look for, by the names that they use.
-fn services(Facts { project, .. }: &Facts, toolchains: &Toolchains) -> Vec<Resolved> {
+fn services(Facts { project, toolchains, paths, .. }: &Facts) -> Vec<Resolved> {
     let templates = toolchains.profiles.iter().flat_map(|profile| &profile.services);
     let mut sockets: Vec<_> = templates.filter_map(|template| project.expand(template)).collect();
     let engine = project.variable("DOCKER_HOST").unwrap_or_default();
     sockets.extend(engine.to_str().and_then(|url| url.strip_prefix("unix://")).map(PathBuf::from));
-    sockets.retain(|path| path.is_absolute() && path.metadata().is_ok_and(|found| found.file_type().is_socket()));
-    sockets.iter().filter_map(|path| paths::resolve(path).ok()).collect()
+    sockets.retain(|path| path.is_absolute() && paths.kind(path) == Some(Kind::Socket));
+    sockets.iter().filter_map(|path| paths.resolve(path).ok()).collect()
 }
 
-/// The broker does such renames.
-fn joins_temp(boundary: &Boundary) -> bool {
-    let device = |path: &Path| path.metadata().ok().map(|found| found.dev());
-    let Some(workspace) = boundary.workspace.as_ref().filter(|path| boundary.holds_writable_file(path)) else {
-        return false;
-    };
-    device(workspace) == boundary.temp.parent().and_then(device) && !boundary.starts_palisade
-}
-
-fn names_palisade(command: &str) -> bool {
-    let mut words = command.split(|letter: char| letter.is_whitespace() || "'\"".contains(letter));
-    words.any(|word| Path::new(word).ends_with("palisade"))
-}
-
-fn without_paths(Facts { request, client, project, cwd, grants, scan, command, .. }: &Facts) -> Result<Boundary> {
-    let (mode, net) = (grants.mode.unwrap_or_default(), grants.net.unwrap_or_default());
-    let hosts = if net == Network::Loopback { grants.hosts.clone() } else { Vec::new() };
-    // With no host granted, the proxy is still how a refused name is learnt.
-    let wants_names = grants.has(Capability::PackageInstall) || request.explain || request.fail_on_denial;
-    let credentials = if net == Network::None { Vec::new() } else { grants.credentials.clone() };
-    // Even on an open network, `fetch` keeps a credential from being used for an upload.
-    let fetch = if net == Network::Loopback || !credentials.is_empty() { grants.fetch.clone() } else { Vec::new() };
-    let needs_proxy =
-        wants_names || !fetch.is_empty() || !credentials.is_empty() || hosts.iter().any(HostRule::needs_proxy);
-    let proxy_only_refuses = !needs_proxy && mode.confines() && downloads::are_named_in(&command.text);
-    let has_proxy = match mode {
-        SandboxMode::Off => false,
-        // The command must reach whatever it reaches bare, through a SOCKS proxy too.
-        SandboxMode::Observe => Upstream::from_environment().is_usable(),
-        SandboxMode::BestEffort | SandboxMode::Required => needs_proxy || proxy_only_refuses,
-    };
-    // Only the proxy can put a credential in, so it runs for one in any mode.
-    let proxy = (has_proxy && net == Network::Loopback) || !credentials.is_empty();
-    let has_reason_to_inspect = !fetch.is_empty() || !credentials.is_empty() || mode == SandboxMode::Observe;
-    let installs = grants.has(Capability::PackageInstall) && mode.confines();
-    let observe = request.explain || mode == SandboxMode::Observe;
-    let mut accepted = grants.accept_gap.clone();
-    accepted.retain(|protection| mode != SandboxMode::Required && !grants.require.contains(protection));
-    Ok(Boundary {
-        mode,
-        workspace: project.workspace.clone(),
-        cwd: cwd.clone(),
-        home: project.home.clone().filter(|home| home.is_dir()),
-        temp: sandbox::temp_path(project.workspace.as_deref())?,
-        net,
-        hosts,
-        fetch,
-        credentials,
-        publish: grants.publish.clone(),
-        proxy,
-        inspects: CAN_INSPECT && proxy && has_reason_to_inspect,
-        proposes_fetch: CAN_INSPECT && installs && !downloads::names_an_upload(&command.text),
-        proxy_only_refuses,
-        max_memory: grants.max_memory,
-        max_procs: grants.max_procs,
-        observe,
-        xdg_directories: if observe { xdg::all(project) } else { Vec::new() },
-        mutates_git: grants.has(Capability::GitMutate),
-        starts_palisade: names_palisade(&command.text),
-        multi_user: grants.multi_user,
-        nests: matches!(client, Client::Reviewer(reviewer) if reviewer.nesting == Nesting::Allowed),
-        gaps: scan.gaps.clone(),
-        accepted,
-        ..Boundary::default()
-    })
+/// Whether a rename between the temp directory and the workspace would work outside, so that it must inside.
+fn joins_temp(files: &Files, Facts { paths, .. }: &Facts) -> bool {
+    let device = |path: Option<&Path>| paths.device(path?);
+    let workspace = files.workspace.as_deref().filter(|path| files.holds_writable_file(path));
+    workspace.is_some() && device(workspace) == device(files.temp.parent())
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::base::paths;
+use crate::base::glob::{is_listed, matches};
 use crate::facts::{Client, Facts};
-use crate::sandbox::{Boundary, PrivateHome, is_dotted};
-use crate::toolchain::profile::{self, is_listed};
-use crate::toolchain::selection::Toolchains;
+use crate::sandbox::{Files, PrivateHome, is_dotted};
+use crate::toolchain::template;
 
 /// Git in a later run would obey the first two. The others are of use only in the real home.
 const CLOSED: [&str; 7] = [
@@ -21,36 +20,36 @@ const CLOSED: [&str; 7] = [
 ];
 
 /// `None` where the command sees all of the real home, or has no use for one.
-pub(super) fn plan(boundary: &Boundary, facts: &Facts, toolchains: &Toolchains, cache: &Path) -> Option<PrivateHome> {
-    let real = boundary.home.clone().filter(|home| home.parent().is_some() && home != Path::new("/tmp"))?;
-    let is_granted = boundary.granted(&real).is_some() && boundary.hiding(&real).is_none();
-    if is_granted || !boundary.mode.confines() || matches!(facts.client, Client::Reviewer(_)) {
+pub(super) fn plan(files: &Files, facts: &Facts) -> Option<PrivateHome> {
+    let cache = facts.paths.real(facts.directories.cache.as_ref()?);
+    let real = files.home.clone().filter(|home| home.parent().is_some() && home != Path::new("/tmp"))?;
+    let is_granted = files.granted(&real).is_some() && files.hiding(&real).is_none();
+    if is_granted || !facts.grants.mode.unwrap_or_default().confines() || matches!(facts.client, Client::Reviewer(_)) {
         return None;
     }
     let mut all = BTreeSet::new();
-    for path in boundary.grants.iter().map(|grant| &grant.path).chain(boundary.links.iter().map(|(link, _)| link)) {
+    for path in files.grants.iter().map(|grant| &grant.path).chain(files.links.iter().map(|(link, _)| link)) {
         all.extend(path.strip_prefix(&real).map(PathBuf::from));
     }
     let mut shown = all.clone();
     shown.retain(|path| is_dotted(path) && !path.ancestors().skip(1).any(|above| all.contains(above)));
 
     let mut closed = BTreeSet::from(CLOSED.map(PathBuf::from));
-    for template in toolchains.profiles.iter().flat_map(|profile| &profile.credentials) {
-        // With no variable set, a template gives the usual place.
-        if let Some(path) = profile::expand(template, &|_| None)
-            && let Some(home) = facts.project.variable("HOME")
+    for template in facts.toolchains.profiles.iter().flat_map(|profile| &profile.credentials) {
+        // With no other variable set, a template gives the usual place.
+        if let Some(home) = facts.project.variable("HOME")
+            && let Some(path) = template::expand(template, &|name| (name == "HOME").then(|| home.clone()))
         {
             closed.extend(Path::new(&path).strip_prefix(home).map(PathBuf::from));
         }
     }
-    let cache = paths::real(cache);
     let virtual_homes = cache.parent().filter(|_| may_move(facts)).map(|caches| caches.join("homes"));
     Some(PrivateHome { real, state: cache.join("home"), shown, closed, virtual_homes })
 }
 
 /// Whether `$HOME` may have another value.
 fn may_move(Facts { grants, scan, .. }: &Facts) -> bool {
-    let is_named = grants.env.iter().any(|grant| profile::matches(&grant.name, "HOME"));
+    let is_named = grants.env.iter().any(|grant| matches(&grant.name, "HOME"));
     // Git compares a repository's real path with these, so it would change a user's name or refuse to work.
     let steers_git = scan.user_git.entries.iter().any(|entry| {
         let is_safe_directory = entry.key == "safe.directory" && entry.value.as_encoded_bytes().starts_with(b"~");

@@ -1,14 +1,10 @@
-//! Profiles, grants and findings become the real paths of a boundary. Nothing here changes a file.
+//! Turns the facts into the real paths and hosts of a boundary.
 
 mod build;
 mod copies;
-mod downloads;
 mod grants;
 mod guards;
 mod home;
-mod programs;
-mod unpacked;
+mod network;
 
-pub(crate) use build::build;
-pub(crate) use copies::Copied;
-pub(crate) use guards::protect;
+pub(super) use build::{Built, build};

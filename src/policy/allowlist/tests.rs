@@ -64,7 +64,8 @@ fn everything_else_is_refused() {
         ("a name", "a/b|..|+nightly|A=1|'a b'|''"),
     ] {
         for typed in table.split('|') {
-            let Refusal { rule, reason, .. } = admit(&sample(), typed).expect_err(typed);
+            let Refusal { rule, message, .. } = admit(&sample(), typed).expect_err(typed);
+            let reason = message.to_string();
             assert_eq!(rule, "allowlist");
             assert!(reason.contains(cause) && !reason.contains('\n'), "{typed}: {reason}");
         }

@@ -68,7 +68,7 @@ pub(crate) fn check_destination(branch: Option<&str>) -> Result<(), Refusal> {
         None => "which branch this push goes to cannot be told, so name it, as in `git push origin BRANCH`".to_owned(),
     };
     let cause = format!("rule {PROTECTED_RULE} stops `git`: {cause}");
-    Err(Refusal::denylisted(PROTECTED_RULE, &cause, &format!("--allow-unsafe {PROTECTED_RULE}")))
+    Err(Refusal::denylisted(PROTECTED_RULE, &cause, vec![PROTECTED_RULE.into()]))
 }
 
 fn action(args: &Args) -> Option<Action> {

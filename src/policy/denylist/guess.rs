@@ -4,8 +4,9 @@
 //! tells them apart, so any program is taken for a wrapper unless it is listed here as one that only reads them.
 
 use super::args::{Args, Certainty, SHELLS, program_name};
-use super::{UserRule, has_rules_for, shell};
-use crate::policy::listed;
+use super::rules::has_rules_for;
+use super::user::UserRule;
+use crate::policy::{listed, shell};
 
 /// Programs whose arguments are text. No profile or container has such a name, so they count behind a wrapper too.
 const PRINTERS: &str = "echo printf grep egrep fgrep rg ag ack man tldr whatis apropos which whereis sed awk jq \

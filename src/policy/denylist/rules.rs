@@ -1,6 +1,6 @@
 //! The built-in rules. Lists are words with spaces between; several rows may share an id.
 
-use super::args::{Args, Operand};
+use super::args::{Args, Operand, program_name};
 use crate::policy::listed;
 
 pub(super) struct Rule {
@@ -152,4 +152,9 @@ fn deploys_by_default(args: &Args, operands: &[Operand]) -> bool {
 
 fn changes_rollout(_: &Args, operands: &[Operand]) -> bool {
     !operands.first().is_some_and(|verb| listed("status history", verb.text))
+}
+
+/// Whether a built-in rule is about this program, given by name or by path.
+pub(crate) fn has_rules_for(program: &str) -> bool {
+    RULES.iter().any(|rule| listed(rule.programs, program_name(program)))
 }

@@ -139,7 +139,7 @@ fn lifting_one_rule_leaves_the_others() {
 #[test]
 fn the_reason_names_every_flag_that_is_needed() {
     assert_eq!(
-        check(&argv("git push -f"), &[], &[]).unwrap_err().reason,
+        check(&argv("git push -f"), &[], &[]).unwrap_err().reason(),
         "rule git-push stops `git`: a push changes a remote repository; if you mean it, add \
          --allow-unsafe git-push --allow-unsafe git-push-force"
     );

@@ -2,10 +2,11 @@
 
 use std::ffi::OsString;
 
-use super::UserRule;
 use super::args::{Args, Certainty, Flag, Operand, SHELLS};
 use super::guess::{Guess, guesses};
-use super::shell::{self, MAX_DEPTH, too_deep};
+use super::script;
+use super::user::UserRule;
+use crate::policy::shell::{self, MAX_DEPTH, too_deep};
 use crate::policy::{Refusal, listed};
 
 /// Where a wrapper's operands hold the inner command.
@@ -97,7 +98,7 @@ impl<'v> Walk<'v> {
 
     fn script(&mut self, text: &str, depth: usize) -> Result<(), Refusal> {
         self.spend(text.len(), depth)?;
-        shell::commands(text)?
+        script::commands(text)?
             .iter()
             .try_for_each(|command| self.command(&command.iter().map(String::as_str).collect::<Vec<_>>(), depth + 1))
     }

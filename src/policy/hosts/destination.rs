@@ -3,6 +3,8 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use crate::base::fix::Allow;
+
 /// What a rule with no port grants.
 pub(super) const WEB_PORTS: [u16; 2] = [80, 443];
 
@@ -99,14 +101,13 @@ impl Destination {
         self.host.fixed_addresses().iter().any(IpAddr::is_loopback)
     }
 
-    /// The flag with the narrowest everyday value that grants it.
-    pub(crate) fn flag(&self, flag: Flag) -> String {
-        let name = if flag == Flag::Fetch { "--fetch" } else { "--allow-host" };
-        let web = WEB_PORTS.contains(&self.port);
-        let value = if web { self.host.to_string() } else { self.to_string() };
-        // Brackets are a glob to a shell.
-        let quote = if value.starts_with('[') { "'" } else { "" };
-        format!("{name} {quote}{value}{quote}")
+    /// The option with the narrowest everyday value that grants it.
+    pub(crate) fn flag(&self, flag: Flag) -> Allow {
+        let value = if WEB_PORTS.contains(&self.port) { self.host.to_string() } else { self.to_string() };
+        match flag {
+            Flag::Fetch => Allow::Fetch(value),
+            Flag::AllowHost => Allow::Host(value),
+        }
     }
 }
 

@@ -139,6 +139,6 @@ fn urls_are_judged_by_scheme_host_and_port() {
         ("https://other.test/example.com", "--allow-host other.test"),
         ("https://example.com:8443", "--allow-host example.com:8443"),
     ] {
-        assert!(check_url(&granted, url).unwrap_err().reason.contains(cause), "{url}");
+        assert!(check_url(&granted, url).unwrap_err().reason().contains(cause), "{url}");
     }
 }

@@ -1,7 +1,10 @@
 //! Reads a `run` string. What it accepts means what it means to bash; the rest is refused.
 
-use super::word::RawWord;
-use super::{MAX_COMMAND_BYTES, MAX_STEPS, Pipeline, Redirect, Script, Step, When};
+use std::iter::Peekable;
+use std::vec::IntoIter;
+
+use super::{MAX_COMMAND_BYTES, MAX_STEPS, Pipeline, Redirect, Script, Step, When, Word};
+use crate::policy::shell::{self, Feature, Kind, Letter, RawWord, Token};
 use crate::policy::{Refusal, denylist, listed};
 
 const KEYWORDS: &str = "! [[ ]] { } case coproc do done elif else esac fi for function if in \
@@ -18,13 +21,12 @@ pub(crate) fn parse(text: &str) -> Result<Script, Refusal> {
         return Err(Refusal::too_large("the command is over 128 KiB; move it into a script"));
     }
     let text = text.replace("\r\n", "\n");
-    Parser { text: &text, at: 0, steps: 0 }.script()
+    Parser { tokens: shell::lex(&text)?.into_iter().peekable(), text: &text, steps: 0 }.script()
 }
 
 struct Parser<'a> {
     text: &'a str,
-    /// A byte offset into `text`.
-    at: usize,
+    tokens: Peekable<IntoIter<Token>>,
     steps: usize,
 }
 
@@ -37,7 +39,7 @@ impl Parser<'_> {
         let mut when = When::Always;
         loop {
             self.skip_empty_lines();
-            if self.peek().is_none() && when == When::Always && !pipelines.is_empty() {
+            if self.tokens.peek().is_none() && when == When::Always && !pipelines.is_empty() {
                 return Ok(Script { pipelines });
             }
             pipelines.push(Pipeline { when, steps: self.pipeline()? });
@@ -45,21 +47,19 @@ impl Parser<'_> {
                 When::IfPassed
             } else if self.eat("||") {
                 When::IfFailed
-            } else if self.eat(";") || self.eat("\n") || self.peek().is_none() {
+            } else if self.eat(";") || self.eat("\n") || self.tokens.peek().is_none() {
                 When::Always
             } else {
-                return Err(self.unsupported(self.at, "a background job (`&`)"));
+                let at = self.at();
+                return Err(self.unsupported(at, "a background job (`&`)"));
             };
         }
     }
 
     fn pipeline(&mut self) -> Result<Vec<Step>, Refusal> {
-        let start = self.at;
+        let start = self.at();
         let mut steps = vec![self.step()?];
-        while !self.sees("||") && self.eat("|") {
-            if self.sees("&") {
-                return Err(self.unsupported(self.at - 1, "`|&` (write `2>&1 |`)"));
-            }
+        while self.eat("|") {
             self.skip_empty_lines();
             steps.push(self.step()?);
         }
@@ -75,28 +75,41 @@ impl Parser<'_> {
             let reason = format!("the command has over {MAX_STEPS} steps; move it into a script");
             return Err(Refusal::too_large(reason));
         }
-        let start = self.at;
-        let mut step = Step::default();
-        loop {
-            self.skip_blanks();
-            let at = self.at;
-            let word = self.word()?;
-            let redirects = self.sees("<") || self.sees(">");
-            if redirects && word.is_number() {
-                step.redirects.push(self.redirect(at, &word.bare)?);
-            } else if redirects && word.bare.starts_with('{') && word.bare.ends_with('}') {
-                return Err(self.unsupported(at, "a named file descriptor"));
-            } else if !word.bare.is_empty() {
-                self.add_word(&mut step, word, at)?;
-            } else if redirects {
-                step.redirects.push(self.redirect(at, "")?);
-            } else if self.sees("&>") {
-                return Err(self.unsupported(at, "`&>` (write `> FILE 2>&1`)"));
-            } else {
-                self.check_step(&step, start)?;
-                return Ok(step);
+        let (start, mut step) = (self.at(), Step::default());
+        while let Some(Token { at, kind }) = self.tokens.next_if(|token| !ends_a_step(&token.kind)) {
+            match kind {
+                Kind::Word(word) => {
+                    let (redirects, word) = (word.precedes_redirection, self.plain(word)?);
+                    if redirects && word.is_number() {
+                        let operator = self.tokens.next().map(|token| token.kind);
+                        step.redirects.push(self.redirect(at, &word.bare, operator)?);
+                    } else if redirects && word.bare.starts_with('{') && word.bare.ends_with('}') {
+                        return Err(self.unsupported(at, "a named file descriptor"));
+                    } else {
+                        self.add_word(&mut step, word, at)?;
+                    }
+                }
+                Kind::Operator("(" | ")") => return Err(self.unsupported(at, "a subshell or parenthesis")),
+                Kind::Operator("|&") => return Err(self.unsupported(at, "`|&` (write `2>&1 |`)")),
+                Kind::Operator("&>" | "&>>") => return Err(self.unsupported(at, "`&>` (write `> FILE 2>&1`)")),
+                other => step.redirects.push(self.redirect(at, "", Some(other))?),
             }
         }
+        self.check_step(&step, start)?;
+        Ok(step)
+    }
+
+    /// Refuses a word that is more than its letters.
+    fn plain(&self, word: shell::Word) -> Result<RawWord, Refusal> {
+        let Some(&(at, feature)) = word.features.first() else { return Ok(word.raw) };
+        Err(match feature {
+            Feature::Substitution => self.unsupported(at, "command substitution"),
+            Feature::Expansion | Feature::NestedQuoting => {
+                self.unsupported(at, "`$` expansion (single quotes keep a `$` literal)")
+            }
+            Feature::UnclosedQuote => self.mistake(at, "a quote is never closed", "close it"),
+            Feature::LastBackslash => self.mistake(at, "a backslash ends the text", "remove it"),
+        })
     }
 
     fn add_word(&self, step: &mut Step, word: RawWord, at: usize) -> Result<(), Refusal> {
@@ -125,7 +138,7 @@ impl Parser<'_> {
         if let Some(expansion) = word.unsupported_expansion() {
             return Err(self.unsupported(at, expansion));
         }
-        step.words.push(word.into_word());
+        step.words.push(finished(&word));
         Ok(())
     }
 
@@ -149,25 +162,20 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// Reads from the operator on; `fd` is the number before it, if any.
-    fn redirect(&mut self, at: usize, fd: &str) -> Result<Redirect, Refusal> {
-        for (operator, what) in [
-            ("<<", "a here-document"),
-            ("<(", "process substitution"),
-            (">(", "process substitution"),
-            ("<>", "`<>`"),
-            ("<&", "`<&`"),
-            (">|", "`>|`"),
-        ] {
-            if self.sees(operator) {
-                return Err(self.unsupported(at, what));
-            }
-        }
-        let operator = ["<", ">>", ">&", ">"].into_iter().find(|operator| self.eat(operator));
-        self.skip_blanks();
-        let target = self.word()?;
+    /// Reads what follows the `operator`; `fd` is the number before it, if any.
+    fn redirect(&mut self, at: usize, fd: &str, operator: Option<Kind>) -> Result<Redirect, Refusal> {
+        let operator = match operator {
+            Some(Kind::Operator(operator @ ("<" | ">" | ">>" | ">&"))) => Some(operator),
+            Some(Kind::Operator("<<" | "<<-" | "<<<")) => return Err(self.unsupported(at, "a here-document")),
+            Some(Kind::Operator(other)) => return Err(self.unsupported(at, &format!("`{other}`"))),
+            _ => return Err(self.unsupported(at, "process substitution")),
+        };
+        let target = match self.tokens.next().map(|token| token.kind) {
+            Some(Kind::Word(word)) if !(word.precedes_redirection && word.raw.is_number()) => self.plain(word)?,
+            _ => RawWord::default(),
+        };
         let path = target.text();
-        if target.bare.is_empty() || target.is_number() && (self.sees("<") || self.sees(">")) {
+        if target.bare.is_empty() {
             return Err(self.mistake(at, "a redirection has no file", "name one after it"));
         } else if let Some(expansion) = target.unsupported_expansion() {
             return Err(self.unsupported(at, expansion));
@@ -189,103 +197,17 @@ impl Parser<'_> {
         }
     }
 
-    /// Reads up to the next blank or operator. The word is empty if one comes first.
-    fn word(&mut self) -> Result<RawWord, Refusal> {
-        let mut word = RawWord::default();
-        while let Some(c) = self.peek().filter(|c| !" \t\n;&|<>".contains(*c)) {
-            let at = self.at;
-            self.at += c.len_utf8();
-            match c {
-                '(' | ')' => return Err(self.unsupported(at, "a subshell or parenthesis")),
-                '\'' | '"' => self.quoted(c, &mut word)?,
-                '\\' => match self.take() {
-                    Some(escaped) => word.push(escaped, true),
-                    None => return Err(self.mistake(at, "a backslash ends the text", "remove it")),
-                },
-                _ => {
-                    self.refuse_substitution(c, at, "'\"")?;
-                    word.push(c, false);
-                }
-            }
-        }
-        Ok(word)
-    }
-
-    /// Reads from just after an opening `quote` to just after its partner.
-    fn quoted(&mut self, quote: char, word: &mut RawWord) -> Result<(), Refusal> {
-        let opened = self.at - 1;
-        word.open_quote();
-        loop {
-            let at = self.at;
-            match self.take() {
-                None => return Err(self.mistake(opened, "a quote is never closed", "close it")),
-                Some(c) if c == quote => return Ok(()),
-                Some(c) if quote == '\'' => word.push(c, true),
-                Some('\\') if self.text[self.at..].starts_with(['$', '`', '"', '\\', '\n']) => {
-                    self.take().filter(|c| *c != '\n').inspect(|c| word.push(*c, true));
-                }
-                Some(c) => {
-                    self.refuse_substitution(c, at, "")?;
-                    word.push(c, true);
-                }
-            }
-        }
-    }
-
-    /// A `$` that starts nothing, as in `-run=^$`, is an ordinary character.
-    fn refuse_substitution(&mut self, c: char, at: usize, quotes: &str) -> Result<(), Refusal> {
-        let expands = |c: char| c.is_ascii_alphanumeric() || "_{[@*#?-$!".contains(c);
-        if c == '`' || c == '$' && self.sees("(") {
-            Err(self.unsupported(at, "command substitution"))
-        } else if c == '$' && self.peek().is_some_and(|c| expands(c) || quotes.contains(c)) {
-            Err(self.unsupported(at, "`$` expansion (single quotes keep a `$` literal)"))
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Also skips a comment, up to its newline.
-    fn skip_blanks(&mut self) {
-        while self.eat(" ") || self.eat("\t") {}
-        if self.peek() == Some('#') {
-            self.at = self.text[self.at..].find('\n').map_or(self.text.len(), |end| self.at + end);
-        }
-    }
-
     fn skip_empty_lines(&mut self) {
-        self.skip_blanks();
-        while self.eat("\n") {
-            self.skip_blanks();
-        }
+        while self.eat("\n") {}
     }
 
-    /// The next character, once continued lines are joined.
-    fn peek(&mut self) -> Option<char> {
-        while self.text[self.at..].starts_with("\\\n") {
-            self.at += 2;
-        }
-        self.text[self.at..].chars().next()
+    /// Where the next token starts.
+    fn at(&mut self) -> usize {
+        self.tokens.peek().map_or(self.text.len(), |token| token.at)
     }
 
-    fn take(&mut self) -> Option<char> {
-        self.text[self.at..].chars().next().inspect(|c| self.at += c.len_utf8())
-    }
-
-    fn eat(&mut self, token: &str) -> bool {
-        self.peek();
-        let start = self.at;
-        let found = token.chars().all(|c| self.peek() == Some(c) && self.take().is_some());
-        if !found {
-            self.at = start;
-        }
-        found
-    }
-
-    fn sees(&mut self, token: &str) -> bool {
-        let start = self.at;
-        let found = self.eat(token);
-        self.at = start;
-        found
+    fn eat(&mut self, wanted: &str) -> bool {
+        self.tokens.next_if(|token| matches!(token.kind, Kind::Operator(operator) if operator == wanted)).is_some()
     }
 
     fn unsupported(&self, at: usize, what: &str) -> Refusal {
@@ -301,4 +223,20 @@ impl Parser<'_> {
         };
         Refusal::new("syntax", format!("{line}column {column}: {problem}; {fix}"))
     }
+}
+
+fn ends_a_step(kind: &Kind) -> bool {
+    matches!(kind, Kind::Operator("&&" | "||" | "|" | "&" | ";" | "\n"))
+}
+
+fn finished(word: &RawWord) -> Word {
+    let mut pattern = String::new();
+    for &Letter { value, quoted } in &word.letters {
+        // What is literal only by its place counts as quoted, so that the pattern can be printed.
+        if quoted || "$#~{}".contains(value) {
+            pattern.push('\\');
+        }
+        pattern.push(value);
+    }
+    Word { text: word.text().into(), glob: word.has_glob().then_some(pattern) }
 }

@@ -3,6 +3,7 @@
 use std::os::unix::ffi::OsStringExt;
 
 use super::*;
+use crate::base::text::quote;
 use crate::policy::Refusal;
 
 #[test]
@@ -72,7 +73,8 @@ fn what_needs_a_shell_is_refused_with_its_column() {
         ("cd a*", 1, "`cd"),
         ("cd a | b", 1, "`cd"),
     ] {
-        let Refusal { rule, reason, .. } = parse(typed).unwrap_err();
+        let Refusal { rule, message, .. } = parse(typed).unwrap_err();
+        let reason = message.to_string();
         assert_eq!(rule, "syntax");
         assert!(reason.contains(&format!("column {column}: ")), "{typed}: {reason}");
         assert!(reason.contains(cause), "{typed}: {reason}");
@@ -91,7 +93,7 @@ fn mistakes_name_their_place_and_fix() {
         ("a \\", "column 3: a backslash ends the text; remove it"),
         ("a '\0'", "column 4: a NUL character; remove it"),
     ] {
-        assert_eq!(parse(typed).unwrap_err().reason, reason);
+        assert_eq!(parse(typed).unwrap_err().reason(), reason);
     }
 }
 

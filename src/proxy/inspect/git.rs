@@ -7,7 +7,7 @@ use hyper::Method;
 use hyper::header::{self, HeaderMap};
 use hyper::http::request::Parts;
 
-use super::rules::Refusal;
+use super::refusal::Refusal;
 
 /// What git's own server takes by default.
 pub(super) const LARGEST_REQUEST: usize = 10 << 20;

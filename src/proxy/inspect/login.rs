@@ -8,7 +8,8 @@ use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use memchr::memmem;
 
-use super::rules::{Refusal, parameters};
+use super::refusal::Refusal;
+use super::rules::parameters;
 use crate::policy::listed;
 use crate::proxy::Credential;
 use crate::redact;

@@ -9,6 +9,7 @@ mod echo;
 pub(crate) mod fuzzing;
 mod git;
 mod login;
+mod refusal;
 mod roots;
 mod rules;
 mod session;

@@ -7,26 +7,24 @@ use std::time::Duration;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::SendRequest;
-use hyper::header::{self, HeaderValue};
+use hyper::header::{self};
 use hyper::http::request::Parts;
-use hyper::upgrade::OnUpgrade;
 use hyper::{Request, StatusCode, Version};
-use hyper_util::rt::TokioIo;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::login::{self, Channel};
-use super::rules::{self, Download, Refusal};
-use super::terms::{Inspector, Terms, Uploads};
+use super::refusal::Refusal;
+use super::rules::Download;
+use super::terms::{Inspector, Terms};
 use super::wire::wire;
-use super::{echo, git};
-use crate::policy::hosts::{Barred, Destination, Flag, Host};
+use super::{echo, git, rules};
+use crate::policy::hosts::{Destination, Flag, Host};
 use crate::policy::outcome::{Denial, HttpRequest};
 use crate::proxy::egress::{Egress, Purpose};
 use crate::proxy::http::{
     Content, Failure, Reply, Stream, content, drop_hop_by_hop, handshake, readdress, unreachable,
 };
-use crate::proxy::tcp::relay;
 use crate::proxy::upstream::Proxy;
 
 /// A client that is still sending would get a reset in place of the refusal.
@@ -57,26 +55,14 @@ pub(in crate::proxy) struct Session {
     line: Option<Line>,
     /// The server asked for one. It may do without.
     pub(super) lacks_client_certificate: bool,
-    /// Under `--sandbox observe`, the relay of a connection that has left HTTP.
-    pub(super) upgraded: JoinSet<()>,
 }
 
 impl Session {
     /// `None` if `to` is not inspected.
-    pub(in crate::proxy) fn of(egress: &Arc<Egress>, to: &Destination) -> Option<Self> {
-        let inspector = egress.inspector.clone()?;
+    pub(in crate::proxy) fn of(egress: &Arc<Egress>, inspector: &Arc<Inspector>, to: &Destination) -> Option<Self> {
         let terms = inspector.terms(to, egress.manner)?;
-        let (egress, to, upgraded) = (egress.clone(), to.clone(), JoinSet::new());
-        Some(Self {
-            egress,
-            inspector,
-            to,
-            terms,
-            route: Route::Proxy,
-            line: None,
-            lacks_client_certificate: false,
-            upgraded,
-        })
+        let (egress, inspector, to) = (Arc::clone(egress), Arc::clone(inspector), to.clone());
+        Some(Self { egress, inspector, to, terms, route: Route::Proxy, line: None, lacks_client_certificate: false })
     }
 
     pub(in crate::proxy) fn leads_to(&self, to: &Destination) -> bool {
@@ -88,8 +74,7 @@ impl Session {
     }
 
     /// An error hangs up on the client.
-    pub(in crate::proxy) async fn answer(&mut self, mut request: Request<Incoming>) -> io::Result<Reply> {
-        let upgrade = hyper::upgrade::on(&mut request);
+    pub(in crate::proxy) async fn answer(&mut self, request: Request<Incoming>) -> io::Result<Reply> {
         let (mut head, body) = request.into_parts();
         let (mut entry, mut body) = (self.entry(&head), Some(body));
         let prepared = match self.admit(&mut head, &mut body).await {
@@ -103,8 +88,7 @@ impl Session {
             Failure(StatusCode::SERVICE_UNAVAILABLE, "the audit log cannot be written, so nothing is sent".into())
         });
         match logged.and(prepared) {
-            Ok((content, line)) => self.send(Request::from_parts(head, content), line, upgrade).await,
-            Err(Failure(_, reason)) if self.terms.uploads == Uploads::Noted => Err(io::Error::other(reason)),
+            Ok((content, line)) => self.send(Request::from_parts(head, content), line).await,
             Err(failure) => {
                 if let Some(mut body) = body.filter(|_| !head.headers.contains_key(header::EXPECT)) {
                     let drain = async { while let Some(Ok(_)) = body.frame().await {} };
@@ -124,13 +108,6 @@ impl Session {
     /// The whole decision on one request. Returns the body to send, and takes the client's if it reads that.
     async fn admit(&self, head: &mut Parts, body: &mut Option<Incoming>) -> Result<Content, Refusal> {
         let as_sent = |body: &mut Option<Incoming>| body.take().map_or(content(""), BodyExt::boxed_unsync);
-        if self.terms.uploads == Uploads::Noted {
-            self.inspector.note_read(&self.to);
-            if rules::judge(head, &self.to, Uploads::Refused).is_err() {
-                self.note_upload();
-            }
-            return Ok(as_sent(body));
-        }
         let download = rules::judge(head, &self.to, self.terms.uploads)?;
         if !self.terms.credentials.is_empty() {
             let is_private = matches!(self.route, Route::Tls(_)) || self.to.is_loopback();
@@ -154,15 +131,9 @@ impl Session {
         }
     }
 
-    async fn send(&mut self, mut request: Request<Content>, mut line: Line, upgrade: OnUpgrade) -> io::Result<Reply> {
-        let may_upgrade = self.terms.uploads == Uploads::Noted && !matches!(self.route, Route::Proxy);
-        let protocol = request.headers().get(header::UPGRADE).filter(|_| may_upgrade).cloned();
+    async fn send(&mut self, mut request: Request<Content>, mut line: Line) -> io::Result<Reply> {
         let host = self.host_header(&request);
         readdress(&mut request, &host, line.proxy.as_ref()).map_err(io::Error::other)?;
-        if let Some(protocol) = &protocol {
-            request.headers_mut().insert(header::UPGRADE, protocol.clone());
-            request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
-        }
         // If the server hangs up, so do we: clients know when to try again after that.
         let response = line.sender.send_request(request).await;
         if response.is_err() && self.lacks_client_certificate {
@@ -172,14 +143,7 @@ impl Session {
         self.line = Some(line);
         *response.version_mut() = Version::HTTP_11;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            protocol.ok_or_else(|| io::Error::other("the server left HTTP unasked"))?;
-            let server = hyper::upgrade::on(&mut response);
-            self.upgraded.spawn(async {
-                if let (Ok(client), Ok(server)) = (upgrade.await, server.await) {
-                    relay(TokioIo::new(client), TokioIo::new(server)).await;
-                }
-            });
-            return Ok(response.map(BodyExt::boxed_unsync));
+            return Err(io::Error::other("the server left HTTP unasked"));
         }
         let Some(echoes) = self.terms.echoes.clone() else {
             drop_hop_by_hop(response.headers_mut());
@@ -196,10 +160,6 @@ impl Session {
     /// In one spelling, with the name by which the client knows the server.
     fn host_header(&self, request: &Request<Content>) -> String {
         let stated = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
-        if let (Some(stated), Uploads::Noted, Route::Tunnel | Route::Tls(_)) = (stated, self.terms.uploads, &self.route)
-        {
-            return stated.to_owned();
-        }
         let host = stated.and_then(|stated| rules::same_host(stated, &self.to)).unwrap_or(self.to.host.clone());
         let usual_port = if matches!(self.route, Route::Tls(_)) { 443 } else { 80 };
         if self.to.port == usual_port { host.to_string() } else { format!("{host}:{}", self.to.port) }
@@ -229,12 +189,7 @@ impl Session {
     }
 
     async fn open(&self, purpose: Purpose) -> Result<(Box<dyn Stream>, Option<&Proxy>), Failure> {
-        let opened = self.egress.open(&self.to, purpose, Flag::Fetch).await;
-        // What the client would have sent is not known.
-        if opened.is_err() && self.terms.uploads == Uploads::Noted {
-            self.note_upload();
-        }
-        opened
+        self.egress.open(&self.to, purpose, Flag::Fetch).await
     }
 
     fn refuse(&self, head: &Parts, refusal: Refusal) -> Failure {
@@ -244,7 +199,7 @@ impl Session {
         if rules::is_npm_audit(head) {
             denial.note = Some("npm's audit is no download, and npm does without it; pass --no-audit to npm".into());
         } else if matches!(refusal, Refusal::Upload(_)) {
-            denial.suggestion = Some(self.to.flag(Flag::AllowHost));
+            denial.suggest(vec![self.to.flag(Flag::AllowHost)]);
             reason = format!("{reason}; to allow that, add {}", self.to.flag(Flag::AllowHost));
         }
         self.egress.record(denial);
@@ -258,16 +213,11 @@ impl Session {
 
     /// Records that the client needs a plain tunnel. A host with a credential never gets one.
     pub(super) fn refuse_tunnel(&self, reason: &str) {
-        let suggestion = self.terms.credentials.is_empty().then(|| self.to.flag(Flag::AllowHost));
-        self.egress.record(Denial { suggestion, ..denial("connect", &self.to.to_string(), reason) });
-    }
-
-    pub(super) fn note_upload(&self) {
-        self.egress.record(Barred::NotGranted.denial(&self.to));
+        let allow = Vec::from_iter(self.terms.credentials.is_empty().then(|| self.to.flag(Flag::AllowHost)));
+        self.egress.record(Denial::new("connect", self.to.to_string(), allow, Some(reason.into())));
     }
 }
 
 fn denial(operation: &str, target: &str, note: &str) -> Denial {
-    let (operation, target, note) = (operation.into(), target.into(), Some(note.into()));
-    Denial { operation, target, suggestion: None, program: None, note }
+    Denial::new(operation, target, Vec::new(), Some(note.into()))
 }

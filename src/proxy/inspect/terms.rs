@@ -1,6 +1,6 @@
 //! Which hosts are inspected, and on what terms.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use super::echo::Echoes;
 use super::tls::Tls;
@@ -13,8 +13,6 @@ use crate::proxy::{Credential, Inspection, Manner};
 pub(super) enum Uploads {
     Allowed,
     Refused,
-    /// Under `--sandbox observe`: they pass, and show that `--fetch` would not do.
-    Noted,
 }
 
 pub(super) struct Terms {
@@ -31,15 +29,6 @@ pub(crate) struct Inspector {
     echoes: Arc<Echoes>,
     pub(super) tls: Tls,
     pub(super) audit: Audit,
-    /// Under `--sandbox observe`, how it first went with each host's TLS.
-    observed: Mutex<Vec<(Destination, Observed)>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Observed {
-    Read,
-    /// It gets a plain tunnel from now on.
-    Spared,
 }
 
 impl Inspector {
@@ -47,13 +36,12 @@ impl Inspector {
     pub(crate) fn new(inspection: Inspection<'_>) -> Result<Self> {
         let Inspection { boundary, credentials, root_files, audit } = inspection;
         Ok(Self {
-            hosts: boundary.hosts.clone(),
-            fetch: boundary.fetch.clone(),
+            hosts: boundary.network.hosts.clone(),
+            fetch: boundary.network.fetch.clone(),
             credentials: credentials.to_vec(),
             echoes: Arc::new(Echoes::of(credentials)),
-            tls: Tls::new(root_files, &boundary.temp)?,
+            tls: Tls::new(root_files, &boundary.files.temp)?,
             audit,
-            observed: Mutex::default(),
         })
     }
 
@@ -68,34 +56,7 @@ impl Inspector {
             let uploads = if is_fetched && !is_open { Uploads::Refused } else { Uploads::Allowed };
             return Some(Terms { uploads, credentials, echoes: Some(self.echoes.clone()) });
         }
-        let uploads = match manner {
-            _ if is_open => return None,
-            Manner::Enforcing | Manner::Refusing if is_fetched => Uploads::Refused,
-            Manner::Recording if !self.is_spared(to) => Uploads::Noted,
-            _ => return None,
-        };
-        Some(Terms { uploads, credentials, echoes: None })
-    }
-
-    pub(super) fn note_read(&self, to: &Destination) {
-        self.settle(to, Observed::Read);
-    }
-
-    /// True if the host is spared.
-    pub(super) fn spare_unless_read(&self, to: &Destination) -> bool {
-        self.settle(to, Observed::Spared) == Observed::Spared
-    }
-
-    fn settle(&self, to: &Destination, outcome: Observed) -> Observed {
-        let mut observed = self.observed.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, first)) = observed.iter().find(|(host, _)| host == to) {
-            return *first;
-        }
-        observed.push((to.clone(), outcome));
-        outcome
-    }
-
-    fn is_spared(&self, to: &Destination) -> bool {
-        self.observed.lock().unwrap_or_else(PoisonError::into_inner).contains(&(to.clone(), Observed::Spared))
+        let is_read = manner == Manner::Enforcing && is_fetched && !is_open;
+        is_read.then_some(Terms { uploads: Uploads::Refused, credentials, echoes: None })
     }
 }

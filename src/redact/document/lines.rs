@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr2, memmem};
 
-use super::{Field, Format, Kind};
+use super::Format;
+use crate::redact::field::{Field, Kind, after_mark, closing_quote};
 use crate::redact::judge::{split, trimmed};
 use crate::redact::names::listed;
 
@@ -37,20 +38,6 @@ pub(super) fn fields(text: &[u8], format: Format) -> Vec<Field> {
         at = reader.read_line(at) + 1;
     }
     reader.fields
-}
-
-/// Where the text starts, after any byte order mark.
-pub(super) fn after_mark(text: &[u8]) -> usize {
-    if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 }
-}
-
-/// The first `quote` that no backslash protects.
-pub(in crate::redact) fn closing_quote(text: &[u8], quote: u8) -> Option<usize> {
-    let mut at = 0;
-    while *text.get(at)? != quote {
-        at += if text[at] == b'\\' { 2 } else { 1 };
-    }
-    Some(at)
 }
 
 fn is_in_name(byte: &u8) -> bool {

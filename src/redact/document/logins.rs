@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use super::lines::{after_mark, closing_quote};
-use super::{Field, Kind};
+use crate::redact::field::{Field, Kind, after_mark, closing_quote};
 use crate::redact::judge::{is_password, split, trimmed};
 
 fn password(text: &[u8], place: Range<usize>) -> Field {

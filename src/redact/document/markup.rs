@@ -6,9 +6,9 @@ use saphyr_parser::{Event, Parser, ScalarStyle};
 use toml::de::{DeTable, DeValue};
 use xmlparser::{ElementEnd, Token, Tokenizer};
 
-use super::lines::after_mark;
-use super::{Field, Kind, name_within};
 use crate::base::error::{Error, Result, bail};
+use crate::redact::field::{Field, Kind, after_mark};
+use crate::redact::judge::name_within;
 
 /// The text after its byte order mark, and where that starts.
 fn as_text(bytes: &[u8]) -> Result<(&str, usize)> {

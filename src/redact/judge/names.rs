@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use super::Vouched;
 use super::harmless::is_harmless;
-use super::text::path_at;
+use super::spans::path_at;
 use crate::redact::names::{Named, classify, is_secret_name, is_stock_word, listed, words};
 
 /// Frameworks put the variables with these prefixes into what they send to every browser.
@@ -133,4 +132,28 @@ pub(super) fn default_of_reference(value: &[u8]) -> Option<Range<usize>> {
         b'?' if is_harmless(inside) => Some(0..0),
         _ => None,
     }
+}
+
+/// Whether someone has said that a name's value is plain, however random it looks. A login in it stays secret.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Vouched {
+    Yes,
+    No,
+}
+
+pub(crate) fn names_a_secret(name: &str) -> bool {
+    Name::of(name, Vouched::No).is_secret()
+}
+
+/// Whether `value` would be secret under a secret's name.
+pub(crate) fn is_password(value: &[u8]) -> bool {
+    !is_placeholder(value, Name::Secret)
+}
+
+/// The name that `key` has within `parent`. All in a table of passwords are passwords.
+pub(crate) fn name_within(parent: &str, key: &str) -> String {
+    if listed("secrets passwords", parent.as_bytes()) && !names_a_secret(key) {
+        return format!("{key}.secret");
+    }
+    key.to_owned()
 }

@@ -3,25 +3,19 @@
 //! Each pass takes one kind of thing that it understands, and blanks it. The last judges the words that are left.
 
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
 use super::harmless::{is_harmless, is_hex, is_plain_frame, is_surely_generated, runs};
-use super::names::{Name, is_placeholder};
-use super::{Parts, Vouched, is_password};
+use super::names::{Name, Vouched, is_password, is_placeholder};
+use super::spans::{Parts, SEPARATORS, path_at, split, trimmed};
+use crate::redact::connection_strings;
 use crate::redact::names::{is_example_login, listed};
-use crate::redact::{connection_strings, token_prefix};
+use crate::redact::shapes::token_prefix;
 
 const SCHEME_WORDS: &str = "bearer basic token";
 const QUOTES: &[u8] = b"\"'`";
-/// These separate the items of a list, and a flag from its value.
-const SEPARATORS: &[u8] = b",;=|:(){}[]<>\"'`";
 const LONGEST_NAME: usize = 128;
-const TOP_DIRECTORIES: &str =
-    "home root usr opt var tmp etc run mnt media srv nix gnu snap app data builds workspace workspaces Users";
-
 /// What a part counts as that looks random, and that nothing announces as a secret.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Doubt {
@@ -134,8 +128,13 @@ impl<'a> Search<'a> {
     fn take_bare_login(&mut self, word: Range<usize>) {
         let text = &self.left[word.clone()];
         let Some(at) = memrchr(b'@', text).filter(|at| !text[*at..].starts_with(b"@sha256:")) else { return };
-        let Some(colon) = memchr(b':', &text[..at]) else { return };
-        let user = text[..colon].rsplit(|byte| SEPARATORS.contains(byte)).next().unwrap_or_default();
+        // The user may be a reference, as in `${USER:-app}:password@`.
+        let reference = if text.starts_with(b"${") { memchr(b'}', &text[..at]).map_or(0, |end| end + 1) } else { 0 };
+        let Some(colon) = memchr(b':', &text[reference..at]).map(|colon| reference + colon) else { return };
+        let mut user = &text[..colon];
+        if colon != reference {
+            user = user.rsplit(|byte| SEPARATORS.contains(byte)).next().unwrap_or_default();
+        }
         if user == b"jdbc" {
             // Oracle writes `user/password@host`.
             if let Some(slash) = memchr(b'/', &text[..at]) {
@@ -145,11 +144,31 @@ impl<'a> Search<'a> {
             // A generated password can hold a colon and an at sign by chance.
             let around = [&text[..colon], &text[at..]].concat();
             let is_odd = !is_harmless(&around) || around.iter().any(|byte| b"!#^*".contains(byte));
-            if self.doubt == Doubt::Secret && is_odd && !is_harmless(text) {
+            // Go's drivers write `user:password@tcp(host)/name?options`, whose parts are judged as a URL's are.
+            let is_go = ["@tcp(", "@unix(", "@("].iter().any(|host| text[at..].starts_with(host.as_bytes()));
+            if self.doubt == Doubt::Secret && !is_go && is_odd && !is_harmless(text) {
                 return self.take(word);
             }
             self.take_login(word.start + colon - user.len()..word.start + at);
+            if is_go {
+                for byte in &mut self.left[word.start + at..word.end] {
+                    if b"@()/".contains(byte) {
+                        *byte = b' ';
+                    }
+                }
+                for part in split(&self.left, word.start + at..word.end, |byte| b"?& ".contains(&byte)) {
+                    if is_harmless(&self.left[part.clone()]) && !self.names_a_secret(part.clone()) {
+                        self.left[part].fill(b' ');
+                    }
+                }
+            }
         }
+    }
+
+    /// Whether this is `name=value` with a secret's name.
+    fn names_a_secret(&self, parameter: Range<usize>) -> bool {
+        let name = self.left[parameter].split(|byte| *byte == b'=').next().unwrap_or_default();
+        super::names::names_a_secret(&String::from_utf8_lossy(name))
     }
 
     fn take_login(&mut self, login: Range<usize>) {
@@ -202,7 +221,7 @@ impl<'a> Search<'a> {
                 start + blanks + value.start..start + blanks + value.end
             };
             from = value.end.max(from);
-            let value = super::trimmed(self.text, value);
+            let value = trimmed(self.text, value);
             if !is_placeholder(&self.text[value.clone()], name) {
                 self.take(value);
             }
@@ -345,24 +364,6 @@ pub(super) fn path_of_url(text: &[u8]) -> Option<Range<usize>> {
     (!text.iter().any(u8::is_ascii_whitespace)).then_some(slash..text.len())
 }
 
-/// Where the path that starts at `start` ends. Base64 can start with a slash too, but not with a directory's name.
-pub(super) fn path_at(text: &[u8], start: usize) -> Option<usize> {
-    let rest = &text[start..];
-    let is_end = |byte: &u8| byte.is_ascii_whitespace() || SEPARATORS.contains(byte);
-    let is_path = match rest {
-        [b'~' | b'.', b'/', ..] | [b'.', b'.', b'/', ..] => true,
-        [b'/', below @ ..] => {
-            let below = below.strip_prefix(b"/").unwrap_or(below);
-            let top = below.split(|byte| *byte == b'/' || is_end(byte)).next().unwrap_or_default();
-            let exists = || Path::new("/").join(std::ffi::OsStr::from_bytes(top)).is_dir();
-            TOP_DIRECTORIES.split(' ').any(|usual| usual.as_bytes() == top) || (top.len() > 2 && exists())
-        }
-        [b'$', ..] => ["$HOME/", "$PWD/"].iter().any(|start| rest.starts_with(start.as_bytes())),
-        _ => false,
-    };
-    is_path.then(|| start + rest.iter().position(is_end).unwrap_or(rest.len()))
-}
-
 /// What follows each `://` in a word, up to the next URL's scheme.
 fn urls_in(text: &[u8], word: Range<usize>) -> Parts {
     let starts: Vec<_> = memmem::find_iter(&text[word.clone()], b"://").map(|at| word.start + at + 3).collect();
@@ -395,18 +396,6 @@ fn login_of(text: &[u8], url: Range<usize>) -> Option<Range<usize>> {
 
 fn is_in_scheme(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+.-".contains(byte)
-}
-
-/// The stretches of `range` between separators, less the empty ones.
-pub(in crate::redact) fn split(text: &[u8], range: Range<usize>, is_separator: impl Fn(u8) -> bool) -> Parts {
-    let (mut stretches, mut start) = (Parts::new(), range.start);
-    for stretch in text[range].split(|byte| is_separator(*byte)) {
-        if !stretch.is_empty() {
-            stretches.push(start..start + stretch.len());
-        }
-        start += stretch.len() + 1;
-    }
-    stretches
 }
 
 fn find(text: &[u8], from: usize, needle: &[u8]) -> Option<usize> {

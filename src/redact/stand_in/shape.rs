@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use crate::redact::token_prefix;
+use crate::redact::shapes::token_prefix;
 
 /// So much of a stand-in is made up, or else all of it.
 const SHORTEST_MADE_UP: usize = 16;

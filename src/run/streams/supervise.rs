@@ -13,7 +13,7 @@ use super::output::Captured;
 use crate::base::error::{Context, Result};
 use crate::config::request::stdio::Stdio;
 use crate::redact::Redactor;
-use crate::sandbox::child::protocol::Message;
+use crate::sandbox::child::protocol::FromMonitor;
 use crate::sandbox::process::handle::Sandbox;
 use crate::sandbox::process::script::{Command, End, Progress, StepOutcome};
 
@@ -86,8 +86,8 @@ pub(crate) async fn supervise(
                     sandbox.launcher.hang_up();
                 }
                 message = sandbox.monitor.channel.receive() => match message {
-                    Some((Message::Exited { status, .. }, _)) => launcher_end = Some(End::from_wait_status(status)),
-                    Some(_) => watch.suspend(&streams),
+                    Some((FromMonitor::Exited(status), _)) => launcher_end = Some(End::from_wait_status(status)),
+                    Some((FromMonitor::Stopped, _)) => watch.suspend(&streams),
                     None => break,
                 },
                 () = at(watch.alarm) => if !watch.escalate(limit) { break },

@@ -6,20 +6,21 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::base::lookup::Kind;
 use crate::policy::names::Protection;
 use crate::policy::syntax;
 use crate::sandbox::process::capture;
-use crate::sandbox::{Access, Boundary, Command, End, Grant, Hidden, Sandbox, Secrecy, Tier, temp_path};
+use crate::sandbox::{Access, Boundary, Command, End, Files, Grant, Hidden, Origin, Sandbox, Secrecy, Tier, temp_path};
 
 fn boundary(root: &Path, access: Access) -> Boundary {
     let grant = |path: &Path, access| Grant {
         path: path.into(),
         access,
-        kind: path.metadata().unwrap().file_type(),
-        explicit: false,
+        kind: Kind::of(path.metadata().unwrap().file_type()),
+        origin: Origin::Toolchain,
         why: String::new(),
     };
-    Boundary {
+    let files = Files {
         temp: temp_path(Some(root)).unwrap(),
         grants: [
             grant(Path::new("/usr"), Access::Read),
@@ -34,8 +35,9 @@ fn boundary(root: &Path, access: Access) -> Boundary {
             .collect(),
         cwd: root.into(),
         workspace: Some(root.into()),
-        ..Boundary::default()
-    }
+        ..Files::default()
+    };
+    Boundary { files, ..Boundary::default() }
 }
 
 async fn output_of(sandbox: &Sandbox, cwd: &Path, line: &str) -> String {
@@ -56,16 +58,18 @@ fn has_namespaces() -> bool {
 async fn nothing_allocates_between_fork_and_exec() {
     let workspace = tempfile::tempdir().unwrap();
     let root = workspace.path().canonicalize().unwrap();
-    let boundary = Arc::new(Boundary { max_procs: Some(1000), proxy: true, ..boundary(&root, Access::Write) });
+    let mut boundary = boundary(&root, Access::Write);
+    (boundary.limits.max_procs, boundary.network.proxy) = (Some(1000), true);
+    let boundary = Arc::new(boundary);
     let line = format!(
         "mkdir -p d {}/a/b/c && cd d && echo one > f && cat * 2>&1 | tr a-z A-Z; missing; setsid -f sleep 300",
-        boundary.temp.display()
+        boundary.files.temp.display()
     );
     let sandbox = Sandbox::start(&boundary, None).await.unwrap();
     assert!(sandbox.tier() == Tier::Namespaces || !has_namespaces(), "{:?}", sandbox.host());
     assert_eq!(output_of(&sandbox, &root, &line).await, "ONE\n");
     // The keeper has removed it: the sandbox, which would too, is still here.
-    assert!(!boundary.temp.exists());
+    assert!(!boundary.files.temp.exists());
 }
 
 #[tokio::test]
@@ -82,16 +86,11 @@ async fn a_sandbox_that_nests_keeps_its_mounts_and_reports_what_it_gives_up() {
         let root = workspace.path().canonicalize().unwrap();
         fs::write(root.join(".env"), "canary\n").unwrap();
         fs::create_dir(root.join(".git")).unwrap();
-        let boundary = Boundary {
-            nests: true,
-            hidden: [(
-                root.join(".env"),
-                Hidden { copy: None, path: root.join(".env"), is_dir: false, secrecy: Secrecy::Credential },
-            )]
-            .into(),
-            protected: [root.join(".git")].into(),
-            ..boundary(&root, access)
-        };
+        let mut boundary = boundary(&root, access);
+        boundary.options.nests = true;
+        let hidden = Hidden { copy: None, path: root.join(".env"), is_dir: false, secrecy: Secrecy::Credential };
+        boundary.files.hidden.insert(root.join(".env"), hidden);
+        boundary.files.protected.insert(root.join(".git"));
         let sandbox = Sandbox::start(&Arc::new(boundary), None).await.unwrap();
         let reported: Vec<_> = sandbox.report().gaps().map(|(protection, _)| protection).collect();
         if !has_namespaces() {

@@ -1,20 +1,10 @@
-//! The copies that a command reads in place of files that hold secrets.
-//!
-//! The keeper writes them into a directory beside the temp directory. With namespaces each is mounted over its file.
-//! Without, the broker opens it for the command, and answers `stat` with it.
+//! A copy of a file, with stand-ins in place of its secrets.
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use nix::sys::stat::Mode;
 use nix::sys::time::TimeSpec;
-
-use super::enforcement::FileEnforcement;
-use super::files::Boundary;
-use crate::sandbox::plan::preallocated::Preallocated;
-use crate::sys::fs::c_path;
 
 /// It has the real file's mode, owner and time, which `make`, `cp -p` and caches go by.
 #[derive(Debug)]
@@ -31,34 +21,4 @@ impl FileCopy {
             (Mode::from_bits_truncate(real.mode() & 0o777), TimeSpec::new(real.mtime(), real.mtime_nsec()));
         Self { content, mode, owner: (real.uid(), real.gid()), modified }
     }
-}
-
-/// One copy that a sandbox shows.
-#[derive(Clone)]
-pub(crate) struct Shown {
-    /// The real path of the file that it stands for.
-    pub file: PathBuf,
-    /// Where it lies.
-    pub place: PathBuf,
-    pub copy: Arc<FileCopy>,
-}
-
-pub(crate) fn directory(boundary: &Boundary) -> PathBuf {
-    boundary.temp.with_extension("copies")
-}
-
-pub(crate) fn shown(boundary: &Boundary, enforcement: FileEnforcement) -> Vec<Shown> {
-    let (directory, mut shown) = (directory(boundary), Vec::new());
-    for hidden in boundary.hidden.values().filter(|hidden| boundary.shows_a_copy(hidden, enforcement)) {
-        let place = directory.join(shown.len().to_string());
-        shown.extend(hidden.copy.clone().map(|copy| Shown { file: hidden.path.clone(), place, copy }));
-    }
-    shown
-}
-
-/// What the keeper makes for them, in order.
-pub(crate) fn preallocated(directory: &Path, mode: Mode, shown: &[Shown]) -> Vec<Preallocated> {
-    let mut preallocated = vec![Preallocated::Directory(c_path(directory), mode)];
-    preallocated.extend(shown.iter().map(|each| Preallocated::Copy(c_path(&each.place), Arc::clone(&each.copy))));
-    preallocated
 }

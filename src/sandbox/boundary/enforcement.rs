@@ -1,8 +1,15 @@
 //! How far one sandbox holds the boundary's hidden and protected files.
 
-use crate::policy::names::Protection;
-use crate::sandbox::plan::ancestors::GuardedAncestors;
-use crate::sandbox::plan::kernel::{Kernel, Tier};
+/// What a run is built from, on this host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tier {
+    /// The run has its own mounts, processes and network.
+    Namespaces,
+    /// It shares the host's, so Landlock and the broker stand in.
+    Shared,
+    /// `--sandbox off` or `observe`.
+    Off,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct FileEnforcement {
@@ -15,11 +22,8 @@ pub(crate) struct FileEnforcement {
 }
 
 impl FileEnforcement {
-    pub(crate) fn new(tier: Tier, ancestors: &GuardedAncestors, host: &Kernel) -> Self {
-        let holds = |protection| tier == Tier::Namespaces || ancestors.guards.contains(&protection);
-        let shows_copies = tier == Tier::Namespaces || (tier == Tier::Shared && host.broker.is_ok() && host.abi() > 0);
-        Self { tier, hides: holds(Protection::HiddenFiles), protects: holds(Protection::ProtectedFiles), shows_copies }
-    }
+    /// That of a sandbox with no gap, by which a boundary is judged before one is built.
+    pub(crate) const WHOLE: Self = Self { tier: Tier::Namespaces, hides: true, protects: true, shows_copies: true };
 
     /// What holds in both.
     pub(crate) fn and(self, other: Self) -> Self {

@@ -1,19 +1,16 @@
-//! What a run may reach, whatever the host can enforce. Every path is real: absolute and free of links.
+//! The files that a run may reach. Every path is real: absolute and free of links.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::copies::FileCopy;
-use super::enforcement::FileEnforcement;
+use super::enforcement::{FileEnforcement, Tier};
 use super::grants::{Access, Grant, GrantList};
 use super::home::PrivateHome;
 use crate::base::paths::Resolved;
-use crate::policy::hosts::{CredentialRule, HostRule};
-use crate::policy::names::{Network, Protection, SandboxMode};
-use crate::sandbox::plan::kernel::Tier;
+use crate::policy::names::Protection;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Secrecy {
@@ -53,12 +50,21 @@ pub(crate) enum Role {
     Protected,
 }
 
+/// What a command can do with a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Permission {
+    Nothing,
+    /// It can read a copy that has stand-ins.
+    ReadCopy,
+    Read,
+    Write,
+}
+
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Boundary {
-    pub mode: SandboxMode,
+pub(crate) struct Files {
     pub workspace: Option<PathBuf>,
     pub cwd: PathBuf,
-    /// It exists for the command, even with nothing granted in it.
+    /// The home directory. It exists for the command, even with nothing granted in it.
     pub home: Option<PathBuf>,
     pub private_home: Option<PrivateHome>,
     /// The private temp directory. It exists only while the run does.
@@ -66,59 +72,49 @@ pub(crate) struct Boundary {
     pub grants: GrantList,
     /// The links, as place and text, through which the grants are known.
     pub links: Vec<(PathBuf, PathBuf)>,
-    /// Unreadable, though inside a grant.
+    /// The files that are unreadable, though they lie inside a grant.
     pub hidden: BTreeMap<PathBuf, Hidden>,
     /// Unreadable settings, by the names that tools use. A tool stops at one that it can see, so they must look absent.
     pub passed_over: Vec<PathBuf>,
-    /// The directories above a grant must be listable. Where Landlock cannot allow that, they look empty.
+    /// Whether the directories above a grant must be listable. Where Landlock cannot allow that, they look empty.
     pub lists_above: bool,
-    /// Neither writable nor replaceable, even inside a write grant.
+    /// The files that can be neither written nor replaced, even inside a write grant.
     pub protected: BTreeSet<PathBuf>,
     /// Those of them that are entries of a package cache.
     pub unpacked: BTreeSet<PathBuf>,
-    /// Compared before and after the run. They need not exist.
+    /// The files that are compared before and after the run. They need not exist.
     pub watched: BTreeMap<PathBuf, Role>,
     /// Where these lists fall short of a protection, on any host.
     pub gaps: Vec<(Protection, String)>,
-    /// The gaps that the operator would rather have than pay for the broker's guard.
-    pub accepted: Vec<Protection>,
-    pub net: Network,
-    pub hosts: Vec<HostRule>,
-    /// Reached only through the proxy, which reads each request.
-    pub fetch: Vec<HostRule>,
-    pub credentials: Vec<CredentialRule>,
-    /// Ports on which the host's loopback reaches the run's servers.
-    pub publish: Vec<u16>,
-    pub proxy: bool,
-    /// The proxy reads some hosts' requests, so the command has to trust the run's authority.
-    pub inspects: bool,
-    /// The command installs, so a host that it is refused is likely to be one that it only downloads from.
-    pub proposes_fetch: bool,
-    pub max_memory: Option<u64>,
-    pub max_procs: Option<u64>,
-    /// Watch the run to explain what was refused.
-    pub observe: bool,
-    /// Under `--sandbox observe`, what a confined run gets on this host. Calls are judged as it would.
-    pub dry_run: Option<FileEnforcement>,
-    /// Where all tools keep their directories, such as `~/.config`. Known only to a run that is watched.
+    /// Where all tools keep their directories, such as `~/.config`. Only a run that is observed knows them.
     pub xdg_directories: Vec<PathBuf>,
-    /// Git may write its repository, and carries on when it cannot replace a protected file.
-    pub mutates_git: bool,
-    /// Nobody asked for the proxy: it is there to refuse a download at once, and to learn the host's name.
-    pub proxy_only_refuses: bool,
-    /// A rename between the temp directory and the workspace would work outside the sandbox, so it must inside.
+    /// Whether files can be renamed between `$TMPDIR` and the workspace. They are separate mounts, so the broker does it.
     pub joins_temp: bool,
-    /// The command names Palisade. A kernel allows one broker, so the one inside is left room for its own.
-    pub starts_palisade: bool,
-    /// Sockets that show in the view and refuse, as they do without one. A client that finds none never connects.
+    /// The host's sockets that show in the mount tree and refuse. A client that finds no socket never connects.
     pub services: Vec<Resolved>,
-    /// Root may become another user.
-    pub multi_user: bool,
-    /// Where namespaces work, let the command build a sandbox of its own inside this one.
-    pub nests: bool,
 }
 
-impl Boundary {
+impl Files {
+    /// What the command can do at the real `path`, in a sandbox with this `enforcement`.
+    pub(crate) fn permission(&self, path: &Path, enforcement: FileEnforcement) -> Permission {
+        let Some(granted) = self.granted(path) else { return Permission::Nothing };
+        if let Some(hidden) = self.hiding(path).filter(|_| self.conceals(path, enforcement)) {
+            return if self.shows_a_copy(hidden, enforcement) { Permission::ReadCopy } else { Permission::Nothing };
+        }
+        if granted == Access::Read || (enforcement.protects && self.protecting(path).is_some()) {
+            return Permission::Read;
+        }
+        Permission::Write
+    }
+
+    /// Takes out what was planned for directories that do not exist after all.
+    pub(crate) fn forgo(&mut self, missing: &BTreeSet<PathBuf>) {
+        self.grants.retain(|grant| !missing.contains(&grant.path));
+        self.hidden.retain(|path, _| !missing.contains(path));
+        self.protected.retain(|path| !missing.contains(path));
+        self.private_home.take_if(|home| home.state.ancestors().any(|above| missing.contains(above)));
+    }
+
     /// What hides `path`: the closest hidden entry, unless a closer grant opens it again.
     pub(crate) fn hiding(&self, path: &Path) -> Option<&Hidden> {
         let closest = path.ancestors().find_map(|above| self.hidden.get(above))?;
@@ -181,21 +177,5 @@ impl Boundary {
 
     pub(crate) fn holds_writable_file(&self, path: &Path) -> bool {
         path.starts_with(&self.temp) || self.grants_over(path).any(Grant::holds_writable_files)
-    }
-
-    /// Every host that can be reached, on whatever terms.
-    pub(crate) fn host_rules(&self) -> impl Iterator<Item = &HostRule> {
-        self.hosts.iter().chain(&self.fetch).chain(self.credentials.iter().map(|credential| &credential.host))
-    }
-
-    /// The host's loopback services that are granted as plain TCP. One that gets a credential is not.
-    pub(crate) fn granted_ports(&self) -> impl Iterator<Item = SocketAddr> {
-        let granted = self.hosts.iter().flat_map(HostRule::loopback_addresses);
-        granted.filter(|address| !self.credential_ports().any(|taken| taken == *address))
-    }
-
-    /// The host's loopback services that get a credential.
-    pub(crate) fn credential_ports(&self) -> impl Iterator<Item = SocketAddr> {
-        self.credentials.iter().flat_map(|credential| credential.host.loopback_addresses())
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use crate::base::lookup::Kind;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Access {
     /// Includes execute.
@@ -14,15 +16,41 @@ pub(crate) enum Access {
 pub(crate) struct Grant {
     pub path: PathBuf,
     pub access: Access,
-    pub kind: std::fs::FileType,
-    /// Named by the operator, not by a built-in profile.
-    pub explicit: bool,
+    pub kind: Kind,
+    pub origin: Origin,
     pub why: String,
 }
 
+/// Who asked for a grant.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Workspace,
+    /// Palisade keeps or makes it for the command, as it does the private cache.
+    Palisade,
+    /// A built-in profile, `PATH`, or the installation of a program.
+    Toolchain,
+    /// The profile file at this path.
+    ProfileFile(String),
+    /// `--capability git.mutate`.
+    GitMutate,
+    /// This layer names the path under `read` or `write`.
+    Named(Layer),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Layer {
+    User,
+    Repository,
+    Flags,
+}
+
 impl Grant {
+    pub(crate) fn is_named(&self) -> bool {
+        matches!(self.origin, Origin::Named(_))
+    }
+
     pub(crate) fn is_named_write_tree(&self) -> bool {
-        self.explicit && self.access == Access::Write && self.kind.is_dir()
+        self.is_named() && self.access == Access::Write && self.kind.is_dir()
     }
 
     /// Writing to a device or a socket changes no file, so its mode and times stay out of reach.

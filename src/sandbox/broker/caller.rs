@@ -19,7 +19,8 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
 use super::identity::inspecting;
-use crate::sandbox::plan::kernel::Tier;
+use crate::sandbox::boundary::enforcement::Tier;
+use crate::sandbox::trace::{DenialEvent, Target, Trace};
 use crate::sys;
 use crate::sys::notify::{Listener, Notification};
 
@@ -84,6 +85,11 @@ impl Caller {
     pub(super) fn program(&self) -> String {
         let name = fs::read_link(self.in_proc("exe")).ok().and_then(|path| path.file_name().map(OsStr::to_owned));
         name.unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Adds a denial of this caller's to the `trace`.
+    pub(super) fn report(&self, trace: &Trace, operation: &'static str, target: Target) {
+        trace.add(DenialEvent { target, operation, program: self.program() });
     }
 
     /// Up to `length` bytes: fewer where the caller's memory ends.

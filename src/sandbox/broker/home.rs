@@ -15,7 +15,7 @@ use crate::sandbox::boundary::home::{PrivateHome, VirtualHome, XDG_DIRECTORIES, 
 use crate::sandbox::plan::syscalls::ENTERING;
 
 pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<nix::Result<Answer>> {
-    let (home, virtual_home) = (run.boundary.private_home.as_ref()?, run.virtual_home.as_ref()?);
+    let (home, virtual_home) = (run.boundary.files.private_home.as_ref()?, run.virtual_home.as_ref()?);
     let entry = |path| named_entry(caller, run, path).filter(|entry| home.may_hold(entry));
     let answer = match Call::of(caller)? {
         Call::MakeDirectory { name, mode } => make(caller, run, home, virtual_home, &entry(name)?, mode),
@@ -85,7 +85,7 @@ pub(super) enum Meaning {
 }
 
 pub(super) fn meaning(run: &Supervised, path: &Path) -> Meaning {
-    let (Some(home), Some(virtual_home)) = (&run.boundary.private_home, &run.virtual_home) else {
+    let (Some(home), Some(virtual_home)) = (&run.boundary.files.private_home, &run.virtual_home) else {
         return Meaning::Plain;
     };
     match path.strip_prefix(&virtual_home.path) {

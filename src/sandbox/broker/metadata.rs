@@ -17,7 +17,7 @@ use self::Naming::{At, Descriptor, Named};
 use super::caller::{Answer, Caller, real_path, through_proc};
 use super::ptys;
 use super::supervised::Supervised;
-use crate::sandbox::plan::kernel::Tier;
+use crate::sandbox::boundary::enforcement::Tier;
 use crate::sandbox::plan::syscalls::SYS_FCHMODAT2;
 use crate::sandbox::trace::{Attempt, Target};
 use crate::sys;
@@ -138,7 +138,7 @@ pub(super) fn may_change(file: &OwnedFd, real: &Path, run: &Supervised) -> bool 
     let is_memfd = name.starts_with(b"/memfd:") && fstat(file).is_ok_and(|found| found.st_nlink == 0);
     let nameless = is_memfd || name.starts_with(b"pipe:") || name.starts_with(b"socket:");
     let in_places = run.files.as_ref().and_then(|files| files.borrow().places.may_change(real, &fstat(file).ok()?));
-    nameless || in_places.unwrap_or_else(|| run.boundary.holds_writable_file(real))
+    nameless || in_places.unwrap_or_else(|| run.boundary.files.holds_writable_file(real))
 }
 
 /// Acts on the very file that was checked. `first` is the index of the first argument after its name.

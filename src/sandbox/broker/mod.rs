@@ -4,6 +4,7 @@
 //! performs the call itself; it lets the kernel resume a call only where Landlock still decides, or where the
 //! deciding argument is in a register. It is a thread of Palisade: if that dies, the calls fail.
 
+mod asked;
 mod call;
 mod caller;
 mod files;
@@ -11,6 +12,7 @@ mod home;
 mod identity;
 mod listeners;
 mod metadata;
+mod own;
 mod owner;
 mod ptys;
 mod reach;
@@ -44,12 +46,12 @@ use supervised::Supervised;
 use tree::Tree;
 
 use super::announced::Announced;
-use super::boundary::files::Boundary;
+use super::boundary::Boundary;
 use super::plan::build::Plan;
-use super::plan::kernel::Tier;
 use super::plan::landlock::Ruleset;
 use super::plan::privileges::held_capabilities;
 use super::trace::{Target, Trace};
+use crate::sandbox::boundary::enforcement::Tier;
 use crate::sys;
 use crate::sys::notify::{Listener, Notification};
 
@@ -83,7 +85,7 @@ impl Broker {
         let kept = plan.confinement.kept_capabilities();
         let mut dropped = held_capabilities();
         dropped.retain(|capability| capability.bitmask() & u64::from(kept) == 0);
-        let enforcement = boundary.dry_run.unwrap_or(plan.enforcement());
+        let enforcement = boundary.options.dry_run.unwrap_or(plan.enforcement());
         let files = plan.confinement.restrictions().filter(|_| filter.features.shared).map(|restrictions| {
             let places = Places::new(restrictions.ancestors.clone(), &restrictions.pools);
             Files::new(places, boundary, &restrictions.copies, announced.clone()).into()
@@ -105,7 +107,7 @@ impl Broker {
             tree: Tree::under(monitor),
             files,
             virtual_home: plan.virtual_home.clone(),
-            ports: boundary.granted_ports().chain(proxy.listening).collect(),
+            ports: boundary.network.granted_ports().chain(proxy.listening).collect(),
             redirector: proxy.redirector,
             trace: trace.clone(),
             announced: announced.clone(),
@@ -145,7 +147,8 @@ fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Supervised) {
             return;
         };
         let caller = Caller::new(listener, notification);
-        let is_plain = run.files.as_ref().is_some_and(|files| files.borrow_mut().takes_fast_path(&caller, run));
+        let is_plain =
+            run.files.as_ref().is_some_and(|files| files.borrow_mut().takes_fast_path(&caller, &run.for_files()));
         if is_plain && run.features.traces_effects {
             trace::writes::note(&caller, run);
         }
@@ -220,7 +223,7 @@ fn dispatch(
         handled = sockets.underway.name_peer(caller);
     }
     if handled.is_none() && run.tier == Tier::Namespaces {
-        handled = sockets.underway.borrow(caller, run);
+        handled = sockets.underway.borrow(caller, run.redirector.as_ref(), &run.trace);
     }
     if handled.is_none() {
         handled = home::handle(caller, run);
@@ -229,7 +232,7 @@ fn dispatch(
         handled = reach::handle(caller, run);
     }
     if let Some(files) = run.files.as_ref().filter(|_| handled.is_none()) {
-        handled = ptys::handle(caller, run).or_else(|| files.borrow_mut().handle(caller, run));
+        handled = ptys::handle(caller, run).or_else(|| files.borrow_mut().handle(caller, &run.for_files()));
     }
     if handled.is_none() && (features.tcp || features.unix) {
         handled = sockets.handle(caller, run);

@@ -8,7 +8,7 @@ use tokio::net::TcpStream;
 use super::listeners::tcp_client;
 use super::search::Search;
 use super::tree::Tree;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
 
 pub(crate) struct Owner {
     tree: Tree,
@@ -18,7 +18,7 @@ pub(crate) struct Owner {
 
 impl Owner {
     pub(crate) fn new(monitor: Pid, boundary: &Boundary) -> Self {
-        let offers_nothing = !boundary.mode.confines() && boundary.credentials.is_empty();
+        let offers_nothing = !boundary.options.mode.confines() && boundary.network.credentials.is_empty();
         Self { tree: Tree::under(monitor), user: offers_nothing.then(|| geteuid().as_raw()) }
     }
 

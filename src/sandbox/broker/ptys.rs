@@ -29,7 +29,7 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>
         }
         (index_of(&caller.path(how.name.index).ok()?)?, how.flags)
     };
-    if run.boundary.granted(Path::new(&format!("/dev/pts/{index}"))) == Some(Access::Write) {
+    if run.boundary.files.granted(Path::new(&format!("/dev/pts/{index}"))) == Some(Access::Write) {
         return None;
     }
     let master = own_master(run, index)?;

@@ -16,7 +16,7 @@ use super::call::{Call, Name};
 use super::caller::{Answer, Caller, real_path, through_proc};
 use super::metadata::{self, Change, Naming};
 use super::supervised::Supervised;
-use crate::sandbox::plan::kernel::Tier;
+use crate::sandbox::boundary::enforcement::Tier;
 use crate::sandbox::plan::syscalls::PLAIN_ACL_BYTES;
 use crate::sandbox::trace::{Adjustment, Target};
 use crate::sys::fs::{c_path, set_attribute};
@@ -126,7 +126,7 @@ fn is_writable(file: &OwnedFd, real: &Path, run: &Supervised) -> bool {
     match run.tier {
         // Within these, the view's read-only mounts guard the protected files.
         Tier::Namespaces => {
-            run.boundary.holds_writable_file(real) || real.starts_with("/tmp") || real.starts_with("/dev/shm")
+            run.boundary.files.holds_writable_file(real) || real.starts_with("/tmp") || real.starts_with("/dev/shm")
         }
         Tier::Shared | Tier::Off => metadata::may_change(file, real, run),
     }

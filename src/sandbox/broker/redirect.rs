@@ -19,8 +19,7 @@ use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSend
 use super::caller::{Answer, Caller};
 use super::listeners::{Address, destination, encode, ip_address};
 use super::search;
-use super::supervised::Supervised;
-use crate::sandbox::trace::Target;
+use crate::sandbox::trace::{Target, Trace};
 use crate::sys;
 use crate::sys::notify::Listener;
 
@@ -29,8 +28,8 @@ const MOST_WAITING_QUERIES: usize = 4096;
 
 /// The broker's end of the way to the proxy.
 pub(crate) struct Redirector {
-    /// The loopback addresses that lead to the proxy too.
-    pub(super) local: Vec<SocketAddr>,
+    /// The loopback addresses that lead to the proxy too. `None` if only name lookups are redirected.
+    local: Option<Vec<SocketAddr>>,
     pub(super) nameservers: Vec<SocketAddr>,
     connections: UnboundedSender<Caught>,
     pub(super) queries: Sender<Query>,
@@ -53,7 +52,7 @@ pub(crate) struct Query {
 type Reply = Box<dyn FnOnce(&[u8]) + Send>;
 
 impl Redirector {
-    pub(crate) fn new(local: Vec<SocketAddr>, nameservers: Vec<SocketAddr>) -> (Self, Redirected) {
+    pub(crate) fn new(local: Option<Vec<SocketAddr>>, nameservers: Vec<SocketAddr>) -> (Self, Redirected) {
         let (connections, queries) = (mpsc::unbounded_channel(), mpsc::channel(MOST_WAITING_QUERIES));
         (
             Self { local, nameservers, connections: connections.0, queries: queries.0.clone() },
@@ -62,7 +61,7 @@ impl Redirector {
     }
 
     pub(super) fn takes(&self, address: SocketAddr) -> bool {
-        !address.ip().is_loopback() || self.local.contains(&address)
+        self.local.as_ref().is_some_and(|local| !address.ip().is_loopback() || local.contains(&address))
     }
 }
 
@@ -78,8 +77,13 @@ pub(crate) type Peer = Option<Arc<SocketAddr>>;
 
 impl Underway {
     /// With namespaces, the socket is borrowed from the command. `None` leaves the call to the kernel.
-    pub(super) fn borrow(&mut self, caller: &Caller, run: &Supervised) -> Option<Result<Answer>> {
-        let redirector = run.redirector.as_ref().filter(|_| caller.call == libc::SYS_connect)?;
+    pub(super) fn borrow(
+        &mut self,
+        caller: &Caller,
+        redirector: Option<&Redirector>,
+        trace: &Trace,
+    ) -> Option<Result<Answer>> {
+        let redirector = redirector.filter(|_| caller.call == libc::SYS_connect)?;
         let raw = caller.address().ok()?;
         let Address::Ip(address) = Address::parse(&raw) else { return None };
         let (to, fd) = (destination(address), caller.int(0));
@@ -95,7 +99,7 @@ impl Underway {
             Err(errno) => {
                 let cause =
                     format!("{to} without the proxy variables, since pidfd_getfd fails here ({})", errno.desc());
-                run.saw(caller, "connect", Target::Other(cause));
+                caller.report(trace, "connect", Target::Other(cause));
                 return Some(Err(Errno::ENETUNREACH));
             }
         };

@@ -12,7 +12,7 @@ use super::call::{Call, split};
 use super::caller::{Answer, Caller, real_path};
 use super::identity::inspecting;
 use super::supervised::Supervised;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
 use crate::sandbox::plan::ancestors::inode;
 
 const DIRECTORY: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
@@ -51,8 +51,9 @@ impl Side {
     fn find(boundary: &Boundary, root: &OwnedFd, path: &Path) -> Option<Self> {
         let seen = openat2(root, path, OpenHow::new().flags(DIRECTORY).resolve(ResolveFlag::RESOLVE_IN_ROOT)).ok()?;
         let real = real_path(&seen).ok()?;
-        let trees = boundary.grants_over(&real).filter(|grant| grant.holds_writable_files()).map(|grant| &grant.path);
-        let tree = trees.chain(Some(&boundary.temp).filter(|temp| real.starts_with(temp))).min()?.clone();
+        let trees =
+            boundary.files.grants_over(&real).filter(|grant| grant.holds_writable_files()).map(|grant| &grant.path);
+        let tree = trees.chain(Some(&boundary.files.temp).filter(|temp| real.starts_with(temp))).min()?.clone();
         Some(Self { seen, real, tree })
     }
 
@@ -64,9 +65,14 @@ impl Side {
 
         // The host's paths have none of the view's masks and pins. What those guard cannot move, so its path is stable.
         let real = self.real.join(Path::new(name).file_name()?);
-        let holds_a_mount =
-            boundary.grants.iter().map(|grant| &grant.path).chain([&boundary.temp]).any(|path| path.starts_with(&real));
-        let may_move = !holds_a_mount && !boundary.overlaps_guarded(&real);
+        let holds_a_mount = boundary
+            .files
+            .grants
+            .iter()
+            .map(|grant| &grant.path)
+            .chain([&boundary.files.temp])
+            .any(|path| path.starts_with(&real));
+        let may_move = !holds_a_mount && !boundary.files.overlaps_guarded(&real);
         (may_move && identity(&self.seen)? == identity(&parent)?).then_some(parent)
     }
 }

@@ -85,7 +85,7 @@ impl Sockets {
             (libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => {}
             (libc::SOCK_STREAM, _) => return Err(Errno::EPROTONOSUPPORT),
             _ => {
-                super::trace::destinations::note_udp(caller, run);
+                run.saw_udp(caller);
                 return Err(Errno::EACCES);
             }
         }
@@ -329,8 +329,8 @@ impl Sockets {
 fn granted_socket_file(path: &Path, caller: &Caller, run: &Supervised) -> Result<OwnedFd> {
     let file = caller.locate(libc::AT_FDCWD, path, true)?;
     let real = real_path(&file)?;
-    let is_hidden = run.enforcement.hides && run.boundary.hiding(&real).is_some();
-    if (run.boundary.granted(&real) == Some(Access::Write) && !is_hidden) || run.has_made(&real) {
+    let is_hidden = run.enforcement.hides && run.boundary.files.hiding(&real).is_some();
+    if (run.boundary.files.granted(&real) == Some(Access::Write) && !is_hidden) || run.has_made(&real) {
         return Ok(file);
     }
     if run.features.observe {
@@ -341,7 +341,7 @@ fn granted_socket_file(path: &Path, caller: &Caller, run: &Supervised) -> Result
 
 /// While the host's service is down, a server of the command's on its port would be sent the real credential.
 fn refuse_credential_port(socket: &OwnedFd, run: &Supervised) -> Result<()> {
-    let ports: Vec<_> = run.boundary.credential_ports().map(|address| address.port()).collect();
+    let ports: Vec<_> = run.boundary.network.credential_ports().map(|address| address.port()).collect();
     let address = || getsockname(socket.as_raw_fd()).map(|raw| ip_address(&raw));
     let Some(before) = address()?.filter(|_| !ports.is_empty()) else { return Ok(()) };
     // If it has no port yet, `listen` would pick one, too late to look at.

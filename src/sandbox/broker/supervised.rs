@@ -6,18 +6,18 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::caller::Caller;
-use super::files::Files;
+use super::files::{Files, Setting};
+use super::own::Own;
 use super::redirect::Redirector;
-use super::trace::own::Own;
 use super::tree::Tree;
 use crate::sandbox::announced::Announced;
-use crate::sandbox::boundary::enforcement::FileEnforcement;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
+use crate::sandbox::boundary::enforcement::{FileEnforcement, Tier};
 use crate::sandbox::boundary::home::VirtualHome;
 use crate::sandbox::plan::broker_features::BrokerFeatures;
-use crate::sandbox::plan::kernel::Tier;
 use crate::sandbox::plan::syscalls::Rule;
-use crate::sandbox::trace::{DenialEvent, Target, Trace};
+use crate::sandbox::resolver::DNS_PORT;
+use crate::sandbox::trace::{Target, Trace};
 
 pub(super) struct Supervised {
     pub boundary: Arc<Boundary>,
@@ -38,7 +38,7 @@ pub(super) struct Supervised {
     pub virtual_home: Option<Arc<VirtualHome>>,
     /// The host's loopback servers that the run may use.
     pub ports: Vec<SocketAddr>,
-    /// In a confined run that has a proxy.
+    /// In a confined run whose network is `loopback`.
     pub redirector: Option<Redirector>,
     pub trace: Trace,
     pub announced: Announced,
@@ -49,6 +49,11 @@ pub(super) struct Supervised {
 }
 
 impl Supervised {
+    pub(super) fn for_files(&self) -> Setting<'_> {
+        let Self { boundary, features, virtual_home, trace, .. } = self;
+        Setting { boundary, features: *features, virtual_home: virtual_home.as_deref(), trace }
+    }
+
     /// Whether the run made `real`, in the host's `/tmp` or `/dev/shm`.
     pub(super) fn has_made(&self, real: &std::path::Path) -> bool {
         self.files.as_ref().is_some_and(|files| files.borrow().places.is_own(real))
@@ -60,6 +65,21 @@ impl Supervised {
     }
 
     pub(super) fn saw(&self, caller: &Caller, operation: &'static str, target: Target) {
-        self.trace.add(DenialEvent { target, operation, program: caller.program() });
+        caller.report(&self.trace, operation, target);
+    }
+
+    pub(super) fn saw_datagram(&self, caller: &Caller, address: SocketAddr) {
+        if address.port() == DNS_PORT {
+            self.saw_udp(caller);
+        } else if self.features.observe {
+            self.saw(caller, "send", Target::Datagram(address));
+        }
+    }
+
+    /// Libraries try UDP for many harmless reasons, so it is traced only when an explanation was asked for.
+    pub(super) fn saw_udp(&self, caller: &Caller) {
+        if self.features.observe {
+            self.saw(caller, "send", Target::Udp);
+        }
     }
 }

@@ -10,7 +10,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::stat::Mode;
 use nix::unistd::chdir;
 
-use super::protocol::{Message, fields, tag};
+use super::protocol::{FromLauncher, Message, SetUp, ToLauncher, fields, tag};
 use crate::policy::syntax::MAX_STEPS;
 use crate::sandbox::announced::ticket;
 use crate::sys::fork::{Forked, Memory};
@@ -22,43 +22,43 @@ const NO_FIELD: i32 = -1;
 
 /// Serves Palisade until it has nothing more to start.
 pub(super) fn serve(forked: &Forked, palisade: BorrowedFd<'_>, listener: Option<OwnedFd>) -> nix::Result<()> {
-    Message::Ready.send(palisade, listener.as_ref().map(AsFd::as_fd).as_slice())?;
+    SetUp::Ready.send(palisade, listener.as_ref().map(AsFd::as_fd).as_slice())?;
     // Whoever holds the listener answers the filter's questions.
     drop(listener);
     // Ctrl-Z must stop this process with its steps: the keeper sees no other.
     SigSet::from(Signal::SIGTSTP).thread_unblock()?;
     let mut pids = [0; MAX_STEPS];
     loop {
-        let (message, [invocation, streams @ ..]) = Message::receive(palisade, 0)?;
+        let (message, [invocation, streams @ ..]) = ToLauncher::receive(palisade, 0)?;
         let invocation = invocation.map(|file| Pages::read(file.as_fd())).transpose()?;
         let invocation = invocation.as_ref().map_or(&[][..], Pages::bytes);
         match message {
-            Message::Start { step, in_place: true } => start(forked, palisade, step, invocation, &streams),
-            Message::Start { step, in_place: false } => {
+            ToLauncher::Start { step, in_place: true } => start(forked, palisade, step, invocation, &streams),
+            ToLauncher::Start { step, in_place: false } => {
                 match forked.spawn(Memory::Copied, &|forked| start(forked, palisade, step, invocation, &streams)) {
                     Ok(child) => *pids.get_mut(step as usize).ok_or(Errno::EPROTO)? = child.as_raw(),
-                    Err(errno) => Message::Unstarted { step, field: NO_FIELD, errno }.send(palisade, &[])?,
+                    Err(errno) => FromLauncher::Unstarted { step, field: NO_FIELD, errno }.send(palisade, &[])?,
                 }
             }
-            Message::Directory { enter } => {
+            ToLauncher::Directory { enter } => {
                 let (_, path) = fields(invocation).next().ok_or(Errno::EPROTO)?;
                 if enter {
-                    Message::Done(chdir(path)).send(palisade, &[])?;
+                    FromLauncher::Done(chdir(path)).send(palisade, &[])?;
                 } else {
                     match open(path, OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty()) {
-                        Ok(directory) => Message::Done(Ok(())).send(palisade, &[directory.as_fd()])?,
-                        Err(errno) => Message::Done(Err(errno)).send(palisade, &[])?,
+                        Ok(directory) => FromLauncher::Done(Ok(())).send(palisade, &[directory.as_fd()])?,
+                        Err(errno) => FromLauncher::Done(Err(errno)).send(palisade, &[])?,
                     }
                 }
             }
-            _ => {
+            ToLauncher::Wait => {
                 while let Ok(Some((pid, status))) = wait(-1, 0) {
                     if let Some(step) = pids.iter().position(|started| *started == pid.as_raw()) {
                         pids[step] = 0;
-                        Message::Exited { step: step as i32, status }.send(palisade, &[])?;
+                        FromLauncher::Exited { step: step as i32, status }.send(palisade, &[])?;
                     }
                 }
-                Message::Done(Ok(())).send(palisade, &[])?;
+                FromLauncher::Done(Ok(())).send(palisade, &[])?;
             }
         }
     }
@@ -67,7 +67,7 @@ pub(super) fn serve(forked: &Forked, palisade: BorrowedFd<'_>, listener: Option<
 /// Becomes the step, or says which field of `invocation` stood in the way.
 fn start(forked: &Forked, palisade: BorrowedFd<'_>, step: i32, invocation: &[u8], streams: &[Option<OwnedFd>; 3]) -> ! {
     let fail = |field, errno| -> ! {
-        let _ = Message::Unstarted { step, field, errno }.send(palisade, &[]);
+        let _ = FromLauncher::Unstarted { step, field, errno }.send(palisade, &[]);
         exit(127)
     };
     if let Err(errno) = connect(forked, streams) {

@@ -16,7 +16,7 @@ use nix::sys::stat::Mode;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, getpid, read, setpgid, setsid, tcsetpgrp};
 
-use super::protocol::Message;
+use super::protocol::{FromMonitor, Message, SetUp, ToMonitor};
 use super::terminal::{self, Modes};
 use super::{confine, launcher, ports};
 use crate::sandbox::loopback::Loopback;
@@ -48,7 +48,7 @@ pub(crate) fn live(forked: &Forked, arguments: &Arguments<'_>) -> ! {
     match set_up(forked, arguments) {
         Ok((launcher, children, _terminal)) => keep(forked, arguments, launcher, &children),
         // Palisade notices a failed send by the silence.
-        Err(failure) => _ = Message::Failed(failure).send(arguments.launcher, &[]),
+        Err(failure) => _ = SetUp::Failed(failure).send(arguments.launcher, &[]),
     }
     for scratch in &arguments.plan.scratch {
         scratch.remove();
@@ -90,7 +90,7 @@ fn become_launcher(forked: &Forked, arguments: &Arguments<'_>, slave: Option<&Ow
     }
     let _ = match confine::restrict(forked, arguments.plan) {
         Ok(listener) => launcher::serve(forked, arguments.launcher, listener),
-        Err(failure) => Message::Failed(failure).send(arguments.launcher, &[]),
+        Err(failure) => SetUp::Failed(failure).send(arguments.launcher, &[]),
     };
     sys::process::exit(0)
 }
@@ -108,7 +108,7 @@ fn keep(forked: &Forked, arguments: &Arguments<'_>, launcher: Pid, children: &Si
             break;
         }
         if waits[0].any() == Some(true) {
-            let Ok((Message::Signal { number, ending: last }, _)) = Message::receive(arguments.palisade, 0) else {
+            let Ok((ToMonitor { signal, ending: last }, _)) = ToMonitor::receive(arguments.palisade, 0) else {
                 if let Some(modes) = &arguments.terminal {
                     terminal::restore_if_abandoned(forked, modes);
                 }
@@ -116,7 +116,7 @@ fn keep(forked: &Forked, arguments: &Arguments<'_>, launcher: Pid, children: &Si
             };
             ending |= last;
             if !tree.launcher_ended {
-                let _ = killpg(launcher, Signal::try_from(number).ok());
+                let _ = killpg(launcher, Signal::try_from(signal).ok());
             }
         }
         if waits[1].any() == Some(true) {
@@ -151,9 +151,9 @@ impl Tree<'_> {
         if pid == self.launcher && !self.launcher_ended {
             self.launcher_ended = !libc::WIFSTOPPED(status);
             if self.launcher_ended {
-                let _ = Message::Exited { step: 0, status }.send(self.palisade, &[]);
+                let _ = FromMonitor::Exited(status).send(self.palisade, &[]);
             } else if libc::WSTOPSIG(status) == libc::SIGTSTP {
-                let _ = Message::Stopped.send(self.palisade, &[]);
+                let _ = FromMonitor::Stopped.send(self.palisade, &[]);
             }
         }
         Ok(true)

@@ -8,7 +8,7 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::{Mode, SFlag, mknod};
 use nix::unistd::{UnlinkatFlags, chdir, mkdir, pivot_root, symlinkat, unlinkat};
 
-use super::protocol::Message;
+use super::protocol::{Message, SetUp};
 use crate::sandbox::plan::mounts::{HOST, MountStep, MountTree, READ_ONLY};
 use crate::sandbox::plan::{Failure, Stage};
 use crate::sys::fork::Forked;
@@ -44,7 +44,7 @@ fn apply(action: &MountStep, path: &CStr, palisade: BorrowedFd<'_>) -> nix::Resu
         MountStep::FixLink => mount_link_on_itself(path),
         MountStep::Mount { kind, flags, options } => mount(Some(*kind), path, Some(*kind), *flags, Some(*options)),
         // Where a filter refuses this call alone, tools go without their state, and the view is still whole.
-        MountStep::Lend => clone_mount(path).map_or(Ok(()), |home| Message::Home.send(palisade, &[home.as_fd()])),
+        MountStep::Lend => clone_mount(path).map_or(Ok(()), |home| SetUp::Home.send(palisade, &[home.as_fd()])),
         MountStep::Restrict(attributes) => restrict_mount(path, *attributes, false),
     }
 }

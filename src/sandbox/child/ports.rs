@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use nix::Result;
 use nix::sys::socket::{SockaddrStorage, bind, setsockopt, sockopt};
 
-use super::protocol::Message;
+use super::protocol::{Message, SetUp};
 use crate::sandbox::plan::is_shortage;
 use crate::sys::fork::Forked;
 use crate::sys::net;
@@ -17,16 +17,16 @@ pub(super) fn open(
     nameservers: &[SocketAddr],
     palisade: BorrowedFd<'_>,
 ) -> Result<()> {
-    let send = |message: Message, opened: Result<OwnedFd>| match opened {
+    let send = |message: SetUp, opened: Result<OwnedFd>| match opened {
         // A host may lack IPv6; Palisade knows which sockets it cannot do without.
         Err(errno) if !is_shortage(errno) => Ok(()),
         opened => message.send(palisade, &[opened?.as_fd()]),
     };
     for (index, address) in addresses.iter().enumerate() {
-        send(Message::Listening(index as i32), listen(*address))?;
+        send(SetUp::Listening(index as i32), listen(*address))?;
     }
     for address in nameservers {
-        send(Message::Nameserver, stand_in_for(*address))?;
+        send(SetUp::Nameserver, stand_in_for(*address))?;
     }
     Ok(())
 }

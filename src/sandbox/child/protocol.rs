@@ -12,107 +12,169 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 use crate::sandbox::plan::{Failure, Stage};
 use crate::sys::channel::{self, Fds, Words};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Message {
-    /// From the keeper, with a listening socket for the address of this index.
-    Listening(i32),
-    /// From the keeper, with a UDP socket at the address of a name server.
-    Nameserver,
-    /// From the keeper, with a way to write the view's home directory.
-    Home,
-    /// From the keeper, with the master and the slave of the run's pty.
-    Terminal,
-    /// From the runner, with the broker's listener if there is one.
-    Ready,
-    Failed(Failure),
-    /// To the runner, with an [`Invocation`] and the three standard streams.
-    Start {
-        step: i32,
-        in_place: bool,
-    },
-    /// To the runner, with an [`Invocation`] that names a directory: change to it, or send it back open.
-    Directory {
-        enter: bool,
-    },
-    /// From the runner: how that went, with the directory if it was to be opened.
-    Done(Result<(), Errno>),
-    /// To the runner: report each step's end.
-    Wait,
-    /// From a step: the field of its invocation that could not be carried out.
-    Unstarted {
-        step: i32,
-        field: i32,
-        errno: Errno,
-    },
-    /// A raw wait status: a step's from the runner, the runner's from the keeper.
-    Exited {
-        step: i32,
-        status: i32,
-    },
-    /// From the keeper: the command was suspended.
-    Stopped,
-    /// To the keeper. If it is `ending`, the command's group gets time to finish.
-    Signal {
-        number: i32,
-        ending: bool,
-    },
-}
+/// What goes one way over a channel. The kinds of all directions differ, so a stray one is an error.
+pub(crate) trait Message: Sized {
+    fn encode(self) -> Words;
 
-impl Message {
-    fn encode(self) -> Words {
-        match self {
-            Self::Listening(index) => [0, index, 0, 0],
-            Self::Terminal => [1, 0, 0, 0],
-            Self::Ready => [2, 0, 0, 0],
-            Self::Failed(Failure { stage, item, errno }) => [3, stage as i32, item as i32, errno as i32],
-            Self::Start { step, in_place } => [4, step, in_place.into(), 0],
-            Self::Directory { enter } => [5, enter.into(), 0, 0],
-            Self::Done(result) => [6, result.err().map_or(0, |errno| errno as i32), 0, 0],
-            Self::Wait => [7, 0, 0, 0],
-            Self::Unstarted { step, field, errno } => [8, step, field, errno as i32],
-            Self::Exited { step, status } => [9, step, status, 0],
-            Self::Stopped => [10, 0, 0, 0],
-            Self::Signal { number, ending } => [11, number, ending.into(), 0],
-            Self::Nameserver => [12, 0, 0, 0],
-            Self::Home => [13, 0, 0, 0],
-        }
-    }
+    fn decode(words: Words) -> Option<Self>;
 
-    fn decode([kind, a, b, c]: Words) -> Option<Self> {
-        Some(match kind {
-            0 => Self::Listening(a),
-            1 => Self::Terminal,
-            2 => Self::Ready,
-            3 => Self::Failed(Failure {
-                stage: *Stage::ALL.get(a as usize)?,
-                item: b as usize,
-                errno: Errno::from_raw(c),
-            }),
-            4 => Self::Start { step: a, in_place: b != 0 },
-            5 => Self::Directory { enter: a != 0 },
-            6 => Self::Done(if a == 0 { Ok(()) } else { Err(Errno::from_raw(a)) }),
-            7 => Self::Wait,
-            8 => Self::Unstarted { step: a, field: b, errno: Errno::from_raw(c) },
-            9 => Self::Exited { step: a, status: b },
-            10 => Self::Stopped,
-            11 => Self::Signal { number: a, ending: b != 0 },
-            12 => Self::Nameserver,
-            13 => Self::Home,
-            _ => return None,
-        })
-    }
-
-    pub(crate) fn send(self, to: impl AsFd, fds: &[BorrowedFd<'_>]) -> nix::Result<()> {
+    fn send(self, to: impl AsFd, fds: &[BorrowedFd<'_>]) -> nix::Result<()> {
         channel::send(to.as_fd(), self.encode(), fds)
     }
 
-    pub(crate) fn receive(from: impl AsFd, flags: i32) -> nix::Result<(Self, Fds)> {
+    fn receive(from: impl AsFd, flags: i32) -> nix::Result<(Self, Fds)> {
         // A peer that died with messages unread is reported once, ahead of the messages that it sent.
         let (words, fds) = match channel::receive(from.as_fd(), flags) {
             Err(Errno::ECONNRESET) => channel::receive(from.as_fd(), flags),
             other => other,
         }?;
         Ok((Self::decode(words).ok_or(Errno::EPROTO)?, fds))
+    }
+}
+
+/// What Palisade hears on the launcher's channel while the sandbox is built. `Ready` or `Failed` comes last.
+#[derive(Clone, Copy)]
+pub(crate) enum SetUp {
+    /// It comes with a listening socket for the address of this index.
+    Listening(i32),
+    /// It comes with a UDP socket at the address of a name server.
+    Nameserver,
+    /// It comes with a descriptor through which the virtual home can be written.
+    Home,
+    /// It comes with the master and the slave of the run's pty.
+    Terminal,
+    /// The launcher is confined. It comes with the broker's listener, if there is one.
+    Ready,
+    Failed(Failure),
+}
+
+impl Message for SetUp {
+    fn encode(self) -> Words {
+        match self {
+            Self::Listening(index) => [10, index, 0, 0],
+            Self::Nameserver => [11, 0, 0, 0],
+            Self::Home => [12, 0, 0, 0],
+            Self::Terminal => [13, 0, 0, 0],
+            Self::Ready => [14, 0, 0, 0],
+            Self::Failed(Failure { stage, item, errno }) => [15, stage as i32, item as i32, errno as i32],
+        }
+    }
+
+    fn decode(words: Words) -> Option<Self> {
+        match words {
+            [10, index, ..] => Some(Self::Listening(index)),
+            [11, ..] => Some(Self::Nameserver),
+            [12, ..] => Some(Self::Home),
+            [13, ..] => Some(Self::Terminal),
+            [14, ..] => Some(Self::Ready),
+            [15, stage, item, errno] => {
+                let stage = *Stage::ALL.get(stage as usize)?;
+                Some(Self::Failed(Failure { stage, item: item as usize, errno: Errno::from_raw(errno) }))
+            }
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum ToLauncher {
+    /// It comes with an [`Invocation`] and the three standard streams.
+    Start { step: i32, in_place: bool },
+    /// It comes with an [`Invocation`] that names a directory: change to it, or send it back open.
+    Directory { enter: bool },
+    /// Report each step's end.
+    Wait,
+}
+
+impl Message for ToLauncher {
+    fn encode(self) -> Words {
+        match self {
+            Self::Start { step, in_place } => [20, step, in_place.into(), 0],
+            Self::Directory { enter } => [21, enter.into(), 0, 0],
+            Self::Wait => [22, 0, 0, 0],
+        }
+    }
+
+    fn decode(words: Words) -> Option<Self> {
+        match words {
+            [20, step, in_place, _] => Some(Self::Start { step, in_place: in_place != 0 }),
+            [21, enter, ..] => Some(Self::Directory { enter: enter != 0 }),
+            [22, ..] => Some(Self::Wait),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum FromLauncher {
+    /// How the last request went. It comes with the directory, if one was to be opened.
+    Done(Result<(), Errno>),
+    /// This field of a step's invocation could not be carried out.
+    Unstarted { step: i32, field: i32, errno: Errno },
+    /// A step ended with this raw wait status.
+    Exited { step: i32, status: i32 },
+}
+
+impl Message for FromLauncher {
+    fn encode(self) -> Words {
+        match self {
+            Self::Done(Ok(())) => [30, 0, 0, 0],
+            Self::Done(Err(errno)) => [30, errno as i32, 0, 0],
+            Self::Unstarted { step, field, errno } => [31, step, field, errno as i32],
+            Self::Exited { step, status } => [32, step, status, 0],
+        }
+    }
+
+    fn decode(words: Words) -> Option<Self> {
+        match words {
+            [30, 0, ..] => Some(Self::Done(Ok(()))),
+            [30, errno, ..] => Some(Self::Done(Err(Errno::from_raw(errno)))),
+            [31, step, field, errno] => Some(Self::Unstarted { step, field, errno: Errno::from_raw(errno) }),
+            [32, step, status, _] => Some(Self::Exited { step, status }),
+            _ => None,
+        }
+    }
+}
+
+/// A signal for the command's group. If it is `ending`, the group gets time to finish.
+#[derive(Clone, Copy)]
+pub(crate) struct ToMonitor {
+    pub signal: i32,
+    pub ending: bool,
+}
+
+impl Message for ToMonitor {
+    fn encode(self) -> Words {
+        [40, self.signal, self.ending.into(), 0]
+    }
+
+    fn decode([kind, signal, ending, _]: Words) -> Option<Self> {
+        (kind == 40).then_some(Self { signal, ending: ending != 0 })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum FromMonitor {
+    /// The launcher ended with this raw wait status.
+    Exited(i32),
+    /// The command was suspended.
+    Stopped,
+}
+
+impl Message for FromMonitor {
+    fn encode(self) -> Words {
+        match self {
+            Self::Exited(status) => [50, status, 0, 0],
+            Self::Stopped => [51, 0, 0, 0],
+        }
+    }
+
+    fn decode(words: Words) -> Option<Self> {
+        match words {
+            [50, status, ..] => Some(Self::Exited(status)),
+            [51, ..] => Some(Self::Stopped),
+            _ => None,
+        }
     }
 }
 

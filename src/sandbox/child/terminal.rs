@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use landlock::AccessFs;
 use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
 
-use super::protocol::Message;
+use super::protocol::{Message, SetUp};
 use crate::sandbox::plan::Plan;
 use crate::sys::fork::Forked;
 use crate::sys::security::landlock_allow;
@@ -37,7 +37,7 @@ pub(super) fn open(_: &Forked, plan: &Plan, palisade: BorrowedFd<'_>) -> nix::Re
         let rights = ruleset.files & (AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev);
         landlock_allow(&ruleset.fd, &slave, rights.bits())?;
     }
-    Message::Terminal.send(palisade, &[master.as_fd(), slave.as_fd()])?;
+    SetUp::Terminal.send(palisade, &[master.as_fd(), slave.as_fd()])?;
     Ok(slave)
 }
 

@@ -14,10 +14,10 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::stat::{FileStat, lstat};
 
-use super::kernel::Kernel;
-use super::landlock::ABI_RENAME;
+use super::kernel::{ABI_RENAME, Kernel};
 use crate::policy::names::Protection;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
+use crate::sandbox::boundary::enforcement::{FileEnforcement, Tier};
 
 /// A device, and a number on it.
 pub(crate) type Inode = (u64, u64);
@@ -75,18 +75,18 @@ impl GuardedAncestors {
         let mut ancestors = Self::default();
         if host.abi() >= ABI_RENAME && host.broker.is_ok() {
             ancestors.guards = vec![Protection::FsRead, Protection::HiddenFiles, Protection::ProtectedFiles];
-            ancestors.guards.retain(|protection| !boundary.accepted.contains(protection));
+            ancestors.guards.retain(|protection| !boundary.options.accepted.contains(protection));
         }
         let mut guarded = Vec::new();
         if ancestors.guards.contains(&Protection::ProtectedFiles) {
-            guarded.extend(boundary.protected.iter().map(|path| (path, Part::Protected)));
+            guarded.extend(boundary.files.protected.iter().map(|path| (path, Part::Protected)));
         }
-        for hidden in boundary.hidden.values() {
+        for hidden in boundary.files.hidden.values() {
             if ancestors.guards.contains(&hidden.secrecy.protection()) {
                 guarded.push((&hidden.path, Part::Hidden));
             }
         }
-        guarded.retain(|(path, _)| boundary.holds_writable_file(path));
+        guarded.retain(|(path, _)| boundary.files.holds_writable_file(path));
         ancestors.has_holes = !guarded.is_empty();
         for &(path, part) in &guarded {
             ancestors.paths.insert(path.clone(), part);
@@ -94,7 +94,7 @@ impl GuardedAncestors {
                 ancestors.inodes.insert(inode_of(&found), part);
             }
         }
-        let trees = boundary.grants.iter().filter(|grant| grant.holds_writable_files() && grant.kind.is_dir());
+        let trees = boundary.files.grants.iter().filter(|grant| grant.holds_writable_files() && grant.kind.is_dir());
         let roots: BTreeSet<&Path> = trees.map(|grant| grant.path.as_path()).collect();
         for (path, part) in guarded {
             ancestors.add_above(
@@ -110,7 +110,7 @@ impl GuardedAncestors {
             }
         }
         ancestors.longest = ancestors.paths.keys().map(|path| path.as_os_str().len()).max().unwrap_or(0);
-        ancestors.open(boundary.temp.clone());
+        ancestors.open(boundary.files.temp.clone());
         ancestors
     }
 
@@ -206,5 +206,13 @@ impl GuardedAncestors {
             }
         }
         Reach::Broker
+    }
+}
+
+impl FileEnforcement {
+    pub(crate) fn new(tier: Tier, ancestors: &GuardedAncestors, host: &Kernel) -> Self {
+        let holds = |protection| tier == Tier::Namespaces || ancestors.guards.contains(&protection);
+        let shows_copies = tier == Tier::Namespaces || (tier == Tier::Shared && host.broker.is_ok() && host.abi() > 0);
+        Self { tier, hides: holds(Protection::HiddenFiles), protects: holds(Protection::ProtectedFiles), shows_copies }
     }
 }

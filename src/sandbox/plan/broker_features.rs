@@ -1,12 +1,11 @@
 //! What the broker has to do in one run.
 
 use super::ancestors::{GuardedAncestors, Part};
-use super::kernel::{Kernel, Tier};
-use super::landlock::{ABI_TRUNCATE, ABI_UNIX};
+use super::kernel::{ABI_TRUNCATE, ABI_UNIX, Kernel};
 use super::privileges::RootCapabilities;
 use crate::policy::names::{Network, Protection};
-use crate::sandbox::boundary::enforcement::FileEnforcement;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
+use crate::sandbox::boundary::enforcement::{FileEnforcement, Tier};
 use crate::sandbox::boundary::grants::Grant;
 
 /// The work that falls to the broker, because no namespace or Landlock rule does it here.
@@ -14,7 +13,9 @@ use crate::sandbox::boundary::grants::Grant;
 pub(crate) struct BrokerFeatures {
     /// Keep TCP and UDP on loopback, between the run's own sockets.
     pub tcp: bool,
-    /// Hand the proxy the connections and name lookups that would leave the run.
+    /// Hand the proxy the name lookups, so that a refused one fails at once and its name is known.
+    pub lookups: bool,
+    /// Hand the proxy the connections that would leave the run.
     pub redirects: bool,
     pub unix: bool,
     pub metadata: bool,
@@ -50,45 +51,48 @@ pub(crate) struct BrokerFeatures {
 impl BrokerFeatures {
     pub(super) fn new(boundary: &Boundary, host: &Kernel, tier: Tier, ancestors: &GuardedAncestors) -> Self {
         let (abi, root_capabilities) = (host.abi(), RootCapabilities::of(boundary));
-        let redirects = boundary.proxy && boundary.net == Network::Loopback;
+        let lookups = boundary.network.mode == Network::Loopback;
+        let redirects = lookups && boundary.network.proxy;
         let enforcement = FileEnforcement::new(tier, ancestors, host);
-        let copies = boundary.hidden.values().any(|hidden| boundary.shows_a_copy(hidden, enforcement));
+        let copies = boundary.files.hidden.values().any(|hidden| boundary.files.shows_a_copy(hidden, enforcement));
         match (tier, &host.broker) {
-            (Tier::Off, Ok(())) if boundary.dry_run.is_some() => {
+            (Tier::Off, Ok(())) if boundary.options.dry_run.is_some() => {
                 Self { observe: true, dry_run: true, ..Self::default() }
             }
             (Tier::Off, _) | (_, Err(_)) => Self::default(),
             (Tier::Namespaces, Ok(())) => Self {
                 // A sandbox inside has mounts of its own, which the broker would go round.
-                renames: !boundary.nests
-                    && (boundary.joins_temp || boundary.grants.iter().any(Grant::is_named_write_tree)),
+                renames: !boundary.options.nests
+                    && (boundary.files.joins_temp || boundary.files.grants.iter().any(Grant::is_named_write_tree)),
+                lookups,
                 redirects,
-                home: boundary.private_home.is_some() && !boundary.starts_palisade,
-                reach: root_capabilities == RootCapabilities::Withheld && !boundary.nests && !boundary.starts_palisade,
+                home: boundary.files.private_home.is_some(),
+                reach: root_capabilities == RootCapabilities::Withheld && !boundary.options.nests,
                 users: root_capabilities == RootCapabilities::Users,
-                observe: boundary.observe,
-                protected: boundary.mutates_git && !boundary.nests,
-                traces_effects: !boundary.nests && !boundary.starts_palisade,
+                observe: boundary.options.observe,
+                protected: boundary.options.mutates_git && !boundary.options.nests,
+                traces_effects: !boundary.options.nests,
                 ..Self::default()
             },
             (Tier::Shared, Ok(())) => Self {
-                tcp: boundary.net == Network::Loopback,
+                tcp: boundary.network.mode == Network::Loopback,
+                lookups,
                 redirects,
                 unix: abi < ABI_UNIX || host.scopes.is_err(),
                 metadata: abi > 0,
                 truncate: (1..ABI_TRUNCATE).contains(&abi) || !ancestors.is_empty(),
                 shared: abi > 0,
-                home: boundary.private_home.is_some() && abi > 0,
+                home: boundary.files.private_home.is_some() && abi > 0,
                 reads: ancestors.has(Part::AboveHidden) || copies,
                 copies,
                 traces_effects: abi > 0,
-                looks: ancestors.has(Part::AboveHidden) || (abi > 0 && !boundary.passed_over.is_empty()),
-                protected: boundary.mutates_git && ancestors.guards.contains(&Protection::ProtectedFiles),
-                listings: abi > 0 && boundary.lists_above,
+                looks: ancestors.has(Part::AboveHidden) || (abi > 0 && !boundary.files.passed_over.is_empty()),
+                protected: boundary.options.mutates_git && ancestors.guards.contains(&Protection::ProtectedFiles),
+                listings: abi > 0 && boundary.files.lists_above,
                 signals: host.scopes.is_err(),
                 reach: root_capabilities == RootCapabilities::Withheld && abi > 0,
                 users: root_capabilities == RootCapabilities::Users,
-                observe: boundary.observe,
+                observe: boundary.options.observe,
                 ..Self::default()
             },
         }

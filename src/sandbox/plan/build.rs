@@ -11,10 +11,13 @@ use nix::sys::stat::Mode;
 use super::ancestors::GuardedAncestors;
 use super::broker_features::BrokerFeatures;
 use super::claims::{Claims, Mechanism};
+use super::copies;
+use super::copies::Shown;
 use super::failure::{Failure, Fault, Stage, is_shortage};
+use super::file_rules::record_gaps_without_mounts;
 use super::filter::Filter;
-use super::kernel::{Kernel, Tier};
-use super::landlock::{Ruleset, record_gaps_without_mounts};
+use super::kernel::Kernel;
+use super::landlock::Ruleset;
 use super::limits::Limits;
 use super::mounts::MountTree;
 use super::namespaces::{Authority, Namespaces};
@@ -24,9 +27,9 @@ use super::scratch::Scratch;
 use crate::base::error::{Context, Result};
 use crate::policy::hosts::HostRule;
 use crate::policy::names::{Network, Protection};
-use crate::sandbox::boundary::copies::{self, Shown};
-use crate::sandbox::boundary::enforcement::FileEnforcement;
-use crate::sandbox::boundary::files::{Boundary, Secrecy};
+use crate::sandbox::boundary::Boundary;
+use crate::sandbox::boundary::enforcement::{FileEnforcement, Tier};
+use crate::sandbox::boundary::files::Secrecy;
 use crate::sandbox::boundary::home::VirtualHome;
 use crate::sys::fs::c_path;
 
@@ -78,14 +81,14 @@ impl Plan {
     pub(crate) fn new(boundary: &Boundary, mut host: Kernel) -> Result<Self> {
         let mut claims = Claims::default();
         waive_unrequested(boundary, &mut claims);
-        if boundary.net == Network::None && !boundary.publish.is_empty() {
+        if boundary.network.mode == Network::None && !boundary.network.publish.is_empty() {
             claims.caveats.push("with the network at `none`, no port is published; use --net loopback".into());
         }
         let confinement = Confinement::new(boundary, &mut host, &mut claims)?;
 
         let opening = |path: &std::path::Path| format!("cannot open the directory of {}", path.display());
         let (mut preallocated, temp_mode) = (Vec::new(), RootCapabilities::of(boundary).scratch_mode());
-        let mut scratch = vec![Scratch::new(&boundary.temp).context(|| opening(&boundary.temp))?];
+        let mut scratch = vec![Scratch::new(&boundary.files.temp).context(|| opening(&boundary.files.temp))?];
         for pool in confinement.restrictions().iter().flat_map(|restrictions| &restrictions.pools) {
             preallocated.extend(pool.preallocated(temp_mode));
             scratch.push(Scratch::of_pool(pool).context(|| opening(&pool.path))?);
@@ -103,7 +106,7 @@ impl Plan {
         let limits = Limits::new(boundary, &mut host, confinement.clone_flags(), &mut scratch, &mut claims)?;
         // Every run has a keeper. Where the command could get at it, Landlock or the filter has recorded a gap.
         claims.hold(&[Protection::ProcessTree], Mechanism::Monitor);
-        let (temp, virtual_home) = (c_path(&boundary.temp), confinement.create_home(boundary).map(Arc::new));
+        let (temp, virtual_home) = (c_path(&boundary.files.temp), confinement.create_home(boundary).map(Arc::new));
         Ok(Self { host, confinement, temp, temp_mode, preallocated, limits, virtual_home, scratch, claims })
     }
 
@@ -117,6 +120,11 @@ impl Plan {
     /// Whether the broker hands the proxy what would leave the run.
     pub(crate) fn redirects(&self) -> bool {
         self.confinement.filter().is_some_and(|filter| filter.features.redirects)
+    }
+
+    /// Whether the proxy answers the command's name lookups.
+    pub(crate) fn answers_lookups(&self) -> bool {
+        self.confinement.filter().is_some_and(|filter| filter.features.lookups)
     }
 
     /// Whether the broker sees each call that writes a file.
@@ -158,7 +166,7 @@ impl Plan {
 impl Confinement {
     fn new(boundary: &Boundary, host: &mut Kernel, claims: &mut Claims) -> Result<Self> {
         let held = held_capabilities();
-        if let Some(imitated) = boundary.dry_run
+        if let Some(imitated) = boundary.options.dry_run
             && let Some(filter) = Filter::for_dry_run(boundary, host, imitated.tier)?
         {
             return Ok(Self::DryRun(DryRun {
@@ -167,12 +175,13 @@ impl Confinement {
                 kept_capabilities: kept_capabilities(boundary, &held, &mut Claims::default()),
             }));
         }
-        if !boundary.mode.confines() {
+        if !boundary.options.mode.confines() {
             return Ok(Self::Off);
         }
         let kept_capabilities = kept_capabilities(boundary, &held, claims);
         let administers = held.contains(&Capability::CAP_SYS_ADMIN) && held.contains(&Capability::CAP_NET_ADMIN);
-        let authority = if administers && !boundary.nests { Authority::Caller } else { Authority::UserNamespace };
+        let authority =
+            if administers && !boundary.options.nests { Authority::Caller } else { Authority::UserNamespace };
         if authority == Authority::UserNamespace && kept_capabilities != 0 && host.namespaces.is_ok() {
             host.namespaces = Err("no user namespace, in which root could not use another user's files".into());
         }
@@ -196,7 +205,7 @@ impl Confinement {
             ruleset.grant(boundary, tier, &mut ancestors, &pools, claims)?;
         }
         if let (Tier::Namespaces, Err(reason)) = (tier, &host.broker)
-            && boundary.hosts.iter().any(HostRule::needs_proxy)
+            && boundary.network.hosts.iter().any(HostRule::needs_proxy)
         {
             claims.caveats.push(format!("only programs that follow the proxy variables will reach a host: {reason}"));
         }
@@ -211,7 +220,7 @@ impl Confinement {
 
     fn create_home(&self, boundary: &Boundary) -> Option<VirtualHome> {
         let is_needed = self.tier() == Tier::Shared && self.filter()?.features.home;
-        boundary.private_home.as_ref().filter(|_| is_needed)?.create_entries()
+        boundary.files.private_home.as_ref().filter(|_| is_needed)?.create_entries()
     }
 
     pub(crate) fn tier(&self) -> Tier {
@@ -258,23 +267,23 @@ impl Confinement {
 }
 
 fn waive_unrequested(boundary: &Boundary, claims: &mut Claims) {
-    if !boundary.mode.confines() {
+    if !boundary.options.mode.confines() {
         for &protection in Protection::ALL {
             if protection != Protection::Limits {
                 claims.waive(&[protection], "the sandbox is off");
             }
         }
     }
-    if boundary.hidden.values().all(|hidden| hidden.secrecy == Secrecy::System) {
+    if boundary.files.hidden.values().all(|hidden| hidden.secrecy == Secrecy::System) {
         claims.waive(&[Protection::HiddenFiles], "there is no file to hide");
     }
-    if boundary.protected.is_empty() {
+    if boundary.files.protected.is_empty() {
         claims.waive(&[Protection::ProtectedFiles], "there is no file to protect");
     }
-    if boundary.net == Network::Open {
+    if boundary.network.mode == Network::Open {
         claims.waive(&[Protection::Network, Protection::HostSockets], "the network is open");
     }
-    if boundary.max_memory.is_none() && boundary.max_procs.is_none() {
+    if boundary.limits.max_memory.is_none() && boundary.limits.max_procs.is_none() {
         claims.waive(&[Protection::Limits], "no limit is set");
     }
 }

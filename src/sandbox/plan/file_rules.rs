@@ -1,6 +1,6 @@
 //! Turns the grants into Landlock rules. Rules only add, so a hole in a tree means a rule for everything around it.
 
-use std::fs::{self, File, FileType};
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,12 +10,17 @@ use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
 
 use super::ancestors::{GuardedAncestors, Part, inode_of};
-use super::claims::Claims;
-use super::kernel::Tier;
+use super::claims::{Claims, Mechanism};
+use super::kernel::{ABI_RENAME, Kernel};
 use super::landlock::{Rights, Ruleset};
 use super::preallocated::Pool;
 use crate::base::error::{Context, Result};
-use crate::sandbox::boundary::files::Boundary;
+use crate::base::lookup::Kind;
+use crate::policy::names::Protection::{
+    self, FsMetadata, FsRead, FsWrite, HiddenFiles, HostSockets, ProcessTree, ProtectedFiles, Signals,
+};
+use crate::sandbox::boundary::Boundary;
+use crate::sandbox::boundary::enforcement::Tier;
 use crate::sandbox::boundary::grants::{Access, Grant};
 use crate::sys::fs::c_path;
 use crate::sys::security::landlock_allow;
@@ -30,7 +35,80 @@ struct Rules<'a> {
     claims: &'a mut Claims,
 }
 
-pub(super) fn add(
+impl Ruleset {
+    /// Adds the grants, and records what they hold.
+    pub(super) fn grant(
+        &mut self,
+        boundary: &Boundary,
+        tier: Tier,
+        ancestors: &mut GuardedAncestors,
+        pools: &[Pool],
+        claims: &mut Claims,
+    ) -> Result<()> {
+        if self.files.is_empty() {
+            return Ok(());
+        }
+        add(self, boundary, tier, ancestors, pools, claims)?;
+        claims.hold(&[FsRead, FsWrite], Mechanism::LandlockFileRules);
+        if tier == Tier::Namespaces || !is_left_open(boundary, ancestors, HiddenFiles) {
+            claims.hold(&[HiddenFiles], Mechanism::LandlockFileRules);
+        }
+        if !is_left_open(boundary, ancestors, ProtectedFiles) {
+            claims.hold(&[ProtectedFiles], Mechanism::LandlockFileRules);
+        }
+        if !self.files.contains(AccessFs::Refer) {
+            let fault = "Landlock ABI 1 refuses every rename between directories, which cargo and others need";
+            claims.caveats.push(format!("{fault}; use Linux 5.19 or later"));
+        }
+        Ok(())
+    }
+}
+
+/// Where Landlock stands in for namespaces: what it cannot do, and what is lost if the host lacks it too.
+pub(super) fn record_gaps_without_mounts(
+    boundary: &Boundary,
+    host: &Kernel,
+    ancestors: &GuardedAncestors,
+    claims: &mut Claims,
+) {
+    for protection in [FsRead, HiddenFiles, ProtectedFiles] {
+        if host.landlock.is_err() || !is_left_open(boundary, ancestors, protection) {
+            continue;
+        }
+        let stand_in = match &host.broker {
+            Ok(()) if host.abi() < ABI_RENAME => Err("Landlock ABI 1 cannot guard a file in a writable tree".into()),
+            Ok(()) => Err("--accept-gap does without the broker's guard".into()),
+            lacking => lacking.clone(),
+        };
+        match protection {
+            FsRead => claims.gap(&[protection], &host.why_neither(&stand_in)),
+            _ => claims.lack(&[protection], &host.why_neither(&stand_in)),
+        }
+    }
+    if host.landlock.is_err() {
+        let reason = host.why_neither(&host.landlock);
+        claims.lack(&[FsRead, FsWrite, FsMetadata, HiddenFiles, ProtectedFiles], &reason);
+        // The command can take over a process outside, and act through it.
+        claims.gap(&[Protection::Network, HostSockets], &reason);
+    }
+    if host.scopes.is_err() {
+        claims.gap(&[Signals, ProcessTree], &host.why_neither(&host.scopes));
+    }
+}
+
+/// Whether a rule for writing covers a file that `protection` is about.
+fn is_left_open(boundary: &Boundary, ancestors: &GuardedAncestors, protection: Protection) -> bool {
+    if ancestors.guards.contains(&protection) {
+        return false;
+    }
+    if protection == ProtectedFiles {
+        return boundary.files.protected.iter().any(|path| boundary.files.holds_writable_file(path));
+    }
+    let mut hidden = boundary.files.hidden.values().filter(|hidden| hidden.secrecy.protection() == protection);
+    hidden.any(|hidden| boundary.files.granted(&hidden.path) == Some(Access::Write))
+}
+
+fn add(
     ruleset: &mut Ruleset,
     boundary: &Boundary,
     tier: Tier,
@@ -42,14 +120,14 @@ pub(super) fn add(
     let write = ruleset.files & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::ResolveUnix);
     // The host's sockets are part of what the operator names. Landlock refuses a rename that would gain a
     // right, so once a directory has this one, every writable directory needs it.
-    let names_a_tree = boundary.grants.iter().any(Grant::is_named_write_tree);
+    let names_a_tree = boundary.files.grants.iter().any(Grant::is_named_write_tree);
     let sockets = ruleset.files & AccessFs::ResolveUnix;
     let rights_of = |access, explicit: bool| match access {
         Access::Write if explicit || names_a_tree => write | sockets,
         Access::Write => write,
         Access::Read => READ,
     };
-    ruleset.late.push((c_path(&boundary.temp), rights_of(Access::Write, false)));
+    ruleset.late.push((c_path(&boundary.files.temp), rights_of(Access::Write, false)));
     for (path, access) in pools.iter().flat_map(Pool::ruled) {
         let rights = if access == Access::Write { rights_of(access, false) } else { of_a_file(READ) };
         ruleset.late.push((c_path(path), rights));
@@ -62,23 +140,23 @@ pub(super) fn add(
             ruleset.late.push((path.into(), write));
         }
         // A rule belongs to a file, so a grant of the real one does not cover its copy.
-        for hidden in boundary.hidden.values().filter(|hidden| hidden.copy.is_some()) {
-            if !boundary.grants_over(&hidden.path).any(|grant| grant.kind.is_dir()) {
+        for hidden in boundary.files.hidden.values().filter(|hidden| hidden.copy.is_some()) {
+            if !boundary.files.grants_over(&hidden.path).any(|grant| grant.kind.is_dir()) {
                 ruleset.late.push((c_path(&hidden.path), of_a_file(READ)));
             }
         }
         // The view's root stands in for the host's.
-        for grant in boundary.grants_over(Path::new("/")) {
-            ruleset.late.push((c"/".into(), rights_of(grant.access, grant.explicit)));
+        for grant in boundary.files.grants_over(Path::new("/")) {
+            ruleset.late.push((c"/".into(), rights_of(grant.access, grant.is_named())));
         }
     } else {
-        hidden.extend(boundary.hidden.keys().map(PathBuf::as_path));
+        hidden.extend(boundary.files.hidden.keys().map(PathBuf::as_path));
     }
     let mut rules = Rules { ruleset, hidden, ancestors, claims };
-    for grant in boundary.grants.iter() {
+    for grant in boundary.files.grants.iter() {
         match grant.access {
             Access::Read => rules.allow_reading(&grant.path, grant.kind)?,
-            Access::Write => rules.allow_writing(&grant.path, grant.kind, rights_of(grant.access, grant.explicit))?,
+            Access::Write => rules.allow_writing(&grant.path, grant.kind, rights_of(grant.access, grant.is_named()))?,
         }
     }
     Ok(())
@@ -89,7 +167,7 @@ fn of_a_file(rights: Rights) -> Rights {
 }
 
 impl Rules<'_> {
-    fn allow_reading(&mut self, path: &Path, kind: FileType) -> Result<()> {
+    fn allow_reading(&mut self, path: &Path, kind: Kind) -> Result<()> {
         let next = self.hidden.partition_point(|hidden| *hidden < path);
         match self.hidden.get(next).filter(|hole| hole.starts_with(path)) {
             None => self.allow(path, kind, READ, None),
@@ -104,7 +182,7 @@ impl Rules<'_> {
         }
     }
 
-    fn allow_writing(&mut self, path: &Path, kind: FileType, rights: Rights) -> Result<()> {
+    fn allow_writing(&mut self, path: &Path, kind: Kind, rights: Rights) -> Result<()> {
         let part = match self.ancestors.at(path) {
             Some(part @ (Part::AboveProtected | Part::AboveHidden)) => part,
             Some(Part::Protected) => return self.allow_reading(path, kind),
@@ -127,7 +205,7 @@ impl Rules<'_> {
         Ok(())
     }
 
-    fn list(&mut self, directory: &Path) -> Result<Vec<(PathBuf, FileType)>> {
+    fn list(&mut self, directory: &Path) -> Result<Vec<(PathBuf, Kind)>> {
         let attempt = || format!("cannot list {} to guard a file in it", directory.display());
         let entries = match fs::read_dir(directory) {
             // A rule for the whole directory would cover the hole, so it gets none.
@@ -146,15 +224,15 @@ impl Rules<'_> {
             let entry = entry.context(attempt)?;
             // An entry with no type has vanished.
             if let Ok(kind) = entry.file_type() {
-                found.push((entry.path(), kind));
+                found.push((entry.path(), Kind::of(kind)));
             }
         }
         Ok(found)
     }
 
     /// The spine is told of the rule as `part`.
-    fn allow(&mut self, path: &Path, kind: FileType, rights: Rights, part: Option<Part>) -> Result<()> {
-        if kind.is_symlink() {
+    fn allow(&mut self, path: &Path, kind: Kind, rights: Rights, part: Option<Part>) -> Result<()> {
+        if kind == Kind::Link {
             return Ok(());
         }
         let attempt = || format!("cannot add a Landlock rule for {}", path.display());

@@ -13,15 +13,15 @@ use seccompiler::{
 use super::ancestors::GuardedAncestors;
 use super::broker_features::BrokerFeatures;
 use super::claims::{Claims, Mechanism};
-use super::kernel::{Kernel, Tier};
-use super::landlock::ABI_TRUNCATE;
+use super::kernel::{ABI_TRUNCATE, Kernel};
 use super::syscalls::{self, Rule, Test, Verdict};
 use crate::base::error::{Context, Result};
 use crate::policy::names::Network;
 use crate::policy::names::Protection::{
     self, FsMetadata, FsWrite, HostSockets, Privileges, ProcessTree, ProtectedFiles, Signals, Syscalls,
 };
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
+use crate::sandbox::boundary::enforcement::Tier;
 
 const SOCKETS: &[Protection] = &[Protection::Network, HostSockets];
 const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
@@ -81,7 +81,7 @@ impl Filter {
             claims.hold(&[Signals], Mechanism::Broker);
         }
         if let (Tier::Shared, Ok(_), Err(reason)) = (tier, &host.landlock, &host.broker) {
-            let servers = if boundary.net == Network::Loopback { "TCP, even on loopback, " } else { "" };
+            let servers = if boundary.network.mode == Network::Loopback { "TCP, even on loopback, " } else { "" };
             claims.caveats.push(format!(
                 "{servers}/tmp, shared memory and ptys will not work: {reason}; start Palisade outside the other sandbox"
             ));

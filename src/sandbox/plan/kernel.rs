@@ -5,19 +5,13 @@ use nix::errno::Errno;
 use super::failure::{Fault, Stage};
 use crate::sys;
 
+/// The first ABI that can allow a rename between directories.
+pub(super) const ABI_RENAME: i32 = 2;
+pub(super) const ABI_TRUNCATE: i32 = 3;
+pub(super) const ABI_UNIX: i32 = 9;
+
 /// `Err` holds the reason why not.
 pub(crate) type Available<T = ()> = Result<T, String>;
-
-/// What a run is built from, on this host.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Tier {
-    /// The run has its own mounts, processes and network.
-    Namespaces,
-    /// It shares the host's, so Landlock and the broker stand in.
-    Shared,
-    /// `--sandbox off` or `observe`.
-    Off,
-}
 
 #[derive(Debug, Clone)]
 pub(crate) struct Kernel {

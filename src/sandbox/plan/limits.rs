@@ -17,7 +17,7 @@ use super::kernel::Kernel;
 use super::scratch::Scratch;
 use crate::base::error::{Result, bail};
 use crate::policy::names::Protection;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
 use crate::sys::fs::c_path;
 
 const CGROUPS: &str = "/sys/fs/cgroup";
@@ -85,8 +85,8 @@ impl Limits {
         claims: &mut Claims,
     ) -> Result<Self> {
         let mut limits = Self { descriptors: CALLERS_DESCRIPTORS.get().copied(), ..Self::default() };
-        let name = Path::new(boundary.temp.file_name().unwrap_or_default());
-        for (controller, wanted) in [("memory", boundary.max_memory), ("pids", boundary.max_procs)] {
+        let name = Path::new(boundary.files.temp.file_name().unwrap_or_default());
+        for (controller, wanted) in [("memory", boundary.limits.max_memory), ("pids", boundary.limits.max_procs)] {
             let Some(value) = wanted else { continue };
             if host.cgroup.is_ok() {
                 match find_place(controller).and_then(|place| make_cgroup(&place, name, controller, value, scratch)) {
@@ -116,7 +116,7 @@ impl Limits {
             claims.hold(LIMITS, Mechanism::Cgroup);
             if !claims.is_held(Protection::FsWrite) {
                 claims.gap(LIMITS, "the command can leave its cgroup, whose files are writable");
-            } else if boundary.nests && namespaces.contains(CloneFlags::CLONE_NEWNS) {
+            } else if boundary.options.nests && namespaces.contains(CloneFlags::CLONE_NEWNS) {
                 claims.gap(LIMITS, "the command can mount its cgroup, and raise the limits there");
             }
         }

@@ -6,6 +6,7 @@ pub(crate) mod ancestors;
 pub(crate) mod broker_features;
 pub(crate) mod build;
 mod claims;
+pub(crate) mod copies;
 mod failure;
 mod file_rules;
 mod filter;
@@ -21,7 +22,7 @@ pub(crate) mod syscalls;
 
 pub(crate) use build::{Confinement, Plan};
 pub(crate) use failure::{Failure, Fault, Stage, is_shortage};
-pub(crate) use kernel::{Kernel, Tier};
+pub(crate) use kernel::Kernel;
 pub(crate) use landlock::Ruleset;
 pub(crate) use limits::{Limits, raise_descriptor_limit};
 pub(crate) use namespaces::Namespaces;

@@ -11,11 +11,11 @@ use nix::unistd::geteuid;
 
 use super::broker_features::BrokerFeatures;
 use super::claims::{Claims, Mechanism};
+use super::copies::Shown;
 use super::landlock::Ruleset;
 use crate::base::error::{Context, Result};
 use crate::policy::names::Protection::{FsMetadata, FsRead, FsWrite, HiddenFiles, HostSockets, ProtectedFiles};
-use crate::sandbox::boundary::copies::Shown;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
 use crate::sandbox::boundary::grants::Access;
 use crate::sandbox::boundary::home::XDG_DIRECTORIES;
 use crate::sys::fs::c_path;
@@ -142,19 +142,19 @@ impl MountTree {
         // The new root is first mounted on the temp directory, which is still empty.
         let root = MountStep::Mount { kind: c"tmpfs", flags: MsFlags::MS_NOSUID, options: c"mode=755" };
         tree.add("/", MountStep::MakePrivate, Owner::Palisade);
-        tree.add(&boundary.temp, root, Owner::Palisade);
+        tree.add(&boundary.files.temp, root, Owner::Palisade);
         // This changes nothing, but a kernel without `mount_setattr` fails here and not at one of the user's paths.
-        tree.add(&boundary.temp, MountStep::Restrict(libc::MOUNT_ATTR_NOSUID), Owner::Palisade);
-        tree.add(&boundary.temp, MountStep::Pivot, Owner::Palisade);
+        tree.add(&boundary.files.temp, MountStep::Restrict(libc::MOUNT_ATTR_NOSUID), Owner::Palisade);
+        tree.add(&boundary.files.temp, MountStep::Pivot, Owner::Palisade);
         let sealed = tree.place(boundary, nodes(boundary, copies)?);
-        if boundary.nests && geteuid().is_root() {
+        if boundary.options.nests && geteuid().is_root() {
             for path in ROOTS_CONTROLS {
                 if Path::new(path).exists() {
                     tree.add(path, MountStep::Bind { from: c_path(path), attributes: READ_ONLY }, Owner::Palisade);
                 }
             }
         }
-        if let Some(home) = boundary.private_home.as_ref().filter(|_| features.home) {
+        if let Some(home) = boundary.files.private_home.as_ref().filter(|_| features.home) {
             tree.add(&home.real, MountStep::Lend, Owner::Palisade);
         }
         tree.pin(boundary);
@@ -168,7 +168,7 @@ impl MountTree {
         if !ruleset.is_some_and(Ruleset::guards_socket_files) {
             record_reachable_sockets(boundary, claims);
         }
-        if boundary.nests {
+        if boundary.options.nests {
             record_movable_files(boundary, claims);
         }
         Ok(tree)
@@ -231,7 +231,7 @@ impl MountTree {
     /// sight: mounted in place, they would make every `rename` into them fail with `EXDEV`.
     fn pin(&mut self, boundary: &Boundary) {
         let mut pinned = BTreeSet::new();
-        for path in boundary.protected.iter().chain(boundary.hidden.keys()) {
+        for path in boundary.files.protected.iter().chain(boundary.files.hidden.keys()) {
             pinned.extend(path.ancestors().skip(1).filter(|above| is_movable(above, boundary)));
         }
         if pinned.is_empty() {
@@ -251,16 +251,19 @@ impl MountTree {
 }
 
 fn is_movable(path: &Path, boundary: &Boundary) -> bool {
-    path.parent().is_some_and(|parent| boundary.holds_writable_file(parent))
+    path.parent().is_some_and(|parent| boundary.files.holds_writable_file(parent))
 }
 
 /// The view leaves out the host's sockets, but a read-only mount does not stop `connect`.
 fn record_reachable_sockets(boundary: &Boundary, claims: &mut Claims) {
-    let named = boundary.grants.iter().filter(|grant| grant.explicit && !grant.kind.is_file());
-    let cause =
-        if boundary.nests { "a sandbox that nests cannot stop that" } else { "that takes Landlock ABI 9 to stop" };
-    for path in named.map(|grant| &grant.path).chain(&boundary.workspace) {
-        if boundary.granted(path) == Some(Access::Read) {
+    let named = boundary.files.grants.iter().filter(|grant| grant.is_named() && !grant.kind.is_file());
+    let cause = if boundary.options.nests {
+        "a sandbox that nests cannot stop that"
+    } else {
+        "that takes Landlock ABI 9 to stop"
+    };
+    for path in named.map(|grant| &grant.path).chain(&boundary.files.workspace) {
+        if boundary.files.granted(path) == Some(Access::Read) {
             claims.gap(&[HostSockets], &format!("sockets under {} can be reached ({cause})", path.display()));
         }
     }
@@ -269,8 +272,8 @@ fn record_reachable_sockets(boundary: &Boundary, claims: &mut Claims) {
 /// The kernel locks the view's mounts against an inner user namespace: none can be removed or made writable. But it
 /// refuses to rename a mount point only in the caller's own mount namespace, and an inner one need not have them.
 fn record_movable_files(boundary: &Boundary, claims: &mut Claims) {
-    let protected = boundary.protected.iter().map(|path| (path, ProtectedFiles));
-    let hidden = boundary.hidden.values().map(|hidden| (&hidden.path, hidden.secrecy.protection()));
+    let protected = boundary.files.protected.iter().map(|path| (path, ProtectedFiles));
+    let hidden = boundary.files.hidden.values().map(|hidden| (&hidden.path, hidden.secrecy.protection()));
     for (path, protection) in protected.chain(hidden) {
         if is_movable(path, boundary) {
             let reason = format!("{} can be moved from a mount namespace that the command makes", path.display());
@@ -283,29 +286,32 @@ fn record_movable_files(boundary: &Boundary, claims: &mut Claims) {
 fn nodes(boundary: &Boundary, copies: &[Shown]) -> Result<BTreeMap<PathBuf, Node>> {
     let mut nodes = BTreeMap::new();
     // In the run's own `/tmp`, the command may want the name for itself.
-    for socket in boundary.services.iter().filter(|socket| socket.real.parent() != Some(Path::new("/tmp"))) {
+    for socket in boundary.files.services.iter().filter(|socket| socket.real.parent() != Some(Path::new("/tmp"))) {
         nodes.extend(socket.links.iter().map(|(place, text)| (place.clone(), Node::Link(text.clone()))));
         nodes.insert(socket.real.clone(), Node::Socket);
     }
-    nodes.extend(boundary.home.iter().chain([&boundary.cwd]).map(|path| (path.clone(), Node::Directory)));
+    nodes.extend(boundary.files.home.iter().chain([&boundary.files.cwd]).map(|path| (path.clone(), Node::Directory)));
     // Without these, `mkdir -p ~/.config/tool` would fail before it had named the tool.
-    nodes.extend(boundary.xdg_directories.iter().map(|path| (path.clone(), Node::Directory)));
-    if let Some(home) = &boundary.private_home {
+    nodes.extend(boundary.files.xdg_directories.iter().map(|path| (path.clone(), Node::Directory)));
+    if let Some(home) = &boundary.files.private_home {
         nodes.extend(XDG_DIRECTORIES.map(|common| (home.real.join(common), Node::Directory)));
         for entry in home.entries() {
             nodes.insert(home.real.join(&entry), Node::Link(home.state.join(entry)));
         }
     }
-    nodes.extend(boundary.links.iter().map(|(place, text)| (place.clone(), Node::Link(text.clone()))));
+    nodes.extend(boundary.files.links.iter().map(|(place, text)| (place.clone(), Node::Link(text.clone()))));
     nodes.extend(["/tmp", "/dev/shm"].map(|place| (place.into(), Node::Scratch)));
     let mut show = |path: &Path, is_dir| {
         nodes.insert(
             path.to_owned(),
-            Node::Host { writable: boundary.holds_writable_file(path) && boundary.protecting(path).is_none(), is_dir },
+            Node::Host {
+                writable: boundary.files.holds_writable_file(path) && boundary.files.protecting(path).is_none(),
+                is_dir,
+            },
         );
     };
-    show(&boundary.temp, true);
-    for grant in boundary.grants.iter() {
+    show(&boundary.files.temp, true);
+    for grant in boundary.files.grants.iter() {
         if grant.path.parent().is_some() {
             show(&grant.path, grant.kind.is_dir());
         } else {
@@ -319,7 +325,7 @@ fn nodes(boundary: &Boundary, copies: &[Shown]) -> Result<BTreeMap<PathBuf, Node
             }
         }
     }
-    let exposed = boundary.protected.iter().filter(|path| boundary.holds_writable_file(path));
+    let exposed = boundary.files.protected.iter().filter(|path| boundary.files.holds_writable_file(path));
     let (links, files): (Vec<_>, Vec<_>) = exposed.partition(|path| path.is_symlink());
     for path in files {
         show(path, path.is_dir());
@@ -327,7 +333,7 @@ fn nodes(boundary: &Boundary, copies: &[Shown]) -> Result<BTreeMap<PathBuf, Node
     nodes.extend(links.into_iter().map(|path| (path.clone(), Node::FixedLink)));
     nodes.extend(DEVICE_LINKS.map(|(place, text)| (place.into(), Node::Link(text.into()))));
     nodes.extend([("/proc".into(), Node::Proc), ("/dev/pts".into(), Node::Ptys)]);
-    for hidden in boundary.hidden.values() {
+    for hidden in boundary.files.hidden.values() {
         nodes.insert(hidden.path.clone(), if hidden.is_dir { Node::Sealed } else { Node::Masked });
     }
     nodes.extend(copies.iter().map(|shown| (shown.file.clone(), Node::Copy(shown.place.clone()))));
@@ -352,13 +358,13 @@ fn on_host(path: &Path) -> CString {
 
 impl Node {
     fn owner(&self, path: &Path, boundary: &Boundary) -> Owner {
-        let is_users = boundary.workspace.as_ref().is_some_and(|workspace| path.starts_with(workspace))
-            || boundary.holds_writable_file(path)
-            || boundary.grants_over(path).any(|grant| grant.explicit);
+        let is_users = boundary.files.workspace.as_ref().is_some_and(|workspace| path.starts_with(workspace))
+            || boundary.files.holds_writable_file(path)
+            || boundary.files.grants_over(path).any(|grant| grant.is_named());
         match self {
             Self::Scratch | Self::Proc | Self::Ptys => Owner::Palisade,
             Self::Masked | Self::Copy(_) | Self::Sealed | Self::FixedLink => Owner::User,
-            _ if is_users || boundary.protecting(path).is_some() => Owner::User,
+            _ if is_users || boundary.files.protecting(path).is_some() => Owner::User,
             _ => Owner::System,
         }
     }
@@ -380,7 +386,7 @@ impl Node {
             Self::Sealed => fresh(c"tmpfs", MsFlags::MS_NODEV, c"mode=755"),
             Self::Scratch => fresh(c"tmpfs", MsFlags::MS_NODEV, c"mode=1777"),
             // An inner sandbox has to write its own id maps.
-            Self::Proc if boundary.nests => fresh(c"proc", MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, c""),
+            Self::Proc if boundary.options.nests => fresh(c"proc", MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, c""),
             Self::Proc => fresh(c"proc", MsFlags::MS_NODEV | MsFlags::MS_NOEXEC | MsFlags::MS_RDONLY, c""),
             Self::Ptys => fresh(c"devpts", MsFlags::MS_NOEXEC, c"newinstance,ptmxmode=666,mode=620"),
             Self::Link(_) | Self::Directory | Self::Socket => return None,

@@ -8,7 +8,7 @@ use nix::unistd::{getegid, geteuid};
 use super::claims::{Claims, Mechanism};
 use super::mounts::MountTree;
 use crate::policy::names::{Network, Protection};
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
 
 /// The id that root gets in a sandbox that nests: mapping id 0 a second time takes a capability.
 const NESTED_ROOT_ID: u32 = 1000;
@@ -34,20 +34,21 @@ impl Namespaces {
     pub(super) fn new(boundary: &Boundary, authority: Authority, tree: MountTree, claims: &mut Claims) -> Self {
         let mut flags = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC;
         claims.hold(&[Protection::Signals, Protection::ProcessTree], Mechanism::Namespaces);
-        if boundary.net != Network::Open {
+        if boundary.network.mode != Network::Open {
             flags |= CloneFlags::CLONE_NEWNET;
             claims.hold(&[Protection::Network, Protection::HostSockets], Mechanism::Namespaces);
         }
         let mut id_maps = Vec::new();
         if authority == Authority::UserNamespace {
             flags |= CloneFlags::CLONE_NEWUSER;
-            let map = |id: u32| format!("{} {id} 1", if boundary.nests && id == 0 { NESTED_ROOT_ID } else { id });
+            let map =
+                |id: u32| format!("{} {id} 1", if boundary.options.nests && id == 0 { NESTED_ROOT_ID } else { id });
             id_maps = vec![
                 (c"/proc/self/uid_map", map(geteuid().as_raw())),
                 (c"/proc/self/setgroups", "deny".to_owned()),
                 (c"/proc/self/gid_map", map(getegid().as_raw())),
             ];
         }
-        Self { flags, id_maps, tree, has_loopback: boundary.net == Network::Loopback }
+        Self { flags, id_maps, tree, has_loopback: boundary.network.mode == Network::Loopback }
     }
 }

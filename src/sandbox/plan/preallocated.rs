@@ -13,8 +13,8 @@ use nix::sys::stat::Mode;
 use nix::unistd::{AccessFlags, access};
 
 use super::ancestors::{GuardedAncestors, Part};
+use crate::sandbox::boundary::Boundary;
 use crate::sandbox::boundary::copies::FileCopy;
-use crate::sandbox::boundary::files::Boundary;
 use crate::sandbox::boundary::grants::Access;
 use crate::sys::fs::c_path;
 
@@ -60,11 +60,11 @@ impl Pool {
 
     /// The pools that a run needs. The run's own directories among them are added to `spine`.
     pub(super) fn all(boundary: &Boundary, ancestors: &mut GuardedAncestors) -> Vec<Self> {
-        let name = boundary.temp.file_name().unwrap_or_default().to_string_lossy();
+        let name = boundary.files.temp.file_name().unwrap_or_default().to_string_lossy();
         let mut pools = Vec::new();
         for (shared_temp, directories) in SHARED_TEMPS {
             let Ok(shared_temp) = Path::new(shared_temp).canonicalize() else { continue };
-            if is_writable(&shared_temp) && boundary.granted(&shared_temp) != Some(Access::Write) {
+            if is_writable(&shared_temp) && boundary.files.granted(&shared_temp) != Some(Access::Write) {
                 let pool =
                     Self::new(shared_temp.join(format!("{name}-{}", pools.len())), Some(shared_temp), directories, 0);
                 ancestors.open(pool.path.join(FILES));
@@ -72,14 +72,15 @@ impl Pool {
             }
         }
         if let Some(workspace) =
-            boundary.workspace.as_ref().filter(|root| ancestors.at(root) == Some(Part::AboveHidden))
+            boundary.files.workspace.as_ref().filter(|root| ancestors.at(root) == Some(Part::AboveHidden))
         {
             // A container often has the workspace as a mount of its own.
             let places =
-                [boundary.temp.parent().unwrap_or(workspace).into(), workspace.join(".git"), workspace.clone()];
+                [boundary.files.temp.parent().unwrap_or(workspace).into(), workspace.join(".git"), workspace.clone()];
             let is_fit = |place: &&PathBuf| {
                 // The command must not be able to put something else in a spare's place.
-                let is_safe = !boundary.holds_writable_file(place) || ancestors.at(place).is_some_and(Part::is_fixed);
+                let is_safe =
+                    !boundary.files.holds_writable_file(place) || ancestors.at(place).is_some_and(Part::is_fixed);
                 is_safe && !place.is_symlink() && is_writable(place) && shares_a_mount(place, workspace)
             };
             if let Some(place) = places.iter().find(is_fit) {

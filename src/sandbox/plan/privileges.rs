@@ -11,7 +11,7 @@ use nix::unistd::geteuid;
 
 use super::claims::{Claims, Mechanism};
 use crate::policy::names::Protection::Privileges;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
 use crate::sandbox::boundary::grants::Access;
 
 const OVER_FILES: [Capability; 4] = [CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID];
@@ -37,9 +37,9 @@ impl RootCapabilities {
             return Self::None;
         }
         let held = held_capabilities();
-        if boundary.multi_user && OVER_USERS.iter().all(|capability| held.contains(capability)) {
+        if boundary.options.multi_user && OVER_USERS.iter().all(|capability| held.contains(capability)) {
             Self::Users
-        } else if boundary.multi_user || needs_override(boundary) {
+        } else if boundary.options.multi_user || needs_override(boundary) {
             Self::Files
         } else if held.contains(&CAP_CHOWN) && held.contains(&CAP_DAC_OVERRIDE) {
             Self::Withheld
@@ -81,7 +81,7 @@ pub(super) fn kept_capabilities(boundary: &Boundary, held: &CapsHashSet, claims:
         kept |= capability.bitmask() as u32;
         names.push(capability.to_string());
     }
-    let why = match boundary.multi_user {
+    let why = match boundary.options.multi_user {
         true => "under --multi-user, so it can use any user's files inside the grants",
         false => "to work on another user's files; run as their owner to drop them",
     };
@@ -91,9 +91,9 @@ pub(super) fn kept_capabilities(boundary: &Boundary, held: &CapsHashSet, claims:
 
 /// Whether root, once it has no capabilities, would be shut out of what it was granted by another owner.
 fn needs_override(boundary: &Boundary) -> bool {
-    for grant in boundary.grants.iter() {
-        let wanted = match (Some(&grant.path) == boundary.workspace.as_ref(), grant.access) {
-            (false, _) if !grant.explicit => continue,
+    for grant in boundary.files.grants.iter() {
+        let wanted = match (Some(&grant.path) == boundary.files.workspace.as_ref(), grant.access) {
+            (false, _) if !grant.is_named() => continue,
             // Only in a sticky workspace, such as /tmp, are the other owners' files none of the command's business.
             (true, Access::Write) => 0o1002,
             (false, Access::Write) => 0o002,

@@ -5,10 +5,10 @@ use libc::*;
 use self::Test::{Is, IsNot, Masked, NotNull};
 use self::Verdict::{Notify, Refuse};
 use super::broker_features::BrokerFeatures;
-use super::kernel::{Kernel, Tier};
-use super::landlock::{ABI_TRUNCATE, ABI_UNIX};
+use super::kernel::{ABI_TRUNCATE, ABI_UNIX, Kernel};
 use crate::policy::names::Network;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
+use crate::sandbox::boundary::enforcement::Tier;
 
 // Newer than the libc crate, and numbered alike on every architecture.
 pub(crate) const SYS_FCHMODAT2: i64 = 452;
@@ -47,8 +47,8 @@ pub(super) enum Test {
 pub(crate) struct Rule {
     pub calls: &'static [i64],
     /// All must hold.
-    pub when: &'static [Test],
-    pub action: Verdict,
+    pub(super) when: &'static [Test],
+    pub(super) action: Verdict,
     pub why: &'static str,
 }
 
@@ -313,6 +313,7 @@ const COPIES: &[Rule] = rules! {
     Notify, "a copy answers for its file": [SYS_newfstatat] if [Masked(3, AT_EMPTY_PATH, 0)];
     Notify, "to statx too": [SYS_statx] if [Masked(2, AT_EMPTY_PATH, 0)];
     Notify, "and to the older calls": [] x86 [SYS_stat, SYS_lstat];
+    Notify, "and its descriptor has the file's name": [SYS_readlinkat] x86 [SYS_readlink];
 };
 
 /// Without namespaces, the broker sees these anyway.
@@ -388,7 +389,7 @@ pub(crate) const SYS_RENAMEAT: i64 = if cfg!(target_arch = "x86_64") { 264 } els
 
 /// Only where the run has namespaces of its own can it be allowed to make more.
 pub(super) fn allows_nesting(boundary: &Boundary, tier: Tier) -> bool {
-    boundary.nests && tier == Tier::Namespaces
+    boundary.options.nests && tier == Tier::Namespaces
 }
 
 /// The rules of `--sandbox observe`. The refusals among them are only reported to the broker.
@@ -416,7 +417,7 @@ pub(super) fn select(boundary: &Boundary, host: &Kernel, tier: Tier, features: B
             groups.extend([
                 (WITHOUT_NAMESPACES, true),
                 (WITHOUT_LANDLOCK, host.landlock.is_err()),
-                (NO_IP, boundary.net != Network::Open && !features.tcp),
+                (NO_IP, boundary.network.mode != Network::Open && !features.tcp),
                 (BROKERED, brokered),
                 (UNBROKERED, !brokered),
                 (NO_UNIX_DATAGRAMS, unguarded_unix),
@@ -430,7 +431,7 @@ pub(super) fn select(boundary: &Boundary, host: &Kernel, tier: Tier, features: B
         (SOCKETS, features.tcp || features.unix),
         (TCP, features.tcp),
         (UDP, features.tcp),
-        (LOOKUPS, features.tcp && features.redirects),
+        (LOOKUPS, features.tcp && features.lookups),
         (REDIRECTS, features.redirects),
         (UNIX, features.unix),
         (METADATA, features.metadata || features.observe),

@@ -8,7 +8,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::handle::Sandbox;
 use super::script::{Command, End, Ends, Progress};
-use crate::sandbox::child::protocol::Message;
+use crate::sandbox::child::protocol::FromMonitor;
 
 /// How it ended, its standard output and its standard error.
 pub(crate) async fn capture(
@@ -27,7 +27,7 @@ pub(crate) async fn capture(
     let _ = progress.run(command, &sandbox.launcher, ends, &AtomicBool::new(false)).await;
     sandbox.launcher.hang_up();
     while let Some((message, _)) = sandbox.monitor.channel.receive().await {
-        if let Message::Exited { status, .. } = message {
+        if let FromMonitor::Exited(status) = message {
             progress.settle_the_rest(&End::from_wait_status(status));
         }
     }

@@ -1,6 +1,7 @@
 //! Palisade's ends of the channels to the keeper and the runner.
 
 use std::io;
+use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -11,58 +12,77 @@ use nix::unistd::Pid;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use crate::sandbox::child::protocol::Message;
+use crate::sandbox::child::protocol::{FromLauncher, FromMonitor, Message, SetUp, ToLauncher, ToMonitor};
 use crate::sys;
 use crate::sys::channel::Fds;
 
 /// How long to wait for the keeper or the runner to do something that takes no time.
 const REPLY_TIMEOUT_MS: u16 = 5000;
 
-pub(super) struct Channel(AsyncFd<OwnedFd>);
+/// Palisade sends `Out` on it, and receives `In`.
+pub(crate) struct Channel<Out, In> {
+    socket: AsyncFd<OwnedFd>,
+    messages: PhantomData<fn(Out) -> In>,
+}
 
-impl Channel {
-    pub(super) fn new(socket: OwnedFd) -> io::Result<Self> {
-        sys::watch_readable(socket).map(Self)
-    }
+pub(crate) type Launcher = Channel<ToLauncher, FromLauncher>;
 
-    pub(super) fn send(&self, message: Message, fds: &[std::os::fd::BorrowedFd<'_>]) -> io::Result<()> {
-        Ok(message.send(&self.0, fds)?)
-    }
-
+impl Launcher {
     /// `None` once the other side has gone.
-    pub(crate) async fn receive(&self) -> Option<(Message, Fds)> {
-        self.0.async_io(Interest::READABLE, |socket| Ok(Message::receive(socket, libc::MSG_DONTWAIT)?)).await.ok()
-    }
-
-    /// For callers that cannot await. `None` also if nothing arrives in time.
-    pub(super) fn receive_soon(&self) -> Option<(Message, Fds)> {
-        while poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::from(REPLY_TIMEOUT_MS))
-            == Err(nix::Error::EINTR)
-        {}
-        Message::receive(&self.0, libc::MSG_DONTWAIT).ok()
-    }
-
-    /// Unlike closing, this works even if a fork elsewhere in this process holds a copy.
-    pub(crate) fn hang_up(&self) {
-        let _ = shutdown(self.0.as_raw_fd(), Shutdown::Write);
+    pub(super) async fn receive_set_up(&self) -> Option<(SetUp, Fds)> {
+        next(&self.socket).await
     }
 }
 
-impl Drop for Channel {
+async fn next<In: Message>(socket: &AsyncFd<OwnedFd>) -> Option<(In, Fds)> {
+    socket.async_io(Interest::READABLE, |socket| Ok(In::receive(socket, libc::MSG_DONTWAIT)?)).await.ok()
+}
+
+impl<Out: Message, In: Message> Channel<Out, In> {
+    pub(super) fn new(socket: OwnedFd) -> io::Result<Self> {
+        Ok(Self { socket: sys::watch_readable(socket)?, messages: PhantomData })
+    }
+
+    pub(super) fn send(&self, message: Out, fds: &[std::os::fd::BorrowedFd<'_>]) -> io::Result<()> {
+        Ok(message.send(&self.socket, fds)?)
+    }
+
+    /// `None` once the other side has gone.
+    pub(crate) async fn receive(&self) -> Option<(In, Fds)> {
+        next(&self.socket).await
+    }
+
+    /// For callers that cannot await. `None` also if nothing arrives in time.
+    pub(super) fn receive_soon(&self) -> Option<(In, Fds)> {
+        while poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], PollTimeout::from(REPLY_TIMEOUT_MS))
+            == Err(nix::Error::EINTR)
+        {}
+        In::receive(&self.socket, libc::MSG_DONTWAIT).ok()
+    }
+}
+
+impl<Out, In> Channel<Out, In> {
+    /// Unlike closing, this works even if a fork elsewhere in this process holds a copy.
+    pub(crate) fn hang_up(&self) {
+        let _ = shutdown(self.socket.as_raw_fd(), Shutdown::Write);
+    }
+}
+
+impl<Out, In> Drop for Channel<Out, In> {
     fn drop(&mut self) {
         self.hang_up();
     }
 }
 
-pub(super) struct Monitor {
+pub(crate) struct Monitor {
     pub pid: Pid,
-    pub channel: Channel,
+    pub channel: Channel<ToMonitor, FromMonitor>,
 }
 
 impl Monitor {
     pub(crate) fn signal(&self, signal: Signal, ending: bool) {
         // This fails only if the run is over.
-        let _ = self.channel.send(Message::Signal { number: signal as i32, ending }, &[]);
+        let _ = self.channel.send(ToMonitor { signal: signal as i32, ending }, &[]);
     }
 
     /// For a set-up that fell silent: ends the keeper, and returns the signal that had killed it, if one had.
@@ -91,7 +111,7 @@ impl Drop for Monitor {
         while self.channel.receive_soon().is_some() {}
         let pid = self.pid.as_raw();
         let reap = move || _ = sys::process::wait(pid, 0);
-        match Message::receive(&self.channel.0, libc::MSG_DONTWAIT) {
+        match FromMonitor::receive(&self.channel.socket, libc::MSG_DONTWAIT) {
             // It is waiting for a process that is stuck in the kernel.
             Err(nix::Error::EAGAIN) => drop(sys::process::spawn_thread(reap)),
             _ => reap(),

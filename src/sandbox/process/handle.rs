@@ -10,17 +10,19 @@ use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use nix::sys::signal::Signal;
 
-use super::channel::{Channel, Monitor};
+use super::channel::{Channel, Launcher, Monitor};
 use super::ports::{Ports, Wanted};
 use crate::base::error::{Context, Result, bail};
 use crate::policy::outcome::SandboxReport;
 use crate::policy::syntax::Script;
 use crate::sandbox::announced::Announced;
-use crate::sandbox::boundary::{Boundary, FileEnforcement, VirtualHome};
+use crate::sandbox::boundary::enforcement::Tier;
+use crate::sandbox::boundary::home::VirtualHome;
+use crate::sandbox::boundary::{Boundary, FileEnforcement};
 use crate::sandbox::broker::{Broker, Owner};
-use crate::sandbox::child::protocol::{Message, channel};
+use crate::sandbox::child::protocol::{SetUp, channel};
 use crate::sandbox::child::{self, Arguments, Modes};
-use crate::sandbox::plan::{Failure, Fault, Kernel, Plan, Stage, Tier};
+use crate::sandbox::plan::{Failure, Fault, Kernel, Plan, Stage};
 use crate::sandbox::trace::{Trace, Writes};
 use crate::sys::fork::{Memory, fork};
 
@@ -31,7 +33,7 @@ enum Attempt {
 
 /// A sandbox that is ready for its first step. The fields are dropped in this order, the processes first.
 pub(crate) struct Sandbox {
-    pub launcher: Channel,
+    pub launcher: Launcher,
     pub monitor: Monitor,
     broker: Option<Broker>,
     plan: Plan,
@@ -51,7 +53,8 @@ impl Sandbox {
         if let Some((script, modes)) = job {
             terminal = modes;
             // A redirection can wait for ever, and a memory limit would count what the runner borrows.
-            if script.lone_step().is_some_and(|step| step.redirects.is_empty()) && boundary.max_memory.is_none() {
+            if script.lone_step().is_some_and(|step| step.redirects.is_empty()) && boundary.limits.max_memory.is_none()
+            {
                 launcher_memory = Memory::Borrowed;
             }
         }
@@ -75,7 +78,7 @@ impl Sandbox {
 
     /// How far each protection holds in this sandbox.
     pub(crate) fn report(&self) -> SandboxReport {
-        self.plan.claims.report(self.boundary.mode)
+        self.plan.claims.report(self.boundary.options.mode)
     }
 
     /// Ordinary things that will not work in it, to be said before the run.
@@ -99,7 +102,7 @@ impl Sandbox {
 
     /// The one whose refusals are listed: under `--sandbox observe`, that of a confined run.
     pub(crate) fn judged_enforcement(&self) -> FileEnforcement {
-        self.boundary.dry_run.unwrap_or(self.enforcement())
+        self.boundary.options.dry_run.unwrap_or(self.enforcement())
     }
 
     pub(crate) fn take_writes(&self) -> Writes {
@@ -113,7 +116,7 @@ impl Sandbox {
     /// Why its denials cannot be observed, if they cannot.
     pub(crate) fn why_unobserved(&self) -> Option<&str> {
         match (self.tier(), &self.plan.host.broker) {
-            (Tier::Off, _) if self.boundary.dry_run.is_none() => Some("the sandbox is off"),
+            (Tier::Off, _) if self.boundary.options.dry_run.is_none() => Some("the sandbox is off"),
             (_, Err(reason)) => Some(reason),
             (_, Ok(())) => None,
         }
@@ -178,23 +181,27 @@ impl Sandbox {
     /// Takes what the keeper sends during the set-up, until the runner says that it is confined.
     async fn until_ready(mut self, addresses: &[SocketAddr]) -> io::Result<Attempt> {
         let listener = loop {
-            match self.launcher.receive().await {
-                Some((Message::Listening(index), [Some(socket), ..])) => {
+            match self.launcher.receive_set_up().await {
+                Some((SetUp::Listening(index), [Some(socket), ..])) => {
                     self.ports.add(socket.into(), addresses[index as usize]);
                 }
-                Some((Message::Nameserver, [Some(socket), ..])) => self.ports.nameservers.push(socket.into()),
-                Some((Message::Home, [Some(fd), ..])) => {
-                    self.plan.virtual_home = self.boundary.home.clone().map(|path| Arc::new(VirtualHome { path, fd }));
+                Some((SetUp::Nameserver, [Some(socket), ..])) => self.ports.nameservers.push(socket.into()),
+                Some((SetUp::Home, [Some(fd), ..])) => {
+                    self.plan.virtual_home =
+                        self.boundary.files.home.clone().map(|path| Arc::new(VirtualHome { path, fd }));
                 }
-                Some((Message::Terminal, [Some(master), Some(slave), ..])) => self.pty = Some((master, slave)),
-                Some((Message::Failed(failure), _)) => return Ok(Attempt::Failed(self.plan.diagnose(failure))),
-                Some((Message::Ready, [listener, ..])) => break listener,
+                Some((SetUp::Terminal, [Some(master), Some(slave), ..])) => self.pty = Some((master, slave)),
+                Some((SetUp::Failed(failure), _)) => return Ok(Attempt::Failed(self.plan.diagnose(failure))),
+                Some((SetUp::Ready, [listener, ..])) => break listener,
                 // The kernel drops the descriptors of a message that there is no room for.
                 Some(_) => return Err(Errno::EMFILE.into()),
                 None => return self.explain_silence(),
             }
         };
-        if self.ports.proxy.is_none() && self.boundary.proxy && self.boundary.host_rules().next().is_some() {
+        if self.ports.proxy.is_none()
+            && self.boundary.network.proxy
+            && self.boundary.network.host_rules().next().is_some()
+        {
             return Err(io::Error::other("the proxy cannot listen on 127.0.0.1"));
         }
         if self.plan.confinement.filter().is_some_and(|filter| filter.notifies) {

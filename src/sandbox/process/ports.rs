@@ -15,10 +15,11 @@ use crate::base::error::{Context, Result, bail};
 use crate::policy::hosts::HostRule;
 use crate::policy::names::Network;
 use crate::sandbox::boundary::Boundary;
+use crate::sandbox::boundary::enforcement::Tier;
 use crate::sandbox::broker::{Redirected, Redirector, Ways};
 use crate::sandbox::child::protocol::channel;
 use crate::sandbox::loopback::Loopback;
-use crate::sandbox::plan::{Plan, Tier};
+use crate::sandbox::plan::Plan;
 use crate::sandbox::resolver::ResolverSettings;
 use crate::sys;
 
@@ -66,13 +67,13 @@ impl Ports {
     /// Opens those that are on the host's loopback.
     pub(super) fn open(boundary: &Boundary, plan: &Plan) -> Result<(Self, Wanted)> {
         let (mut ports, mut wanted) = (Self::default(), Wanted::default());
-        let published = if boundary.net == Network::None { Vec::new() } else { publish(boundary)? };
-        if plan.redirects() {
+        let published = if boundary.network.mode == Network::None { Vec::new() } else { publish(boundary)? };
+        if plan.answers_lookups() {
             ports.resolver = ResolverSettings::read();
         }
         if plan.confinement.clone_flags().contains(CloneFlags::CLONE_NEWNET) {
             ports.published = published;
-            wanted.addresses.extend(boundary.granted_ports());
+            wanted.addresses.extend(boundary.network.granted_ports());
             wanted.nameservers.clone_from(&ports.resolver.nameservers);
             if plan.redirects() || !ports.published.is_empty() {
                 let (ours, monitors) = channel().context(|| "cannot open a channel to the keeper".into())?;
@@ -81,7 +82,7 @@ impl Ports {
         }
         if plan.redirects() && plan.confinement.tier() == Tier::Shared {
             ports.proxy = reserve().ok().map(Entrance::Reserved);
-        } else if boundary.proxy {
+        } else if boundary.network.proxy {
             wanted.addresses.push((Ipv4Addr::LOCALHOST, 0).into());
         }
         Ok((ports, wanted))
@@ -100,11 +101,12 @@ impl Ports {
         let proxy = self.proxy.as_ref().and_then(Entrance::address);
         let is_reserved = matches!(self.proxy, Some(Entrance::Reserved(_)));
         let mut ways = Ways { listening: proxy.filter(|_| !is_reserved), redirector: None };
-        if plan.redirects() {
-            let mut local: Vec<_> = boundary.host_rules().flat_map(HostRule::loopback_addresses).collect();
-            local.retain(|address| !boundary.granted_ports().any(|plain| plain == *address));
+        if plan.answers_lookups() {
+            let mut local: Vec<_> = boundary.network.host_rules().flat_map(HostRule::loopback_addresses).collect();
+            local.retain(|address| !boundary.network.granted_ports().any(|plain| plain == *address));
             local.extend(proxy.filter(|_| is_reserved));
-            let (redirector, redirected) = Redirector::new(local, self.resolver.nameservers.clone());
+            let (redirector, redirected) =
+                Redirector::new(plan.redirects().then_some(local), self.resolver.nameservers.clone());
             (ways.redirector, self.redirected) = (Some(redirector), Some(redirected));
         }
         ways
@@ -119,8 +121,8 @@ fn reserve() -> io::Result<TcpSocket> {
 /// Where the run shares the host's loopback, its server takes the port itself, and these only prove that it can.
 fn publish(boundary: &Boundary) -> Result<Vec<(TcpListener, u16)>> {
     let mut listeners = Vec::new();
-    for port in BTreeSet::from_iter(boundary.publish.iter().copied()) {
-        if boundary.host_rules().flat_map(HostRule::loopback_addresses).any(|granted| granted.port() == port) {
+    for port in BTreeSet::from_iter(boundary.network.publish.iter().copied()) {
+        if boundary.network.host_rules().flat_map(HostRule::loopback_addresses).any(|granted| granted.port() == port) {
             bail!("port {port} cannot be both published and granted as the host's; give one of the servers another");
         }
         for address in [SocketAddr::from((Ipv4Addr::LOCALHOST, port)), (Ipv6Addr::LOCALHOST, port).into()] {

@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 
-use super::channel::Channel;
+use super::channel::Launcher;
 use crate::base::paths;
 use crate::policy::syntax::{PipeStatus, Pipeline, Redirect, Script, Step, When};
 use crate::policy::{Refusal, glob};
 use crate::sandbox::announced::Announced;
-use crate::sandbox::child::protocol::{Invocation, Message, tag};
+use crate::sandbox::child::protocol::{FromLauncher, Invocation, ToLauncher, tag};
 use crate::sys;
 
 /// Globs are expanded while the timeout cannot fire, so their work is bounded.
@@ -128,7 +128,7 @@ impl Progress {
     pub(crate) async fn run(
         &mut self,
         command: &Command<'_>,
-        launcher: &Channel,
+        launcher: &Launcher,
         ends: Ends,
         stopping: &AtomicBool,
     ) -> io::Result<()> {
@@ -156,7 +156,7 @@ impl Progress {
         &mut self,
         pipeline: &Pipeline,
         command: &Command<'_>,
-        launcher: &Channel,
+        launcher: &Launcher,
         ends: &Ends,
         in_place: bool,
     ) -> io::Result<()> {
@@ -168,8 +168,10 @@ impl Progress {
         }
         let mut invocations = Vec::new();
         for (index, step) in self.last.clone().zip(&pipeline.steps) {
-            self.steps[index].argv = expand(step, launcher, &self.cwd);
-            let admitted = (command.admit)(step, &self.steps[index].argv);
+            let admitted = expand(step, launcher, &self.cwd).and_then(|argv| {
+                self.steps[index].argv = argv;
+                (command.admit)(step, &self.steps[index].argv)
+            });
             let invocation = admitted.map(|program| self.invocation(index, step, &program, command, ends));
             invocations.push(invocation.map_err(|reason| self.settle(index, End::Unstarted(reason))).ok());
         }
@@ -189,21 +191,21 @@ impl Progress {
                 let stdin = upstream.as_ref().or(ends.stdin.as_ref()).unwrap_or(&ends.stdout).as_fd();
                 let stdout = pipe.as_ref().map_or(ends.stdout.as_fd(), |(_, writer)| writer.as_fd());
                 launcher.send(
-                    Message::Start { step: index as i32, in_place },
+                    ToLauncher::Start { step: index as i32, in_place },
                     &[invocation.to_file()?.as_fd(), stdin, stdout, ends.stderr.as_fd()],
                 )?;
             }
             upstream = pipe.map(|(reader, _)| reader.into());
         }
         if !in_place || invocations[0].is_none() {
-            launcher.send(Message::Wait, &[])?;
+            launcher.send(ToLauncher::Wait, &[])?;
         }
         loop {
             match launcher.receive().await {
-                Some((Message::Exited { step, status }, _)) => {
+                Some((FromLauncher::Exited { step, status }, _)) => {
                     self.settle(step as usize, End::from_wait_status(status))
                 }
-                Some((Message::Unstarted { step, field, errno }, _)) => {
+                Some((FromLauncher::Unstarted { step, field, errno }, _)) => {
                     let invocation = (step as usize)
                         .checked_sub(self.last.start)
                         .and_then(|offset| invocations.get(offset)?.as_ref());
@@ -218,7 +220,7 @@ impl Progress {
                     };
                     self.settle(step as usize, End::Unstarted(reason));
                 }
-                Some(_) => return Ok(()),
+                Some((FromLauncher::Done(_), _)) => return Ok(()),
                 None => return Err(io::ErrorKind::BrokenPipe.into()),
             }
         }
@@ -255,7 +257,7 @@ impl Progress {
         invocation
     }
 
-    fn change_directory(&mut self, launcher: &Channel, target: &OsStr) -> io::Result<()> {
+    fn change_directory(&mut self, launcher: &Launcher, target: &OsStr) -> io::Result<()> {
         // As in a shell, `..` undoes the name before it, even if that is a link.
         let path = paths::normalize(&self.cwd.join(target));
         let end = match ask_for_directory(launcher, &path, true)? {
@@ -270,22 +272,26 @@ impl Progress {
     }
 }
 
-fn ask_for_directory(launcher: &Channel, path: &Path, enter: bool) -> io::Result<Result<Option<OwnedFd>, Errno>> {
+fn ask_for_directory(launcher: &Launcher, path: &Path, enter: bool) -> io::Result<Result<Option<OwnedFd>, Errno>> {
     let mut invocation = Invocation::default();
     invocation.add(tag::DIRECTORY, path);
-    launcher.send(Message::Directory { enter }, &[invocation.to_file()?.as_fd()])?;
+    launcher.send(ToLauncher::Directory { enter }, &[invocation.to_file()?.as_fd()])?;
     match launcher.receive_soon() {
-        Some((Message::Done(result), [directory, ..])) => Ok(result.map(|()| directory)),
+        Some((FromLauncher::Done(result), [directory, ..])) => Ok(result.map(|()| directory)),
         _ => Err(io::ErrorKind::BrokenPipe.into()),
     }
 }
 
-fn expand(step: &Step, launcher: &Channel, cwd: &Path) -> Vec<OsString> {
-    let mut budget = MOST_LISTINGS;
+fn expand(step: &Step, launcher: &Launcher, cwd: &Path) -> Result<Vec<OsString>, Unstarted> {
+    let (mut listings, mut has_launcher) = (0, true);
     let mut list = |path: &Path| {
-        budget = budget.checked_sub(1)?;
-        let directory =
-            ask_for_directory(launcher, &cwd.join(path), false).inspect_err(|_| budget = 0).ok()?.ok()??;
+        listings += 1;
+        if listings > MOST_LISTINGS || !has_launcher {
+            return None;
+        }
+        let answer = ask_for_directory(launcher, &cwd.join(path), false);
+        has_launcher = answer.is_ok();
+        let directory = answer.ok()?.ok()??;
         let mut names = Vec::new();
         let collect = |name: &std::ffi::CStr| {
             names.push(OsStr::from_bytes(name.to_bytes()).to_owned());
@@ -293,5 +299,10 @@ fn expand(step: &Step, launcher: &Channel, cwd: &Path) -> Vec<OsString> {
         };
         sys::fs::find_entry(directory, collect).ok().map(|_| names)
     };
-    step.words.iter().flat_map(|word| glob::expand(word, &mut list)).collect()
+    let argv = step.words.iter().flat_map(|word| glob::expand(word, &mut list)).collect();
+    if listings > MOST_LISTINGS {
+        let reason = "the step's globs look into over 100,000 directories; narrow them, or use `find`";
+        return Err(Unstarted::Refused(Refusal::too_large(reason)));
+    }
+    Ok(argv)
 }

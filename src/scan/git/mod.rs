@@ -11,6 +11,7 @@ mod repository;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod tracked;
 mod user;
 
 use std::ffi::OsString;
@@ -23,6 +24,7 @@ pub(crate) use repository::{Repository, root_above};
 pub(crate) use syntax::Entry;
 #[cfg(any(test, fuzzing))]
 pub(crate) use syntax::parse;
+pub(crate) use tracked::tracked_files;
 pub(crate) use user::UserConfig;
 
 /// Looks up a variable of the environment in which the user runs git.

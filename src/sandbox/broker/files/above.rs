@@ -9,7 +9,7 @@ use nix::fcntl::{OFlag, open, openat};
 use nix::sys::stat::{Mode, mkdirat};
 
 use super::locate::Opened;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
 use crate::sandbox::broker::call::Opening;
 use crate::sandbox::broker::caller::{Answer, Caller};
 
@@ -23,13 +23,14 @@ pub(super) fn is_listed(caller: &Caller, boundary: &Boundary, how: Opening, path
     }
     let found = caller.locate(how.name.directory, path, how.flags & libc::O_NOFOLLOW == 0);
     let Some(Opened { real, .. }) = found.ok().and_then(Opened::new) else { return false };
-    boundary.granted(&real).is_none() && (boundary.leads_to_a_grant(&real) || boundary.temp.starts_with(&real))
+    boundary.files.granted(&real).is_none()
+        && (boundary.files.leads_to_a_grant(&real) || boundary.files.temp.starts_with(&real))
 }
 
 /// The command could have put a link in its place, so none is followed.
 pub(super) fn give_empty_directory(caller: &Caller, boundary: &Boundary, how: Opening) -> Result<Answer> {
     let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-    let temp = open(&boundary.temp, flags, Mode::empty())?;
+    let temp = open(&boundary.files.temp, flags, Mode::empty())?;
     // It is usually there.
     let _ = mkdirat(&temp, EMPTY, Mode::S_IRWXU);
     caller.give(openat(&temp, EMPTY, flags, Mode::empty())?, how.flags)

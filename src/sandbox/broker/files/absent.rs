@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::locate::{Opened, kind};
 use super::places::Places;
 use crate::base::paths;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
 use crate::sandbox::broker::call::{Question, split};
 use crate::sandbox::broker::caller::Caller;
 use crate::sandbox::plan::ancestors::Part;
@@ -22,13 +22,14 @@ pub(super) struct Absent {
 impl Absent {
     pub(super) fn new(boundary: &Boundary) -> Self {
         let files = boundary
+            .files
             .hidden
             .values()
             .filter(|hidden| !hidden.is_dir && hidden.copy.is_none())
             .map(|hidden| &hidden.path);
         // A `.env` can be a link to the hidden file, and is then protected.
-        let links = boundary.protected.iter().filter(|path| !boundary.unpacked.contains(*path));
-        let paths = files.chain(links).chain(&boundary.passed_over);
+        let links = boundary.files.protected.iter().filter(|path| !boundary.files.unpacked.contains(*path));
+        let paths = files.chain(links).chain(&boundary.files.passed_over);
         Self { hidden_names: paths.filter_map(|path| Some(path.file_name()?.into())).collect() }
     }
 
@@ -53,8 +54,8 @@ pub(super) fn find(
     if kind(&found) != libc::S_IFREG || found.st_nlink == 0 {
         return None;
     }
-    let is_passed_over = || boundary.passed_over.iter().any(|file| paths::real(file) == real);
+    let is_passed_over = || boundary.files.passed_over.iter().any(|file| paths::real(file) == real);
     let is_hidden = places.part(&real, Some(&found)) == Some(Part::Hidden)
-        || (boundary.hiding(&real).is_some() && is_passed_over());
-    (is_hidden || (boundary.granted(&real).is_none() && !places.is_own(&real))).then_some(real)
+        || (boundary.files.hiding(&real).is_some() && is_passed_over());
+    (is_hidden || (boundary.files.granted(&real).is_none() && !places.is_own(&real))).then_some(real)
 }

@@ -13,11 +13,11 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
 use nix::sys::stat::{Mode, fstat, stat};
 
 use super::locate::{Opened, kind};
-use crate::sandbox::boundary::copies::Shown;
 use crate::sandbox::broker::call::{Name, Opening};
-use crate::sandbox::broker::caller::{Answer, Caller, through_proc};
+use crate::sandbox::broker::caller::{Answer, Caller, SHORT_PATH, through_proc};
 use crate::sandbox::broker::identity::inspecting;
 use crate::sandbox::plan::ancestors::{Inode, inode};
+use crate::sandbox::plan::copies::Shown;
 use crate::sys;
 
 /// Git replaces these beside its config. A new one has no rule, since the directory can have none.
@@ -95,6 +95,19 @@ impl Copies {
     pub(super) fn allow(&self, caller: &Caller, name: Name, path: &Path) -> Option<Result<Answer>> {
         self.by_file.get(&self.locate(caller, name, path, true)?.real)?;
         Some(if caller.int(name.index + 1) & libc::W_OK == 0 { Ok(Answer::Resume) } else { Err(Errno::EACCES) })
+    }
+
+    /// Answers `readlink` of a copy's descriptor in `/proc`, by which some tools check what they have opened.
+    pub(super) fn name(&self, caller: &Caller) -> Option<Result<Answer>> {
+        let index = usize::from(caller.call == libc::SYS_readlinkat);
+        let mut buffer = [0; SHORT_PATH];
+        let descriptor = caller.descriptor(caller.descriptor_named(caller.glimpse(index, &mut buffer)?)?);
+        let found = inode(&inspecting(|| stat(&descriptor)).ok()?);
+        let (file, _) = self.by_file.iter().find(|(_, (_, copy))| *copy == found)?;
+        let room = usize::try_from(caller.int(index + 2)).ok().filter(|room| *room > 0)?;
+        let text = file.as_os_str().as_encoded_bytes();
+        let text = &text[..text.len().min(room)];
+        Some(caller.write(caller.arguments[index + 1], text).map(|()| Answer::Return(text.len() as i64)))
     }
 
     fn locate(&self, caller: &Caller, name: Name, path: &Path, follows: bool) -> Option<Opened> {

@@ -4,26 +4,20 @@
 //! a reason to leave a call alone, where it meets Landlock.
 
 use std::borrow::Cow;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nix::sys::stat::lstat;
 
-use super::handle::Files;
+use super::handle::{Files, Recent};
+use super::setting::Setting;
 use crate::base::paths;
 use crate::sandbox::broker::call::{Call, Name, Question};
 use crate::sandbox::broker::caller::{Caller, SHORT_PATH};
-use crate::sandbox::broker::supervised::Supervised;
 use crate::sandbox::plan::ancestors::{Part, Reach, inode};
 
 /// How long the host's changes to a directory may go unseen. The command's own are seen at once.
 const MEMORY: Duration = Duration::from_millis(1);
-
-/// The directory that was last found to have a rule: calls come in bursts.
-pub(super) struct Recent {
-    directory: PathBuf,
-    found: Instant,
-}
 
 /// What a call wants with a path.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,7 +35,7 @@ enum Use {
 
 impl Files {
     /// False also where it cannot tell.
-    pub(in crate::sandbox::broker) fn takes_fast_path(&mut self, caller: &Caller, run: &Supervised) -> bool {
+    pub(in crate::sandbox::broker) fn takes_fast_path(&mut self, caller: &Caller, run: &Setting) -> bool {
         let is_plain = self.has_plain_paths(caller, run);
         if !is_plain {
             // A handler may move the directory.
@@ -50,7 +44,7 @@ impl Files {
         is_plain
     }
 
-    fn has_plain_paths(&mut self, caller: &Caller, run: &Supervised) -> bool {
+    fn has_plain_paths(&mut self, caller: &Caller, run: &Setting) -> bool {
         let mut is_plain = |name, wanted| self.is_plain(caller, run, name, wanted);
         match Call::of(caller) {
             Some(Call::Ask { name, question }) => is_plain(name, Use::Ask(question)),
@@ -74,7 +68,7 @@ impl Files {
         }
     }
 
-    fn is_plain(&mut self, caller: &Caller, run: &Supervised, name: Name, wanted: Use) -> bool {
+    fn is_plain(&mut self, caller: &Caller, run: &Setting, name: Name, wanted: Use) -> bool {
         let mut buffer = [0; SHORT_PATH];
         let Some(path) = caller.glimpse(name.index, &mut buffer) else { return false };
         match wanted {
@@ -92,7 +86,7 @@ impl Files {
         };
         // A write grant can lie above the front, whose new directories still belong in the private home.
         if wanted == Use::Entry
-            && run.virtual_home.as_ref().is_some_and(|virtual_home| directory.starts_with(&virtual_home.path))
+            && run.virtual_home.is_some_and(|virtual_home| directory.starts_with(&virtual_home.path))
         {
             return false;
         }

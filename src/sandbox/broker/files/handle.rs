@@ -2,27 +2,27 @@
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use nix::Result;
 use nix::errno::Errno;
 
 use super::absent::{self, Absent};
 use super::copies::Copies;
-use super::fast_path::Recent;
 use super::locate::{Entry, Opened};
 use super::open::{self, Subject, pin, subject};
 use super::places::{Enforcer, Places, Slot};
 use super::remote::Remote;
+use super::setting::Setting;
 use super::sockets::{Bound, Twin};
 use super::{above, names, programs};
 use crate::sandbox::announced::Announced;
-use crate::sandbox::boundary::copies::Shown;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
 use crate::sandbox::broker::call::{Call, Name, Question};
 use crate::sandbox::broker::caller::{Answer, Caller};
 use crate::sandbox::broker::listeners::Address;
-use crate::sandbox::broker::supervised::Supervised;
 use crate::sandbox::broker::threads::Threads;
+use crate::sandbox::plan::copies::Shown;
 use crate::sandbox::plan::preallocated::WORKSPACE_PROGRAMS;
 use crate::sandbox::trace::{Attempt, Target};
 
@@ -58,8 +58,11 @@ impl Files {
     }
 
     /// `None` leaves the call to the kernel.
-    pub(in crate::sandbox::broker) fn handle(&mut self, caller: &Caller, run: &Supervised) -> Option<Result<Answer>> {
+    pub(in crate::sandbox::broker) fn handle(&mut self, caller: &Caller, run: &Setting) -> Option<Result<Answer>> {
         match caller.call {
+            libc::SYS_readlinkat => return self.copies.name(caller),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_readlink => return self.copies.name(caller),
             libc::SYS_bind if !run.features.unix => return self.bind_twin(caller),
             libc::SYS_connect if !self.bound.is_empty() => {
                 let file = caller.locate(libc::AT_FDCWD, &socket_path(caller)?, true).ok()?;
@@ -70,8 +73,8 @@ impl Files {
         let (slot, done) = match Call::of(caller)? {
             Call::Open(how) => {
                 let path = self.near(caller, how.name)?;
-                if run.features.listings && above::is_listed(caller, &run.boundary, how, &path) {
-                    return Some(above::give_empty_directory(caller, &run.boundary, how));
+                if run.features.listings && above::is_listed(caller, run.boundary, how, &path) {
+                    return Some(above::give_empty_directory(caller, run.boundary, how));
                 }
                 let copy = self.copies.open(caller, how, &path);
                 return copy.or_else(|| open::handle(caller, &self.places, &self.waiting, how, &path));
@@ -85,9 +88,9 @@ impl Files {
                 if of_a_copy.is_some() || !self.absent.may_be(question, &path) {
                     return of_a_copy;
                 }
-                let real = absent::find(caller, &run.boundary, &self.places, name.directory, &path)?;
+                let real = absent::find(caller, run.boundary, &self.places, name.directory, &path)?;
                 if run.features.observe {
-                    run.saw(caller, "read", Target::File(real, Attempt::Look));
+                    caller.report(run.trace, "read", Target::File(real, Attempt::Look));
                 }
                 return Some(Err(Errno::ENOENT));
             }
@@ -101,7 +104,7 @@ impl Files {
                          workspace; make their directory before the run",
                         program.display()
                     ));
-                    run.saw(caller, "exec", target);
+                    caller.report(run.trace, "exec", target);
                 }
                 return None;
             }
@@ -208,4 +211,10 @@ fn socket_path(caller: &Caller) -> Option<PathBuf> {
         Address::Path(path) => Some(path.into()),
         _ => None,
     }
+}
+
+/// The directory that was last found to have a rule: calls come in bursts.
+pub(super) struct Recent {
+    pub directory: PathBuf,
+    pub found: Instant,
 }

@@ -17,8 +17,10 @@ mod places;
 mod preallocated;
 mod programs;
 mod remote;
+mod setting;
 mod shared_temp;
 mod sockets;
 
 pub(super) use handle::Files;
 pub(super) use places::Places;
+pub(super) use setting::Setting;

@@ -8,11 +8,11 @@ use caps::Capability::{self, *};
 use nix::unistd::{AccessFlags, Gid, getegid, geteuid, getgroups};
 
 use crate::policy::names::Network;
+use crate::sandbox::boundary::enforcement::Tier;
 use crate::sandbox::broker::caller::Caller;
 use crate::sandbox::broker::listeners::Address;
 use crate::sandbox::broker::metadata::{self, Change};
 use crate::sandbox::broker::supervised::Supervised;
-use crate::sandbox::plan::kernel::Tier;
 use crate::sandbox::plan::syscalls::SOCKET_KIND;
 use crate::sandbox::trace::Target;
 
@@ -89,7 +89,7 @@ fn low_port(caller: &Caller, run: &Supervised) -> Option<u16> {
     let port = Some(address.port()).filter(|port| (1..FIRST_FREE_PORT).contains(port))?;
     let setting = fs::read_to_string("/proc/sys/net/ipv4/ip_unprivileged_port_start").unwrap_or_default();
     let is_free_outside = port >= setting.trim().parse().unwrap_or(FIRST_FREE_PORT);
-    let has_own_network = run.tier == Tier::Namespaces && run.boundary.net != Network::Open;
+    let has_own_network = run.tier == Tier::Namespaces && run.boundary.network.mode != Network::Open;
     let differs = if is_free_outside { has_own_network } else { run.dropped.contains(&CAP_NET_BIND_SERVICE) };
     differs.then_some(port)
 }

@@ -34,7 +34,7 @@ pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> Opt
                 run.saw(caller, "connect", Target::Other(format!("@{}", String::from_utf8_lossy(name))));
             }
         }
-        Address::Ip(_) if run.boundary.net == Network::Open => {}
+        Address::Ip(_) if run.boundary.network.mode == Network::Open => {}
         Address::Ip(address) if caller.is_tcp(caller.int(0)) => {
             let address = destination(address);
             if connects && dry_run && !address.ip().is_loopback() {
@@ -45,7 +45,7 @@ pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> Opt
         }
         Address::Ip(address) if dry_run => dry_run_udp(destination(address), caller, run),
         Address::Ip(address) if run.is_nameserver(destination(address)) => {}
-        Address::Ip(address) if connects && address.port() == DNS_PORT => note_udp(caller, run),
+        Address::Ip(address) if connects && address.port() == DNS_PORT => run.saw_udp(caller),
         _ => {}
     }
     Some(())
@@ -63,10 +63,10 @@ fn note_query(caller: &Caller, run: &Supervised) -> Option<()> {
 fn dry_run_remote(address: SocketAddr, caller: &Caller, run: &Supervised) {
     let saw = |target| run.saw(caller, "connect", target);
     // The caller's own proxy is one that Palisade cannot go through.
-    if !run.boundary.proxy {
+    if !run.boundary.network.proxy {
         return saw(Target::Unnamed(address));
     }
-    let (rules, asked) = (Vec::from_iter(run.boundary.host_rules().cloned()), &mut run.own.borrow_mut().asked);
+    let (rules, asked) = (Vec::from_iter(run.boundary.network.host_rules().cloned()), &mut run.own.borrow_mut().asked);
     if let Some(to) = asked.name_of(address.ip()).and_then(|name| Destination::parse(name, address.port())) {
         if check_name(&rules, &to).is_err() {
             saw(Target::Named(to.to_string()));
@@ -90,22 +90,14 @@ fn dry_run_udp(address: SocketAddr, caller: &Caller, run: &Supervised) {
     own.extend(caller.socket_inode(caller.int(0)));
     let is_refused = if caller.call == libc::SYS_bind {
         false
-    } else if address.ip().is_loopback() && run.boundary.net == Network::Loopback {
+    } else if address.ip().is_loopback() && run.boundary.network.mode == Network::Loopback {
         udp_sockets_around(address).iter().any(|inode| !own.contains(inode))
     } else {
         // Libraries connect a UDP socket only to learn a route.
         caller.call == libc::SYS_sendto || address.port() == DNS_PORT
     };
     if is_refused {
-        note_datagram(address, caller, run);
-    }
-}
-
-pub(in crate::sandbox::broker) fn note_datagram(address: SocketAddr, caller: &Caller, run: &Supervised) {
-    if address.port() == DNS_PORT {
-        note_udp(caller, run);
-    } else if run.features.observe {
-        run.saw(caller, "send", Target::Datagram(address));
+        run.saw_datagram(caller, address);
     }
 }
 
@@ -118,12 +110,5 @@ fn is_out_of_reach(address: SocketAddr, caller: &Caller, run: &Supervised) -> bo
         return listed_listener(&caller.in_proc("net"), address).is_none();
     }
     let is_allowed = run.own.borrow().listeners.contains(&listener) || run.ports.contains(&address);
-    !is_allowed || run.boundary.net == Network::None
-}
-
-/// Libraries try UDP for many harmless reasons, so this is noted only when an explanation was asked for.
-pub(in crate::sandbox::broker) fn note_udp(caller: &Caller, run: &Supervised) {
-    if run.features.observe {
-        run.saw(caller, "send", Target::Udp);
-    }
+    !is_allowed || run.boundary.network.mode == Network::None
 }

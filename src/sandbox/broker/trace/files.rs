@@ -12,14 +12,13 @@ use super::capabilities;
 use crate::base::files::read_start;
 use crate::base::paths::{self, Resolved, normalize, resolve};
 use crate::base::programs::interpreter_of;
-use crate::sandbox::boundary::enforcement::FileEnforcement;
+use crate::sandbox::boundary::enforcement::{FileEnforcement, Tier};
 use crate::sandbox::broker::call::{Call, Name};
 use crate::sandbox::broker::caller::Caller;
 use crate::sandbox::broker::home::{self, Meaning};
 use crate::sandbox::broker::listeners::Address;
 use crate::sandbox::broker::metadata::{self, Naming};
 use crate::sandbox::broker::supervised::Supervised;
-use crate::sandbox::plan::kernel::Tier;
 use crate::sandbox::trace::{Attempt, Target, bars};
 
 /// What a call needs of the file that it names.
@@ -114,7 +113,7 @@ fn note_file(
         _ => resolve(&path).ok()?,
     };
     let (boundary, mut real) = (&run.boundary, found.real);
-    if !run.features.observe && boundary.protecting(&real).is_none() {
+    if !run.features.observe && boundary.files.protecting(&real).is_none() {
         return None;
     }
     if need == Need::Directory && !run.features.dry_run && is_unmakeable(run, enforcement.tier, &real) {
@@ -133,7 +132,9 @@ fn note_file(
         true => run.own.borrow_mut().is_temporary(boundary, &real, attempt, need == Need::Directory),
         false if run.has_made(&real) => true,
         false => {
-            run.tier == Tier::Namespaces && boundary.granted(&real).is_none() && is_private(caller, &real, attempt)
+            run.tier == Tier::Namespaces
+                && boundary.files.granted(&real).is_none()
+                && is_private(caller, &real, attempt)
         }
     };
     if is_own || (run.features.dry_run && is_optional_lock(caller, &real)) || real.starts_with("/dev/pts") {
@@ -142,8 +143,8 @@ fn note_file(
     judge(caller, run, enforcement, operation, &real, attempt);
     // The view has only the links that lead to a grant.
     let is_missing = |link: &(PathBuf, PathBuf)| {
-        boundary.granted(&link.0).is_none()
-            && !boundary.links.contains(link)
+        boundary.files.granted(&link.0).is_none()
+            && !boundary.files.links.contains(link)
             && !link.0.starts_with("/dev")
             && !run.own.borrow_mut().is_temporary(boundary, &link.0, Attempt::Look, false)
     };
@@ -168,7 +169,7 @@ fn note_file(
 /// The real home has a file that a tool's private directory lacks. Most tools do without.
 fn note_missing(caller: &Caller, run: &Supervised, need: Need, real: &Path) -> Option<()> {
     let is_read = matches!(need, Need::Existing(Attempt::Read | Attempt::Look));
-    let home = run.boundary.private_home.as_ref()?;
+    let home = run.boundary.files.private_home.as_ref()?;
     if is_read
         && run.features.observe
         && real.is_file()
@@ -203,13 +204,13 @@ fn is_unmakeable(run: &Supervised, tier: Tier, real: &Path) -> bool {
     let boundary = &run.boundary;
     let is_shown = match tier {
         Tier::Namespaces => {
-            boundary.leads_to_a_grant(real)
-                || boundary.xdg_directories.iter().any(|common| common.starts_with(real))
-                || (real.exists() && boundary.granted(real).is_some())
+            boundary.files.leads_to_a_grant(real)
+                || boundary.files.xdg_directories.iter().any(|common| common.starts_with(real))
+                || (real.exists() && boundary.files.granted(real).is_some())
         }
         Tier::Shared | Tier::Off => real.exists(),
     };
-    !is_shown && !boundary.holds_writable_file(real)
+    !is_shown && !boundary.files.holds_writable_file(real)
 }
 
 /// `mkdir -p` stops at the first directory that it cannot make. Its arguments say which one it was after.

@@ -2,10 +2,8 @@
 //!
 //! Nothing here decides: each call has the same result without it.
 
-mod asked;
 pub(super) mod capabilities;
 pub(crate) mod destinations;
 pub(super) mod files;
-pub(crate) mod own;
 pub(super) mod services;
 pub(super) mod writes;

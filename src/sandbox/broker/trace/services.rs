@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use crate::base::paths;
 use crate::policy::hosts::{Destination, Host, check_name};
 use crate::policy::names::Network;
+use crate::sandbox::boundary::enforcement::Tier;
 use crate::sandbox::boundary::grants::{Access, Grant};
 use crate::sandbox::broker::caller::Caller;
 use crate::sandbox::broker::listeners::{Address, abstract_listeners, destination, listed_listener, tcp_listener};
 use crate::sandbox::broker::sockets::Sockets;
 use crate::sandbox::broker::supervised::Supervised;
-use crate::sandbox::plan::kernel::Tier;
 use crate::sandbox::resolver::DNS_PORT;
 use crate::sandbox::trace::Service;
 
@@ -39,8 +39,10 @@ pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised, socket
     }
     let is_refused = match &service {
         Service::Socket(path) => is_refused_socket(path, run) && is_live(path),
-        _ if run.boundary.net == Network::Open && run.tier == Tier::Namespaces => false,
-        Service::Tcp(address) => run.boundary.net != Network::Open && is_refused_port(*address, caller, run, sockets),
+        _ if run.boundary.network.mode == Network::Open && run.tier == Tier::Namespaces => false,
+        Service::Tcp(address) => {
+            run.boundary.network.mode != Network::Open && is_refused_port(*address, caller, run, sockets)
+        }
         Service::Abstract(name) => abstract_listeners(name).iter().any(|inode| !sockets.is_own_listener(*inode)),
     };
     if is_refused {
@@ -52,8 +54,8 @@ pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised, socket
 fn is_refused_port(address: SocketAddr, caller: &Caller, run: &Supervised, sockets: &Sockets) -> bool {
     let (boundary, port) = (&run.boundary, address.port());
     // A client that is refused one of `localhost`'s two addresses goes on to the other.
-    let mut open_ports = run.ports.iter().copied().chain(boundary.credential_ports()).map(|open| open.port());
-    if port == DNS_PORT || boundary.publish.contains(&port) || open_ports.any(|open| open == port) {
+    let mut open_ports = run.ports.iter().copied().chain(boundary.network.credential_ports()).map(|open| open.port());
+    if port == DNS_PORT || boundary.network.publish.contains(&port) || open_ports.any(|open| open == port) {
         return false;
     }
     let Ok(Some(listener)) = tcp_listener(address) else { return false };
@@ -62,7 +64,7 @@ fn is_refused_port(address: SocketAddr, caller: &Caller, run: &Supervised, socke
         _ => sockets.is_own_listener(listener),
     };
     let is_granted = || {
-        let rules = Vec::from_iter(boundary.host_rules().cloned());
+        let rules = Vec::from_iter(boundary.network.host_rules().cloned());
         check_name(&rules, &Destination { host: Host::Address(address.ip()), port }).is_ok()
     };
     !is_own && caller.is_tcp(caller.int(0)) && is_local(address.ip()) && !is_granted()
@@ -80,13 +82,13 @@ fn is_local(address: IpAddr) -> bool {
 fn is_refused_socket(real: &PathBuf, run: &Supervised) -> bool {
     let boundary = &run.boundary;
     let Some(found) = real.metadata().ok().filter(|found| found.file_type().is_socket()) else { return false };
-    match boundary.granted(real) {
+    match boundary.files.granted(real) {
         _ if run.has_made(real) => false,
-        _ if run.enforcement.hides && boundary.hiding(real).is_some() => true,
+        _ if run.enforcement.hides && boundary.files.hiding(real).is_some() => true,
         Some(Access::Write) => {
             let is_new = found.modified().is_ok_and(|made| made >= run.started);
-            let is_named = boundary.grants_over(real).any(|grant| grant.explicit)
-                || boundary.grants.iter().any(Grant::is_named_write_tree);
+            let is_named = boundary.files.grants_over(real).any(|grant| grant.is_named())
+                || boundary.files.grants.iter().any(Grant::is_named_write_tree);
             run.guards_socket_files && !is_new && !is_named
         }
         Some(Access::Read) => run.guards_socket_files || run.tier == Tier::Shared,

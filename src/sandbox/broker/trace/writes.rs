@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 
+use crate::sandbox::boundary::enforcement::Tier;
 use crate::sandbox::broker::call::{Call, Name};
 use crate::sandbox::broker::caller::Caller;
 use crate::sandbox::broker::supervised::Supervised;
-use crate::sandbox::plan::kernel::Tier;
 
 /// The call has not been made yet, and may fail.
 pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> Option<()> {
@@ -18,8 +18,10 @@ pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> Opt
         _ => return None,
     };
     let path = absolute(caller, run, name)?;
-    let is_passing = path.starts_with(&run.boundary.temp) || path.starts_with("/dev") && !path.starts_with("/dev/shm");
-    let is_private = run.tier == Tier::Namespaces && path.starts_with("/tmp") && run.boundary.granted(&path).is_none();
+    let is_passing =
+        path.starts_with(&run.boundary.files.temp) || path.starts_with("/dev") && !path.starts_with("/dev/shm");
+    let is_private =
+        run.tier == Tier::Namespaces && path.starts_with("/tmp") && run.boundary.files.granted(&path).is_none();
     if !is_passing && !is_private {
         run.trace.wrote(path);
     }

@@ -23,7 +23,6 @@ use super::caller::{Answer, Caller};
 use super::listeners::{Address, destination, encode, udp_sockets_around};
 use super::search::{self, Search};
 use super::supervised::Supervised;
-use super::trace::destinations::{note_datagram, note_udp};
 use crate::sandbox::plan::syscalls::SOCKET_KIND;
 
 #[derive(Default)]
@@ -130,7 +129,7 @@ impl Udp {
         if let Some(deputy) = self.lookups.deputy_for(destination(peer), run)? {
             raw = encode(deputy, self.socket(inode)?.is_ipv6);
         } else if !destination(peer).ip().is_loopback() {
-            note_udp(caller, run);
+            run.saw_udp(caller);
             return Err(Errno::ENETUNREACH);
         }
         self.ensure_bound(inode)?;
@@ -168,7 +167,7 @@ impl Udp {
             return self.lookups.ask(deputy, socket, message, run).map(|()| message.data.len());
         }
         if !target.ip().is_loopback() {
-            note_datagram(target, caller, run);
+            run.saw_datagram(caller, target);
             return Err(Errno::ENETUNREACH);
         }
         self.socket(inode)?.take_error()?;
@@ -181,7 +180,7 @@ impl Udp {
         }
         let holding = self.hold(target);
         if let Err(Errno::EPERM) = holding {
-            note_datagram(target, caller, run);
+            run.saw_datagram(caller, target);
         }
         let _reservation = holding?;
         self.socket(inode)?.send(source, target, message)

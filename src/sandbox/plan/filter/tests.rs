@@ -6,12 +6,15 @@ use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP
 use seccompiler::sock_filter;
 
 use super::{Filter, OWN_ARCHITECTURE, X32_BIT};
+use crate::base::lookup::Kind;
 use crate::policy::names::Network;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
+use crate::sandbox::boundary::enforcement::Tier;
 use crate::sandbox::boundary::grants::{Access, Grant};
 use crate::sandbox::plan::broker_features::BrokerFeatures;
-use crate::sandbox::plan::kernel::{Kernel, Tier};
+use crate::sandbox::plan::kernel::Kernel;
 use crate::sandbox::plan::syscalls::{Rule, Test, Verdict, select};
+use crate::sandbox::{Layer, Origin};
 
 /// i386, 32-bit Arm and RISC-V.
 const FOREIGN_ARCHITECTURES: [u32; 3] = [0x4000_0003, 0x4000_0028, 0xc000_00f3];
@@ -58,7 +61,13 @@ fn verdict_of_rules(filter: &Filter, call: i64, arguments: &[u64; 6]) -> u32 {
 /// One filter for each distinct result of `select`.
 fn every_filter() -> Vec<Filter> {
     let kind = std::fs::metadata("/").unwrap().file_type();
-    let named_tree = Grant { path: "/out".into(), access: Access::Write, kind, explicit: true, why: String::new() };
+    let named_tree = Grant {
+        path: "/out".into(),
+        access: Access::Write,
+        kind: Kind::of(kind),
+        origin: Origin::Named(Layer::Flags),
+        why: String::new(),
+    };
     let mut selections = BTreeMap::new();
     for abi in 0..=11 {
         for &net in Network::ALL {
@@ -76,7 +85,9 @@ fn every_filter() -> Vec<Filter> {
                     preallocated: Ok(()),
                 };
                 let grants = writes.then(|| named_tree.clone()).into_iter().collect();
-                let boundary = Boundary { net, observe, proxy, nests, grants, ..Boundary::default() };
+                let mut boundary = Boundary::default();
+                (boundary.network.mode, boundary.network.proxy, boundary.files.grants) = (net, proxy, grants);
+                (boundary.options.observe, boundary.options.nests) = (observe, nests);
                 let tier = if namespaces { Tier::Namespaces } else { Tier::Shared };
                 let mut features = BrokerFeatures::new(&boundary, &host, tier, &Default::default());
                 features.reads = reads && features.shared;

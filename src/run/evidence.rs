@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
+use super::git::{Deadline, confined_git, interruptibly};
+use super::record::Record;
+use super::runtime::Controls;
 use crate::audit::evidence::{self, Outcome, Recording};
 use crate::base::error::Result;
 use crate::base::paths;
@@ -12,7 +15,6 @@ use crate::config::request::Target;
 use crate::facts::Facts;
 use crate::policy::outcome::Status;
 use crate::redact::Redactor;
-use crate::run::{Controls, Deadline, Record, confined_git, interruptibly};
 
 /// The caller's wishes. A configured command can ask for evidence too.
 #[derive(Default)]

@@ -1,49 +1,64 @@
-//! One word of a `run` string, before it is known to be an argument, an assignment or a file.
+//! One word of shell text, before it is known to be an argument, an assignment or a file.
 
-use super::{Letter, Word};
+/// One character of a word. Only an unquoted one can be special.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Letter {
+    pub value: char,
+    pub quoted: bool,
+}
+
+impl Letter {
+    pub(crate) fn is(self, special: char) -> bool {
+        !self.quoted && self.value == special
+    }
+}
 
 /// Stands for every quoted character in [`RawWord::bare`]. A command cannot contain it.
 const QUOTED: char = '\0';
 
 #[derive(Default)]
-pub(super) struct RawWord {
-    letters: Vec<Letter>,
+pub(crate) struct RawWord {
+    pub letters: Vec<Letter>,
     /// What a shell would look at: the unquoted characters, with a mark for the rest.
     pub bare: String,
 }
 
 impl RawWord {
-    pub(super) fn push(&mut self, value: char, quoted: bool) {
+    pub(crate) fn push(&mut self, value: char, quoted: bool) {
         self.letters.push(Letter { value, quoted });
         self.bare.push(if quoted { QUOTED } else { value });
     }
 
     /// Even empty quotes make a word, and keep it from being a keyword or an assignment.
-    pub(super) fn open_quote(&mut self) {
+    pub(crate) fn open_quote(&mut self) {
         self.bare.push(QUOTED);
     }
 
-    pub(super) fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         self.letters.iter().map(|letter| letter.value).collect()
     }
 
-    pub(super) fn is_number(&self) -> bool {
+    pub(crate) fn has_quotes(&self) -> bool {
+        self.bare.contains(QUOTED)
+    }
+
+    pub(crate) fn is_number(&self) -> bool {
         !self.bare.is_empty() && self.bare.bytes().all(|byte| byte.is_ascii_digit())
     }
 
     /// A leading variable name, and the bare text after it.
-    pub(super) fn split_name(&self) -> Option<(&str, &str)> {
+    pub(crate) fn split_name(&self) -> Option<(&str, &str)> {
         let rest = self.bare.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
         let name = &self.bare[..self.bare.len() - rest.len()];
         name.starts_with(|c: char| !c.is_ascii_digit()).then_some((name, rest))
     }
 
-    pub(super) fn has_glob(&self) -> bool {
+    pub(crate) fn has_glob(&self) -> bool {
         self.bare.contains(['*', '?']) || self.after("[").contains(']')
     }
 
     /// Names an expansion that bash would apply to this word and Palisade would not.
-    pub(super) fn unsupported_expansion(&self) -> Option<&'static str> {
+    pub(crate) fn unsupported_expansion(&self) -> Option<&'static str> {
         let inside_braces = self.after("{").rsplit_once('}').map_or("", |(inside, _)| inside);
         let mut groups = self.bare.split('{').skip(1).filter_map(|rest| rest.split_once('}'));
         if inside_braces.contains(',') || groups.any(|(group, _)| group.contains("..")) {
@@ -58,7 +73,7 @@ impl RawWord {
     }
 
     /// bash also expands `~` in any word that looks like an assignment, as in `make DIR=~/a`.
-    pub(super) fn has_tilde(&self) -> bool {
+    pub(crate) fn has_tilde(&self) -> bool {
         let assigns = |(_, rest): (&str, &str)| rest.starts_with(['=', '+', '[']);
         self.bare.starts_with('~')
             || self.split_name().is_some_and(assigns) && (self.bare.contains("=~") || self.after("=").contains(":~"))
@@ -73,13 +88,5 @@ impl RawWord {
 
     fn after(&self, mark: &str) -> &str {
         self.bare.split_once(mark).map_or("", |(_, rest)| rest)
-    }
-
-    pub(super) fn into_word(self) -> Word {
-        // What is literal only by its place counts as quoted, so that the pattern can be printed.
-        let escape =
-            |&Letter { value, quoted }| (quoted || "$#~{}".contains(value)).then_some('\\').into_iter().chain([value]);
-        let glob = self.has_glob().then(|| self.letters.iter().flat_map(escape).collect());
-        Word { text: self.text().into(), glob }
     }
 }

@@ -1,11 +1,13 @@
 //! The consent that a request needs.
 
+use super::state::Facts;
+use crate::base::fix::{Fix, Message};
+use crate::base::text::quote;
 use crate::config::approvals;
 use crate::config::request::Claim;
-use crate::facts::Facts;
 use crate::policy::capability::Scope;
 use crate::policy::names::Capability;
-use crate::policy::{Check, Refusal, syntax};
+use crate::policy::{Check, Refusal};
 
 /// An action for which the request's session must hold an approval.
 pub(crate) struct Approval<'a> {
@@ -31,8 +33,9 @@ impl<'a> Approval<'a> {
                 words.push("--".into());
                 words.extend_from_slice(&command.appended);
             }
-            let fix = format!("run `palisade approve --session ID {}`, then pass --session ID", syntax::quote(&words));
-            return Err(Refusal::needs_approval(format!("`{}` needs an approval; {fix}", configured.name)));
+            let (name, words) = (&configured.name, quote(&words));
+            let lead = format!("`{name}` needs an approval; run `palisade approve --session ID {words}`, then ");
+            return Err(Refusal::needs_approval(Message::new(lead, Fix::PassSession)));
         }
         if marked.is_none() && request.claim.is_none() {
             return Ok(None);

@@ -2,9 +2,9 @@
 
 use memchr::{memchr, memmem};
 
-use super::lines::{after_mark, closing_quote};
-use super::{Field, name_within};
+use super::names::name_within;
 use crate::base::error::{Error, Result, bail};
+use crate::redact::field::{Field, after_mark, closing_quote};
 
 /// The fields of one level share its name, so a long one would be copied for each.
 const LONGEST_NAME: usize = 256;
@@ -15,7 +15,7 @@ struct Level {
     name: String,
 }
 
-pub(in crate::redact) fn fields(text: &[u8]) -> Result<Vec<Field>> {
+pub(crate) fn fields(text: &[u8]) -> Result<Vec<Field>> {
     let fault = |at: usize| {
         Error::new(format!("line {} is not valid JSON", memchr::memchr_iter(b'\n', &text[..at]).count() + 1))
     };

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::asked::Asked;
-use crate::sandbox::boundary::files::Boundary;
+use crate::sandbox::boundary::Boundary;
 use crate::sandbox::trace::Attempt;
 
 const TEMP_DIRECTORIES: [&str; 2] = ["/tmp", "/dev/shm"];
 
 #[derive(Default)]
-pub(in crate::sandbox::broker) struct Own {
+pub(super) struct Own {
     /// The inodes of its listening sockets, and of its UDP sockets.
     pub(super) listeners: HashSet<u64>,
     pub(super) asked: Asked,
@@ -43,7 +43,7 @@ impl Own {
             self.made.insert(real.to_owned());
             return true;
         }
-        if is_at_the_top && makes_directory && !boundary.leads_to_a_grant(real) {
+        if is_at_the_top && makes_directory && !boundary.files.leads_to_a_grant(real) {
             self.adopted.insert(real.to_owned());
             return true;
         }

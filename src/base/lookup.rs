@@ -1,0 +1,144 @@
+//! What is at each path. The disk is asked once for each name, so every part of a decision gets the same answer.
+
+use std::collections::HashMap;
+use std::fs::{self, FileType};
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use nix::unistd::{AccessFlags, access};
+
+use super::paths::{self, Resolved};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Directory,
+    File,
+    Socket,
+    /// Only where links are not followed.
+    Link,
+    /// A device or a FIFO.
+    Other,
+}
+
+impl Kind {
+    pub(crate) fn of(kind: FileType) -> Self {
+        if kind.is_dir() {
+            Self::Directory
+        } else if kind.is_file() {
+            Self::File
+        } else if kind.is_socket() {
+            Self::Socket
+        } else if kind.is_symlink() {
+            Self::Link
+        } else {
+            Self::Other
+        }
+    }
+
+    pub(crate) fn is_dir(self) -> bool {
+        self == Self::Directory
+    }
+
+    pub(crate) fn is_file(self) -> bool {
+        self == Self::File
+    }
+}
+
+#[derive(Clone)]
+enum Entry {
+    Missing,
+    Link(PathBuf),
+    Found { kind: Kind, device: u64 },
+}
+
+/// It fills as it is asked, and never changes the disk. All paths are absolute.
+#[derive(Default)]
+pub(crate) struct PathTable {
+    /// By paths that have no link before their last name.
+    entries: Mutex<HashMap<PathBuf, Entry>>,
+}
+
+impl PathTable {
+    /// Follows every link in `path`, dangling ones too. Fails only on a loop.
+    pub(crate) fn resolve(&self, path: &Path) -> io::Result<Resolved> {
+        paths::resolve_with(path, &|place| match self.entry(place) {
+            Entry::Link(text) => Some(text),
+            Entry::Missing | Entry::Found { .. } => None,
+        })
+    }
+
+    /// Where `path` really leads. A loop of links leads nowhere, so it stands for itself.
+    pub(crate) fn real(&self, path: &Path) -> PathBuf {
+        self.resolve(path).map_or_else(|_| path.to_owned(), |found| found.real)
+    }
+
+    /// Of what `path` leads to. `None` if that is nothing.
+    pub(crate) fn kind(&self, path: &Path) -> Option<Kind> {
+        match self.entry(&self.real(path)) {
+            Entry::Found { kind, .. } => Some(kind),
+            Entry::Missing | Entry::Link(_) => None,
+        }
+    }
+
+    pub(crate) fn device(&self, path: &Path) -> Option<u64> {
+        match self.entry(&self.real(path)) {
+            Entry::Found { device, .. } => Some(device),
+            Entry::Missing | Entry::Link(_) => None,
+        }
+    }
+
+    pub(crate) fn is_directory(&self, path: &Path) -> bool {
+        self.kind(path) == Some(Kind::Directory)
+    }
+
+    /// Whether its last name is a link.
+    pub(crate) fn is_link(&self, path: &Path) -> bool {
+        let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else { return false };
+        matches!(self.entry(&self.real(directory).join(name)), Entry::Link(_))
+    }
+
+    /// Whether its mode lets this user read it.
+    pub(crate) fn is_readable(&self, path: &Path) -> bool {
+        self.kind(path).is_some() && access(path, AccessFlags::R_OK).is_ok()
+    }
+
+    /// Takes the real `path` for a directory from now on, as it will be before a command starts. Returns the
+    /// directories that are missing on the way, outermost first.
+    pub(crate) fn expect_directory(&self, path: &Path) -> Vec<PathBuf> {
+        let mut missing: Vec<_> = path.ancestors().take_while(|it| matches!(self.entry(it), Entry::Missing)).collect();
+        missing.reverse();
+        let above = missing.first().and_then(|outermost| outermost.parent());
+        let Some(Entry::Found { kind: Kind::Directory, device }) = above.map(|above| self.entry(above)) else {
+            return Vec::new();
+        };
+        for directory in &missing {
+            self.entries().insert(directory.into(), Entry::Found { kind: Kind::Directory, device });
+        }
+        missing.into_iter().map(PathBuf::from).collect()
+    }
+
+    fn entry(&self, place: &Path) -> Entry {
+        if let Some(known) = self.entries().get(place) {
+            return known.clone();
+        }
+        let is_in_a_directory = match place.parent() {
+            Some(above) if above.parent().is_some() => {
+                matches!(self.entry(above), Entry::Found { kind: Kind::Directory, .. })
+            }
+            _ => true,
+        };
+        let entry = match is_in_a_directory.then(|| fs::symlink_metadata(place)) {
+            Some(Ok(found)) if found.is_symlink() => fs::read_link(place).map_or(Entry::Missing, Entry::Link),
+            Some(Ok(found)) => Entry::Found { kind: Kind::of(found.file_type()), device: found.dev() },
+            Some(Err(_)) | None => Entry::Missing,
+        };
+        self.entries().insert(place.into(), entry.clone());
+        entry
+    }
+
+    fn entries(&self) -> MutexGuard<'_, HashMap<PathBuf, Entry>> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

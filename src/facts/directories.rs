@@ -1,0 +1,92 @@
+//! The directories that a run needs and that may not exist yet. Only what exists can be granted, so they are planned
+//! here, and made once the run is sure to start.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+
+use super::client::Client;
+use super::project::Project;
+use crate::base::lookup::PathTable;
+use crate::base::store;
+use crate::policy::grants::Grants;
+use crate::policy::names::Capability;
+use crate::toolchain::{Toolchains, xdg};
+
+const PRIVATE: u32 = 0o700;
+const USUAL: u32 = 0o777;
+
+#[derive(Clone, Default)]
+pub(crate) struct Directories {
+    /// Where this workspace's tools keep their caches.
+    pub cache: Option<PathBuf>,
+    /// Each comes after the one that holds it.
+    pub missing: Vec<NewDirectory>,
+    /// The package caches that get a link in the private one.
+    pub linked_caches: Vec<PathBuf>,
+}
+
+#[derive(Clone)]
+pub(crate) struct NewDirectory {
+    /// A real path.
+    pub path: PathBuf,
+    pub mode: u32,
+}
+
+impl Directories {
+    /// From now on, `paths` takes them to exist.
+    pub(super) fn plan(
+        project: &Project,
+        client: &Client,
+        grants: &Grants,
+        toolchains: &Toolchains,
+        paths: &PathTable,
+    ) -> Self {
+        let mut planned = Self::default();
+        if !matches!(client, Client::Git | Client::Doctor)
+            && let Some(cache) = project.caches().map(|caches| caches.join(store::workspace_key(project.scope())))
+            && (planned.expect(&cache, PRIVATE, paths) || is_usable(&cache))
+        {
+            planned.cache = Some(cache);
+        }
+        for grant in toolchains.grants().filter(|_| grants.has(Capability::PackageInstall)) {
+            for cache in grant.cache.iter().filter_map(|template| project.expand(template)) {
+                planned.expect(&cache, USUAL, paths);
+                planned.linked_caches.extend(grant.linked.then_some(cache));
+            }
+        }
+        // A tool cannot make its own directory without leave to write all of `~/.config`, or of the home directory.
+        for found in grants.write.iter().filter_map(|path| paths.resolve(path).ok()) {
+            let home = project.home.as_deref();
+            // A command could have planted a link.
+            if found.links.is_empty()
+                && xdg::is_made_on_demand(&found.real, &xdg::all(home, &project.variables, paths), home)
+            {
+                planned.expect(&found.real, PRIVATE, paths);
+            }
+        }
+        // With `.git` writable, a command could otherwise create the hooks.
+        if let Some(repository) = &project.repository
+            && (grants.has(Capability::GitMutate)
+                || grants.write.iter().any(|it| paths.real(it) == repository.common_dir))
+            && !paths.is_link(&repository.common_dir.join("hooks"))
+        {
+            planned.expect(&repository.common_dir.join("hooks"), USUAL, paths);
+        }
+        planned
+    }
+
+    /// True if it has to be made.
+    pub(crate) fn expect(&mut self, path: &Path, mode: u32, paths: &PathTable) -> bool {
+        let missing = paths.expect_directory(&paths.real(path));
+        let is_new = !missing.is_empty();
+        self.missing.extend(missing.into_iter().map(|path| NewDirectory { path, mode }));
+        is_new
+    }
+}
+
+/// `access` does not ask Landlock, which is what refuses inside another sandbox.
+fn is_usable(directory: &Path) -> bool {
+    access(directory, AccessFlags::W_OK).is_ok() && File::open(directory).is_ok()
+}

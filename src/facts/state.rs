@@ -1,0 +1,114 @@
+//! All that the decision may look at.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::client::Client;
+use super::command::Requested;
+use super::directories::Directories;
+use super::project::Project;
+use super::secrets;
+use crate::audit;
+use crate::base::error::Error;
+use crate::base::fix::Allow;
+use crate::base::lookup::PathTable;
+use crate::base::{glob, paths};
+use crate::compat::codedecay_config::Safety;
+use crate::config::request::Request;
+use crate::policy::Check;
+use crate::policy::grants::Grants;
+use crate::redact::{Redactor, Vouched};
+use crate::scan::{Scan, SecretFiles};
+use crate::toolchain::Toolchains;
+
+pub(crate) struct Facts {
+    pub request: Request,
+    pub client: Client,
+    pub project: Project,
+    /// Where the command starts.
+    pub cwd: PathBuf,
+    pub command: Requested,
+    /// The grants of all layers, merged.
+    pub grants: Grants,
+    /// The caller's own, with absolute paths.
+    pub flags: Grants,
+    pub vetting: Vetting,
+    pub scan: Scan,
+    pub toolchains: Toolchains,
+    /// The files that came with the toolchains, and may hold secrets.
+    pub tools_files: SecretFiles,
+    pub directories: Directories,
+    /// The path for the run's own temp directory.
+    pub temp: Result<PathBuf, Error>,
+    pub paths: PathTable,
+    /// Why no command may run here. Text can still be masked, and a refusal logged.
+    pub fault: Option<Error>,
+    /// More files that the command must not change, and that are compared after the run. A client may add to them.
+    pub protect: Vec<PathBuf>,
+    /// The files that Palisade writes during the run.
+    pub records: Vec<PathBuf>,
+    /// Real paths of directories that a client has made for the command to write.
+    pub lent: Vec<PathBuf>,
+    pub redactor: Redactor,
+    pub warnings: Vec<String>,
+}
+
+/// What the stored consent and the disk say of the command itself.
+pub(crate) struct Vetting {
+    /// Whether someone has agreed to what the repository asks for. It is an error if the stored trust is unreadable.
+    pub trust: Result<Check, Error>,
+    /// Whether the session has the approval that the command needs.
+    pub approval: Check,
+    /// Whether the allowlist admits the appended arguments, with the paths in them.
+    pub arguments: Check,
+    /// The steps that the denylist stops only for an `rm` of what git ignores.
+    pub deletes_only_ignored: Vec<Vec<OsString>>,
+    /// The branch that each push would change. `None` where that cannot be told.
+    pub pushed_branches: Vec<Option<String>>,
+}
+
+impl Facts {
+    pub(crate) fn own_policy(&self) -> Option<&Safety> {
+        own_policy(&self.request, &self.client)
+    }
+
+    pub(crate) fn vouch(&self, name: &str) -> Vouched {
+        secrets::vouch(self.scan.secret_files.vouched(), name)
+    }
+
+    /// The ids of the denylist's rules that do not hold for this run.
+    pub(crate) fn lifted_rules(&self) -> Vec<String> {
+        let mut lifted = self.grants.allow_unsafe.clone();
+        // Running a command as another user is what the option is for, and the sandbox holds that user too.
+        if self.grants.multi_user && self.grants.mode.unwrap_or_default().confines() {
+            lifted.push("sudo".into());
+        }
+        lifted
+    }
+
+    /// The option that shows the real file at `real`.
+    pub(crate) fn flag_to_show(&self, real: &Path) -> Allow {
+        match real.strip_prefix(self.project.scope()) {
+            Ok(inside) => Allow::Unhide(glob::escape(&inside.to_string_lossy())),
+            Err(_) => Allow::read(real),
+        }
+    }
+
+    pub(crate) fn audit_log(&self) -> PathBuf {
+        match &self.request.audit_log {
+            Some(log) => paths::absolute(log, &self.project.origin),
+            None => self.project.state.path.join(audit::FILE_NAME),
+        }
+    }
+}
+
+/// A request cannot authorize itself: its policy counts only if the operator made it, and has not named a
+/// revision to take the policy from.
+pub(super) fn own_policy<'a>(request: &Request, client: &'a Client) -> Option<&'a Safety> {
+    match client {
+        Client::CodeDecay { safety, .. } if request.stated_source().is_trusted() && request.config_ref.is_none() => {
+            Some(safety)
+        }
+        _ => None,
+    }
+}

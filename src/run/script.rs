@@ -1,0 +1,107 @@
+//! Runs a permit's scripts, each in a sandbox of its own.
+
+use std::ffi::OsString;
+
+use super::admit::admit;
+use super::description::Description;
+use super::disclosure::Disclosure;
+use super::launch::{Launched, launch};
+use super::network::Gateway;
+use super::record::{Event, Record};
+use super::runtime::Controls;
+use super::streams::{self, Interruption, Outcome};
+use super::{git_ignores, git_stash, inspection, outcome};
+use crate::base::error::{Result, bail};
+use crate::decide::Permit;
+use crate::explain::Seen;
+use crate::facts::{Facts, output_redactor};
+use crate::policy::outcome::Status;
+use crate::policy::syntax::Script;
+use crate::sandbox::{Command, FileEnforcement, Service, Writes};
+
+/// What is known of a run from all of its sandboxes.
+pub(super) struct Effects {
+    /// The weakest of theirs.
+    pub enforcement: FileEnforcement,
+    pub writes: Writes,
+    /// The host's services that were refused.
+    pub services: Vec<Service>,
+}
+
+impl Effects {
+    pub(super) fn new(enforcement: FileEnforcement) -> Self {
+        Self { enforcement, writes: Writes::default(), services: Vec::new() }
+    }
+}
+
+/// `launched` is the sandbox for the first.
+pub(super) async fn run_all(
+    facts: &Facts,
+    permit: &Permit,
+    mut launched: Launched,
+    effects: &mut Effects,
+    record: &mut Record<'_>,
+    controls: &mut Controls,
+) -> Result<()> {
+    let (stdio, mut seen) = (&facts.request.stdio, Seen::default());
+    record.result.status = Status::Passed;
+    for (index, script) in permit.scripts.iter().enumerate() {
+        if index > 0 {
+            drop(launched);
+            launched = launch(permit, Some((script, stdio))).await?;
+            record.add_report(&launched.report);
+            if let Err(refusal) = &launched.required {
+                bail!("{refusal}");
+            }
+            effects.enforcement = effects.enforcement.and(launched.enforcement);
+            for warning in Disclosure::new(facts, permit, &launched).warnings {
+                record.warn(warning);
+            }
+        }
+        let mut signal = git_ignores::prepare(facts, &permit.boundary, &mut launched, record, controls).await?;
+        if signal.is_none() {
+            signal = git_stash::prepare(facts, &permit.boundary, &mut launched, record, controls).await;
+        }
+        if let Some(signal) = signal {
+            record.result.cancel(signal);
+            break;
+        }
+        let outcome = run_one(script, facts, permit, &mut launched, &mut seen, record, controls).await?;
+        effects.writes.extend(launched.sandbox.take_writes());
+        effects.services.extend(launched.sandbox.trace.refused_services());
+        if let Some(declarations) = &stdio.declarations {
+            record.redactor = record.redactor.with(&declarations.declared().likely);
+        }
+        outcome::add(script, &outcome, facts, record);
+        if let Some(Interruption::Cancelled(_)) = outcome.interruption {
+            break;
+        }
+    }
+    outcome::list_denials(seen, facts, permit, &launched.sandbox, record);
+    record.spent_sandbox = Some(launched.sandbox);
+    Ok(())
+}
+
+async fn run_one(
+    script: &Script,
+    facts: &Facts,
+    permit: &Permit,
+    launched: &mut Launched,
+    seen: &mut Seen,
+    record: &mut Record<'_>,
+    controls: &mut Controls,
+) -> Result<Outcome> {
+    let (boundary, redactor) = (&permit.boundary, &record.redactor);
+    (record.listener)(Event::Starting(&|| Description::new(facts, permit, launched, redactor)));
+    let Launched { sandbox, environment, .. } = launched;
+    let gateway = Gateway::open(sandbox, facts, boundary, inspection::inspector(facts, permit, record)?);
+    let admit = |step: &_, argv: &[OsString]| admit(facts, step, argv);
+    let command = Command { script, cwd: &boundary.files.cwd, environment, admit: &admit };
+    let (stdio, for_output) = (facts.request.stdio.clone(), output_redactor(redactor, &facts.grants));
+    let outcome = streams::supervise(sandbox, &command, stdio, &for_output, facts.grants.timeout, controls).await?;
+    for warning in gateway.finish().await {
+        record.warn(warning);
+    }
+    seen.add(sandbox, boundary, &outcome.steps, gateway.close());
+    Ok(outcome)
+}

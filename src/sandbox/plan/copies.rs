@@ -1,0 +1,45 @@
+//! The copies that a command reads in place of files that hold secrets.
+//!
+//! The keeper writes them into a directory beside the temp directory. With namespaces each is mounted over its file.
+//! Without, the broker opens it for the command, and answers `stat` with it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nix::sys::stat::Mode;
+
+use crate::sandbox::boundary::Boundary;
+use crate::sandbox::boundary::copies::FileCopy;
+use crate::sandbox::boundary::enforcement::FileEnforcement;
+use crate::sandbox::plan::preallocated::Preallocated;
+use crate::sys::fs::c_path;
+
+/// One copy that a sandbox shows.
+#[derive(Clone)]
+pub(crate) struct Shown {
+    /// The real path of the file that it stands for.
+    pub file: PathBuf,
+    /// Where it lies.
+    pub place: PathBuf,
+    pub copy: Arc<FileCopy>,
+}
+
+pub(crate) fn directory(boundary: &Boundary) -> PathBuf {
+    boundary.files.temp.with_extension("copies")
+}
+
+pub(crate) fn shown(boundary: &Boundary, enforcement: FileEnforcement) -> Vec<Shown> {
+    let (directory, mut shown) = (directory(boundary), Vec::new());
+    for hidden in boundary.files.hidden.values().filter(|hidden| boundary.files.shows_a_copy(hidden, enforcement)) {
+        let place = directory.join(shown.len().to_string());
+        shown.extend(hidden.copy.clone().map(|copy| Shown { file: hidden.path.clone(), place, copy }));
+    }
+    shown
+}
+
+/// What the keeper makes for them, in order.
+pub(crate) fn preallocated(directory: &Path, mode: Mode, shown: &[Shown]) -> Vec<Preallocated> {
+    let mut preallocated = vec![Preallocated::Directory(c_path(directory), mode)];
+    preallocated.extend(shown.iter().map(|each| Preallocated::Copy(c_path(&each.place), Arc::clone(&each.copy))));
+    preallocated
+}

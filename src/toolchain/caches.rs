@@ -1,0 +1,78 @@
+//! The shared caches of a command's tools, and the code that already lies in them.
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::profile::Profile;
+use super::selection::{Needs, Selection, last_name};
+use super::template;
+use super::warm::Warm;
+use crate::base::error::Result;
+use crate::base::glob::{self, is_listed};
+
+/// A cache of the user's, which warms the workspace's private one.
+pub(crate) struct SharedCache {
+    /// That of its shadow in the private cache.
+    pub name: String,
+    pub path: PathBuf,
+    /// What the command may read: the cache, or those of its entries that the profile names.
+    pub parts: Vec<PathBuf>,
+    /// A shell gets the profile of every installed toolchain, and should not pay for the shadows of them all.
+    pub is_used: bool,
+    pub(super) rules: Warm,
+}
+
+pub(super) fn shared(needs: &Needs<'_>, selection: &Selection) -> Vec<SharedCache> {
+    let mut caches = Vec::new();
+    for profile in &selection.profiles {
+        for (name, warm) in &profile.warm {
+            let Some(path) = warm.from.iter().find_map(|from| template::path(from, needs.variables)) else { continue };
+            let (is_used, mut parts) = (is_used(warm, profile, needs, selection), Vec::new());
+            // An earlier run's shadow needs the grant too. But a grant for each entry is too dear for every run.
+            if warm.only.is_empty() {
+                parts.push(path.clone());
+            } else if is_used {
+                for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
+                    if is_listed(&warm.only, &entry.file_name().to_string_lossy()) && !entry.path().is_symlink() {
+                        parts.push(entry.path());
+                    }
+                }
+            }
+            caches.push(SharedCache { name: name.clone(), path, parts, is_used, rules: warm.clone() });
+        }
+    }
+    caches
+}
+
+fn is_used(warm: &Warm, profile: &Profile, needs: &Needs<'_>, selection: &Selection) -> bool {
+    let is_its_own = |name: &str| is_listed(&profile.tools, name) || is_listed(&profile.programs, name);
+    let is_sign = |name: &str| {
+        if warm.signs.is_empty() {
+            is_its_own(name) || is_listed(&profile.markers, name)
+        } else {
+            is_listed(&warm.signs, name)
+        }
+    };
+    for words in needs.commands {
+        let Some((program, arguments)) = words.split_first() else { continue };
+        let program = last_name(program);
+        // A sign can be a subcommand, as in `npm install`.
+        if is_sign(program) || (is_its_own(program) && arguments.iter().any(|word| is_sign(word))) {
+            return true;
+        }
+    }
+    (warm.signs.is_empty() && needs.chosen.contains(&profile.name)) || selection.nearby.iter().any(|name| is_sign(name))
+}
+
+/// An install adds to a cache, and must not rewrite these entries, which other projects will run unconfined.
+pub(super) fn unpacked(needs: &Needs<'_>, profiles: &[Profile]) -> Result<Vec<PathBuf>> {
+    let mut entries = Vec::new();
+    for text in profiles.iter().flat_map(|profile| &profile.grant).flat_map(|grant| &grant.unpacked) {
+        let Some(pattern) = template::pattern(text, needs.variables) else { continue };
+        for entry in glob::expand("/".as_ref(), &pattern)? {
+            entries
+                .extend(entry.parent().zip(entry.file_name()).map(|(above, name)| needs.paths.real(above).join(name)));
+        }
+    }
+    Ok(entries)
+}
