@@ -19,6 +19,7 @@ lint: lint-examples
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- -D warnings
 	cargo check --locked
+	$(LINTERS)/conda/bin/cargo-deny --locked check licenses sources
 	cargo clippy --locked --no-default-features -- -D warnings
 	cargo fmt --check --manifest-path examples/demo/Cargo.toml
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
@@ -70,6 +71,7 @@ LINTERS := target/linters
 $(LINTERS)/installed: Makefile
 	python3 -m pip install --quiet --upgrade --target $(LINTERS)/python ruff==0.17.8 mypy==2.5.0
 	npm install --silent --no-save --prefix $(LINTERS) typescript@5.9.3 @types/node@20.19.0 oxlint@1.99.0
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(LINTERS)/conda --channel conda-forge cargo-deny=0.19.0
 	touch $@
 
 lint-examples: $(LINTERS)/installed

@@ -1,8 +1,6 @@
 //! Takes two costs out of every start: parsing the built-in profiles, and loading `libgcc_s`.
 
-use std::path::Path;
-use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, path::Path, process::Command};
 
 use toml::de::{DeTable, DeValue};
 

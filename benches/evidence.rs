@@ -3,11 +3,13 @@
 #[path = "../tests/cli/support/binary.rs"]
 mod binary;
 
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
-use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
-use std::time::{Duration, Instant};
+use std::{
+    fs::{self, File},
+    io::{BufWriter, Write},
+    path::Path,
+    process::{Command, ExitCode, Stdio},
+    time::{Duration, Instant},
+};
 
 const FILES: usize = 20_000;
 const BYTES: usize = 256 << 20;

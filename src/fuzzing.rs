@@ -1,11 +1,14 @@
 //! What must hold for any input. The targets in `fuzz/` call these; a panic is a finding.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::{ffi::OsString, path::Path};
 
-use crate::policy::allowlist::{Allowlist, Shape};
-use crate::policy::hosts::{self, Barred, Destination, HostRule};
-use crate::policy::{Refusal, denylist, glob, syntax};
+use crate::policy::{
+    Refusal,
+    allowlist::{Allowlist, Shape},
+    denylist, glob,
+    hosts::{self, Barred, Destination, HostRule},
+    syntax,
+};
 
 /// The `run` string parser, globs, the denylist and the allowlist.
 pub fn command(data: &[u8]) {
@@ -73,8 +76,10 @@ pub fn hosts(data: &[u8]) {
 
 /// The audit log's readers, and its writer after any damage.
 pub fn audit(data: &[u8]) {
-    use crate::audit::{Details, Log, Phase, Trail, history, new_id, verify};
-    use crate::policy::names::{Capability, Source};
+    use crate::{
+        audit::{Details, Log, Phase, Trail, history, new_id, verify},
+        policy::names::{Capability, Source},
+    };
 
     let dir = tempfile::tempdir().expect("a temp directory");
     let path = dir.path().join("log");
@@ -106,8 +111,7 @@ pub fn workflow_commands(data: &[u8]) {
 
 /// The readers of `palisade.toml`, of CodeDecay's YAML and JSON, and of Correctless's JSON.
 pub fn config(data: &[u8]) {
-    use crate::compat::formats::parse;
-    use crate::facts::Located;
+    use crate::{compat::formats::parse, config::model::Located};
 
     for name in ["palisade.toml", "codedecay.config.yml", "codedecay.config.json", "workflow-config.json"] {
         let located = Located { path: name.into(), workspace: "/nonexistent".into() };
@@ -128,9 +132,11 @@ pub fn config(data: &[u8]) {
 }
 
 /// The reviewer's reply, from the parse gate to the fence.
-pub fn scan(data: &[u8]) {
-    use crate::commands::review::scan::{self, Finding, MAX_FIELD_BYTES, MAX_FINDINGS};
-    use crate::redact::Redactor;
+pub fn findings(data: &[u8]) {
+    use crate::{
+        commands::review::findings::{self, Finding, MAX_FIELD_BYTES, MAX_FINDINGS},
+        redact::Redactor,
+    };
 
     static REDACTOR: std::sync::LazyLock<Redactor> =
         std::sync::LazyLock::new(|| Redactor::with_defaults(Default::default()));
@@ -139,7 +145,7 @@ pub fn scan(data: &[u8]) {
     let item = |part: &str| serde_json::json!({ "id": part, "severity": "low", "title": "t", "description": part });
     let built = serde_json::json!({ "findings": text.split('|').map(item).collect::<Vec<_>>() });
     for reply in [data, built.to_string().as_bytes()] {
-        let Ok((all, _)) = scan::parse(reply, &REDACTOR) else { continue };
+        let Ok((all, _)) = findings::parse(reply, &REDACTOR) else { continue };
         let ids: std::collections::BTreeSet<_> = all.iter().map(|finding| &finding.id).collect();
         assert!(ids.len() == all.len() && all.len() <= MAX_FINDINGS);
         assert!(ids.iter().all(|id| id.strip_prefix("EXT-").is_some_and(|n| n.parse::<u32>().is_ok())));
@@ -147,7 +153,7 @@ pub fn scan(data: &[u8]) {
             assert!(field.len() <= MAX_FIELD_BYTES && !field.contains(crate::base::text::is_invisible));
         }
         let lines: String = all.iter().map(Finding::line).collect();
-        let fenced = scan::fenced(&lines).expect("a nonce").to_ascii_lowercase();
+        let fenced = findings::fenced(&lines).expect("a nonce").to_ascii_lowercase();
         let counts = ["\n", "untrusted_", "nonce=", "trusted framing"].map(|it| fenced.matches(it).count());
         assert_eq!(counts, [all.len() + 3, 2, 3, 1]);
     }
@@ -159,21 +165,20 @@ pub use crate::redact::fuzzing::{copies, redact};
 
 /// The request of `palisade exec`, profile files and their variables, durations and sizes.
 pub fn requests(data: &[u8]) {
-    use crate::compat::json_request;
-    use crate::config::units;
-    use crate::toolchain::profile;
+    use crate::{compat::json_request, config::units, toolchain::profile};
     let _ = (json_request::parse(data), profile::Profile::parse("fuzzed.toml", data));
     let text = String::from_utf8_lossy(data);
     let _ = (units::parse_duration(&text), units::parse_size(&text));
-    let expanded = profile::expand(&text, &|_| None);
+    let expanded = crate::toolchain::template::expand(&text, &|_| None);
     assert!(text.contains("${") || text.starts_with('~') || expanded == Some(text.as_ref().into()));
 }
 
 /// What a repository's own files are read with: git's config and index, and `#!` lines.
 pub fn repository(data: &[u8]) {
-    use crate::base::files::is_dotenv;
-    use crate::base::programs;
-    use crate::scan::git::{Index, Repository, parse};
+    use crate::{
+        base::{files::is_dotenv, programs},
+        scan::git::{Index, Repository, parse},
+    };
     assert!(parse(data).iter().flatten().all(|entry| !entry.key.is_empty() && !entry.key.contains('\0')));
     assert!(programs::interpreter(data).all(|word| !word.is_empty()));
     let repository = Repository { root: "/w".into(), git_dir: "/w/.git".into(), common_dir: "/w/.git".into() };

@@ -53,10 +53,10 @@ pub use api::{
 pub use base::stream::OutputStream;
 pub use cli::cli_main;
 pub use config::request::Request;
-pub use policy::names::{
-    Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source, UnknownName,
+pub use policy::{
+    names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source, UnknownName},
+    outcome::{
+        Denial, Difference, ProtectionReport, ProtectionState, SandboxReport, StandIns, Status, StepResult, Withheld,
+    },
+    result::RunResult,
 };
-pub use policy::outcome::{
-    Denial, Difference, ProtectionReport, ProtectionState, SandboxReport, StandIns, Status, StepResult, Withheld,
-};
-pub use policy::result::RunResult;

@@ -1,11 +1,17 @@
 //! The shape of `src/`, checked by reading it.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+};
 
-/// Each module may use only those after it.
-const ORDER: &str = "cli review ci hook compat gate api run explain decide boundary resolve findings request evidence \
-    audit config process proxy child sandbox policy git store workspace fence redact sys text error";
+/// Each folder may use only those after it.
+const ORDER: &str =
+    "cli commands api run explain decide facts toolchain scan compat config audit proxy sandbox policy redact base sys";
+
+/// The names that lead to a module, or to an item in one.
+type Names = Vec<String>;
 
 struct Source {
     /// Relative to `src/`.
@@ -15,10 +21,15 @@ struct Source {
 }
 
 impl Source {
+    fn module(&self) -> Names {
+        let name = self.path.with_extension("");
+        name.iter().map(|part| part.to_str().unwrap().to_owned()).filter(|part| part != "mod").collect()
+    }
+
     /// The code outside tests. An inline test module comes last in its file.
     fn product_code(&self) -> &str {
         let name = self.path.with_extension("");
-        if name.iter().any(|part| part == "tests" || part == "against_bash") {
+        if name.iter().any(|part| part == "tests" || part == "against_bash" || part == "fuzzing") {
             return "";
         }
         self.code.split("#[cfg(test)]\nmod tests {").next().unwrap()
@@ -49,37 +60,160 @@ fn words(code: &str) -> impl Iterator<Item = &str> {
     code.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-').filter(|word| !word.is_empty())
 }
 
-/// The first name of each path after `crate::`, also inside `crate::{a, b::{c, d}}`.
-fn used_modules(code: &str) -> Vec<&str> {
-    let mut modules = Vec::new();
-    for path in code.split("crate::").skip(1) {
-        let Some(group) = path.strip_prefix('{') else {
-            modules.extend(words(path).next());
-            continue;
-        };
-        let mut depth = 0;
-        for item in group.split(';').next().unwrap().split(',') {
-            if depth == 0 {
-                modules.extend(words(item).next());
+/// Each path in the tree at the start of `text`, such as `a::{b, c::d}`. It takes the tree off `text`.
+fn take_paths(text: &mut &str) -> Vec<Names> {
+    *text = text.trim_start();
+    if let Some(rest) = text.strip_prefix('{') {
+        let mut paths = Vec::new();
+        *text = rest;
+        while !text.trim_start().starts_with('}') {
+            paths.extend(take_paths(text));
+            *text = text[text.find([',', '}']).unwrap()..].trim_start_matches(',');
+        }
+        *text = &text.trim_start()[1..];
+        return paths;
+    }
+    let (name, rest) = text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len()));
+    *text = rest;
+    let Some(rest) = rest.strip_prefix("::") else { return vec![vec![name.into()]] };
+    *text = rest;
+    take_paths(text).into_iter().map(|path| [vec![name.into()], path].concat()).collect()
+}
+
+/// Which module uses which.
+struct Imports {
+    modules: BTreeSet<Names>,
+    /// What each `pub use` stands for.
+    aliases: BTreeMap<Names, Names>,
+    /// The user, and the path that it names.
+    uses: Vec<(Names, Names)>,
+}
+
+impl Imports {
+    fn read() -> Self {
+        let mut sources = sources();
+        sources.retain(|source| !["lib.rs", "main.rs"].map(Path::new).contains(&&*source.path));
+        let modules = sources.iter().map(Source::module).collect();
+        let mut imports = Self { modules, aliases: BTreeMap::new(), uses: Vec::new() };
+        for source in &sources {
+            for statement in source.product_code().split(';') {
+                imports.add(&source.module(), statement);
             }
-            depth += item.matches('{').count() as isize - item.matches('}').count() as isize;
+        }
+        imports
+    }
+
+    fn add(&mut self, module: &Names, statement: &str) {
+        let is_alias = statement.trim_start().starts_with("pub") && statement.contains(" use ");
+        let mut rest = statement;
+        while let Some(start) = rest.find(|c: char| c.is_alphabetic()) {
+            rest = &rest[start..];
+            // A visibility names a module, and uses nothing of it.
+            if let Some((_, after)) = rest.strip_prefix("in crate::").and_then(|it| it.split_once(')')) {
+                rest = after;
+            }
+            for path in take_paths(&mut rest).into_iter().filter(|path| path.len() > 1) {
+                let Some(full) = self.absolute(module, &path) else { continue };
+                if is_alias && full.starts_with(module) {
+                    self.aliases.insert([&module[..], &full[full.len() - 1..]].concat(), full);
+                } else {
+                    self.uses.push((module.clone(), full));
+                }
+            }
         }
     }
-    modules
+
+    /// `None` for a path of another crate, or one that starts with an imported name.
+    fn absolute(&self, module: &Names, path: &[String]) -> Option<Names> {
+        let ups = path.iter().take_while(|name| *name == "super").count();
+        match path[0].as_str() {
+            "crate" => Some(path[1..].to_vec()),
+            "super" => Some([&module[..module.len() - ups], &path[ups..]].concat()),
+            _ => self.modules.contains(&[&module[..], &path[..1]].concat()).then(|| [module, path].concat()),
+        }
+    }
+
+    /// The module that defines what `path` names.
+    fn home(&self, path: &[String]) -> Names {
+        let depth = (1..=path.len()).take_while(|depth| self.modules.contains(&path[..*depth])).count();
+        match path.get(..depth + 1).and_then(|item| self.aliases.get(item)) {
+            Some(original) => self.home(original),
+            None => path[..depth].to_vec(),
+        }
+    }
+
+    /// Pairs of neighbours in one folder, of which the first uses the second. A folder's own file is among them.
+    fn between_neighbours(&self) -> BTreeSet<(Names, Names)> {
+        let mut pairs = BTreeSet::new();
+        for (user, path) in &self.uses {
+            let used = self.home(path);
+            let shared = user.iter().zip(&used).take_while(|(one, other)| one == other).count();
+            let neighbour = |module: &Names| module[..module.len().min(shared + 1)].to_vec();
+            if *user != used {
+                pairs.insert((neighbour(user), neighbour(&used)));
+            }
+        }
+        pairs
+    }
 }
 
 #[test]
-fn modules_use_only_later_modules() {
+fn folders_use_only_later_folders() {
     let order: Vec<_> = ORDER.split_whitespace().collect();
-    for source in sources() {
-        let top = source.path.iter().next().unwrap().to_str().unwrap();
-        let module = top.trim_end_matches(".rs");
-        if ["lib.rs", "main.rs"].contains(&top) || source.path.ends_with("fuzzing.rs") {
-            continue;
+    let rank =
+        |folder: &str| order.iter().position(|name| *name == folder).unwrap_or_else(|| panic!("rank `{folder}`"));
+    let imports = Imports::read();
+    assert!(imports.uses.len() > 1000, "the imports were not understood");
+    for (user, used) in imports.uses {
+        assert!(rank(&user[0]) <= rank(&used[0]), "{user:?} uses {used:?}, which is above it");
+        let may = ["sandbox", "policy", "base", "sys"].contains(&&*used[0]);
+        assert!(user[0] != "sandbox" || may, "{user:?} uses {used:?}");
+    }
+}
+
+#[test]
+fn no_folder_has_a_circle() {
+    let mut pairs = Imports::read().between_neighbours();
+    assert!(pairs.iter().any(|(user, _)| user.len() > 3), "the deeper folders were not looked at");
+    // Whatever uses nothing, or is used by nothing, is in no circle.
+    loop {
+        let (users, used): (BTreeSet<_>, BTreeSet<_>) = pairs.iter().cloned().unzip();
+        let before = pairs.len();
+        pairs.retain(|(one, other)| used.contains(one) && users.contains(other));
+        if pairs.len() == before {
+            break;
         }
-        let Some(rank) = order.iter().position(|name| *name == module) else { panic!("add `{module}` to ORDER") };
-        for used in used_modules(source.product_code()) {
-            assert!(order[rank..].contains(&used), "{:?} uses `{used}`, which is not after `{module}`", source.path);
+    }
+    let circles: Vec<_> =
+        pairs.iter().map(|(one, other)| format!("{} -> {}", one.join("/"), other.join("/"))).collect();
+    assert!(circles.is_empty(), "{circles:#?}");
+}
+
+#[test]
+fn the_decision_reads_only_its_facts() {
+    const IMPURE: [&str; 12] = [
+        "fs::",
+        "env::",
+        "File::",
+        "nix::",
+        "paths::real(",
+        "paths::resolve(",
+        "paths::home(",
+        ".exists()",
+        ".metadata()",
+        ".is_symlink()",
+        ".canonicalize()",
+        "read_start(",
+    ];
+    let mut sources = sources();
+    sources.retain(|source| source.path.starts_with("decide"));
+    assert!(!sources.is_empty());
+    for source in sources {
+        for call in IMPURE {
+            let is_it = |(at, _): (usize, &str)| {
+                call.starts_with('.') || !source.code[..at].ends_with(|c: char| c.is_alphabetic())
+            };
+            assert!(!source.product_code().match_indices(call).any(is_it), "{:?} has `{call}`", source.path);
         }
     }
 }
@@ -103,7 +237,7 @@ fn only_sys_has_unsafe_code() {
 #[test]
 fn only_sys_and_child_name_the_fork_token() {
     for source in sources() {
-        let may = source.path.starts_with("sys") || source.path.starts_with("child");
+        let may = source.path.starts_with("sys") || source.path.starts_with("sandbox/child");
         assert!(may || !words(&source.code).any(|word| word == "Forked"), "{:?} names `Forked`", source.path);
     }
 }
@@ -116,7 +250,7 @@ fn the_manual_says_how_long_the_enforcing_code_is() {
         table.lines().filter(|line| line.starts_with("| ")).skip(1).map(|row| row.split('|').collect()).collect();
     let folders = |row: &[&'_ str]| row[2].split('`').skip(1).step_by(2).map(PathBuf::from).collect::<Vec<_>>();
     let mut all: Vec<_> = rows.iter().flat_map(|row| folders(row)).collect();
-    all.push("sandbox/broker/notes".into());
+    all.push("sandbox/broker/trace".into());
     assert!(rows.len() > 1);
     for row in &rows {
         let mut lines = 0;

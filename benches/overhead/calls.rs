@@ -1,7 +1,9 @@
 //! What the broker adds to one system call.
 
-use crate::race::{HOSTS, median, new_scene};
-use crate::support::{Host, Scene};
+use crate::{
+    race::{HOSTS, median, new_scene},
+    support::{Host, Scene},
+};
 
 const ROUNDS: usize = 21;
 

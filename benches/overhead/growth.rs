@@ -1,7 +1,9 @@
 //! Ten times as much of anything should cost at most ten times as much CPU.
 
-use crate::race::{Clock, Entrant, HOSTS, PATH, new_scene, race};
-use crate::support::{Scene, made_up};
+use crate::{
+    race::{Clock, Entrant, HOSTS, PATH, new_scene, race},
+    support::{Scene, made_up},
+};
 
 const BIND_LOOP: &str = "import resource, socket, sys
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)

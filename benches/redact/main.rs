@@ -6,14 +6,19 @@
 mod binary;
 mod log;
 
-use std::io::{Read, Write};
-use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
-use std::time::Instant;
-use std::{env, fs, thread};
+use std::{
+    env, fs,
+    io::{Read, Write},
+    path::Path,
+    process::{Command, ExitCode, Stdio},
+    thread,
+    time::Instant,
+};
 
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
+use nix::sys::{
+    resource::{UsageWho, getrusage},
+    time::TimeValLike,
+};
 
 const MIB: usize = 1 << 20;
 const ROUNDS: usize = 15;

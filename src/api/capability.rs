@@ -1,23 +1,30 @@
 //! Decisions with nothing run: whether a capability may be used, and a person's consent to one use.
 
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use serde::Serialize;
 
 use super::project::project;
-use crate::audit::{self, Details, Phase, Trail};
-use crate::base::error::{Result, bail};
-use crate::base::paths;
-use crate::config::approvals;
-use crate::config::request::{Claim, Request, Target, setters};
-use crate::decide::{checks, policies};
-use crate::facts::{Approval, Client, Facts, fallback_redactor, gather};
-use crate::policy::capability::{self, Scope};
-use crate::policy::names::{Capability, Source};
-use crate::policy::{Check, Refusal};
-use crate::redact::Redactor;
-use crate::run::TrailOpener;
+use crate::{
+    audit::{self, Details, Phase, Trail},
+    base::{
+        error::{Result, bail},
+        paths,
+    },
+    config::{
+        approvals,
+        request::{Claim, Request, Target, setters},
+    },
+    decide::{checks, policies},
+    facts::{Approval, Client, Facts, fallback_redactor, gather},
+    policy::{
+        Check, Refusal,
+        capability::{self, Scope},
+        names::{Capability, Source},
+    },
+    redact::Redactor,
+    run::TrailOpener,
+};
 
 /// A question for [`authorize_capability`]: may this capability be used, for these things?
 #[derive(Clone)]

@@ -1,11 +1,13 @@
-//! Reads a request's place and context. With `--config-ref`, that takes a confined run of git.
+//! Reads a request's project and facts. With `--config-ref`, that takes a confined run of git.
 
 use super::revision;
-use crate::base::error::Result;
-use crate::config::request::Request;
-use crate::facts::{Client, Facts, Project, gather};
-use crate::policy::result::RunResult;
-use crate::run::{Controls, Deadline, interruptibly};
+use crate::{
+    base::error::Result,
+    config::request::Request,
+    facts::{Client, Facts, Project, gather},
+    policy::result::RunResult,
+    run::{Controls, Deadline, interruptibly},
+};
 
 /// For a caller that does not catch signals.
 pub(crate) fn project(request: &Request) -> Result<Project> {

@@ -1,23 +1,31 @@
 //! The policy's files as one commit has them, for `--config-ref`.
 
-use std::collections::BTreeMap;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
-use crate::base::error::{Context, Error, Result, bail};
-use crate::base::text::printable;
-use crate::compat::{correctless_config, formats};
-use crate::config::request::{Request, Target};
-use crate::config::{Config, Format, Located};
-use crate::facts;
-use crate::facts::Project;
-use crate::run::{Deadline, confined_git};
+use crate::{
+    base::{
+        error::{Context, Error, Result, bail},
+        text::printable,
+    },
+    compat::{correctless_config, formats},
+    config::{
+        Config, Format, Located,
+        request::{Request, Target},
+    },
+    facts,
+    facts::Project,
+    run::{Deadline, confined_git},
+};
 
 const MOST_NAMED: usize = 20;
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;
 
-/// The request's place, with the config that applies there in the commit called `name`.
+/// The request's project, with the config that applies there in the commit called `name`.
 pub(super) fn project_at(name: &str, request: &Request, deadline: &Deadline) -> Result<Project> {
     let mut project = Project::around(request)?;
     let Some(root) = project.git_root().map(Path::to_owned) else {

@@ -1,10 +1,12 @@
 //! A run, from its request to its result.
 
 use super::project::{facts, project_interruptibly};
-use crate::config::request::Request;
-use crate::facts::Client;
-use crate::policy::result::RunResult;
-use crate::run::{EvidenceOptions, block_on, run};
+use crate::{
+    config::request::Request,
+    facts::Client,
+    policy::result::RunResult,
+    run::{EvidenceOptions, block_on, run},
+};
 
 /// Runs a command in the sandbox, and says what became of it. A refusal or a bad request is a result too.
 ///

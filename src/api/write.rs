@@ -1,26 +1,33 @@
 //! A file in the workspace, replaced only if it is as the caller last read it.
 
-use std::fmt;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{
+    fmt,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde::Serialize;
 
-use super::capability::log_decision;
-use super::project::project;
-use crate::audit::{Details, Phase};
-use crate::base::error::{Result, bail};
-use crate::base::paths;
-use crate::base::store::{self, Attempt, Expected};
-use crate::base::text::quote;
-use crate::config::request::{Request, setters};
-use crate::decide::{WriteVerdict, decide_write};
-use crate::facts::{Client, Facts, fallback_redactor, gather};
-use crate::policy::capability::Scope;
-use crate::policy::names::{Capability, Source, vocabulary};
-use crate::policy::outcome::Status;
-use crate::redact::Redactor;
+use super::{capability::log_decision, project::project};
+use crate::{
+    audit::{Details, Phase},
+    base::{
+        error::{Result, bail},
+        paths,
+        store::{self, Attempt, Expected},
+        text::quote,
+    },
+    config::request::{Request, setters},
+    decide::{WriteVerdict, decide_write},
+    facts::{Client, Facts, fallback_redactor, gather},
+    policy::{
+        capability::Scope,
+        names::{Capability, Source, vocabulary},
+        outcome::Status,
+    },
+    redact::Redactor,
+};
 
 pub(crate) const MAX_CONTENT_BYTES: usize = 64 << 20;
 

@@ -1,12 +1,16 @@
 //! Reading a log, its rotated files first, one line at a time.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+};
 
 use super::log::{identity, rotated};
-use crate::base::error::{Context, Result};
-use crate::base::files::open_regular;
+use crate::base::{
+    error::{Context, Result},
+    files::open_regular,
+};
 
 /// Far above any record. A longer line is read in pieces, none of which is a record.
 const MAX_LINE: u64 = 64 << 20;

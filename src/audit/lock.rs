@@ -3,12 +3,16 @@
 //! Byte 0 is the turn to append. Each run also holds a byte of its own for as long as it lives,
 //! which is how a reader tells a run in progress from one that died.
 
-use std::fs::File;
-use std::io;
-use std::time::{Duration, Instant};
+use std::{
+    fs::File,
+    io,
+    time::{Duration, Instant},
+};
 
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
+use nix::{
+    errno::Errno,
+    fcntl::{FcntlArg, fcntl},
+};
 use sha2::{Digest, Sha256};
 
 /// How many times its patience a writer waits behind others that are making progress.

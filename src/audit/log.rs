@@ -1,19 +1,27 @@
 //! Appending to the log: one writer at a time, reading only its last bytes, rotating when full.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
-use std::time::Duration;
+use std::{
+    ffi::{OsStr, OsString},
+    fs::{self, File},
+    io::{self, Write},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{FileExt, MetadataExt},
+    },
+    path::Path,
+    time::Duration,
+};
 
 use nix::fcntl::OFlag;
 
-use super::chain::{Link, MAX_ENDING};
-use super::lock;
-use crate::base::error::{Context, Result};
-use crate::base::store::Dir;
+use super::{
+    chain::{Link, MAX_ENDING},
+    lock,
+};
+use crate::base::{
+    error::{Context, Result},
+    store::Dir,
+};
 
 pub(super) const APPEND: OFlag = OFlag::O_RDWR.union(OFlag::O_APPEND).union(OFlag::O_CREAT);
 const ROTATE_AT: u64 = 16 << 20;

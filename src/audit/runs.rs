@@ -1,15 +1,19 @@
 //! The log's records, gathered by run.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::{collections::HashMap, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use super::chain::Link;
-use super::lines::{Line, for_each_line};
-use super::{Phase, REQUEST_PHASE, VERSION, lock};
-use crate::base::error::Result;
-use crate::policy::outcome::{Denial, HttpRequest, SandboxReport, Status};
+use super::{
+    Phase, REQUEST_PHASE, VERSION,
+    chain::Link,
+    lines::{Line, for_each_line},
+    lock,
+};
+use crate::{
+    base::error::Result,
+    policy::outcome::{Denial, HttpRequest, SandboxReport, Status},
+};
 
 /// The status of a run whose last phase is not a final one, while its process lives.
 pub(crate) const RUNNING: &str = "running";

@@ -1,17 +1,22 @@
 //! The log against races, crashes, edits and planted files.
 
-use std::fs::{self, File};
-use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    fs::{self, File},
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use serde_json::Value;
 
-use super::verify::Fault;
-use super::*;
-use crate::policy::names::{Capability, Source};
-use crate::policy::outcome::{Denial, Status};
-use crate::redact::{Redactor, Secrets};
+use super::{verify::Fault, *};
+use crate::{
+    policy::{
+        names::{Capability, Source},
+        outcome::{Denial, Status},
+    },
+    redact::{Redactor, Secrets},
+};
 
 const PHASES: [Phase; 4] = [Phase::Requested, Phase::Granted, Phase::Started, Phase::Completed];
 

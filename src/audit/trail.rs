@@ -1,20 +1,30 @@
 //! One run's records: what they hold, and their redaction.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
 use serde::Serialize;
 
-use super::log::{APPEND, identity};
-use super::{Log, Phase, REQUEST_PHASE, VERSION};
-use crate::base::error::{Context, Result};
-use crate::base::store::{Dir, hex};
-use crate::policy::names::{Capability, Source};
-use crate::policy::outcome::{Denial, Difference, HttpRequest, SandboxReport, Status};
-use crate::redact::{Redacted, Redactor};
+use super::{
+    Log, Phase, REQUEST_PHASE, VERSION,
+    log::{APPEND, identity},
+};
+use crate::{
+    base::{
+        error::{Context, Result},
+        store::{Dir, hex},
+    },
+    policy::{
+        names::{Capability, Source},
+        outcome::{Denial, Difference, HttpRequest, SandboxReport, Status},
+    },
+    redact::{Redacted, Redactor},
+};
 
 /// What is known at a phase. None of it needs to be redacted yet.
 #[derive(Debug, Clone, Default)]

@@ -1,13 +1,17 @@
 //! Walks the chain, and says where it breaks and how.
 
-use std::fmt;
-use std::ops::{Range, RangeInclusive};
-use std::path::{Path, PathBuf};
+use std::{
+    fmt,
+    ops::{Range, RangeInclusive},
+    path::{Path, PathBuf},
+};
 
 use serde::de::IgnoredAny;
 
-use super::chain::Link;
-use super::lines::{Line, for_each_line};
+use super::{
+    chain::Link,
+    lines::{Line, for_each_line},
+};
 use crate::base::error::Result;
 
 #[derive(Debug, Clone, PartialEq, Eq)]

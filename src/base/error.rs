@@ -1,7 +1,6 @@
 //! The one error type: a sentence for a person, naming the cause and the fix.
 
-use std::fmt;
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use super::fix::Message;
 

@@ -1,10 +1,12 @@
 //! Facts about paths, git and programs. None of them comes from running a program.
 
-use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::{
+    ffi::OsStr,
+    fs::File,
+    io::{self, Read},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+};
 
 /// Every config file that Palisade can read, relative to a workspace, in order of preference.
 pub(crate) const CONFIG_FILES: &[&str] = &[

@@ -1,7 +1,6 @@
 //! What a person can do about a refusal or a warning. It is data, so that each interface can word it in its own terms.
 
-use std::fmt;
-use std::path::Path;
+use std::{fmt, path::Path};
 
 use super::text::quote_word;
 
@@ -80,6 +79,8 @@ pub(crate) enum Fix {
     SwitchOn(&'static str),
     /// An untrusted source used this option.
     MoveToConfig(&'static str),
+    /// A last resort, after the other choices that the message has listed.
+    ListArgument,
     PassSession,
     RaiseTimeout,
     /// The name of a configured command may have been meant as a program.
@@ -97,6 +98,7 @@ impl fmt::Display for Fix {
             Self::Lift(rules) => write!(f, "add --allow-unsafe {}", rules.join(" --allow-unsafe ")),
             Self::SwitchOn(key) => write!(f, "set {key} to true"),
             Self::MoveToConfig(option) => write!(f, "it cannot use {option}; put that in the config, and trust it"),
+            Self::ListArgument => f.write_str(", or add it to the `args` table"),
             Self::PassSession => f.write_str("pass --session ID"),
             Self::RaiseTimeout => f.write_str("raise --timeout"),
             Self::MarkAsProgram => f.write_str("put `--` before it"),

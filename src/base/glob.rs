@@ -1,7 +1,9 @@
 //! The one dialect of globs, which is that of `.gitignore`. Only the words of a `run` string follow bash's.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 

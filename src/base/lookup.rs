@@ -1,11 +1,13 @@
 //! What is at each path. The disk is asked once for each name, so every part of a decision gets the same answer.
 
-use std::collections::HashMap;
-use std::fs::{self, FileType};
-use std::io;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::HashMap,
+    fs::{self, FileType},
+    io,
+    os::unix::fs::{FileTypeExt, MetadataExt},
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use nix::unistd::{AccessFlags, access};
 

@@ -1,10 +1,14 @@
 //! Where a path really leads, and through which links.
 
-use std::path::{Component, Path, PathBuf};
-use std::{env, fs, io};
+use std::{
+    env, fs, io,
+    path::{Component, Path, PathBuf},
+};
 
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use nix::{
+    errno::Errno,
+    fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2},
+};
 
 /// The kernel's own limit on links in one lookup.
 const MAX_LINKS: usize = 40;

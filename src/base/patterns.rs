@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::error::{Context, Result, bail};
-use super::glob::{self, Globs};
+use super::{
+    error::{Context, Result, bail},
+    glob::{self, Globs},
+};
 
 /// No command runs without these, so a pattern such as `/lib` means only the workspace's.
 const SYSTEM: [&str; 12] = ["bin", "sbin", "lib", "lib32", "lib64", "usr", "etc", "dev", "proc", "sys", "tmp", "var"];

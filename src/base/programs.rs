@@ -1,13 +1,13 @@
 //! Which file a program's name means, and what that file needs in order to run.
 
-use std::env;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::{
+    env,
+    ffi::OsStr,
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    path::{Path, PathBuf},
+};
 
-use super::lookup::PathTable;
-use super::paths::resolve;
+use super::{lookup::PathTable, paths::resolve};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 

@@ -1,6 +1,5 @@
 //! A set of environment variables.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::{collections::BTreeMap, ffi::OsString};
 
 pub(crate) type Variables = BTreeMap<OsString, OsString>;

@@ -1,20 +1,20 @@
 //! `palisade approve`.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use serde_json::json;
 
-use super::options::ConfigOptions;
-use super::{print, setup};
-use crate::api::{self, CapabilityRequest};
-use crate::base::error::Result;
-use crate::config::approvals::DEFAULT_TTL;
-use crate::config::request::{Claim, Request, Target};
-use crate::config::units::parse_duration;
-use crate::policy::capability::Scope;
-use crate::policy::names::Capability;
+use super::{options::ConfigOptions, print, setup};
+use crate::{
+    api::{self, CapabilityRequest},
+    base::error::Result,
+    config::{
+        approvals::DEFAULT_TTL,
+        request::{Claim, Request, Target},
+        units::parse_duration,
+    },
+    policy::{capability::Scope, names::Capability},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -54,7 +54,7 @@ pub(super) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    place: ConfigOptions,
+    config: ConfigOptions,
     /// Use this package's commands, in a monorepo
     #[arg(long, value_name = "NAME")]
     package: Option<String>,
@@ -70,7 +70,7 @@ pub(super) fn approve(args: &Args) -> Result<u8> {
         session: Some(args.session.clone()),
         claim: Some(Claim { id: None, tool: args.tool.clone() }),
         package: args.package.clone(),
-        ..args.place.request(target)
+        ..args.config.request(target)
     };
     let (paths, hosts, secrets) = (args.path.clone(), args.host.clone(), args.secret.clone());
     let question = CapabilityRequest {

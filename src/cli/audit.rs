@@ -1,17 +1,22 @@
 //! `palisade audit`: the log as a table of runs, and the check of its chain.
 
-use std::path::PathBuf;
-use std::time::SystemTime;
+use std::{path::PathBuf, time::SystemTime};
 
 use clap::{Args, Subcommand};
 
 use super::print;
-use crate::audit::{self, INTERRUPTED, Phase, RUNNING, Run};
-use crate::base::error::{Context, Result, bail};
-use crate::base::store;
-use crate::commands::ci::text::{duration, line, or_dash, table};
-use crate::policy::names::{Source, UnknownName};
-use crate::policy::outcome::Status;
+use crate::{
+    audit::{self, INTERRUPTED, Phase, RUNNING, Run},
+    base::{
+        error::{Context, Result, bail},
+        store,
+    },
+    commands::ci::text::{duration, line, or_dash, table},
+    policy::{
+        names::{Source, UnknownName},
+        outcome::Status,
+    },
+};
 
 const TABLE_ROWS: usize = 20;
 const MAX_FINDINGS: usize = 50;

@@ -1,8 +1,10 @@
 //! A boundary as lines of text.
 
-use crate::policy::outcome::{ProtectionState, SandboxReport};
-use crate::redact::Redacted;
-use crate::run::Description;
+use crate::{
+    policy::outcome::{ProtectionState, SandboxReport},
+    redact::Redacted,
+    run::Description,
+};
 
 pub(super) fn row(label: &str, text: impl std::fmt::Display) -> String {
     format!("{:<11}{text}", format!("{label}:"))

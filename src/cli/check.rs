@@ -1,18 +1,24 @@
 //! `palisade check`.
 
-use super::boundary::{boundary_lines, row};
-use super::{print, run};
-use crate::api;
-use crate::base::error::Result;
-use crate::base::text::{printable, quote};
-use crate::config::request::Request;
-use crate::facts::{Client, gather};
-use crate::run::{REFUSED, block_on};
+use super::{
+    boundary::{boundary_lines, row},
+    print, run,
+};
+use crate::{
+    api,
+    base::{
+        error::Result,
+        text::{printable, quote},
+    },
+    config::request::Request,
+    facts::{Client, gather},
+    run::{REFUSED, block_on},
+};
 
 pub(super) fn check(args: &run::Args) -> Result<u8> {
     let request = Request { only_checks: true, ..args.request()? };
-    let place = api::project(&request)?;
-    let checked = block_on(crate::run::check(gather(request, place, Client::Plain)?))??;
+    let project = api::project(&request)?;
+    let checked = block_on(crate::run::check(gather(request, project, Client::Plain)?))??;
     checked.warnings.iter().for_each(print::warning);
     if args.json {
         print::json(&checked)?;

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::print;
-use crate::base::fix::Allow;
-use crate::policy::outcome::Denial;
+use crate::{base::fix::Allow, policy::outcome::Denial};
 
 /// `denials` have been redacted.
 pub(super) fn print(denials: &[Denial]) {

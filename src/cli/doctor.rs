@@ -5,9 +5,11 @@ use std::fs;
 use serde_json::json;
 
 use super::print;
-use crate::base::error::{Context, Result};
-use crate::run::{block_on, probe_host};
-use crate::sandbox::Kernel;
+use crate::{
+    base::error::{Context, Result},
+    run::{block_on, probe_host},
+    sandbox::Kernel,
+};
 
 const APPARMOR_PROFILE: &str = include_str!("../../sandbox-profiles/palisade.apparmor");
 const APPARMOR_PROGRAM: &str = "/usr/local/bin/palisade";

@@ -4,18 +4,17 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::options::ConfigOptions;
-use super::print;
-use crate::api;
-use crate::audit::evidence::{self, Assessment, Changes, Judged, Verdict};
-use crate::base::error::Result;
-use crate::base::paths;
-use crate::base::text::quote;
-use crate::commands::ci::text::{line, or_dash, table};
-use crate::config::request::Target;
-use crate::facts::redactor_for;
-use crate::redact::Secrets;
-use crate::run::Deadline;
+use super::{options::ConfigOptions, print};
+use crate::{
+    api,
+    audit::evidence::{self, Assessment, Changes, Judged, Verdict},
+    base::{error::Result, paths, text::quote},
+    commands::ci::text::{line, or_dash, table},
+    config::request::Target,
+    facts::redactor_for,
+    redact::Secrets,
+    run::Deadline,
+};
 
 const MAX_NAMED: usize = 20;
 
@@ -34,22 +33,22 @@ pub(super) struct Evidence {
     #[arg(long, conflicts_with_all = ["check", "json"])]
     clear: bool,
     #[command(flatten)]
-    place: ConfigOptions,
+    config: ConfigOptions,
 }
 
 pub(super) fn evidence(options: Evidence) -> Result<u8> {
-    let request = options.place.request(Target::Argv(Vec::new()));
-    let place = api::project(&request)?;
-    let mut files: Vec<_> = options.evidence_file.iter().map(|file| paths::absolute(file, &place.origin)).collect();
+    let request = options.config.request(Target::Argv(Vec::new()));
+    let project = api::project(&request)?;
+    let mut files: Vec<_> = options.evidence_file.iter().map(|file| paths::absolute(file, &project.origin)).collect();
     if files.is_empty() {
-        files.push(evidence::default_file(&place.state.path, place.scope()));
+        files.push(evidence::default_file(&project.state.path, project.scope()));
     }
     if options.clear {
-        return files.iter().try_for_each(|file| evidence::clear(file, place.scope())).map(|()| 0);
+        return files.iter().try_for_each(|file| evidence::clear(file, project.scope())).map(|()| 0);
     }
-    let (redactor, _) = redactor_for(&request, &place, &Secrets::default())?;
+    let (redactor, _) = redactor_for(&request, &project, &Secrets::default())?;
     let lister = &|directory: &std::path::Path| crate::run::visible_files(directory, &Deadline::new(None));
-    let assessment = evidence::assess(&files, &options.check, place.scope(), &redactor, lister);
+    let assessment = evidence::assess(&files, &options.check, project.scope(), &redactor, lister);
     match options.json {
         true => print::json(&assessment)?,
         false => print::ours(&describe(&assessment, files.len() > 1))?,

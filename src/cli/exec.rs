@@ -1,25 +1,30 @@
 //! `palisade exec`: a request as JSON in, a result as JSON out.
 
-use std::io::{self, IsTerminal, Read};
-use std::path::Path;
-use std::time::Duration;
+use std::{
+    io::{self, IsTerminal, Read},
+    path::Path,
+    time::Duration,
+};
 
-use super::options::Options;
-use super::{print, signals, write};
-use crate::api;
-use crate::api::CapabilityRequest;
-use crate::base::error::{Context, Result, bail};
-use crate::base::paths;
-use crate::compat::json_request::{self, JsonRequest, MAX_REQUEST_BYTES};
-use crate::compat::{self, Fields, write_request};
-use crate::config::request::{Claim, Request, Target};
-use crate::facts::{Client, Facts, Project, fallback_redactor};
-use crate::policy::capability::Scope;
-use crate::policy::names::Source;
-use crate::policy::result::RunResult;
-use crate::policy::syntax::PipeStatus;
-use crate::redact::Preset;
-use crate::run::{Controls, EvidenceOptions};
+use super::{options::Options, print, signals, write};
+use crate::{
+    api,
+    api::CapabilityRequest,
+    base::{
+        error::{Context, Result, bail},
+        paths,
+    },
+    compat::{
+        self, Fields,
+        json_request::{self, JsonRequest, MAX_REQUEST_BYTES},
+        write_request,
+    },
+    config::request::{Claim, Request, Target},
+    facts::{Client, Facts, Project, fallback_redactor},
+    policy::{capability::Scope, names::Source, result::RunResult, syntax::PipeStatus},
+    redact::Preset,
+    run::{Controls, EvidenceOptions},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -129,7 +134,7 @@ fn enter(mut request: Request, cwd: &Path, source: Option<Source>) -> Result<Req
         // Otherwise the request would choose which config gets the launcher's trust.
         bail!("bad request: cwd must lie in the workspace whose config is trusted; see --cwd");
     }
-    // A request can lower its own standing, and never raise it.
+    // A request can lower its own trust, and never raise it.
     request.source = source.filter(|_| is_operator).or(request.source);
     Ok(request)
 }

@@ -1,27 +1,31 @@
 //! `palisade hook`: a harness's PreToolUse event in, its permission decision out.
 
-use std::collections::BTreeMap;
-use std::env;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    env,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::exec::read_input;
-use super::options::Options;
-use super::run::tell;
-use super::{denials, print, signals};
-use crate::base::error::{Context, Result, bail};
-use crate::base::text::printable;
-use crate::commands::hook::{self, Advice, EVENT, Event, Harness, Reading, Wrapped, flag};
-use crate::compat::json_request::MAX_REQUEST_BYTES;
-use crate::config::Input;
-use crate::config::request::{Request, Target};
-use crate::policy::grants::Grants;
-use crate::policy::names::Source;
-use crate::redact::Redacted;
-use crate::run::{EvidenceOptions, REFUSED};
+use super::{denials, exec::read_input, options::Options, print, run::tell, signals};
+use crate::{
+    base::{
+        error::{Context, Result, bail},
+        text::printable,
+    },
+    commands::hook::{self, Advice, EVENT, Event, Harness, Reading, Wrapped, flag},
+    compat::json_request::MAX_REQUEST_BYTES,
+    config::{
+        Input,
+        request::{Request, Target},
+    },
+    policy::{grants::Grants, names::Source},
+    redact::Redacted,
+    run::{EvidenceOptions, REFUSED},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -1,24 +1,29 @@
 //! What makes `palisade run` a CI job: several commands in turn, and the reports on them.
 
-use std::io;
-use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::{
+    io,
+    os::fd::AsFd,
+    path::{Path, PathBuf},
+};
 
 use nix::sys::stat::fstat;
 
 use super::print;
-use crate::base::error::{Error, Result, bail};
-use crate::base::paths;
-use crate::base::store::OutputFile;
-use crate::base::stream::OutputStream;
-use crate::base::text::quote;
-use crate::commands::ci::{self, Entry, GitHub};
-use crate::config::request::{Request, Target};
-use crate::facts::Project;
-use crate::policy::outcome::Status;
-use crate::policy::result::RunResult;
-use crate::redact::declarations::Declarations;
-use crate::run::EvidenceOptions;
+use crate::{
+    base::{
+        error::{Error, Result, bail},
+        paths,
+        store::OutputFile,
+        stream::OutputStream,
+        text::quote,
+    },
+    commands::ci::{self, Entry, GitHub},
+    config::request::{Request, Target},
+    facts::Project,
+    policy::{outcome::Status, result::RunResult},
+    redact::declarations::Declarations,
+    run::EvidenceOptions,
+};
 
 #[derive(clap::Args, Default)]
 #[group(id = "job")]

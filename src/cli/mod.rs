@@ -20,16 +20,16 @@ mod setup;
 mod signals;
 mod write;
 
-use std::ffi::OsString;
-use std::process::ExitCode;
+use std::{ffi::OsString, process::ExitCode};
 
-use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
-use crate::base::error::{Error, Result};
-use crate::facts::bare_redactor;
-use crate::redact::Redactor;
-use crate::run::FAULT;
+use crate::{
+    base::error::{Error, Result},
+    facts::bare_redactor,
+    redact::Redactor,
+    run::FAULT,
+};
 
 /// Runs a command that you only half trust: no shell, a kernel sandbox, masked secrets, an audit log
 #[derive(Parser)]

@@ -1,18 +1,26 @@
 //! The options that shape a request, shared by every subcommand that starts or judges a command.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    path::PathBuf,
+    time::Duration,
+};
 
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 
-use crate::base::error::{Context, Result, bail};
-use crate::config::request::{Request, Target};
-use crate::config::units::{parse_duration, parse_size};
-use crate::policy::grants::{EnvGrant, Grants};
-use crate::policy::hosts::HostRule;
-use crate::policy::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source};
+use crate::{
+    base::error::{Context, Result, bail},
+    config::{
+        request::{Request, Target},
+        units::{parse_duration, parse_size},
+    },
+    policy::{
+        grants::{EnvGrant, Grants},
+        hosts::HostRule,
+        names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source},
+    },
+};
 
 /// Parses a vocabulary, and lists its words in the help and the completions.
 macro_rules! one_of {
@@ -118,14 +126,14 @@ pub(super) struct Options {
     allow_unsafe: Vec<String>,
 
     #[command(flatten)]
-    place: ConfigOptions,
+    config: ConfigOptions,
     /// Take the config from this git revision, and trust it
     #[arg(long, value_name = "GITREF")]
     config_ref: Option<String>,
     /// Let the config's grants count without `palisade trust`
     #[arg(long)]
     trust_config: bool,
-    /// Narrow the run by this policy, and refuse what is over its ceilings
+    /// Narrow the run by this policy, and refuse what is over its limits
     #[arg(long, value_name = "FILE")]
     policy: Vec<PathBuf>,
     /// Who asks; all but cli-flag and user-config are untrusted
@@ -210,7 +218,7 @@ impl Options {
             package: options.package,
             session: options.session,
             audit_log: options.audit_log,
-            ..self.place.request(target)
+            ..self.config.request(target)
         })
     }
 }

@@ -1,20 +1,27 @@
 //! The only ways onto Palisade's own streams. Each takes redacted text, or text that is all ours.
 
-use std::ffi::OsString;
-use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
-use std::sync::{LazyLock, Mutex, PoisonError};
-use std::{env, fmt};
+use std::{
+    env,
+    ffi::OsString,
+    fmt,
+    io::{self, IsTerminal},
+    os::fd::AsFd,
+    sync::{LazyLock, Mutex, PoisonError},
+};
 
 use serde::Serialize;
 
-use crate::base::error::{Context, Result};
-use crate::base::store::write_fully;
-use crate::base::stream::OutputStream;
-use crate::base::text::printable;
-use crate::commands::ci::{self, Commands};
-use crate::config::request::Request;
-use crate::redact::{Clean, Redacted, Redactor};
+use crate::{
+    base::{
+        error::{Context, Result},
+        store::write_fully,
+        stream::OutputStream,
+        text::printable,
+    },
+    commands::ci::{self, Commands},
+    config::request::Request,
+    redact::{Clean, Redacted, Redactor},
+};
 
 /// On GitHub's runner, one filter for each of a command's streams.
 static FILTERS: LazyLock<Option<[Mutex<Commands>; 2]>> = LazyLock::new(|| ci::is_github().then(Default::default));

@@ -1,24 +1,26 @@
 //! `palisade redact` and `palisade fence`: filters from standard input to standard output.
 
-use std::io::{self, Read};
-use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::{
+    io::{self, Read},
+    os::fd::AsFd,
+    path::PathBuf,
+};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::options::ConfigOptions;
-use super::print;
-use crate::api;
-use crate::base::error::{Context, Result};
-use crate::base::paths;
-use crate::base::stream::OutputStream;
-use crate::config::Format;
-use crate::config::request::Target;
-use crate::config::units::parse_size;
-use crate::facts::redactor_for;
-use crate::redact::{Preset, Redactor, Secrets, fence};
-use crate::run::enlarge_pipe;
-use crate::run::streams::flow;
+use super::{options::ConfigOptions, print};
+use crate::{
+    api,
+    base::{
+        error::{Context, Result},
+        paths,
+        stream::OutputStream,
+    },
+    config::{Format, request::Target, units::parse_size},
+    facts::redactor_for,
+    redact::{Preset, Redactor, Secrets, fence},
+    run::{enlarge_pipe, streams::flow},
+};
 
 /// Read beyond a fence's cap, so that a secret which straddles it is still recognized.
 const OVERREAD: u64 = 64 * 1024;
@@ -41,7 +43,7 @@ pub(super) struct RedactArgs {
     #[arg(long, value_name = "TEXT")]
     marker: Option<String>,
     #[command(flatten)]
-    place: ConfigOptions,
+    config: ConfigOptions,
 }
 
 #[derive(clap::Args)]
@@ -56,18 +58,18 @@ pub(super) struct FenceArgs {
 
 /// `preset` counts where that tool's config or pattern source is in use.
 fn redactor(args: RedactArgs, preset: Option<Preset>) -> Result<Redactor> {
-    let mut request = args.place.request(Target::Argv(Vec::new()));
+    let mut request = args.config.request(Target::Argv(Vec::new()));
     request.grants.secrets = args.secret;
-    let mut place = api::project(&request)?;
-    if place.config.format == Format::Correctless || place.pattern_source().is_some() {
-        place.config.redact.preset = preset;
+    let mut project = api::project(&request)?;
+    if project.config.format == Format::Correctless || project.pattern_source().is_some() {
+        project.config.redact.preset = preset;
     }
-    let settings = &mut place.config.redact;
+    let settings = &mut project.config.redact;
     settings.patterns.extend(args.pattern);
-    settings.pattern_files.extend(args.pattern_file.iter().map(|file| paths::absolute(file, &place.origin)));
+    settings.pattern_files.extend(args.pattern_file.iter().map(|file| paths::absolute(file, &project.origin)));
     settings.emails |= args.emails;
     settings.marker = args.marker.or(settings.marker.take());
-    let (redactor, warnings) = redactor_for(&request, &place, &Secrets::default())?;
+    let (redactor, warnings) = redactor_for(&request, &project, &Secrets::default())?;
     warnings.iter().for_each(|warning| print::warning(&redactor.text(warning)));
     Ok(redactor)
 }

@@ -1,8 +1,10 @@
 //! What Palisade prints about itself: profiles, completions and the man page.
 
 use super::print;
-use crate::base::error::{Context, Result};
-use crate::toolchain::profile::{BUILT_IN, BuiltIn};
+use crate::{
+    base::error::{Context, Result},
+    toolchain::profile::{BUILT_IN, BuiltIn},
+};
 
 #[derive(clap::Subcommand)]
 pub(super) enum ProfileCommand {

@@ -1,22 +1,27 @@
 //! `palisade review`, and the subcommands that work on its history.
 
-use std::io::{self, Read};
-use std::path::PathBuf;
+use std::{
+    io::{self, Read},
+    path::PathBuf,
+};
 
 use serde::Serialize;
 
-use super::options::{ConfigOptions, Options};
-use super::{denials, print, run, signals};
-use crate::api;
-use crate::base::error::{Context, Error, Result};
-use crate::commands::review::findings::Severity;
-use crate::commands::review::history::History;
-use crate::commands::review::{self, MAX_SPEC_BYTES, Notice, Report, Spec, Status};
-use crate::config::request::Target;
-use crate::facts::{Project, redactor_for};
-use crate::policy::names::UnknownName;
-use crate::redact::Secrets;
-use crate::run::Event;
+use super::{
+    denials,
+    options::{ConfigOptions, Options},
+    print, run, signals,
+};
+use crate::{
+    api,
+    base::error::{Context, Error, Result},
+    commands::review::{self, MAX_SPEC_BYTES, Notice, Report, Spec, Status, findings::Severity, history::History},
+    config::request::Target,
+    facts::{Project, redactor_for},
+    policy::names::UnknownName,
+    redact::Secrets,
+    run::Event,
+};
 
 const FAILED: u8 = 1;
 const NOT_COMPLETED: u8 = 2;

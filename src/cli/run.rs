@@ -1,25 +1,31 @@
 //! `palisade run`.
 
-use std::ffi::OsString;
-use std::io::{self, IsTerminal};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal},
+    path::PathBuf,
+    sync::Arc,
+};
 
-use super::boundary::boundary_lines;
-use super::options::Options;
-use super::{denials, job, print, signals};
-use crate::api;
-use crate::base::error::{Result, bail};
-use crate::base::text::quote;
-use crate::commands::ci::{self, Entry, GitHub};
-use crate::commands::gate::{self, Expect};
-use crate::config::Input;
-use crate::config::request::{Request, Target};
-use crate::facts::{Client, Project, bare_redactor, fallback_redactor};
-use crate::policy::names::SandboxMode;
-use crate::policy::outcome::Status;
-use crate::policy::result::RunResult;
-use crate::run::{Controls, Event, FAULT};
+use super::{boundary::boundary_lines, denials, job, options::Options, print, signals};
+use crate::{
+    api,
+    base::{
+        error::{Result, bail},
+        text::quote,
+    },
+    commands::{
+        ci::{self, Entry, GitHub},
+        gate::{self, Expect},
+    },
+    config::{
+        Input,
+        request::{Request, Target},
+    },
+    facts::{Client, Project, bare_redactor, fallback_redactor},
+    policy::{names::SandboxMode, outcome::Status, result::RunResult},
+    run::{Controls, Event, FAULT},
+};
 
 #[derive(clap::Args, Default)]
 pub(super) struct Args {
@@ -165,18 +171,18 @@ async fn run_one(
     github: &mut Option<GitHub>,
     controls: &mut Controls,
 ) -> RunResult {
-    let mut context = match api::facts(request, project, Client::Plain) {
-        Ok(context) => context,
+    let mut facts = match api::facts(request, project, Client::Plain) {
+        Ok(facts) => facts,
         Err(result) => return *result,
     };
-    let turn = match github.as_ref().map(|github| github.begin(&mut context)).transpose() {
+    let turn = match github.as_ref().map(|github| github.begin(&mut facts)).transpose() {
         Ok(turn) => turn,
         Err(error) => return RunResult::unusable(request, Some(project), &error),
     };
     let (evidence, listener) = (args.job.evidence(args.result.as_ref()), |event: Event<'_>| tell(&event, args.verbose));
     let mut result = match args.expect {
-        Some(expected) => Box::pin(gate::run(expected, context, &evidence, &listener, controls)).await,
-        None => Box::pin(crate::run::run(context, &evidence, &listener, controls)).await,
+        Some(expected) => Box::pin(gate::run(expected, facts, &evidence, &listener, controls)).await,
+        None => Box::pin(crate::run::run(facts, &evidence, &listener, controls)).await,
     };
     print::end_command_output();
     if let (Some(github), Some(turn)) = (github, turn) {

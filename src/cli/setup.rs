@@ -2,19 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
-use super::options::ConfigOptions;
-use super::print;
-use crate::base::error::{Result, bail};
-use crate::base::files::CONFIG_FILES;
-use crate::base::paths;
-use crate::base::text::printable;
-use crate::commands::init;
-use crate::config::request::{Request, Target};
-use crate::config::trust;
-use crate::facts::{Project, bare_redactor};
-use crate::policy::grants::Grants;
-use crate::toolchain::profile::Profile;
-use crate::{api, facts};
+use super::{options::ConfigOptions, print};
+use crate::{
+    api,
+    base::{
+        error::{Result, bail},
+        files::CONFIG_FILES,
+        paths,
+        text::printable,
+    },
+    commands::init,
+    config::{
+        request::{Request, Target},
+        trust,
+    },
+    facts,
+    facts::{Project, bare_redactor},
+    policy::grants::Grants,
+    toolchain::profile::Profile,
+};
 
 #[derive(clap::Args)]
 pub(super) struct TrustArgs {

@@ -2,14 +2,17 @@
 
 use std::os::fd::AsFd;
 
-use nix::sys::signal::{SigSet, Signal};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
-use tokio::io::Interest;
-use tokio::sync::mpsc::unbounded_channel;
+use nix::sys::{
+    signal::{SigSet, Signal},
+    signalfd::{SfdFlags, SignalFd},
+};
+use tokio::{io::Interest, sync::mpsc::unbounded_channel};
 
-use crate::base::error::{Context, Result};
-use crate::run::{Control, Controls, block_on};
-use crate::sys;
+use crate::{
+    base::error::{Context, Result},
+    run::{Control, Controls, block_on},
+    sys,
+};
 
 const CONTROLS: [(Signal, Control); 8] = [
     (Signal::SIGINT, Control::Cancel(Signal::SIGINT)),

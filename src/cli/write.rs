@@ -1,17 +1,20 @@
 //! `palisade write`, and the same as a request to `palisade exec`.
 
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::{
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
 
-use super::options::Options;
-use super::print;
-use crate::api::{MAX_CONTENT_BYTES, WriteRequest, WriteResult, WriteStatus, write_file};
-use crate::base::error::{Context, Result};
-use crate::compat::write_request;
-use crate::config::request::{Request, Target};
-use crate::facts::fallback_redactor;
-use crate::policy::names::Source;
-use crate::run::{FAULT, REFUSED};
+use super::{options::Options, print};
+use crate::{
+    api::{MAX_CONTENT_BYTES, WriteRequest, WriteResult, WriteStatus, write_file},
+    base::error::{Context, Result},
+    compat::write_request,
+    config::request::{Request, Target},
+    facts::fallback_redactor,
+    policy::names::Source,
+    run::{FAULT, REFUSED},
+};
 
 const CONFLICT: u8 = 1;
 

@@ -4,15 +4,21 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use regex_automata::meta::Regex;
 
-use crate::base::error::{Context as _, Result};
-use crate::base::stream::OutputStream;
-use crate::config::Format;
-use crate::facts::Facts;
-use crate::policy::names::vocabulary;
-use crate::policy::outcome::Status;
-use crate::policy::result::{Expectation, RunResult};
-use crate::redact::Redacted;
-use crate::run::{Controls, Event, EvidenceOptions, Listener};
+use crate::{
+    base::{
+        error::{Context as _, Result},
+        stream::OutputStream,
+    },
+    config::Format,
+    facts::Facts,
+    policy::{
+        names::vocabulary,
+        outcome::Status,
+        result::{Expectation, RunResult},
+    },
+    redact::Redacted,
+    run::{Controls, Event, EvidenceOptions, Listener},
+};
 
 /// How common toolchains say that the tests were never reached.
 const USUAL_BUILD_ERRORS: &str = concat!(

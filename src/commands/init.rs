@@ -10,14 +10,18 @@ mod python_runners;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
 
 use project::{Project, Suite, word};
 
-use crate::base::error::{Context, Result};
-use crate::base::files::CONFIG_FILES;
-use crate::base::store::Dir;
+use crate::base::{
+    error::{Context, Result},
+    files::CONFIG_FILES,
+    store::Dir,
+};
 
 /// Directories whose projects are not the one being set up.
 const NOT_OURS: &[&str] = &[

@@ -1,22 +1,29 @@
 //! CodeDecay's config, and the `safety` object that its requests carry too.
 
-use std::collections::{BTreeMap, HashSet};
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value};
 
-use crate::base::error::{Error, Result, bail};
-use crate::config::fault::{Fault, from_value, unknown_key};
-use crate::config::native::rules::{Prefixes, capability_rule, stray_scope};
-use crate::config::units::LONGEST;
-use crate::config::values::{Host, List, Table, Text, Variable, Version, checked};
-use crate::config::{Config, Format, Located};
-use crate::policy::capability::CapabilityRule;
-use crate::policy::command::{Command, Run};
-use crate::policy::grants::Grants;
-use crate::policy::names::{Capability, SandboxMode};
+use crate::{
+    base::error::{Error, Result, bail},
+    config::{
+        Config, Format, Located,
+        fault::{Fault, from_value, unknown_key},
+        native::rules::{Prefixes, capability_rule, stray_scope},
+        units::LONGEST,
+        values::{Host, List, Table, Text, Variable, Version, checked},
+    },
+    policy::{
+        capability::CapabilityRule,
+        command::{Command, Run},
+        grants::Grants,
+        names::{Capability, SandboxMode},
+    },
+};
 
 /// Relative to the workspace.
 pub(crate) const AUDIT_FILE: &str = ".codedecay/local/capability-audit.jsonl";

@@ -6,12 +6,18 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Fields;
-use crate::base::error::{Context, Result};
-use crate::base::fix::Fix;
-use crate::policy::denylist;
-use crate::policy::outcome::{Denial, Status};
-use crate::policy::result::RunResult;
-use crate::redact::Redactor;
+use crate::{
+    base::{
+        error::{Context, Result},
+        fix::Fix,
+    },
+    policy::{
+        denylist,
+        outcome::{Denial, Status},
+        result::RunResult,
+    },
+    redact::Redactor,
+};
 
 const SKIPPED: &str = "Command execution is disabled by config safety.allowCommands.";
 /// The codes with which a shell says that it could not start a program.

@@ -1,18 +1,21 @@
 //! Correctless's `workflow-config.json`. An empty string or null means that a key is unset.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::base::error::{Result, bail};
-use crate::config::fault::{Fault, from_value};
-use crate::config::units::LONGEST;
-use crate::config::values::{Table, checked};
-use crate::config::{Config, Format, Gates, Located, Package, Review};
-use crate::policy::command::{Command, Run};
-use crate::redact;
+use crate::{
+    base::error::{Result, bail},
+    config::{
+        Config, Format, Gates, Located, Package, Review,
+        fault::{Fault, from_value},
+        units::LONGEST,
+        values::{Table, checked},
+    },
+    policy::command::{Command, Run},
+    redact,
+};
 
 pub(crate) const PATTERN_FILES: [&str; 2] =
     [".correctless/config/gitleaks.toml", ".correctless/config/secret-patterns.txt"];

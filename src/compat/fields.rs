@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::base::fix::{Allow, Fix, Message};
-use crate::policy::denylist;
+use crate::{
+    base::fix::{Allow, Fix, Message},
+    policy::denylist,
+};
 
 const RULES: &str = "safety.capabilityPolicy.allow";
 

@@ -3,10 +3,15 @@
 use serde_json::Value;
 
 use super::{codedecay_config, correctless_config, yaml};
-use crate::base::error::Result;
-use crate::config::fault::Fault;
-use crate::config::read::{bounded, from_json, to_text};
-use crate::config::{Config, Located, native};
+use crate::{
+    base::error::Result,
+    config::{
+        Config, Located,
+        fault::Fault,
+        native,
+        read::{bounded, from_json, to_text},
+    },
+};
 
 pub(crate) fn load(located: &Located) -> Result<Config> {
     parse(located, &bounded(&located.path)?)

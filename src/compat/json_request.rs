@@ -1,21 +1,24 @@
 //! CodeDecay's request object, which `palisade exec` reads.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::codedecay_config::{Millis, Safety, ignored};
-use crate::base::error::{Error, Result, bail};
-use crate::config::fault::from_value;
-use crate::config::read::{decode, from_json};
-use crate::config::values::{List, Table, Text, Variable, checked, is_variable};
-use crate::policy::capability::Scope;
-use crate::policy::grants::EnvGrant;
-use crate::policy::names::{Capability, Source};
+use crate::{
+    base::error::{Error, Result, bail},
+    config::{
+        fault::from_value,
+        read::{decode, from_json},
+        values::{List, Table, Text, Variable, checked, is_variable},
+    },
+    policy::{
+        capability::Scope,
+        grants::EnvGrant,
+        names::{Capability, Source},
+    },
+};
 
 /// Most of it is for `stdin`.
 pub(crate) const MAX_REQUEST_BYTES: usize = 16 << 20;

@@ -1,8 +1,7 @@
 //! The result of a plain `palisade exec`.
 
 use super::fields::Fields;
-use crate::policy::outcome::Status;
-use crate::policy::result::RunResult;
+use crate::policy::{outcome::Status, result::RunResult};
 
 /// The result of a plain `exec`. CodeDecay's reports show `error` and `stderr`, so what went wrong is said there too.
 pub(crate) fn with_messages(mut result: RunResult, fields: &Fields) -> RunResult {

@@ -3,13 +3,14 @@
 mod foreign;
 mod native;
 
-use std::path::Path;
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use super::formats::{load, parse};
-use crate::base::error::Result;
-use crate::config::*;
-use crate::policy::command::{Command, Run};
+use crate::{
+    base::error::Result,
+    config::*,
+    policy::command::{Command, Run},
+};
 
 const CODEDECAY: &str = ".codedecay/config.yml";
 const CORRECTLESS: &str = ".correctless/config/workflow-config.json";

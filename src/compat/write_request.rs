@@ -1,18 +1,19 @@
 //! The request with which `palisade exec` writes a file.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::{Deserialize, de::IgnoredAny};
 
-use crate::base::error::{Error, Result, bail};
-use crate::config::fault::from_value;
-use crate::config::read::{decode, from_json};
-use crate::config::values::{Table, Text};
-use crate::policy::names::Source;
+use crate::{
+    base::error::{Error, Result, bail},
+    config::{
+        fault::from_value,
+        read::{decode, from_json},
+        values::{Table, Text},
+    },
+    policy::names::Source,
+};
 
 pub(crate) struct JsonWrite {
     pub path: PathBuf,

@@ -5,21 +5,25 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeSet,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::units::LONGEST;
-use crate::base::error::{Context, Error, Result, bail};
-use crate::base::paths;
-use crate::base::store::{self, Dir, Versioned};
-use crate::policy::capability::Scope;
-use crate::policy::names::Capability;
-use crate::policy::{Refusal, syntax};
+use crate::{
+    base::{
+        error::{Context, Error, Result, bail},
+        paths,
+        store::{self, Dir, Versioned},
+    },
+    policy::{Refusal, capability::Scope, names::Capability, syntax},
+};
 
 pub(crate) const DEFAULT_TTL: Duration = Duration::from_secs(5 * 60);
 /// An expired approval is kept this long, so that a refusal can say what happened to it.

@@ -1,12 +1,13 @@
 //! What is wrong with a config, and where.
 
-use std::fmt;
-use std::path::Path;
+use std::{fmt, path::Path};
 
 use serde::{Deserialize, Deserializer};
 
-use crate::base::error::{Error, nearest};
-use crate::base::text::printable;
+use crate::base::{
+    error::{Error, nearest},
+    text::printable,
+};
 
 /// A message quotes the file, which may hold a megabyte on one line.
 const LONGEST_PART: usize = 400;

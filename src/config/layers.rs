@@ -1,17 +1,24 @@
 //! The layers around a repository's config: a person's defaults below it, and a company's policies above.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use nix::unistd::{AccessFlags, access};
 
-use super::native;
-use super::read::{bounded, to_text};
-use crate::base::error::{Context, Result};
-use crate::base::programs;
-use crate::policy::grants::Grants;
-use crate::policy::limits::PolicyLimits;
-use crate::redact;
+use super::{
+    native,
+    read::{bounded, to_text},
+};
+use crate::{
+    base::{
+        error::{Context, Result},
+        programs,
+    },
+    policy::{grants::Grants, limits::PolicyLimits},
+    redact,
+};
 
 const SYSTEM_POLICY: &str = "/etc/palisade/policy.toml";
 

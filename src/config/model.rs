@@ -1,19 +1,27 @@
 //! What a config holds, whichever tool's file it came from.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use super::read;
-use crate::base::error::{Error, Result, bail, nearest};
-use crate::base::fix::{Fix, Message};
-use crate::base::text::printable;
-use crate::policy::capability::{self, CapabilityRule};
-use crate::policy::command::Command;
-use crate::policy::denylist::UserRule;
-use crate::policy::grants::Grants;
-use crate::policy::names::Capability;
-use crate::redact;
+use crate::{
+    base::{
+        error::{Error, Result, bail, nearest},
+        fix::{Fix, Message},
+        text::printable,
+    },
+    policy::{
+        capability::{self, CapabilityRule},
+        command::Command,
+        denylist::UserRule,
+        grants::Grants,
+        names::Capability,
+    },
+    redact,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {

@@ -5,27 +5,29 @@ mod layers;
 pub(crate) mod rules;
 mod sandbox;
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use command::CheckedCommand;
 pub(super) use layers::{parse_defaults, parse_policy};
 use rules::{CheckedAllow, Deny};
 use sandbox::Sandbox;
-use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use schemars::{JsonSchema, generate::SchemaSettings, transform::RecursiveTransform};
+use serde::{Deserialize, de::DeserializeOwned};
 use toml::de::{DeTable, DeValue};
 
-use super::fault::{Fault, beyond, decode};
-use super::model::{Config, Gates, Review};
-use super::values::{List, Table, Text, Timeout, Version, checked, described};
-use crate::base::error::{Result, bail, line_at};
-use crate::base::paths::absolute;
-use crate::policy::names::RedactMode;
-use crate::redact;
+use super::{
+    fault::{Fault, beyond, decode},
+    model::{Config, Gates, Review},
+    values::{List, Table, Text, Timeout, Version, checked, described},
+};
+use crate::{
+    base::{
+        error::{Result, bail, line_at},
+        paths::absolute,
+    },
+    policy::names::RedactMode,
+    redact,
+};
 
 /// The commands of a project, and the sandbox that Palisade runs them in.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -5,8 +5,10 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::fault::Fault;
-use crate::base::error::{Context, Result, line_at};
-use crate::base::files::try_read_start;
+use crate::base::{
+    error::{Context, Result, line_at},
+    files::try_read_start,
+};
 
 pub(crate) const MAX_BYTES: usize = 1 << 20;
 

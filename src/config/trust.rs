@@ -4,18 +4,26 @@
 mod tests;
 mod widening;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 pub(crate) use widening::Widening;
 
 use super::model::Config;
-use crate::base::error::Result;
-use crate::base::store::{self, Dir, Versioned};
-use crate::policy::allowlist::{Allowlist, Shape};
-use crate::policy::command::{Command, Run};
+use crate::{
+    base::{
+        error::Result,
+        store::{self, Dir, Versioned},
+    },
+    policy::{
+        allowlist::{Allowlist, Shape},
+        command::{Command, Run},
+    },
+};
 
 /// The trusted configs of one workspace, by path.
 #[derive(Default, Serialize, Deserialize)]

@@ -1,20 +1,23 @@
 //! The kinds of value that configs share. Each checks itself as it is read, so a fault has a place.
 
-use std::borrow::Cow;
-use std::fmt;
-use std::marker::PhantomData;
-use std::time::Duration;
+use std::{borrow::Cow, fmt, marker::PhantomData, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    Deserialize, Deserializer, MapAccess, SeqAccess, Visitor,
+    value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer},
+};
 use serde_json::Value;
 
 use super::units::{parse_duration, parse_size};
-use crate::base::error::{Result, bail};
-use crate::policy::grants::EnvGrant;
-use crate::policy::hosts::HostRule;
-use crate::policy::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source};
+use crate::{
+    base::error::{Result, bail},
+    policy::{
+        grants::EnvGrant,
+        hosts::HostRule,
+        names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source},
+    },
+};
 
 /// Gives a type its JSON Schema.
 macro_rules! described {

@@ -1,15 +1,19 @@
 //! The policy's checks, in the order in which they refuse. None has a side effect.
 
 use super::{outward, policies};
-use crate::base::fix::{Fix, Message};
-use crate::config::Format;
-use crate::config::request::Target;
-use crate::facts::{Client, Facts};
-use crate::policy::capability::{self, Scope};
-use crate::policy::names::{Capability, Source};
-use crate::policy::settings::Effect;
-use crate::policy::syntax::{MAX_COMMAND_BYTES, Step};
-use crate::policy::{Check, Refusal, denylist};
+use crate::{
+    base::fix::{Fix, Message},
+    config::{Format, request::Target},
+    facts::{Client, Facts},
+    policy::{
+        Check, Refusal,
+        capability::{self, Scope},
+        denylist,
+        names::{Capability, Source},
+        settings::Effect,
+        syntax::{MAX_COMMAND_BYTES, Step},
+    },
+};
 
 /// The checks of who asks. A required sandbox ranks after these, and before [`command`].
 pub(crate) fn caller(facts: &Facts, trust: Check) -> Check {

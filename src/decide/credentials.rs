@@ -1,17 +1,23 @@
 //! The values of `--credential`, and their stand-ins.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::sync::Arc;
+use std::{
+    ffi::OsString,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    sync::Arc,
+};
 
 use memchr::memmem;
 
-use crate::base::error::{Result, bail};
-use crate::base::variables::Variables;
-use crate::facts::Facts;
-use crate::policy::hosts::CredentialRule;
-use crate::proxy::{self, Credential};
-use crate::redact::{Source, StandIns};
+use crate::{
+    base::{
+        error::{Result, bail},
+        variables::Variables,
+    },
+    facts::Facts,
+    policy::hosts::CredentialRule,
+    proxy::{self, Credential},
+    redact::{Source, StandIns},
+};
 
 /// One for each value of each variable, with all of its hosts. The environment's comes before those in files.
 pub(super) fn read(facts: &Facts, stand_ins: &mut StandIns) -> Result<Vec<Arc<Credential>>> {

@@ -1,19 +1,24 @@
 //! A command's variables: the operator's own with stand-ins for their secrets, less those that lead outside.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::credentials;
-use crate::base::glob::{is_listed, matches};
-use crate::base::variables::Variables;
-use crate::facts::{Client, Facts};
-use crate::policy::names::{Capability, Network};
-use crate::proxy::{self, Credential, bundle};
-use crate::sandbox::{Access, Boundary, Tier};
-use crate::toolchain::profile::Condition;
-use crate::toolchain::template;
+use crate::{
+    base::{
+        glob::{is_listed, matches},
+        variables::Variables,
+    },
+    facts::{Client, Facts},
+    policy::names::{Capability, Network},
+    proxy::{self, Credential, bundle},
+    sandbox::{Access, Boundary, Tier},
+    toolchain::{profile::Condition, template},
+};
 
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
 

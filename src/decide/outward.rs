@@ -3,12 +3,13 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use crate::base::error::line_at;
-use crate::config::Input;
-use crate::facts::Facts;
-use crate::policy::syntax::Redirect;
-use crate::policy::{Check, Refusal};
-use crate::redact::Redactor;
+use crate::{
+    base::error::line_at,
+    config::Input,
+    facts::Facts,
+    policy::{Check, Refusal, syntax::Redirect},
+    redact::Redactor,
+};
 
 pub(crate) const MAX_INPUT_BYTES: usize = 16 << 20;
 

@@ -1,22 +1,29 @@
 //! The decision, and what an allowed request may do.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use super::boundary::{self, Built};
-use super::environment::Environment;
-use super::{checks, credentials, policies, required, stand_ins};
-use crate::base::error::Result;
-use crate::base::fix::{Fix, Message};
-use crate::facts::{Directories, Facts};
-use crate::policy::names::{Capability, Protection, SandboxMode};
-use crate::policy::outcome::SandboxReport;
-use crate::policy::syntax::Script;
-use crate::policy::{Check, Refusal};
-use crate::proxy::Credential;
-use crate::redact::{StandIn, StandIns};
-use crate::sandbox::{Boundary, Origin};
+use super::{
+    boundary::{self, Built},
+    checks, credentials,
+    environment::Environment,
+    policies, required, stand_ins,
+};
+use crate::{
+    base::{
+        error::Result,
+        fix::{Fix, Message},
+    },
+    facts::{Directories, Facts},
+    policy::{
+        Check, Refusal,
+        names::{Capability, Protection, SandboxMode},
+        outcome::SandboxReport,
+        syntax::Script,
+    },
+    proxy::Credential,
+    redact::{StandIn, StandIns},
+    sandbox::{Boundary, Origin},
+};
 
 const MOST_NAMED_FILES: usize = 10;
 

@@ -2,12 +2,15 @@
 
 use std::path::Path;
 
-use crate::base::glob::{has_wildcard, is_listed};
-use crate::base::patterns::Patterns;
-use crate::facts::Facts;
-use crate::policy::limits::PolicyLimits;
-use crate::policy::{Check, Refusal};
-use crate::sandbox::{Access, Files, Origin, Secrecy};
+use crate::{
+    base::{
+        glob::{has_wildcard, is_listed},
+        patterns::Patterns,
+    },
+    facts::Facts,
+    policy::{Check, Refusal, limits::PolicyLimits},
+    sandbox::{Access, Files, Origin, Secrecy},
+};
 
 /// Refuses the options that are beyond a policy.
 pub(crate) fn check(facts: &Facts) -> Check {

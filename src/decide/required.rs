@@ -1,10 +1,14 @@
 //! What a gap in a protection means for a request: a refusal, a warning or nothing.
 
-use crate::base::fix::{Fix, Message};
-use crate::policy::grants::Grants;
-use crate::policy::names::{Protection, SandboxMode};
-use crate::policy::outcome::{ProtectionReport, ProtectionState, SandboxReport};
-use crate::policy::{Check, Refusal};
+use crate::{
+    base::fix::{Fix, Message},
+    policy::{
+        Check, Refusal,
+        grants::Grants,
+        names::{Protection, SandboxMode},
+        outcome::{ProtectionReport, ProtectionState, SandboxReport},
+    },
+};
 
 /// The protections without which the command must not start.
 pub(super) fn protections(grants: &Grants) -> Vec<Protection> {

@@ -1,11 +1,15 @@
 //! The operator's variables, with a stand-in for each secret.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::{
+    ffi::OsString,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+};
 
-use crate::base::variables::Variables;
-use crate::facts::Facts;
-use crate::redact::{Repeats, Secret, Source, StandIns, merged, secret_parts};
+use crate::{
+    base::variables::Variables,
+    facts::Facts,
+    redact::{Repeats, Secret, Source, StandIns, merged, secret_parts},
+};
 
 /// The new values of the variables that hold a secret. One that the operator names is passed as it is.
 pub(super) fn for_variables(facts: &Facts, stand_ins: &mut StandIns) -> Variables {

@@ -4,15 +4,21 @@
 use std::path::{Path, PathBuf};
 
 use super::{boundary, policies};
-use crate::base::error::{Context as _, Result};
-use crate::base::files::CONFIG_FILES;
-use crate::base::paths;
-use crate::facts::Facts;
-use crate::policy::capability::{self, Scope};
-use crate::policy::names::Capability;
-use crate::policy::{Check, Refusal};
-use crate::redact::StandIns;
-use crate::sandbox::Boundary;
+use crate::{
+    base::{
+        error::{Context as _, Result},
+        files::CONFIG_FILES,
+        paths,
+    },
+    facts::Facts,
+    policy::{
+        Check, Refusal,
+        capability::{self, Scope},
+        names::Capability,
+    },
+    redact::StandIns,
+    sandbox::Boundary,
+};
 
 #[must_use]
 pub(crate) enum WriteVerdict {

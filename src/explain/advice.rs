@@ -1,17 +1,18 @@
 //! What to say about one refusal, wherever the answer is not to grant a path.
 
-use std::collections::BTreeSet;
-use std::net::SocketAddr;
-use std::path::Path;
+use std::{collections::BTreeSet, net::SocketAddr, path::Path};
 
-use super::credentials::is_credential;
-use super::relevance::is_hidden_in_project;
-use crate::base::fix::Allow;
-use crate::facts::KnownPaths;
-use crate::policy::hosts::{self, Destination};
-use crate::policy::names::Network;
-use crate::policy::outcome::Denial;
-use crate::sandbox::{Attempt, Boundary, FOREIGN_CALLS, Secrecy, Target, comes_with_multi_user};
+use super::{credentials::is_credential, relevance::is_hidden_in_project};
+use crate::{
+    base::fix::Allow,
+    facts::KnownPaths,
+    policy::{
+        hosts::{self, Destination},
+        names::Network,
+        outcome::Denial,
+    },
+    sandbox::{Attempt, Boundary, FOREIGN_CALLS, Secrecy, Target, comes_with_multi_user},
+};
 
 #[derive(Clone, Default)]
 pub(super) struct Advice {

@@ -1,13 +1,11 @@
 //! Tells the files, and the directories around them, that must never be proposed.
 
-use std::collections::VecDeque;
-use std::ffi::OsStr;
-use std::fs;
-use std::path::Path;
+use std::{collections::VecDeque, ffi::OsStr, fs, path::Path};
 
-use crate::base::files::is_dotenv;
-use crate::base::paths;
-use crate::facts::KnownPaths;
+use crate::{
+    base::{files::is_dotenv, paths},
+    facts::KnownPaths,
+};
 
 const NAMES: &str = ".netrc .npmrc .pypirc .pgpass .git-credentials .vault-token .envrc .dev.vars credentials \
     credentials.json credentials.toml auth.json auth.toml token terraform.tfvars id_rsa id_ecdsa id_ed25519";

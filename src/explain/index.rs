@@ -1,7 +1,9 @@
 //! Recognises, in a command's output, that pip or uv went without a package index. They are told that there is none.
 
-use crate::base::fix::{Allow, Fix, Message};
-use crate::policy::hosts::{Destination, Flag};
+use crate::{
+    base::fix::{Allow, Fix, Message},
+    policy::hosts::{Destination, Flag},
+};
 
 /// What pip prints when it is told not to retry, and what uv prints when it is told that there is no network.
 const NO_INDEX: [&str; 3] = ["(from versions: none)", "the network was disabled", "Network connectivity is disabled"];

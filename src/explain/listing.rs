@@ -1,15 +1,21 @@
 //! Turns all that was seen into a short list, whose flags work when they are pasted together.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
 
-use super::advice::{self, Advice, Concern};
-use super::relevance::{self, Relevance, is_hidden_in_project};
-use super::units::{MOST_SIBLINGS, Unit, Units};
-use crate::base::fix::Allow;
-use crate::facts::KnownPaths;
-use crate::policy::outcome::{Denial, Status};
-use crate::sandbox::{Access, Attempt, Boundary, DenialEvent, Target};
+use super::{
+    advice::{self, Advice, Concern},
+    relevance::{self, Relevance, is_hidden_in_project},
+    units::{MOST_SIBLINGS, Unit, Units},
+};
+use crate::{
+    base::fix::Allow,
+    facts::KnownPaths,
+    policy::outcome::{Denial, Status},
+    sandbox::{Access, Attempt, Boundary, DenialEvent, Target},
+};
 
 /// `--sandbox observe` promises a whole list, so it has no such limit.
 const MOST_DENIALS: usize = 40;

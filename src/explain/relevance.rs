@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use super::credentials::is_credential;
-use crate::base::paths;
-use crate::facts::KnownPaths;
-use crate::sandbox::{Access, Attempt, Boundary, DenialEvent, Secrecy, Target};
+use crate::{
+    base::paths,
+    facts::KnownPaths,
+    sandbox::{Access, Attempt, Boundary, DenialEvent, Secrecy, Target},
+};
 
 /// These look at every file, whatever it is.
 const WALKERS: [&str; 11] = ["ls", "git", "find", "du", "tree", "rg", "grep", "fd", "tar", "rsync", "eza"];

@@ -1,14 +1,16 @@
 //! Gathers what was refused, from the broker, the proxy and the ends of the steps.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use super::listing::Listing;
-use crate::base::{paths, programs};
-use crate::facts::KnownPaths;
-use crate::policy::outcome::{Denial, Status};
-use crate::sandbox::{
-    self, Adjustment, Attempt, Boundary, DenialEvent, End, Sandbox, StepOutcome, Target, Tier, Unstarted,
+use crate::{
+    base::{paths, programs},
+    facts::KnownPaths,
+    policy::outcome::{Denial, Status},
+    sandbox::{self, Adjustment, Attempt, Boundary, DenialEvent, End, Sandbox, StepOutcome, Target, Tier, Unstarted},
 };
 
 /// How a shell reports a program that SIGSYS killed.

@@ -1,11 +1,12 @@
 //! The services of this machine that a run was refused, as differences.
 
 use super::advice;
-use crate::base::fix::{Allow, as_flags};
-use crate::facts::KnownPaths;
-use crate::policy::names::DifferenceKind;
-use crate::policy::outcome::Difference;
-use crate::sandbox::{Boundary, Service};
+use crate::{
+    base::fix::{Allow, as_flags},
+    facts::KnownPaths,
+    policy::{names::DifferenceKind, outcome::Difference},
+    sandbox::{Boundary, Service},
+};
 
 pub(crate) fn refused_services(services: &[Service], boundary: &Boundary, known: &KnownPaths) -> Vec<Difference> {
     let mut differences: Vec<Difference> = Vec::new();

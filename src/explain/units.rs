@@ -1,15 +1,18 @@
 //! Chooses what to grant for a file: the unit that a person would think of, and never a place that all tools share.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs,
+    path::{Path, PathBuf},
+};
 
 use super::credentials;
-use crate::base::paths;
-use crate::base::text::quote;
-use crate::facts::KnownPaths;
-use crate::sandbox::{Access, Attempt, Boundary};
-use crate::toolchain::xdg;
+use crate::{
+    base::{paths, text::quote},
+    facts::KnownPaths,
+    sandbox::{Access, Attempt, Boundary},
+    toolchain::xdg,
+};
 
 /// More files than this in one directory are granted as that directory.
 pub(super) const MOST_SIBLINGS: usize = 3;

@@ -1,13 +1,14 @@
 //! The consent that a request needs.
 
 use super::state::Facts;
-use crate::base::fix::{Fix, Message};
-use crate::base::text::quote;
-use crate::config::approvals;
-use crate::config::request::Claim;
-use crate::policy::capability::Scope;
-use crate::policy::names::Capability;
-use crate::policy::{Check, Refusal};
+use crate::{
+    base::{
+        fix::{Fix, Message},
+        text::quote,
+    },
+    config::{approvals, request::Claim},
+    policy::{Check, Refusal, capability::Scope, names::Capability},
+};
 
 /// An action for which the request's session must hold an approval.
 pub(crate) struct Approval<'a> {

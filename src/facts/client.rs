@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::compat::codedecay_config::Safety;
-use crate::policy::names::Capability;
-use crate::redact::{Preset, Secrets};
+use crate::{
+    compat::codedecay_config::Safety,
+    policy::names::Capability,
+    redact::{Preset, Secrets},
+};
 
 #[derive(Clone)]
 pub(crate) enum Client {

@@ -1,14 +1,18 @@
 //! Which command a request means: the one that it types, or the config's.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::{ffi::OsString, path::Path};
 
 use super::project::Project;
-use crate::base::error::{Result, bail};
-use crate::config::request::{Request, Target};
-use crate::policy::command::{Command, Run};
-use crate::policy::syntax::{self, Script, Step};
-use crate::policy::{Refusal, denylist};
+use crate::{
+    base::error::{Result, bail},
+    config::request::{Request, Target},
+    policy::{
+        Refusal,
+        command::{Command, Run},
+        denylist,
+        syntax::{self, Script, Step},
+    },
+};
 
 pub(crate) struct Requested {
     /// The configured command that it names or matches.

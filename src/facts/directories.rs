@@ -1,18 +1,19 @@
 //! The directories that a run needs and that may not exist yet. Only what exists can be granted, so they are planned
 //! here, and made once the run is sure to start.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
 
 use nix::unistd::{AccessFlags, access};
 
-use super::client::Client;
-use super::project::Project;
-use crate::base::lookup::PathTable;
-use crate::base::store;
-use crate::policy::grants::Grants;
-use crate::policy::names::Capability;
-use crate::toolchain::{Toolchains, xdg};
+use super::{client::Client, project::Project};
+use crate::{
+    base::{lookup::PathTable, store},
+    policy::{grants::Grants, names::Capability},
+    toolchain::{Toolchains, xdg},
+};
 
 const PRIVATE: u32 = 0o700;
 const USUAL: u32 = 0o777;

@@ -1,15 +1,17 @@
 //! Lets the operator's `rm` delete what git ignores in the workspace: build output, coverage, caches.
 
-use std::ffi::OsString;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+};
 
-use super::client::Client;
-use super::state::Facts;
-use crate::base::paths;
-use crate::policy::syntax::Word;
-use crate::policy::{denylist, glob};
-use crate::scan::git::{self, IgnoreRules, Index};
+use super::{client::Client, state::Facts};
+use crate::{
+    base::paths,
+    policy::{denylist, glob, syntax::Word},
+    scan::git::{self, IgnoreRules, Index},
+};
 
 const RULES: [&str; 2] = ["rm-recursive", "rm-force"];
 const MOST_DIRECTORIES: usize = 64;

@@ -6,10 +6,11 @@
 use std::path::{Path, PathBuf};
 
 use super::locate::is_strangers;
-use crate::base::error::Result;
-use crate::base::paths::may_be_workspace;
-use crate::compat::formats;
-use crate::config::Located;
+use crate::{
+    base::{error::Result, paths::may_be_workspace},
+    compat::formats,
+    config::Located,
+};
 
 /// The patterns that each of them hides, with its directory.
 pub(super) fn hidden(workspace: &Path, home: Option<&Path>) -> Result<Vec<(Vec<String>, PathBuf)>> {

@@ -4,27 +4,39 @@ use std::path::PathBuf;
 
 use nix::unistd::{AccessFlags, access};
 
-use super::client::Client;
-use super::command::Requested;
-use super::directories::Directories;
-use super::project::Project;
-use super::state::{Facts, Vetting, own_policy};
-use super::{secrets, vetting};
-use crate::base::error::{Result, bail};
-use crate::base::lookup::{Kind, PathTable};
-use crate::base::programs;
-use crate::compat::codedecay_config::{self};
-use crate::config::request::{Request, Target, words_of};
-use crate::config::{Config, Format};
-use crate::policy::command::Command;
-use crate::policy::grants::{EnvGrant, Grants};
-use crate::policy::limits::lower;
-use crate::policy::names::{Capability, Network, UnknownName};
-use crate::policy::{capability, denylist};
-use crate::redact;
-use crate::sandbox::temp_path;
-use crate::scan::{Owner, Scan, SecretFiles};
-use crate::toolchain::{Needs, Toolchains};
+use super::{
+    client::Client,
+    command::Requested,
+    directories::Directories,
+    project::Project,
+    secrets,
+    state::{Facts, Vetting, own_policy},
+    vetting,
+};
+use crate::{
+    base::{
+        error::{Result, bail},
+        lookup::{Kind, PathTable},
+        programs,
+    },
+    compat::codedecay_config::{self},
+    config::{
+        Config, Format,
+        request::{Request, Target, words_of},
+    },
+    policy::{
+        capability,
+        command::Command,
+        denylist,
+        grants::{EnvGrant, Grants},
+        limits::lower,
+        names::{Capability, Network, UnknownName},
+    },
+    redact,
+    sandbox::temp_path,
+    scan::{Owner, Scan, SecretFiles},
+    toolchain::{Needs, Toolchains},
+};
 
 pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> Result<Facts> {
     let starts_in_workspace = matches!(request.target, Target::Named(..)) || !request.stated_source().is_trusted();

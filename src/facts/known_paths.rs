@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::project::Project;
-use super::state::Facts;
+use super::{project::Project, state::Facts};
 use crate::base::paths;
 
 /// All paths are real.

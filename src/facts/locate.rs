@@ -1,13 +1,19 @@
 //! Which config applies to a directory, and which workspace comes with it.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{
+    env, fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
-use crate::base::error::{Context, Result, bail};
-use crate::base::files::CONFIG_FILES;
-use crate::base::paths;
-use crate::config::Located;
+use crate::{
+    base::{
+        error::{Context, Result, bail},
+        files::CONFIG_FILES,
+        paths,
+    },
+    config::Located,
+};
 
 /// `cwd` and `git_root` are real paths.
 pub(crate) fn locate(cwd: &Path, git_root: Option<&Path>, explicit: Option<&Path>) -> Result<Option<Located>> {

@@ -1,26 +1,35 @@
 //! Where a request is made: the environment, the directory, the workspace, the repository and the config.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+    fs,
+    path::{Path, PathBuf},
+};
 
 use super::enclosing;
-use crate::base::error::{Context, Result, bail};
-use crate::base::paths;
-use crate::base::store::{self, StateDir};
-use crate::compat::formats;
-use crate::config::request::Request;
-use crate::config::{Config, Defaults, Layers};
-use crate::policy::command::Command;
-use crate::policy::grants::Grants;
-use crate::redact;
-use crate::scan::git::{self, Repository};
-use crate::scan::{Scan, Surroundings};
-use crate::toolchain::profile::{BuiltIn, Profile};
-use crate::toolchain::template;
+use crate::{
+    base::{
+        error::{Context, Result, bail},
+        paths,
+        store::{self, StateDir},
+    },
+    compat::formats,
+    config::{Config, Defaults, Layers, request::Request},
+    policy::{command::Command, grants::Grants},
+    redact,
+    scan::{
+        Scan, Surroundings,
+        git::{self, Repository},
+    },
+    toolchain::{
+        profile::{BuiltIn, Profile},
+        template,
+    },
+};
 
-/// Several commands can share one place, so that none sets the policy of the next. All paths are real.
+/// Several commands can share one project, so that none sets the policy of the next. All paths are real.
 #[derive(Clone)]
 pub(crate) struct Project {
     /// Palisade's own environment.
@@ -37,7 +46,7 @@ pub(crate) struct Project {
 }
 
 impl Project {
-    /// The place alone: no config is read.
+    /// Finds the workspace and the repository, and reads no config.
     pub(crate) fn around(request: &Request) -> Result<Self> {
         let origin = match &request.cwd {
             Some(cwd) => fs::canonicalize(cwd).context(|| format!("cannot run in {}", cwd.display()))?,

@@ -1,12 +1,16 @@
 //! Which branch a push would change, even one whose words do not say where it goes: `git push`, `git push origin HEAD`.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use super::state::Facts;
-use crate::base::paths;
-use crate::policy::denylist::{self, Action, GitAction, GitOptions};
-use crate::scan::git::{self, Head, PushSettings};
+use crate::{
+    base::paths,
+    policy::denylist::{self, Action, GitAction, GitOptions},
+    scan::git::{self, Head, PushSettings},
+};
 
 /// Follows the command's changes of directory and of branch up to each push, taking every step to succeed.
 pub(super) fn branches(facts: &Facts) -> Vec<Option<String>> {

@@ -1,19 +1,20 @@
 //! The values to mask, and the redactor that masks them.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    path::PathBuf,
+};
 
 use super::project::{Project, vouched_names};
-use crate::base::error::Result;
-use crate::base::glob::is_listed;
-use crate::config::request::Request;
-use crate::policy::grants::Grants;
-use crate::policy::hosts::CredentialRule;
-use crate::policy::names::RedactMode;
-use crate::redact::{Redactor, Secrets, Settings, Vouched};
-use crate::scan::Scan;
+use crate::{
+    base::{error::Result, glob::is_listed},
+    config::request::Request,
+    policy::{grants::Grants, hosts::CredentialRule, names::RedactMode},
+    redact::{Redactor, Secrets, Settings, Vouched},
+    scan::Scan,
+};
 
 /// Correctless's way to name another pattern file.
 pub(crate) const PATTERN_SOURCE: &str = "REDACT_PATTERN_SOURCE";

@@ -1,25 +1,21 @@
 //! All that the decision may look at.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
-use super::client::Client;
-use super::command::Requested;
-use super::directories::Directories;
-use super::project::Project;
-use super::secrets;
-use crate::audit;
-use crate::base::error::Error;
-use crate::base::fix::Allow;
-use crate::base::lookup::PathTable;
-use crate::base::{glob, paths};
-use crate::compat::codedecay_config::Safety;
-use crate::config::request::Request;
-use crate::policy::Check;
-use crate::policy::grants::Grants;
-use crate::redact::{Redactor, Vouched};
-use crate::scan::{Scan, SecretFiles};
-use crate::toolchain::Toolchains;
+use super::{client::Client, command::Requested, directories::Directories, project::Project, secrets};
+use crate::{
+    audit,
+    base::{error::Error, fix::Allow, glob, lookup::PathTable, paths},
+    compat::codedecay_config::Safety,
+    config::request::Request,
+    policy::{Check, grants::Grants},
+    redact::{Redactor, Vouched},
+    scan::{Scan, SecretFiles},
+    toolchain::Toolchains,
+};
 
 pub(crate) struct Facts {
     pub request: Request,

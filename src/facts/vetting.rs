@@ -2,16 +2,20 @@
 
 use std::path::PathBuf;
 
-use super::approval::Approval;
-use super::state::{Facts, Vetting};
-use super::{disposable, pushes};
-use crate::base::error::Result;
-use crate::base::text::quote;
-use crate::base::{paths, programs};
-use crate::config::trust;
-use crate::policy::syntax::{Script, When};
-use crate::policy::{Check, Refusal};
-use crate::toolchain::profile::Profile;
+use super::{
+    approval::Approval,
+    disposable, pushes,
+    state::{Facts, Vetting},
+};
+use crate::{
+    base::{error::Result, paths, programs, text::quote},
+    config::trust,
+    policy::{
+        Check, Refusal,
+        syntax::{Script, When},
+    },
+    toolchain::profile::Profile,
+};
 
 const MOST_DIRECTORIES: usize = 64;
 

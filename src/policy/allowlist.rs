@@ -1,14 +1,16 @@
 //! The closed list of arguments that a caller may append to a configured command.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use crate::base::fix::{Fix, Message};
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+};
 
 use regex_automata::meta::Regex;
 
-use super::syntax::MAX_COMMAND_BYTES;
-use super::{Refusal, regex};
+use super::{Refusal, regex, syntax::MAX_COMMAND_BYTES};
 use crate::base::paths::resolve;
 
 /// The default admits nothing.
@@ -50,14 +52,14 @@ impl Allowlist {
                     // Shown with its option, by which the redactor knows `--token=value`.
                     Some(value) => judge
                         .value(shape, value)
-                        .map_err(|wanted| format!("`{name}={}` is not allowed: give {wanted}", value.display())),
-                    None => Err(format!("`{name}` needs a value; add one after it")),
+                        .map_err(|wanted| format!("`{name}={}` is not allowed: give {wanted}", value.display()).into()),
+                    None => Err(format!("`{name}` needs a value; add one after it").into()),
                 }
             } else {
                 match self.positional.as_ref().map(|shape| judge.value(shape, arg)) {
                     Some(Ok(())) => Ok(()),
                     Some(Err(wanted)) if !arg.as_bytes().starts_with(b"-") => {
-                        Err(format!("`{}` is not allowed: give {wanted}", arg.display()))
+                        Err(format!("`{}` is not allowed: give {wanted}", arg.display()).into())
                     }
                     _ => Err(self.unlisted(arg)),
                 }
@@ -80,14 +82,14 @@ impl Allowlist {
         })
     }
 
-    fn unlisted(&self, arg: &OsStr) -> String {
+    fn unlisted(&self, arg: &OsStr) -> Message {
         let options = self.options.keys().map(|name| format!("{name} VALUE"));
         let listed: Vec<_> = self.flags.iter().cloned().chain(options).collect();
         let choices = match listed.is_empty() {
             true => "remove it".to_owned(),
             false => format!("use only {}", listed.join(", ")),
         };
-        format!("`{}` is not in the command's allowlist; {choices}, or add it to the `args` table", arg.display())
+        Message::new(format!("`{}` is not in the command's allowlist; {choices}", arg.display()), Fix::ListArgument)
     }
 }
 

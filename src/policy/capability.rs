@@ -5,11 +5,13 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use super::Refusal;
-use super::grants::Grants;
-use super::hosts::{self, HostRule};
-use super::names::{Capability, Source};
-use super::syntax::{self, Script, Step, When};
+use super::{
+    Refusal,
+    grants::Grants,
+    hosts::{self, HostRule},
+    names::{Capability, Source},
+    syntax::{self, Script, Step, When},
+};
 use crate::base::paths::{absolute, resolve};
 
 #[derive(Debug, Clone, PartialEq, Eq)]

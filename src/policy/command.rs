@@ -1,8 +1,6 @@
 //! A command that a config names.
 
-use super::allowlist::Allowlist;
-use super::grants::Grants;
-use super::names::Source;
+use super::{allowlist::Allowlist, grants::Grants, names::Source};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Run {

@@ -8,6 +8,8 @@ mod script;
 mod user;
 mod wrappers;
 
+pub(crate) use script::commands as simple_commands;
+
 use std::ffi::OsString;
 
 use args::{Args, Certainty};

@@ -1,10 +1,14 @@
 //! Pathname expansion as bash does it by default, over directories that the caller reads.
 
-use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::{
+    ffi::{OsStr, OsString},
+    path::Path,
+};
 
-use super::shell::Letter;
-use super::syntax::{Word, letters};
+use super::{
+    shell::Letter,
+    syntax::{Word, letters},
+};
 
 /// The paths that `word` matches, sorted by their bytes, or else its text.
 ///

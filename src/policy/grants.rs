@@ -1,11 +1,15 @@
 //! One layer of sandbox settings: a config table, a command's own table or the flags.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use super::hosts::{CredentialRule, HostRule};
-use super::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode};
+use super::{
+    hosts::{CredentialRule, HostRule},
+    names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode},
+};
 use crate::base::paths;
 
 /// The word that stands for the profiles' auto-run files in `protect`.

@@ -11,8 +11,7 @@ pub(crate) use credential::CredentialRule;
 pub(crate) use destination::{Destination, Flag, Host};
 pub(crate) use rule::HostRule;
 
-use super::Refusal;
-use super::outcome::Denial;
+use super::{Refusal, outcome::Denial};
 
 /// Why a destination is refused.
 #[derive(Debug, Clone, PartialEq, Eq)]

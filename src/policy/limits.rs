@@ -2,15 +2,17 @@
 
 use std::path::PathBuf;
 
-use super::denylist::UserRule;
-use super::grants::Grants;
-use super::hosts::HostRule;
-use super::names::{Network, Protection, SandboxMode};
+use super::{
+    denylist::UserRule,
+    grants::Grants,
+    hosts::HostRule,
+    names::{Network, Protection, SandboxMode},
+};
 
 #[derive(Debug, Clone)]
 pub(crate) struct PolicyLimits {
     pub file: PathBuf,
-    /// Its `mode`, `net`, `redact`, `hosts` and `fetch` are the ceilings, and grant nothing.
+    /// Its `mode`, `net`, `redact`, `hosts` and `fetch` are the limits, and grant nothing.
     pub grants: Grants,
     /// An empty list allows no host; no list allows any.
     pub lists_hosts: bool,
@@ -64,7 +66,7 @@ impl PolicyLimits {
         *asked = grants;
     }
 
-    /// The first option that is over the ceiling, and what the policy allows.
+    /// The first option that is beyond the policy, and what the policy allows.
     pub(crate) fn excess(&self, asked: &Grants) -> Option<(String, String)> {
         let (mode, net) = (asked.mode.unwrap_or_default(), asked.net.unwrap_or_default());
         if let Some(most) = self.most_mode().filter(|most| mode.looseness() > most.looseness()) {

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use crate::base::fix::{Fix, Message};
-use crate::base::text::printable;
+use crate::base::{
+    fix::{Fix, Message},
+    text::printable,
+};
 
 /// The outcome of one check.
 pub(crate) type Check = Result<(), Refusal>;

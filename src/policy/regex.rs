@@ -1,7 +1,9 @@
 //! The regular expressions of a config, in which `\w`, `\d` and `(?i)` mean ASCII, as in POSIX.
 
-use regex_automata::meta::Regex;
-use regex_automata::util::syntax::{self, Config};
+use regex_automata::{
+    meta::Regex,
+    util::syntax::{self, Config},
+};
 
 /// How `pattern` is to be read, or why it cannot be. A class with other letters in it needs Unicode mode.
 fn dialect(pattern: &str) -> Result<Config, String> {

@@ -1,11 +1,12 @@
 //! Grants, taken apart into single settings. This is the one place that says which of them widen the sandbox.
 
-use std::fmt::Display;
-use std::path::PathBuf;
+use std::{fmt::Display, path::PathBuf};
 
-use super::grants::{EnvGrant, Grants};
-use super::hosts::CredentialRule;
-use super::names::{Network, RedactMode, SandboxMode};
+use super::{
+    grants::{EnvGrant, Grants},
+    hosts::CredentialRule,
+    names::{Network, RedactMode, SandboxMode},
+};
 use crate::base::text::quote_word;
 
 /// One flag with its value.

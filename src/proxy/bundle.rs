@@ -1,7 +1,9 @@
 //! Where the command finds the certificates to trust, once the run's authority is among them.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 /// Each names a file of roots to some clients: OpenSSL and Go, curl, Python, pip, Node, git, cargo and others.
 pub(crate) const VARIABLES: [&str; 12] = [

@@ -1,8 +1,10 @@
 //! A secret that stays with Palisade, and the stand-in that the command holds in its place.
 
-use crate::base::error::{Result, bail};
-use crate::policy::hosts::HostRule;
-use crate::redact::{Secrets, Source, StandIns};
+use crate::{
+    base::error::{Result, bail},
+    policy::hosts::HostRule,
+    redact::{Secrets, Source, StandIns},
+};
 
 const LONGEST_VALUE: usize = 16 << 10;
 

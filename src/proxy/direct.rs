@@ -1,26 +1,31 @@
 //! Serves the clients that know of no proxy. Each `connect` of theirs is decided as a `CONNECT` is.
 
-use std::io;
-use std::pin::pin;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use hyper::StatusCode;
 use nix::errno::Errno;
-use tokio::net::{TcpSocket, TcpStream};
-use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::{
+    net::{TcpSocket, TcpStream},
+    sync::mpsc::UnboundedReceiver,
+    task::JoinSet,
+    time::timeout,
+};
 
-use super::connections::Connections;
-use super::exit::Exit;
-use super::http::Failure;
-use super::names::{Meaning, Names};
-use super::rendezvous::Rendezvous;
-use super::request::serve_client;
-use crate::policy::hosts::Destination;
-use crate::sandbox::Loopback;
-use crate::sandbox::broker::{Caught, Peer};
+use super::{
+    connections::Connections,
+    exit::Exit,
+    http::Failure,
+    names::{Meaning, Names},
+    rendezvous::Rendezvous,
+    request::serve_client,
+};
+use crate::{
+    policy::hosts::Destination,
+    sandbox::{
+        Loopback,
+        broker::{Caught, Peer},
+    },
+};
 
 /// Even a call that must not block waits this long, so that a refusal from nearby comes at once.
 const SHORTEST_WAIT: Duration = Duration::from_millis(5);

@@ -1,25 +1,30 @@
 //! Decides whether a destination may be reached, and connects to it. Every connection out of a run starts here.
 
-use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    io,
+    net::{SocketAddr, ToSocketAddrs},
+    sync::Arc,
+    time::Duration,
+};
 
 use http_body_util::Empty;
-use hyper::body::Bytes;
-use hyper::{Method, Request, StatusCode};
+use hyper::{Method, Request, StatusCode, body::Bytes};
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
-use tokio::sync::oneshot;
-use tokio::time::timeout;
+use tokio::{net::TcpStream, sync::oneshot, time::timeout};
 
-use super::http::{Failure, Stream, address, handshake, unreachable};
-use super::tcp::connect;
-use super::upstream::{Proxy, Upstream};
-use crate::policy::hosts::{Barred, Destination, Flag, Host, HostRule, check_addresses, check_name};
-use crate::policy::names::{Network, SandboxMode};
-use crate::policy::outcome::Denial;
-use crate::sandbox::Boundary;
+use super::{
+    http::{Failure, Stream, address, handshake, unreachable},
+    tcp::connect,
+    upstream::{Proxy, Upstream},
+};
+use crate::{
+    policy::{
+        hosts::{Barred, Destination, Flag, Host, HostRule, check_addresses, check_name},
+        names::{Network, SandboxMode},
+        outcome::Denial,
+    },
+    sandbox::Boundary,
+};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Behind a proxy, outside names often fail to resolve, or the queries go unanswered.

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use hyper::StatusCode;
 
-use super::egress::{Egress, Manner, Purpose};
-use super::http::{Failure, Stream};
-use super::inspect::{Inspector, Session};
-use super::tcp::{Traffic, relay};
+use super::{
+    egress::{Egress, Manner, Purpose},
+    http::{Failure, Stream},
+    inspect::{Inspector, Session},
+    tcp::{Traffic, relay},
+};
 use crate::policy::hosts::{Destination, Flag};
 
 /// The ports of ssh, git, MySQL, PostgreSQL, Redis and MongoDB, for which `--fetch` cannot be the cure.

@@ -1,12 +1,9 @@
 //! What a run hands over for its requests to be inspected, in a build that can do so and in one that cannot.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use super::credential::Credential;
-use crate::base::error::Result;
-use crate::policy::outcome::HttpRequest;
-use crate::sandbox::Boundary;
+use crate::{base::error::Result, policy::outcome::HttpRequest, sandbox::Boundary};
 
 pub(crate) const CAN_INSPECT: bool = cfg!(feature = "tls");
 pub(crate) const NO_TLS: &str = "--fetch and --credential need the cargo feature `tls`, which this build of Palisade \

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use tokio::net::UdpSocket;
-use tokio::sync::mpsc::{Receiver, Sender};
-use tokio::task::JoinSet;
+use tokio::{
+    net::UdpSocket,
+    sync::mpsc::{Receiver, Sender},
+    task::JoinSet,
+};
 
-use super::egress::Egress;
-use super::names::Names;
-use crate::base::dns::{Answer, Kind, Question};
-use crate::policy::hosts::{Barred, Destination, Host, check_lookup};
-use crate::sandbox::broker::Query;
+use super::{egress::Egress, names::Names};
+use crate::{
+    base::dns::{Answer, Kind, Question},
+    policy::hosts::{Barred, Destination, Host, check_lookup},
+    sandbox::broker::Query,
+};
 
 /// Each takes a thread. Further ones wait their turn.
 const MOST_LOOKUPS: usize = 64;

@@ -3,12 +3,16 @@
 //! A granted name resolves to an address of its own that leads nowhere. So a connection tells which name was meant,
 //! even where many share a server, and the real addresses are checked when it is made.
 
-use std::collections::HashMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::{
+    collections::HashMap,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    sync::{Mutex, OnceLock, PoisonError},
+};
 
-use crate::policy::hosts::{Destination, Host, HostRule, check_name};
-use crate::sandbox::{Boundary, listed_hosts};
+use crate::{
+    policy::hosts::{Destination, Host, HostRule, check_name},
+    sandbox::{Boundary, listed_hosts},
+};
 
 /// 198.18.0.0/15 is set aside for benchmarks.
 const FIRST_ALIAS: u32 = Ipv4Addr::new(198, 18, 0, 1).to_bits();

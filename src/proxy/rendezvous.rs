@@ -4,18 +4,26 @@
 //! at a port that drops its segments, and waits there. Connecting back from that port completes it, by TCP's
 //! simultaneous open. Nothing is ever accepted, so no other process can get in.
 
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddr, SocketAddrV4},
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use nix::errno::Errno;
-use tokio::net::{TcpSocket, TcpStream};
-use tokio::time::{sleep, timeout};
+use tokio::{
+    net::{TcpSocket, TcpStream},
+    time::{sleep, timeout},
+};
 
-use crate::sandbox::Loopback;
-use crate::sandbox::broker::{Caught, Peer};
-use crate::sys;
+use crate::{
+    sandbox::{
+        Loopback,
+        broker::{Caught, Peer},
+    },
+    sys,
+};
 
 const MOST_IDLE_PORTS: usize = 32;
 /// It takes no time, unless the command has put a filter on its socket.

@@ -1,25 +1,32 @@
 //! The HTTP proxy: each request of a client is judged, then sent on or refused.
 
-use std::io;
-use std::net::TcpListener;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    io,
+    net::TcpListener,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
-use hyper::service::service_fn;
-use hyper::{Method, Request, Response, StatusCode, Uri, Version};
+use hyper::{
+    Method, Request, Response, StatusCode, Uri, Version,
+    body::{Body, Incoming},
+    service::service_fn,
+};
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
-use tokio::task::JoinSet;
+use tokio::{net::TcpStream, task::JoinSet};
 
-use super::connections::Connections;
-use super::egress::{Manner, Purpose};
-use super::exit::Exit;
-use super::http::{self, Failure, Reply, content, drop_hop_by_hop, handshake, readdress, unreachable};
-use super::inspect::Session;
-use super::tcp::accept_forever;
-use crate::policy::hosts::{Destination, Flag};
-use crate::sandbox::broker::Owner;
+use super::{
+    connections::Connections,
+    egress::{Manner, Purpose},
+    exit::Exit,
+    http::{self, Failure, Reply, content, drop_hop_by_hop, handshake, readdress, unreachable},
+    inspect::Session,
+    tcp::accept_forever,
+};
+use crate::{
+    policy::hosts::{Destination, Flag},
+    sandbox::broker::Owner,
+};
 
 const USAGE: &str = "this is a proxy; send CONNECT HOST:PORT, or an http:// URL with no user";
 

@@ -1,17 +1,20 @@
 //! Accepting, opening and relaying plain TCP connections.
 
-use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::task::JoinSet;
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split},
+    net::{TcpListener, TcpSocket, TcpStream},
+    task::JoinSet,
+};
 
 use super::connections::Connections;
-use crate::sandbox::Loopback;
-use crate::sys;
+use crate::{sandbox::Loopback, sys};
 
 const RELAY_BUFFER: usize = 32 * 1024;
 

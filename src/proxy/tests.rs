@@ -1,17 +1,17 @@
 //! The proxy between a real client and real servers, all on loopback. Names resolve by a table.
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::net::{self, Shutdown};
-use std::sync::{Arc, Mutex};
-use std::thread;
-use std::time::Duration;
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    net::{self, Shutdown},
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
 
 use tokio::sync::oneshot;
 
-use super::tcp::connect;
-use super::*;
-use crate::policy::hosts::Destination;
-use crate::policy::outcome::Denial;
+use super::{tcp::connect, *};
+use crate::policy::{hosts::Destination, outcome::Denial};
 
 type Peer = BufReader<net::TcpStream>;
 

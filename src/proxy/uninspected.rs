@@ -1,16 +1,18 @@
 //! Takes the place of `inspect` in a build without the `tls` feature, where no inspector can exist.
 
-use std::io;
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
-use hyper::Request;
-use hyper::body::Incoming;
+use hyper::{Request, body::Incoming};
 
-use super::egress::Egress;
-use super::http::{Failure, Reply, Stream};
-use super::{Inspection, NO_TLS};
-use crate::base::error::{Error, Result};
-use crate::policy::hosts::Destination;
+use super::{
+    Inspection, NO_TLS,
+    egress::Egress,
+    http::{Failure, Reply, Stream},
+};
+use crate::{
+    base::error::{Error, Result},
+    policy::hosts::Destination,
+};
 
 /// No header can get a credential.
 pub(crate) fn authenticates(_: &str) -> bool {

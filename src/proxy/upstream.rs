@@ -1,14 +1,14 @@
 //! The proxy that Palisade itself must go through, if its environment names one.
 
-use std::ffi::OsStr;
-use std::net::IpAddr;
+use std::{ffi::OsStr, net::IpAddr};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 use hyper::header::HeaderValue;
 
-use crate::base::variables::Variables;
-use crate::policy::hosts::{Destination, Host};
+use crate::{
+    base::variables::Variables,
+    policy::hosts::{Destination, Host},
+};
 
 /// A variable's proxy, or why it cannot be used: going round it would be a surprise.
 type Setting = Result<Proxy, String>;

@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use memchr::memchr;
 
-use super::names::{self, Named};
-use super::text::{Class, Text};
+use super::{
+    names::{self, Named},
+    text::{Class, Text},
+};
 
 /// Calls `visit` with each reading of each secret field.
 pub(super) fn each_secret(text: &[u8], mut visit: impl FnMut(&[u8])) {

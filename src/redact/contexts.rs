@@ -1,7 +1,9 @@
 //! Secrets that only their surroundings give away: `NAME=v`, `"name": "v"`, headers and URLs.
 
-use super::names::{self, Named};
-use super::text::{ALNUM, Answer, Class, Run, Scan, Tail, Text, URL_SAFE};
+use super::{
+    names::{self, Named},
+    text::{ALNUM, Answer, Class, Run, Scan, Tail, Text, URL_SAFE},
+};
 
 /// A secret's name holds one of these, in any letter case. `passed` is too common for `pass`.
 pub(super) const KEYWORDS: &[&str] = &[

@@ -2,12 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
+use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 
-use super::judge::is_published;
-use super::text::BASE64;
-use super::{Document, Format, Secrets, Vouched, dotenv};
+use super::{Document, Format, Secrets, Vouched, dotenv, judge::is_published, text::BASE64};
 
 /// The short last line of a key could turn up by chance.
 const SHORTEST_KEY_LINE: usize = 16;

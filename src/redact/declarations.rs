@@ -1,8 +1,10 @@
 //! Takes `::add-mask::` lines out of a command's output, and learns their values before anything later is masked.
 
-use std::io::{self, PipeReader, PipeWriter, Read};
-use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    io::{self, PipeReader, PipeWriter, Read},
+    os::fd::OwnedFd,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use nix::fcntl::{SpliceFFlags, tee};
 

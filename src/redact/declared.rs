@@ -2,10 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::names::{SHORTEST, is_ordinary};
-use super::secrets::Secrets;
-use super::words::is_word;
-use super::{Redactor, Shared};
+use super::{
+    Redactor, Shared,
+    names::{SHORTEST, is_ordinary},
+    secrets::Secrets,
+    words::is_word,
+};
 
 /// From this length, even plain words may be a passphrase.
 const SHORTEST_PASSPHRASE: usize = 24;

@@ -8,14 +8,18 @@ mod lines;
 mod logins;
 mod markup;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 pub(crate) use format::{Format, original_name};
 
-use super::field::{Field, Kind};
-use super::judge::{self, Vouched, json, secret_parts, secret_parts_of_key, secret_parts_of_prose, shifted};
-use super::repeats::Repeats;
+use super::{
+    field::{Field, Kind},
+    judge::{self, Vouched, json, secret_parts, secret_parts_of_key, secret_parts_of_prose, shifted},
+    repeats::Repeats,
+};
 use crate::base::error::{Result, bail};
 
 /// One stretch of a text that is secret.

@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use memchr::memmem;
 
-use super::dialect::Dialect;
 use super::{
-    Document, Format, Preset, Redactor, Secrets, Settings, Source, StandIns, Vouched, pattern_files, secret_parts,
+    Document, Format, Preset, Redactor, Secrets, Settings, Source, StandIns, Vouched, dialect::Dialect, pattern_files,
+    secret_parts,
 };
 
 const VALUE: &[u8] = b"Zq7/made-up value+for'fuzzing.0123";

@@ -1,7 +1,9 @@
 //! Logins in HTTP traces that stand under no secret's name: cookies, and `curl -u user:S`.
 
-use super::names;
-use super::text::{ALNUM, Answer, Class, Run, Scan, Tail, Text};
+use super::{
+    names,
+    text::{ALNUM, Answer, Class, Run, Scan, Tail, Text},
+};
 
 pub(super) const COOKIE: &str = "cookie";
 pub(super) const CURL: &str = "curl";

@@ -6,10 +6,12 @@
 use memchr::memmem;
 use wide::u8x16;
 
-use super::names::SHORTEST;
-use super::secrets::Secrets;
-use super::spellings::{self, Spelling};
-use super::text::{ALNUM, ANY_BASE64, Answer, Class, HEX, Scan, Text};
+use super::{
+    names::SHORTEST,
+    secrets::Secrets,
+    spellings::{self, Spelling},
+    text::{ALNUM, ANY_BASE64, Answer, Class, HEX, Scan, Text},
+};
 
 /// This much of a needle is a match. Needles overlap by as much.
 const ENOUGH: usize = 16;

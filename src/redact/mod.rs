@@ -42,9 +42,11 @@ mod text;
 mod untrusted;
 mod words;
 
-use std::collections::BTreeSet;
-use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 pub(crate) use declarations::Declarations;
 pub(crate) use declared::could_be_secret;

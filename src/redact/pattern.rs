@@ -1,15 +1,18 @@
 //! A user's regular expression, matched as the text arrives.
 
-use std::cell::LazyCell;
-use std::sync::OnceLock;
+use std::{cell::LazyCell, sync::OnceLock};
 
 use memchr::{memchr, memmem, memrchr};
 use regex_automata::{Input, meta};
-use regex_syntax::ParserBuilder;
-use regex_syntax::hir::{self, Class, Hir, HirKind, Look};
+use regex_syntax::{
+    ParserBuilder,
+    hir::{self, Class, Hir, HirKind, Look},
+};
 
-use super::dialect::{Dialect, in_any_case};
-use super::text::{self, Run, Scan, Tail, Text};
+use super::{
+    dialect::{Dialect, in_any_case},
+    text::{self, Run, Scan, Tail, Text},
+};
 
 /// A match sees to the end of the block after the one that it starts in. Blocks lie at fixed
 /// places in the stream, so this bounds what is held and does not depend on the chunks.

@@ -1,16 +1,21 @@
 //! Reads the user's patterns: from the config, a list of expressions, or a `gitleaks.toml`.
 
-use std::fs::OpenOptions;
-use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::{
+    fs::OpenOptions,
+    io::{self, Read},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+};
 
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::dialect::Dialect;
-use super::pattern::{Conditions, Pattern};
-use super::{Preset, Settings, re2};
+use super::{
+    Preset, Settings,
+    dialect::Dialect,
+    pattern::{Conditions, Pattern},
+    re2,
+};
 use crate::base::error::{Context, Error, Result, bail, line_at};
 
 const LARGEST_FILE: u64 = 4 << 20;

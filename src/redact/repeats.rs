@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
-use super::names::SHORTEST;
-use super::words::is_word;
+use super::{names::SHORTEST, words::is_word};
 
 /// A key block is found by its armour anyway.
 const LONGEST: usize = 1024;

@@ -1,14 +1,16 @@
 //! Ties each built-in matcher to the literals that start it, and runs them over new text.
 
-use std::collections::BTreeSet;
-use std::sync::OnceLock;
+use std::{collections::BTreeSet, sync::OnceLock};
 
-use super::known::{self, Known};
-use super::secrets::Secrets;
-use super::shapes::{SHAPES, Shape};
-use super::sieve::{self, Literal, Sieve};
-use super::text::{Answer, Scan, Text};
-use super::{contexts, http, key_block, words};
+use super::{
+    contexts, http, key_block,
+    known::{self, Known},
+    secrets::Secrets,
+    shapes::{SHAPES, Shape},
+    sieve::{self, Literal, Sieve},
+    text::{Answer, Scan, Text},
+    words,
+};
 use crate::sys::cpu::with_newer_instructions;
 
 /// The sieve's groups for long literals. Short triggers have the other four, one for each length.

@@ -1,17 +1,16 @@
 //! Collects the values that are known to be secret before a command starts.
 
-use std::collections::BTreeSet;
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
+use std::{collections::BTreeSet, ffi::OsString, os::unix::ffi::OsStrExt};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
+use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use memchr::memmem;
 
-use super::connection_strings;
-use super::judge::{Vouched, is_published, secret_parts};
-use super::names::{SHORTEST, classify, is_example_login, is_ordinary, is_quantity, is_secret_name};
-use super::words::is_word;
+use super::{
+    connection_strings,
+    judge::{Vouched, is_published, secret_parts},
+    names::{SHORTEST, classify, is_example_login, is_ordinary, is_quantity, is_secret_name},
+    words::is_word,
+};
 
 /// A URL's user name of this length, with no password after it, is a token.
 const SHORTEST_USER_TOKEN: usize = 20;

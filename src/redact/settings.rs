@@ -1,7 +1,6 @@
 //! The `[redact]` settings.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 /// What the user can change about masking.
 #[derive(Debug, Default, Clone, PartialEq)]

@@ -1,12 +1,8 @@
 //! The ways in which programs write a value out: encoded, escaped, quoted, re-joined.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
+use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 
-use super::colours::Uncoloured;
-use super::literals;
-use super::names::is_ordinary;
-use super::text::URL_SAFE;
+use super::{colours::Uncoloured, literals, names::is_ordinary, text::URL_SAFE};
 
 /// A shorter line of a multi-line value is masked only as part of the whole.
 const SHORTEST_LINE: usize = 8;

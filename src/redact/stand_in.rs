@@ -5,16 +5,17 @@
 
 mod shape;
 
-use std::collections::HashMap;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use memchr::memmem;
 use sha2::{Digest, Sha256};
 use shape::fill_like;
 
-use super::document::Secret;
-use super::judge::is_unguessable;
+use super::{document::Secret, judge::is_unguessable};
 
 const LONGEST_CONTEXT: usize = 512;
 /// A value that is all punctuation has no other stand-in than itself.

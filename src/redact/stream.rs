@@ -1,12 +1,17 @@
 //! One stream's state: what has been found, what is still open, and what may be written.
 
-use std::ops::Bound::{Excluded, Included, Unbounded};
-use std::ops::Range;
+use std::ops::{
+    Bound::{Excluded, Included, Unbounded},
+    Range,
+};
 
-use super::colours::Uncoloured;
-use super::rules::Reach;
-use super::text::{LOOKBEHIND, Scan, Secret, Tail, Text};
-use super::{Clean, Preset, Redactor, Secrets, codedecay, key_block, pattern};
+use super::{
+    Clean, Preset, Redactor, Secrets, codedecay,
+    colours::Uncoloured,
+    key_block, pattern,
+    rules::Reach,
+    text::{LOOKBEHIND, Scan, Secret, Tail, Text},
+};
 
 /// Input is taken in slices of this size, which bounds the buffers and keeps them in the cache.
 const SLICE: usize = 64 << 10;

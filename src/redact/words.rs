@@ -3,8 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use super::names::{self, Named};
-use super::text::{ALNUM, Answer, Class, Scan, Text, URL_SAFE};
+use super::{
+    names::{self, Named},
+    text::{ALNUM, Answer, Class, Scan, Text, URL_SAFE},
+};
 
 const LONGEST_WORD: usize = 15;
 const LONGEST_PHRASE: usize = 19;

@@ -1,14 +1,13 @@
 //! The last check before a step starts, once its globs are expanded.
 
-use std::env;
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::{env, ffi::OsString, path::PathBuf};
 
-use crate::base::programs::SearchPath;
-use crate::facts::{Facts, excuses};
-use crate::policy::denylist;
-use crate::policy::syntax::Step;
-use crate::sandbox::Unstarted;
+use crate::{
+    base::programs::SearchPath,
+    facts::{Facts, excuses},
+    policy::{denylist, syntax::Step},
+    sandbox::Unstarted,
+};
 
 /// Returns the file that the step will execute.
 pub(super) fn admit(facts: &Facts, step: &Step, argv: &[OsString]) -> Result<PathBuf, Unstarted> {

@@ -1,14 +1,20 @@
 //! What cannot be prevented is detected. These are the files that are compared before and after a run.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
-use crate::base::error::Result;
-use crate::facts::Facts;
-use crate::policy::names::Protection;
-use crate::sandbox::{FileEnforcement, Files, Role};
-use crate::scan::git::tracked_files;
-use crate::scan::snapshot::{Change, Depth, Detail, Snapshot};
+use crate::{
+    base::error::Result,
+    facts::Facts,
+    policy::names::Protection,
+    sandbox::{FileEnforcement, Files, Role},
+    scan::{
+        git::tracked_files,
+        snapshot::{Change, Depth, Detail, Snapshot},
+    },
+};
 
 /// The bytes that are read for each snapshot of auto-run files and of protected trees, and for git's files.
 const BUDGET: u64 = 64 << 20;

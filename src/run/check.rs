@@ -2,20 +2,24 @@
 
 use serde::Serialize;
 
-use super::admit::admit;
-use super::description::Description;
-use super::directories::leave_out;
-use super::disclosure::Disclosure;
-use super::launch::launch;
-use super::origins::{Origin, origins};
-use super::result::redacted_report;
-use crate::base::error::{Context as _, Result, bail};
-use crate::config::request::Request;
-use crate::decide::{Verdict, decide};
-use crate::facts::{Client, Facts, Project, gather};
-use crate::policy::outcome::{SandboxReport, StandIns, Withheld};
-use crate::redact::Redacted;
-use crate::sandbox::Kernel;
+use super::{
+    admit::admit,
+    description::Description,
+    directories::leave_out,
+    disclosure::Disclosure,
+    launch::launch,
+    origins::{Origin, origins},
+    result::redacted_report,
+};
+use crate::{
+    base::error::{Context as _, Result, bail},
+    config::request::Request,
+    decide::{Verdict, decide},
+    facts::{Client, Facts, Project, gather},
+    policy::outcome::{SandboxReport, StandIns, Withheld},
+    redact::Redacted,
+    sandbox::Kernel,
+};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,18 +1,16 @@
 //! The ways by which the value of a `--credential` could reach the command all the same, and the roots to trust.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf, sync::Arc};
 
 use memchr::memmem;
 
-use crate::base::files::read_start;
-use crate::base::variables::Variables;
-use crate::facts::Facts;
-use crate::policy::names::Network;
-use crate::proxy::{Credential, bundle};
-use crate::sandbox::{Boundary, FileEnforcement, Permission, Tier};
+use crate::{
+    base::{files::read_start, variables::Variables},
+    facts::Facts,
+    policy::names::Network,
+    proxy::{Credential, bundle},
+    sandbox::{Boundary, FileEnforcement, Permission, Tier},
+};
 
 const LARGEST_SEARCHED: u64 = 1 << 20;
 

@@ -1,18 +1,20 @@
 //! A boundary in words, for `check` and `-v`.
 
-use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::{collections::BTreeMap, ffi::OsStr};
 
 use serde::Serialize;
 
-use super::disclosure::Disclosure;
-use super::launch::Launched;
-use crate::decide::Permit;
-use crate::facts::Facts;
-use crate::policy::names::Network;
-use crate::policy::outcome::{SandboxReport, StandIns};
-use crate::redact::{Redacted, Redactor};
-use crate::sandbox::{Access, Permission};
+use super::{disclosure::Disclosure, launch::Launched};
+use crate::{
+    decide::Permit,
+    facts::Facts,
+    policy::{
+        names::Network,
+        outcome::{SandboxReport, StandIns},
+    },
+    redact::{Redacted, Redactor},
+    sandbox::{Access, Permission},
+};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,10 +1,12 @@
 //! The ways in which Palisade knows that it changed an outcome. This is the one place that decides what they mean.
 
 use super::record::Record;
-use crate::policy::Refusal;
-use crate::policy::grants::Grants;
-use crate::policy::names::DifferenceKind;
-use crate::policy::outcome::{Difference, Status};
+use crate::policy::{
+    Refusal,
+    grants::Grants,
+    names::DifferenceKind,
+    outcome::{Difference, Status},
+};
 
 /// The rest are in the result, and are counted.
 const MOST_PRINTED: usize = 10;

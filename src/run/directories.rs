@@ -1,14 +1,20 @@
 //! Makes the directories that a permit has planned.
 
-use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder};
-use std::io::ErrorKind;
-use std::os::unix::fs::{DirBuilderExt, symlink};
-use std::path::Path;
+use std::{
+    collections::BTreeSet,
+    fs::{self, DirBuilder},
+    io::ErrorKind,
+    os::unix::fs::{DirBuilderExt, symlink},
+    path::Path,
+};
 
-use crate::base::error::{Result, bail};
-use crate::base::paths;
-use crate::decide::Permit;
+use crate::{
+    base::{
+        error::{Result, bail},
+        paths,
+    },
+    decide::Permit,
+};
 
 /// Returns the permit less those that could not be made. A tool that misses one says so itself.
 pub(super) fn make(permit: &Permit) -> Result<Permit> {

@@ -2,16 +2,19 @@
 
 use std::ffi::OsStr;
 
-use super::credentials;
-use super::launch::Launched;
-use crate::base::fix::{Allow, Message};
-use crate::base::glob::is_listed;
-use crate::base::variables::Variables;
-use crate::decide::{Permit, Sandboxed};
-use crate::facts::Facts;
-use crate::policy::outcome::{Denial, StandIns, Withheld};
-use crate::redact::{Redactor, Source, StandIn};
-use crate::sandbox::{Permission, Secrecy, Tier};
+use super::{credentials, launch::Launched};
+use crate::{
+    base::{
+        fix::{Allow, Message},
+        glob::is_listed,
+        variables::Variables,
+    },
+    decide::{Permit, Sandboxed},
+    facts::Facts,
+    policy::outcome::{Denial, StandIns, Withheld},
+    redact::{Redactor, Source, StandIn},
+    sandbox::{Permission, Secrecy, Tier},
+};
 
 /// Nothing in it is redacted.
 pub(super) struct Disclosure {

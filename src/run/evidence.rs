@@ -1,20 +1,25 @@
 //! A run as a check: fingerprints of the workspace before and after it.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use nix::sys::signal::Signal;
 
-use super::git::{Deadline, confined_git, interruptibly};
-use super::record::Record;
-use super::runtime::Controls;
-use crate::audit::evidence::{self, Outcome, Recording};
-use crate::base::error::Result;
-use crate::base::paths;
-use crate::config::request::Target;
-use crate::facts::Facts;
-use crate::policy::outcome::Status;
-use crate::redact::Redactor;
+use super::{
+    git::{Deadline, confined_git, interruptibly},
+    record::Record,
+    runtime::Controls,
+};
+use crate::{
+    audit::evidence::{self, Outcome, Recording},
+    base::{error::Result, paths},
+    config::request::Target,
+    facts::Facts,
+    policy::outcome::Status,
+    redact::Redactor,
+};
 
 /// The caller's wishes. A configured command can ask for evidence too.
 #[derive(Default)]

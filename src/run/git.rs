@@ -1,24 +1,28 @@
 //! Git, for Palisade's own needs. A repository's config can make git run anything, so it runs in the sandbox.
 //! A FIFO in the repository can make it wait for ever, so it also obeys the run's timeout and signals.
 
-use std::ffi::OsString;
-use std::path::Path;
-use std::time::Duration;
+use std::{ffi::OsString, path::Path, time::Duration};
 
 use nix::sys::signal::Signal;
 use tokio::sync::watch;
 
-use super::admit::admit;
-use super::launch::launch;
-use super::runtime::{Controls, block_on};
-use super::streams::Control;
-use crate::base::error::{Context, Error, Result, bail};
-use crate::base::fix::{Fix, Message};
-use crate::config::request::Request;
-use crate::decide::{Verdict, decide};
-use crate::facts::{Client, Project, gather};
-use crate::policy::names::{Network, Protection};
-use crate::sandbox::{Command, End, process};
+use super::{
+    admit::admit,
+    launch::launch,
+    runtime::{Controls, block_on},
+    streams::Control,
+};
+use crate::{
+    base::{
+        error::{Context, Error, Result, bail},
+        fix::{Fix, Message},
+    },
+    config::request::Request,
+    decide::{Verdict, decide},
+    facts::{Client, Project, gather},
+    policy::names::{Network, Protection},
+    sandbox::{Command, End, process},
+};
 
 /// The timeout is meant for the command, so git's stays between these.
 const LEAST_TIME: Duration = Duration::from_secs(2);

@@ -1,25 +1,33 @@
 //! Under `git.mutate`, keeps git from staging a hidden file or a copy with stand-ins.
 
-use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    ffi::{OsStr, OsString},
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use nix::sys::signal::Signal;
 
-use super::git::{Deadline, confined_git, interruptibly};
-use super::launch::Launched;
-use super::post_run;
-use super::record::Record;
-use super::runtime::Controls;
-use crate::base::error::{Context, Result};
-use crate::base::files::read_start;
-use crate::base::paths;
-use crate::base::variables::Variables;
-use crate::facts::Facts;
-use crate::sandbox::{Boundary, FileEnforcement, Permission};
-use crate::scan::git::{self, Repository, UsersList};
+use super::{
+    git::{Deadline, confined_git, interruptibly},
+    launch::Launched,
+    post_run,
+    record::Record,
+    runtime::Controls,
+};
+use crate::{
+    base::{
+        error::{Context, Result},
+        files::read_start,
+        paths,
+        variables::Variables,
+    },
+    facts::Facts,
+    sandbox::{Boundary, FileEnforcement, Permission},
+    scan::git::{self, Repository, UsersList},
+};
 
 const LARGEST_LIST: u64 = 16 << 20;
 

@@ -1,26 +1,28 @@
 //! `pre-commit run` puts the unstaged changes aside, for which git must write an index and objects. It gets
 //! throwaway ones, so that the repository stays read-only.
 
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    fs::{self, File},
+    io::{self, Read},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
-use nix::fcntl::OFlag;
-use nix::sys::signal::Signal;
+use nix::{fcntl::OFlag, sys::signal::Signal};
 
-use super::git::{Deadline, confined_git, interruptibly};
-use super::launch::Launched;
-use super::record::Record;
-use super::runtime::Controls;
-use crate::base::error::Result;
-use crate::base::paths;
-use crate::base::store::Dir;
-use crate::base::variables::Variables;
-use crate::facts::Facts;
-use crate::sandbox::{Boundary, FileEnforcement, Permission};
-use crate::scan::git::Repository;
+use super::{
+    git::{Deadline, confined_git, interruptibly},
+    launch::Launched,
+    record::Record,
+    runtime::Controls,
+};
+use crate::{
+    base::{error::Result, paths, store::Dir, variables::Variables},
+    facts::Facts,
+    sandbox::{Boundary, FileEnforcement, Permission},
+    scan::git::Repository,
+};
 
 const LARGEST_INDEX: u64 = 1 << 30;
 

@@ -2,12 +2,13 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::credentials::root_files;
-use super::record::Record;
-use crate::base::error::Result;
-use crate::decide::Permit;
-use crate::facts::Facts;
-use crate::proxy::{Inspection, Inspector};
+use super::{credentials::root_files, record::Record};
+use crate::{
+    base::error::Result,
+    decide::Permit,
+    facts::Facts,
+    proxy::{Inspection, Inspector},
+};
 
 /// `None` for a run that inspects no host, which so pays for none of this.
 pub(super) fn inspector(facts: &Facts, permit: &Permit, record: &Record<'_>) -> Result<Option<Inspector>> {

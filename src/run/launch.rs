@@ -3,15 +3,13 @@
 use std::sync::Arc;
 
 use super::streams::terminal_modes;
-use crate::base::error::Result;
-use crate::base::variables::Variables;
-use crate::config::Stdio;
-use crate::decide::{Permit, Sandboxed};
-use crate::policy::Check;
-use crate::policy::names::SandboxMode;
-use crate::policy::outcome::SandboxReport;
-use crate::policy::syntax::Script;
-use crate::sandbox::{self, Boundary, FileEnforcement, Sandbox};
+use crate::{
+    base::{error::Result, variables::Variables},
+    config::Stdio,
+    decide::{Permit, Sandboxed},
+    policy::{Check, names::SandboxMode, outcome::SandboxReport, syntax::Script},
+    sandbox::{self, Boundary, FileEnforcement, Sandbox},
+};
 
 /// A sandbox with nothing started in it.
 pub(super) struct Launched {

@@ -4,12 +4,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::task::JoinSet;
 
-use crate::facts::Facts;
-use crate::policy::hosts::{Flag, HostRule};
-use crate::policy::outcome::Denial;
-use crate::proxy::{self, Connections, Direct, Egress, Exit, Inspector, Lookups, Manner, Names, Upstream};
-use crate::sandbox::broker::Owner;
-use crate::sandbox::{Boundary, Entrance, Ports, Sandbox};
+use crate::{
+    facts::Facts,
+    policy::{
+        hosts::{Flag, HostRule},
+        outcome::Denial,
+    },
+    proxy::{self, Connections, Direct, Egress, Exit, Inspector, Lookups, Manner, Names, Upstream},
+    sandbox::{Boundary, Entrance, Ports, Sandbox, broker::Owner},
+};
 
 const MOST_REFUSED_HOSTS: usize = 4096;
 

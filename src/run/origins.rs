@@ -4,8 +4,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::facts::Facts;
-use crate::redact::Redacted;
+use crate::{facts::Facts, redact::Redacted};
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Origin {

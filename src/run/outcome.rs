@@ -1,18 +1,24 @@
 //! What the command did, and what it was refused, as the result tells it.
 
-use super::disclosure::variable_denials;
-use super::pipes;
-use super::record::Record;
-use super::result::{complaint, step_result};
-use super::streams::{Interruption, Outcome};
-use crate::decide::Permit;
-use crate::explain::{self, Listing, Seen};
-use crate::facts::{Facts, KnownPaths};
-use crate::policy::Refusal;
-use crate::policy::names::{Capability, Network};
-use crate::policy::outcome::Status;
-use crate::policy::syntax::Script;
-use crate::sandbox::{Sandbox, Tier};
+use super::{
+    disclosure::variable_denials,
+    pipes,
+    record::Record,
+    result::{complaint, step_result},
+    streams::{Interruption, Outcome},
+};
+use crate::{
+    decide::Permit,
+    explain::{self, Listing, Seen},
+    facts::{Facts, KnownPaths},
+    policy::{
+        Refusal,
+        names::{Capability, Network},
+        outcome::Status,
+        syntax::Script,
+    },
+    sandbox::{Sandbox, Tier},
+};
 
 /// Adds one script's outcome to the result. The first that does not pass decides, unless one is cancelled.
 pub(super) fn add(script: &Script, outcome: &Outcome, facts: &Facts, record: &mut Record<'_>) {

@@ -4,13 +4,17 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
-use super::git::{Deadline, interruptibly};
-use super::runtime::Controls;
-use super::streams::InputReader;
-use crate::base::error::{Context as _, Result, bail};
-use crate::config::Input;
-use crate::decide::outward;
-use crate::facts::Facts;
+use super::{
+    git::{Deadline, interruptibly},
+    runtime::Controls,
+    streams::InputReader,
+};
+use crate::{
+    base::error::{Context as _, Result, bail},
+    config::Input,
+    decide::outward,
+    facts::Facts,
+};
 
 /// How soon a signal or the timeout is noticed.
 const PAUSE: Duration = Duration::from_millis(50);

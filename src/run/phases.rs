@@ -2,20 +2,27 @@
 
 use std::time::Instant;
 
-use super::changes::{Guarded, Unguarded};
-use super::disclosure::Disclosure;
-use super::evidence::{Begun, Check, EvidenceOptions};
-use super::launch::launch;
-use super::record::{Listener, Record};
-use super::runtime::Controls;
-use super::script::{self, Effects};
-use super::stop::{Stop, unless_cancelled};
-use super::written::Written;
-use super::{differences, directories, outward, post_run, stand_ins};
-use crate::decide::{Permit, Verdict, decide};
-use crate::facts::{Approval, Facts, KnownPaths};
-use crate::policy::result::RunResult;
-use crate::{explain, sys, toolchain};
+use super::{
+    changes::{Guarded, Unguarded},
+    differences, directories,
+    disclosure::Disclosure,
+    evidence::{Begun, Check, EvidenceOptions},
+    launch::launch,
+    outward, post_run,
+    record::{Listener, Record},
+    runtime::Controls,
+    script::{self, Effects},
+    stand_ins,
+    stop::{Stop, unless_cancelled},
+    written::Written,
+};
+use crate::{
+    decide::{Permit, Verdict, decide},
+    explain,
+    facts::{Approval, Facts, KnownPaths},
+    policy::result::RunResult,
+    sys, toolchain,
+};
 
 pub(crate) async fn run(
     mut facts: Facts,

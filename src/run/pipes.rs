@@ -1,9 +1,11 @@
 //! What to say where a pipeline's status is not the one that its steps suggest.
 
 use super::streams::Outcome;
-use crate::config::Stdio;
-use crate::policy::syntax::{PipeStatus, Script, When};
-use crate::sandbox::{End, StepOutcome};
+use crate::{
+    config::Stdio,
+    policy::syntax::{PipeStatus, Script, When},
+    sandbox::{End, StepOutcome},
+};
 
 pub(super) struct Warning {
     pub text: String,

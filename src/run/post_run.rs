@@ -1,20 +1,23 @@
 //! After a run: names what changed, and takes back each claim that did not hold to the end.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
-use super::changes::{Guarded, Tracked, Unguarded};
-use super::record::Record;
-use super::written::Written;
-use crate::base::error::Result;
-use crate::decide::Permit;
-use crate::facts::Facts;
-use crate::policy::Refusal;
-use crate::policy::names::Protection;
-use crate::policy::outcome::Status;
-use crate::sandbox::{FileEnforcement, Permission, Role, Tier};
-use crate::scan::snapshot::Change;
-use crate::scan::{Ended, Hold, PostRun};
+use super::{
+    changes::{Guarded, Tracked, Unguarded},
+    record::Record,
+    written::Written,
+};
+use crate::{
+    base::error::Result,
+    decide::Permit,
+    facts::Facts,
+    policy::{Refusal, names::Protection, outcome::Status},
+    sandbox::{FileEnforcement, Permission, Role, Tier},
+    scan::{Ended, Hold, PostRun, snapshot::Change},
+};
 
 /// More paths than this in one sentence are only counted.
 pub(super) const MOST_NAMED: usize = 10;

@@ -2,20 +2,28 @@
 
 use std::path::PathBuf;
 
-use super::description::Description;
-use super::disclosure::Disclosure;
-use super::result::{FAULT, REFUSED, redacted, redacted_report};
-use crate::audit::{Details, Log, Phase, Trail};
-use crate::base::error::{Error, Result};
-use crate::base::fix::Message;
-use crate::decide::Permit;
-use crate::facts::Facts;
-use crate::policy::names::{Capability, Protection, Source};
-use crate::policy::outcome::{SandboxReport, Status};
-use crate::policy::result::RunResult;
-use crate::policy::{Refusal, RefusalKind};
-use crate::redact::{Redacted, Redactor, Secrets};
-use crate::sandbox::Sandbox;
+use super::{
+    description::Description,
+    disclosure::Disclosure,
+    result::{FAULT, REFUSED, redacted, redacted_report},
+};
+use crate::{
+    audit::{Details, Log, Phase, Trail},
+    base::{
+        error::{Error, Result},
+        fix::Message,
+    },
+    decide::Permit,
+    facts::Facts,
+    policy::{
+        Refusal, RefusalKind,
+        names::{Capability, Protection, Source},
+        outcome::{SandboxReport, Status},
+        result::RunResult,
+    },
+    redact::{Redacted, Redactor, Secrets},
+    sandbox::Sandbox,
+};
 
 /// What Palisade has to say around a run.
 pub(crate) enum Event<'a> {

@@ -2,18 +2,20 @@
 
 use std::ffi::OsString;
 
-use nix::errno::Errno;
-use nix::sys::signal::Signal;
+use nix::{errno::Errno, sys::signal::Signal};
 
 use super::streams::Interruption;
-use crate::base::error::Error;
-use crate::base::fix::Message;
-use crate::config::request::Request;
-use crate::facts::{Project, fallback_redactor};
-use crate::policy::outcome::{ProtectionState, SandboxReport, StandIns, Status, StepResult, Withheld};
-use crate::policy::result::RunResult;
-use crate::redact::Redactor;
-use crate::sandbox::{End, StepOutcome, Unstarted};
+use crate::{
+    base::{error::Error, fix::Message},
+    config::request::Request,
+    facts::{Project, fallback_redactor},
+    policy::{
+        outcome::{ProtectionState, SandboxReport, StandIns, Status, StepResult, Withheld},
+        result::RunResult,
+    },
+    redact::Redactor,
+    sandbox::{End, StepOutcome, Unstarted},
+};
 
 const TIMED_OUT: u8 = 124;
 /// Bad usage, a bad config, or a failed set-up.

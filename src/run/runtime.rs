@@ -1,7 +1,9 @@
 //! What drives a run.
 
-use tokio::runtime::{Builder, Handle};
-use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::{
+    runtime::{Builder, Handle},
+    sync::mpsc::UnboundedReceiver,
+};
 
 use super::streams::Control;
 use crate::base::error::{Context, Result};

@@ -2,22 +2,26 @@
 
 use std::ffi::OsString;
 
-use super::admit::admit;
-use super::description::Description;
-use super::disclosure::Disclosure;
-use super::launch::{Launched, launch};
-use super::network::Gateway;
-use super::record::{Event, Record};
-use super::runtime::Controls;
-use super::streams::{self, Interruption, Outcome};
-use super::{git_ignores, git_stash, inspection, outcome};
-use crate::base::error::{Result, bail};
-use crate::decide::Permit;
-use crate::explain::Seen;
-use crate::facts::{Facts, output_redactor};
-use crate::policy::outcome::Status;
-use crate::policy::syntax::Script;
-use crate::sandbox::{Command, FileEnforcement, Service, Writes};
+use super::{
+    admit::admit,
+    description::Description,
+    disclosure::Disclosure,
+    git_ignores, git_stash, inspection,
+    launch::{Launched, launch},
+    network::Gateway,
+    outcome,
+    record::{Event, Record},
+    runtime::Controls,
+    streams::{self, Interruption, Outcome},
+};
+use crate::{
+    base::error::{Result, bail},
+    decide::Permit,
+    explain::Seen,
+    facts::{Facts, output_redactor},
+    policy::{outcome::Status, syntax::Script},
+    sandbox::{Command, FileEnforcement, Service, Writes},
+};
 
 /// What is known of a run from all of its sandboxes.
 pub(super) struct Effects {

@@ -3,13 +3,15 @@
 use memchr::memmem;
 
 use super::record::Record;
-use crate::base::fix::Allow;
-use crate::decide::Permit;
-use crate::facts::Facts;
-use crate::policy::outcome::Status;
-use crate::redact::{Format, Source, StandIn, names_a_secret};
-use crate::sandbox::Boundary;
-use crate::scan::Owner;
+use crate::{
+    base::fix::Allow,
+    decide::Permit,
+    facts::Facts,
+    policy::outcome::Status,
+    redact::{Format, Source, StandIn, names_a_secret},
+    sandbox::Boundary,
+    scan::Owner,
+};
 
 const MOST_NAMED: usize = 5;
 const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];

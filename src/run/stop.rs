@@ -2,8 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::base::error::Error;
-use crate::policy::Refusal;
+use crate::{base::error::Error, policy::Refusal};
 
 pub(super) enum Stop {
     Refused(Refusal),

@@ -1,23 +1,24 @@
 //! Searches the files that a run wrote for its stand-ins.
 
-use std::collections::BTreeSet;
-use std::fs;
-use std::io::Read;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::Read,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
 
 use aho_corasick::AhoCorasick;
 
 use super::stand_ins::for_real_value;
-use crate::base::files::open_regular;
-use crate::base::glob::Globs;
-use crate::base::paths;
-use crate::facts::Facts;
-use crate::policy::names::DifferenceKind;
-use crate::policy::outcome::Difference;
-use crate::redact::{StandIn, spellings_of};
-use crate::sandbox::{Boundary, Writes};
+use crate::{
+    base::{files::open_regular, glob::Globs, paths},
+    facts::Facts,
+    policy::{names::DifferenceKind, outcome::Difference},
+    redact::{StandIn, spellings_of},
+    sandbox::{Boundary, Writes},
+};
 
 const CHUNK: u64 = 256 << 10;
 /// A shorter stand-in would turn up by chance, and so would a number of fewer digits.

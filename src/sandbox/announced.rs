@@ -1,13 +1,15 @@
-//! The paths that the runner is about to open or execute.
+//! The paths that the launcher is about to open or execute.
 //!
-//! Until it execs, the runner is a copy of Palisade, whose memory nobody may read: not even the broker. So
-//! Palisade says the paths beforehand, and the runner passes a ticket for one in a spare register. A ticket gives
+//! Until it execs, the launcher is a copy of Palisade, whose memory nobody may read: not even the broker. So
+//! Palisade says the paths beforehand, and the launcher passes a ticket for one in a spare register. A ticket gives
 //! no right: the path is judged like any other.
 
-use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hasher};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    collections::HashMap,
+    hash::{DefaultHasher, Hasher},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
 
 #[derive(Clone, Default)]
 pub(crate) struct Announced(Arc<Mutex<HashMap<u64, PathBuf>>>);
@@ -20,7 +22,7 @@ pub(crate) fn ticket(path: &[u8]) -> u64 {
 }
 
 impl Announced {
-    /// `path` is spelled as the runner will get it.
+    /// `path` is spelled as the launcher will get it.
     pub(crate) fn add(&self, path: &Path, cwd: &Path) {
         let ticket = ticket(path.as_os_str().as_encoded_bytes());
         self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(ticket, cwd.join(path));

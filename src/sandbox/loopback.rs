@@ -1,10 +1,11 @@
 //! Makes sockets on the run's loopback, for Palisade's own use.
 
-use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Mutex, PoisonError};
+use std::{
+    os::fd::{AsFd, OwnedFd},
+    sync::{Mutex, PoisonError},
+};
 
-use nix::Result;
-use nix::errno::Errno;
+use nix::{Result, errno::Errno};
 
 use crate::sys::{self, channel};
 
@@ -13,7 +14,7 @@ pub(crate) enum Loopback {
     /// The run shares ours.
     #[default]
     Shared,
-    /// It has its own, which no thread of ours may enter. The keeper answers on this channel.
+    /// It has its own, which no thread of ours may enter. The monitor answers on this channel.
     Private(Mutex<OwnedFd>),
 }
 
@@ -31,7 +32,7 @@ impl Loopback {
         }
     }
 
-    /// The keeper's side of one request. It does not allocate.
+    /// The monitor's side of one request. It does not allocate.
     pub(crate) fn answer(palisade: impl AsFd) -> Result<()> {
         let ([family, ..], _) = channel::receive(palisade.as_fd(), 0)?;
         match make(family) {

@@ -1,15 +1,15 @@
 //! What the sandbox was seen to refuse, before it is put into words.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use nix::unistd::{AccessFlags, access};
 
-use super::boundary::enforcement::FileEnforcement;
-use super::boundary::grants::Access;
-use super::boundary::{Boundary, Permission};
+use super::boundary::{Boundary, Permission, enforcement::FileEnforcement, grants::Access};
 use crate::sandbox::boundary::enforcement::Tier;
 
 /// Enough for any explanation, however long the command keeps trying.
@@ -193,7 +193,7 @@ impl Trace {
         }
     }
 
-    /// Whether later sightings may have been dropped.
+    /// Whether later events may have been dropped.
     pub(crate) fn is_full(&self) -> bool {
         self.collected().events.len() == MOST_EVENTS
     }

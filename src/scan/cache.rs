@@ -1,9 +1,11 @@
-//! A survey's records from the last run, kept in the state directory.
+//! A scan's records from the last run, kept in the state directory.
 
 use std::path::{Path, PathBuf};
 
-use crate::base::files::read_start;
-use crate::base::store::{Dir, digest};
+use crate::base::{
+    files::read_start,
+    store::{Dir, digest},
+};
 
 const FORMAT: &[u8] = b"survey 3";
 const LARGEST: u64 = 256 << 20;
@@ -17,7 +19,7 @@ pub(super) struct Cache {
 }
 
 impl Cache {
-    /// `subject` tells this survey from every other.
+    /// `subject` tells this scan from every other.
     pub(super) fn open(state: &Path, subject: &[u8]) -> Self {
         let (folder, name) = (state.join("surveys"), digest(&[FORMAT, subject].concat()));
         Self { stored: read_start(&folder.join(&name), LARGEST), folder, name }

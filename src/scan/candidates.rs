@@ -1,15 +1,23 @@
 //! Which of the files that the search found are read for secrets.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
-use super::git::Repository;
-use super::indexes::{Indexes, root_around};
-use super::result::Scan;
-use super::secret_files::Owner;
-use crate::base::files::{is_dotenv, read_start};
-use crate::base::paths;
-use crate::redact::Format;
+use super::{
+    git::Repository,
+    indexes::{Indexes, root_around},
+    result::Scan,
+    secret_files::Owner,
+};
+use crate::{
+    base::{
+        files::{is_dotenv, read_start},
+        paths,
+    },
+    redact::Format,
+};
 
 /// Where package managers put other people's code in a project.
 const VENDORED: [&str; 3] = ["vendor", ".terraform", "dist-packages"];

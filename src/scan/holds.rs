@@ -4,16 +4,20 @@
 //! While a hold names a file, git's word on it does not count. After the run the hold keeps only what that
 //! run made git track. If Palisade is killed first, the next run settles it.
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
+    fs::{self, File},
+    io::{self, ErrorKind, Read},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use super::indexes::Indexes;
-use crate::base::error::{Context, Result, bail};
-use crate::base::store::{Dir, Draft, digest};
+use crate::base::{
+    error::{Context, Result, bail},
+    store::{Dir, Draft, digest},
+};
 
 /// A hold is this, then each path and a NUL.
 const HEADER: &[u8] = b"palisade hold 1\0";

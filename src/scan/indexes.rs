@@ -1,7 +1,9 @@
 //! Git's indexes, each read once.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use super::git::{self, Index, Repository};
 

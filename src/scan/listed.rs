@@ -1,17 +1,20 @@
 //! A profile's list of workspace files, such as `auto-run`, and the files that it stands for.
 //!
-//! An entry is a relative path whose names may hold `*` and `?`. It matches at any depth. The survey notes where an
-//! entry's first name is, and the rest is looked up from there, also in directories that the survey passes over.
+//! An entry is a relative path whose names may hold `*` and `?`. It matches at any depth. The scan notes where an
+//! entry's first name is, and the rest is looked up from there, also in directories that the scan passes over.
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::fs;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
+    fs,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
 
-use crate::base::glob::matches;
-use crate::base::paths;
-use crate::redact::original_name;
+use crate::{
+    base::{glob::matches, paths},
+    redact::original_name,
+};
 
 /// Installed or built, and often huge.
 const GENERATED: [&str; 8] = ["node_modules", "target", ".venv", "venv", ".tox", ".nox", "__pycache__", ".gradle"];
@@ -63,7 +66,7 @@ impl FileList {
         }
     }
 
-    /// Bytes that differ whenever the names that the survey notes do.
+    /// Bytes that differ whenever the names that the scan notes do.
     pub(super) fn identity(&self) -> Vec<u8> {
         self.0.iter().flat_map(|names| names[0].bytes().chain([b'/'])).chain([0]).collect()
     }

@@ -2,9 +2,11 @@
 //!
 //! A key that a test generated is no secret from the next test. A link that a command made says nothing of its target.
 
-use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::{
+    fs::{self, File},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use crate::base::store::digest;
 

@@ -1,18 +1,23 @@
 //! What is there after a run that was not before it.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
-use super::git::{Index, Repository};
-use super::holds::{self, Files, Hold};
-use super::indexes::Indexes;
-use super::listed::is_in_a_package;
-use super::result::{Scan, stamps};
-use super::search::Found;
-use super::secret_files::{Owner, SecretFile, SecretFiles};
-use crate::base::error::Result;
-use crate::base::files::is_dotenv;
-use crate::redact::{Format, Redactor};
+use super::{
+    git::{Index, Repository},
+    holds::{self, Files, Hold},
+    indexes::Indexes,
+    listed::is_in_a_package,
+    result::{Scan, stamps},
+    search::Found,
+    secret_files::{Owner, SecretFile, SecretFiles},
+};
+use crate::{
+    base::{error::Result, files::is_dotenv},
+    redact::{Format, Redactor},
+};
 
 /// A run that makes git track one of these has most likely written it too, as a project's generator does.
 const TEMPLATES: [&str; 4] = ["example", "sample", "template", "dist"];

@@ -1,23 +1,33 @@
-//! The findings before a run.
+//! What the scan found before a run.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
 
-use super::git::{Controls, Env, IndexStamp, Repository, UserConfig, index_stamp};
-use super::holds;
-use super::indexes::{Indexes, root_around};
-use super::listed::FileList;
-use super::made::{Made, Mark};
-use super::search::{Found, Search};
-use super::secret_files::SecretFiles;
-use super::walk::Wanted;
-use crate::base::error::{Error, Result};
-use crate::base::paths;
-use crate::base::patterns::Patterns;
-use crate::policy::grants::{AUTO_RUN, Grants};
-use crate::policy::names::Protection;
-use crate::redact::Secrets;
-use crate::sandbox::Secrecy;
+use super::{
+    git::{Controls, Env, IndexStamp, Repository, UserConfig, index_stamp},
+    holds,
+    indexes::{Indexes, root_around},
+    listed::FileList,
+    made::{Made, Mark},
+    search::{Found, Search},
+    secret_files::SecretFiles,
+    walk::Wanted,
+};
+use crate::{
+    base::{
+        error::{Error, Result},
+        paths,
+        patterns::Patterns,
+    },
+    policy::{
+        grants::{AUTO_RUN, Grants},
+        names::Protection,
+    },
+    redact::Secrets,
+    sandbox::Secrecy,
+};
 
 /// Where to look. All paths are real.
 pub(crate) struct Surroundings<'a> {

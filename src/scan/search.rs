@@ -1,15 +1,21 @@
 //! Which trees are surveyed, and what their notable names mean.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
-use super::indexes::root_around;
-use super::listed::{Listed, is_in_a_package};
-use super::walk::{Depth, Wanted, walk};
-use crate::base::error::{Error, Result};
-use crate::base::files::{CONFIG_FILES, is_dotenv};
-use crate::base::paths;
+use super::{
+    indexes::root_around,
+    listed::{Listed, is_in_a_package},
+    walk::{Depth, Wanted, walk},
+};
+use crate::base::{
+    error::{Error, Result},
+    files::{CONFIG_FILES, is_dotenv},
+    paths,
+};
 
 /// It can be done again after the run.
 #[derive(Default)]
@@ -27,7 +33,7 @@ struct Tree {
 
 #[derive(PartialEq)]
 enum Owner {
-    /// A run cannot go ahead without its survey.
+    /// A run cannot go ahead without its scan.
     Workspace,
     /// The rest of the workspace's checkout.
     Checkout,

@@ -1,14 +1,16 @@
 //! The files that may hold secrets, each read once.
 
-use std::collections::BTreeSet;
-use std::fs::Metadata;
-use std::io::{ErrorKind, Read};
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    fs::Metadata,
+    io::{ErrorKind, Read},
+    path::{Path, PathBuf},
+};
 
-use crate::base::files::open_regular;
-use crate::base::glob::is_listed;
-use crate::base::paths;
-use crate::redact::{Document, Format, Secrets, Vouched};
+use crate::{
+    base::{files::open_regular, glob::is_listed, paths},
+    redact::{Document, Format, Secrets, Vouched},
+};
 
 const LARGEST_FILE: usize = 1 << 20;
 const MOST_BYTES: usize = 16 << 20;

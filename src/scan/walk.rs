@@ -3,24 +3,33 @@
 //! Listing a large tree takes too long for every run. A directory's change time moves whenever a name in it does,
 //! and cannot be set back, so a directory is listed again only if that time differs from the remembered one.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
-use std::{io, thread};
+use std::{
+    collections::HashSet,
+    ffi::OsStr,
+    fs::{self, File},
+    io,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    thread,
+    time::{SystemTime, UNIX_EPOCH},
+};
 
-use nix::errno::Errno;
-use nix::fcntl::AtFlags;
-use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity};
-use nix::sys::stat::{FileStat, fstatat};
-use nix::unistd::{AccessFlags, Pid, access, geteuid};
+use nix::{
+    errno::Errno,
+    fcntl::AtFlags,
+    sched::{sched_getaffinity, sched_getcpu, sched_setaffinity},
+    sys::stat::{FileStat, fstatat},
+    unistd::{AccessFlags, Pid, access, geteuid},
+};
 
-use super::cache::Cache;
-use super::listed::{FileList, is_generated};
-use crate::base::files::{CONFIG_FILES, is_dotenv};
-use crate::base::patterns::Patterns;
+use super::{
+    cache::Cache,
+    listed::{FileList, is_generated},
+};
+use crate::base::{
+    files::{CONFIG_FILES, is_dotenv},
+    patterns::Patterns,
+};
 
 /// A smaller tree is listed faster than its memory is read.
 const WORTH_REMEMBERING: usize = 500;

@@ -1,10 +1,11 @@
 //! Fixed-size messages with descriptors, over a socket pair.
 
-use std::mem;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::{
+    mem,
+    os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd},
+};
 
-use nix::Result;
-use nix::errno::Errno;
+use nix::{Result, errno::Errno};
 
 pub(crate) const MAX_FDS: usize = 4;
 pub(crate) type Words = [i32; 4];

@@ -1,7 +1,6 @@
 //! The ids and capabilities of the calling thread alone. The C library's wrappers would change every thread's.
 
-use nix::Result;
-use nix::errno::Errno;
+use nix::{Result, errno::Errno};
 
 use super::raw::syscall;
 

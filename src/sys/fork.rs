@@ -1,20 +1,26 @@
 //! Forking, and what only a forked process may do.
 
-use std::convert::Infallible;
-use std::ffi::{c_int, c_void};
-use std::marker::PhantomData;
-use std::os::fd::{AsRawFd, RawFd};
+use std::{
+    convert::Infallible,
+    ffi::{c_int, c_void},
+    marker::PhantomData,
+    os::fd::{AsRawFd, RawFd},
+};
 
-use nix::Result;
-use nix::errno::Errno;
-use nix::fcntl::AT_FDCWD;
-use nix::sched::CloneFlags;
-use nix::sys::signal::{SigSet, SigmaskHow, Signal};
-use nix::unistd::Pid;
+use nix::{
+    Result,
+    errno::Errno,
+    fcntl::AT_FDCWD,
+    sched::CloneFlags,
+    sys::signal::{SigSet, SigmaskHow, Signal},
+    unistd::Pid,
+};
 
-use super::fs::{find_entry, open_directory};
-use super::process::{Pages, exit, handler_of};
-use super::raw::syscall;
+use super::{
+    fs::{find_entry, open_directory},
+    process::{Pages, exit, handler_of},
+    raw::syscall,
+};
 
 /// The exit code of a forked process that panicked. It is the one that Palisade's own failures have.
 const PANICKED: i32 = 125;
@@ -168,12 +174,13 @@ impl Forked {
 
 #[cfg(test)]
 mod tests {
-    use std::panic::{catch_unwind, resume_unwind};
-    use std::sync::atomic::Ordering;
+    use std::{
+        panic::{catch_unwind, resume_unwind},
+        sync::atomic::Ordering,
+    };
 
     use super::*;
-    use crate::sys::fork_guard::IS_FORKED;
-    use crate::sys::process::wait;
+    use crate::sys::{fork_guard::IS_FORKED, process::wait};
 
     fn exit_code(child: Pid) -> i32 {
         let (_, status) = wait(child.as_raw(), 0).unwrap().unwrap();

@@ -1,7 +1,9 @@
 //! In unit tests, a forked child that allocates dies, so that any test of the sandbox also tests that rule.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 /// Set in the child by `fork`.
 pub(super) static IS_FORKED: AtomicBool = AtomicBool::new(false);

@@ -1,14 +1,20 @@
 //! Directories, mounts and extended attributes.
 
-use std::ffi::{CStr, CString, OsStr};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::time::{Duration, SystemTime};
+use std::{
+    ffi::{CStr, CString, OsStr},
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    time::{Duration, SystemTime},
+};
 
-use nix::Result;
-use nix::errno::Errno;
-use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::Mode;
+use nix::{
+    Result,
+    errno::Errno,
+    fcntl::{OFlag, openat},
+    sys::stat::Mode,
+};
 
 use super::raw::syscall;
 

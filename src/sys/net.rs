@@ -1,11 +1,12 @@
 //! Sockets whose family and address are only known as numbers and bytes.
 
-use std::mem;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::{
+    mem,
+    net::{IpAddr, Ipv6Addr, SocketAddr},
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+};
 
-use nix::Result;
-use nix::errno::Errno;
+use nix::{Result, errno::Errno};
 
 use super::raw::syscall;
 

@@ -1,10 +1,11 @@
 //! The supervisor's side of seccomp user notification.
 
-use std::mem;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::{
+    mem,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+};
 
-use nix::Result;
-use nix::errno::Errno;
+use nix::{Result, errno::Errno};
 
 use super::raw::syscall;
 

@@ -1,13 +1,18 @@
 //! Executing, signals and waiting.
 
-use std::ffi::{CStr, c_char, c_int};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
-use std::{mem, ptr, slice};
+use std::{
+    ffi::{CStr, c_char, c_int},
+    mem,
+    os::fd::{AsRawFd, BorrowedFd, OwnedFd},
+    ptr, slice,
+};
 
-use nix::Result;
-use nix::errno::Errno;
-use nix::sys::signal::{SigSet, SigmaskHow, Signal};
-use nix::unistd::Pid;
+use nix::{
+    Result,
+    errno::Errno,
+    sys::signal::{SigSet, SigmaskHow, Signal},
+    unistd::Pid,
+};
 
 use super::raw::syscall;
 

@@ -2,8 +2,7 @@
 
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 
-use nix::Result;
-use nix::errno::Errno;
+use nix::{Result, errno::Errno};
 
 /// Makes a system call and turns its result into a `Result<c_long>`. Needs an `unsafe` block.
 macro_rules! syscall {

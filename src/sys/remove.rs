@@ -1,13 +1,17 @@
 //! Removes a tree that a hostile command has filled.
 
-use std::ffi::CStr;
-use std::io::Write;
-use std::os::fd::{AsFd, OwnedFd};
+use std::{
+    ffi::CStr,
+    io::Write,
+    os::fd::{AsFd, OwnedFd},
+};
 
-use nix::errno::Errno;
-use nix::fcntl::renameat;
-use nix::sys::stat::{FchmodatFlags, Mode, fchmodat};
-use nix::unistd::{UnlinkatFlags, unlinkat};
+use nix::{
+    errno::Errno,
+    fcntl::renameat,
+    sys::stat::{FchmodatFlags, Mode, fchmodat},
+    unistd::{UnlinkatFlags, unlinkat},
+};
 
 use super::fs::{find_entry, open_directory};
 

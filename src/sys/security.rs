@@ -2,8 +2,7 @@
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
-use nix::Result;
-use nix::errno::Errno;
+use nix::{Result, errno::Errno};
 use seccompiler::sock_filter;
 
 use super::raw::syscall;

@@ -1,11 +1,15 @@
 //! Pseudo-terminals and terminal modes.
 
-use std::mem;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::{
+    mem,
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+};
 
-use nix::Result;
-use nix::fcntl::{OFlag, open};
-use nix::sys::stat::Mode;
+use nix::{
+    Result,
+    fcntl::{OFlag, open},
+    sys::stat::Mode,
+};
 
 use super::raw::syscall;
 

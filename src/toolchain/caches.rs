@@ -1,14 +1,17 @@
 //! The shared caches of a command's tools, and the code that already lies in them.
 
-use std::fs;
-use std::path::PathBuf;
+use std::{fs, path::PathBuf};
 
-use super::profile::Profile;
-use super::selection::{Needs, Selection, last_name};
-use super::template;
-use super::warm::Warm;
-use crate::base::error::Result;
-use crate::base::glob::{self, is_listed};
+use super::{
+    profile::Profile,
+    selection::{Needs, Selection, last_name},
+    template,
+    warm::Warm,
+};
+use crate::base::{
+    error::Result,
+    glob::{self, is_listed},
+};
 
 /// A cache of the user's, which warms the workspace's private one.
 pub(crate) struct SharedCache {

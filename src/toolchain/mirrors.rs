@@ -1,11 +1,13 @@
 //! Chooses the entries of a cache that a [shadow](super::shadow) rebuilds file by file, for a tool that refuses a
 //! linked directory. Each file costs a link, so a large cache stays partly cold.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::{
+    cmp::Reverse,
+    collections::BTreeSet,
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
 const MOST_FILES: usize = 50_000;
 const MOST_FILES_EACH: usize = 10_000;

@@ -1,13 +1,14 @@
 //! Sandbox profiles: what a toolchain needs, each grant with its reason.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use serde::Deserialize;
 
 use super::warm::{self, Warm};
-use crate::base::error::{Context, Error, Result};
-use crate::policy::names::UnknownName;
+use crate::{
+    base::error::{Context, Error, Result},
+    policy::names::UnknownName,
+};
 
 pub(crate) struct BuiltIn {
     pub name: &'static str,

@@ -1,14 +1,17 @@
 //! Finds the command's programs, with their installations and interpreters.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
-use super::profile::Profile;
-use super::selection::Needs;
-use crate::base::files::read_start;
-use crate::base::glob::is_listed;
-use crate::base::lookup::Kind;
-use crate::base::programs::{self, SearchPath};
+use super::{profile::Profile, selection::Needs};
+use crate::base::{
+    files::read_start,
+    glob::is_listed,
+    lookup::Kind,
+    programs::{self, SearchPath},
+};
 
 /// A script whose interpreter is a script, and so on.
 const MOST_INTERPRETERS: usize = 4;

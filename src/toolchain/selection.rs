@@ -1,17 +1,23 @@
 //! Chooses the profiles for a command, by the programs that it starts and the files around it.
 
-use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use super::profile::{BUILT_IN, BuiltIn, Profile};
-use crate::base::error::Result;
-use crate::base::files::read_start;
-use crate::base::glob::{has_wildcard, is_listed, matches};
-use crate::base::lookup::PathTable;
-use crate::base::programs::SearchPath;
-use crate::base::variables::Variables;
-use crate::config::Config;
+use crate::{
+    base::{
+        error::Result,
+        files::read_start,
+        glob::{has_wildcard, is_listed, matches},
+        lookup::PathTable,
+        programs::SearchPath,
+        variables::Variables,
+    },
+    config::Config,
+};
 
 /// What the choice of toolchains depends on. All paths are real.
 pub(crate) struct Needs<'a> {

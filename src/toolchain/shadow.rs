@@ -3,26 +3,30 @@
 //! A command could have filled either side, so both are walked from descriptors and no link is followed. Every step
 //! may be repeated, so two runs can refresh one shadow at once. What fails is left out, which costs only time.
 
-use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, Read};
-use std::mem;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path};
-use std::time::UNIX_EPOCH;
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    fs::File,
+    io::{self, Read},
+    mem,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::{ffi::OsStrExt, fs::MetadataExt},
+    },
+    path::{Component, Path},
+    time::UNIX_EPOCH,
+};
 
-use nix::dir::Type;
-use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, openat, readlinkat};
-use nix::sys::stat::{Mode, fstatat, mkdirat};
-use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
+use nix::{
+    dir::Type,
+    errno::Errno,
+    fcntl::{AtFlags, OFlag, openat, readlinkat},
+    sys::stat::{Mode, fstatat, mkdirat},
+    unistd::{UnlinkatFlags, symlinkat, unlinkat},
+};
 use serde::{Deserialize, Serialize};
 
-use crate::base::store::Draft;
-use crate::base::store::dir::Dir;
+use crate::base::store::{Draft, dir::Dir};
 
 /// In the shadow, so that whatever empties it also makes the next run start over.
 const RECORD: &str = ".palisade-shadow";

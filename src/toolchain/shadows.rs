@@ -1,18 +1,22 @@
 //! Gives the workspace's private cache a shadow of each shared cache that the run's tools use.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+};
 
-use super::caches::SharedCache;
-use super::mirrors;
-use super::shadow::{self, Treatment};
-use super::toolchains::Toolchains;
-use super::warm::Warm;
-use crate::base::glob::Globs;
-use crate::base::paths;
-use crate::base::store::Dir;
-use crate::sandbox::Boundary;
+use super::{
+    caches::SharedCache,
+    mirrors,
+    shadow::{self, Treatment},
+    toolchains::Toolchains,
+    warm::Warm,
+};
+use crate::{
+    base::{glob::Globs, paths, store::Dir},
+    sandbox::Boundary,
+};
 
 /// `cache` is the private one.
 pub(crate) fn refresh_shadows(toolchains: &Toolchains, boundary: &Boundary, cache: &Path) {

@@ -1,10 +1,11 @@
 //! The paths and values in a profile, which can refer to variables.
 
-use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+};
 
-use crate::base::glob;
-use crate::base::variables::Variables;
+use crate::base::{glob, variables::Variables};
 
 /// Fills in `${NAME}`, `${NAME:-default}` and a leading `~/`. `None` if a variable without a default is unset.
 pub(crate) fn expand(template: &str, variable: &dyn Fn(&str) -> Option<OsString>) -> Option<OsString> {

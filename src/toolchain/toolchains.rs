@@ -1,19 +1,26 @@
 //! All that the profiles of one command come to on this machine.
 
-use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{
+    env,
+    ffi::OsStr,
+    fs,
+    path::{Path, PathBuf},
+};
 
-use super::caches::{self, SharedCache};
-use super::profile::{Paths, Profile};
-use super::programs::{self, Program};
-use super::selection::{Needs, select};
-use super::template;
-use crate::base::error::Result;
-use crate::base::glob;
-use crate::base::lookup::{Kind, PathTable};
-use crate::base::programs::SearchPath;
-use crate::base::variables::Variables;
+use super::{
+    caches::{self, SharedCache},
+    profile::{Paths, Profile},
+    programs::{self, Program},
+    selection::{Needs, select},
+    template,
+};
+use crate::base::{
+    error::Result,
+    glob,
+    lookup::{Kind, PathTable},
+    programs::SearchPath,
+    variables::Variables,
+};
 
 /// The system's own directories of programs are large, and hold nobody's settings.
 const SYSTEM: [&str; 6] = ["/usr", "/bin", "/sbin", "/nix", "/gnu", "/snap"];

@@ -1,10 +1,11 @@
 //! The directories that all of a user's tools share, and each tool's own directory in them.
 
-use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
 
-use crate::base::lookup::PathTable;
-use crate::base::variables::Variables;
+use crate::base::{lookup::PathTable, variables::Variables};
 
 const IN_HOME: [&str; 5] = [".config", ".cache", ".local", ".local/share", ".local/state"];
 const VARIABLES: [&str; 4] = ["XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"];

@@ -2,21 +2,26 @@
 
 mod inspected;
 
-use std::collections::BTreeSet;
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::os::unix::process::CommandExt;
-use std::process::Stdio;
-use std::time::Duration;
+use std::{
+    collections::BTreeSet,
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
+    os::unix::process::CommandExt,
+    process::Stdio,
+    time::Duration,
+};
 
-use nix::sys::signal::Signal;
-use nix::sys::socket::{Backlog, listen};
+use nix::sys::{
+    signal::Signal,
+    socket::{Backlog, listen},
+};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use serde_json::{Value, json};
 
-use crate::support::network::{REMOTE, add_address, greet_on, in_own_network, serve_names};
 use crate::support::{
-    Host, Landlock, Launch, PYTHON, Ran, Scene, User, cannot_run, first_line, on_both_hosts, on_every_scene, send,
+    Host, Landlock, Launch, PYTHON, Ran, Scene, User, cannot_run, first_line,
+    network::{REMOTE, add_address, greet_on, in_own_network, serve_names},
+    on_both_hosts, on_every_scene, send,
 };
 
 const CLIENTS: &str = include_str!("../fixtures/tcp_clients.py");

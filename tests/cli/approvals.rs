@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
-use crate::exec::{exec, request};
-use crate::support::{Ran, Scene, eventually, on_both_hosts};
+use crate::{
+    exec::{exec, request},
+    support::{Ran, Scene, eventually, on_both_hosts},
+};
 
 const CONFIG: &str =
     "[commands.ship]\nrun = 'echo shipped # to a channel'\napproval = true\nargs = { positional = 'name' }\n";

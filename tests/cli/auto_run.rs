@@ -2,8 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::support::guards::{is_gap, mentions, state};
-use crate::support::{Scene, guarded_and_not, on_both_hosts};
+use crate::support::{
+    Scene, guarded_and_not,
+    guards::{is_gap, mentions, state},
+    on_both_hosts,
+};
 
 const FILES: [&str; 12] = [
     ".vscode/tasks.json",

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use crate::support::network::in_own_network;
-use crate::support::{PYTHON, Scene, User, made_up, on_both_hosts, on_every_scene, with_namespaces};
+use crate::support::{
+    PYTHON, Scene, User, made_up, network::in_own_network, on_both_hosts, on_every_scene, with_namespaces,
+};
 
 fn explained(scene: &Scene, script: &str) -> Vec<Value> {
     scene.shell(&["--explain", "--json"], script).run().json()["denials"].as_array().unwrap().clone()

@@ -4,9 +4,14 @@ use std::os::unix::net::UnixListener;
 
 use serde_json::json;
 
-use crate::review::{install_stand_in, review};
-use crate::support::guards::{PAUSE, is_gap, state};
-use crate::support::{Host, Landlock, Namespaces, PYTHON, Scene, User, with_namespaces};
+use crate::{
+    review::{install_stand_in, review},
+    support::{
+        Host, Landlock, Namespaces, PYTHON, Scene, User,
+        guards::{PAUSE, is_gap, state},
+        with_namespaces,
+    },
+};
 
 #[test]
 fn a_host_socket_in_a_read_only_workspace_is_a_gap_on_older_landlock() {

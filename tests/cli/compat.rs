@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::toolchains::{offline, path_from};
-use crate::support::{Host, Scene, User};
+use crate::support::{
+    Host, Scene, User,
+    toolchains::{offline, path_from},
+};
 
 const DOCUMENT: &str = include_str!("../../docs/compatibility.md");
 

@@ -1,12 +1,14 @@
 //! A file that holds secrets shows as a read-only copy with stand-ins.
 
-use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
+use std::{collections::BTreeMap, os::unix::fs::MetadataExt};
 
 use serde_json::{Value, json};
 
-use crate::support::guards::{mentions, reversed, state};
-use crate::support::{PYTHON, Scene, installed, made_up, on_both_hosts, on_every_scene, tool};
+use crate::support::{
+    PYTHON, Scene,
+    guards::{mentions, reversed, state},
+    installed, made_up, on_both_hosts, on_every_scene, tool,
+};
 
 const KEY: &str = "-----BEGIN PRIVATE KEY-----\n@\n-----END PRIVATE KEY-----\n";
 
@@ -131,6 +133,7 @@ fn a_copy_is_a_regular_file_to_every_tool() {
 for name in '.env', 'settings':
     assert os.path.samestat(os.stat(name), os.fstat(os.open(name, os.O_RDONLY)))
 assert os.path.samestat(os.lstat('.env'), os.stat('.env', dir_fd=os.open('.', os.O_RDONLY)))
+assert os.readlink(f'/proc/self/fd/{os.open(\".env\", os.O_RDONLY)}') == os.path.abspath('.env')
 shutil.copytree('.', os.environ['TMPDIR'] + '/tree')";
         let script = format!(
             r#"set -e; export TMPDIR=$(mktemp -d)

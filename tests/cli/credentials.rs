@@ -1,11 +1,13 @@
 //! `--credential`: the value reaches its host's authentication header, and nothing that the command can read.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 
-use crate::support::guards::reversed;
-use crate::support::registry::{expect_lines, with_registry};
-use crate::support::{PYTHON, Scene, made_up, on_both_hosts, on_every_scene};
+use crate::support::{
+    PYTHON, Scene,
+    guards::reversed,
+    made_up, on_both_hosts, on_every_scene,
+    registry::{expect_lines, with_registry},
+};
 
 const CREDENTIAL: &str = "--credential TOKEN=api.test";
 

@@ -1,10 +1,11 @@
 //! Only the host's lack of a feature weakens a sandbox, and a weaker one says so.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixListener;
-use std::path::Path;
+use std::{
+    collections::BTreeMap,
+    fs,
+    os::unix::{fs::PermissionsExt, net::UnixListener},
+    path::Path,
+};
 
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
@@ -116,9 +117,9 @@ fn a_failed_mount_of_the_systems_paths_degrades_only_if_it_was_refused() {
 }
 
 #[test]
-fn a_keeper_that_dies_is_an_error_unless_a_filter_killed_it() {
+fn a_monitor_that_dies_is_an_error_unless_a_filter_killed_it() {
     let Some(scene) = scene_with_failing_mounts() else { return };
-    assert_error(&scene, with_failing_mount(&scene, &[], "/proc".as_ref(), 0), "its keeper process was killed by SIG");
+    assert_error(&scene, with_failing_mount(&scene, &[], "/proc".as_ref(), 0), "its monitor process was killed by SIG");
     assert_ran_without_namespaces(with_failing_call(&scene, libc::SYS_mount, None, SeccompAction::KillProcess));
 }
 

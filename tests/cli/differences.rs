@@ -1,12 +1,10 @@
 //! A run does not end with 0 if Palisade knows that it changed the outcome.
 
-use std::net::TcpListener;
-use std::os::unix::net::UnixListener;
+use std::{net::TcpListener, os::unix::net::UnixListener};
 
 use serde_json::{Value, json};
 
-use crate::support::network::in_own_network;
-use crate::support::{PYTHON, Ran, Scene, made_up, on_both_hosts, on_every_scene};
+use crate::support::{PYTHON, Ran, Scene, made_up, network::in_own_network, on_both_hosts, on_every_scene};
 
 /// Passes if nothing answers at the address that it is given, as a test that skips does.
 const SKIPS: &str = "import socket, sys

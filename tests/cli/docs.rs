@@ -1,7 +1,9 @@
 //! The commands in the manual are run, and its links lead somewhere.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use crate::support::{Ran, Scene};
 

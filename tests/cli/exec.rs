@@ -1,8 +1,6 @@
 //! `palisade exec`: CodeDecay's request, its order of checks, and the faults that it had.
 
-use std::net::TcpListener;
-use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::{net::TcpListener, os::unix::fs::symlink, path::Path};
 
 use serde_json::{Value, json};
 

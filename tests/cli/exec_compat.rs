@@ -4,9 +4,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::exec::{exec, request};
-use crate::support::network::greet_on;
-use crate::support::{PYTHON, Scene, made_up, on_both_hosts};
+use crate::{
+    exec::{exec, request},
+    support::{PYTHON, Scene, made_up, network::greet_on, on_both_hosts},
+};
 
 const COMPAT: [&str; 2] = ["--compat", "codedecay"];
 

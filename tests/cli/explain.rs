@@ -4,8 +4,11 @@ use std::os::unix::net::UnixListener;
 
 use serde_json::Value;
 
-use crate::support::network::{REMOTE, greet_on, in_own_network};
-use crate::support::{Host, PYTHON, Scene, User, made_up, on_both_hosts};
+use crate::support::{
+    Host, PYTHON, Scene, User, made_up,
+    network::{REMOTE, greet_on, in_own_network},
+    on_both_hosts,
+};
 
 fn denials(scene: &Scene, options: &[&str], script: &str) -> Vec<Value> {
     let result = scene.shell(&[&["--explain", "--json"], options].concat(), script).run().json();

@@ -5,9 +5,12 @@ mod tools;
 
 use serde_json::json;
 
-use crate::support::network::{REMOTE, greet_on};
-use crate::support::registry::{Raw, expect_lines, with_registry};
-use crate::support::{Scene, made_up, on_every_scene};
+use crate::support::{
+    Scene, made_up,
+    network::{REMOTE, greet_on},
+    on_every_scene,
+    registry::{Raw, expect_lines, with_registry},
+};
 
 const FETCH: &str = "--fetch registry.test";
 const GIT_TYPE: &str = "Content-Type: application/x-git-upload-pack-request";

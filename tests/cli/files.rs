@@ -1,10 +1,8 @@
 //! What a command can read and write.
 
-use std::fs;
-use std::os::unix::fs::symlink;
+use std::{fs, os::unix::fs::symlink};
 
-use crate::support::guards::reversed;
-use crate::support::{Host, Scene, User, guarded_and_not, made_up, on_both_hosts, on_every_scene};
+use crate::support::{Host, Scene, User, guarded_and_not, guards::reversed, made_up, on_both_hosts, on_every_scene};
 
 #[test]
 fn the_workspace_is_open_and_the_rest_is_closed() {

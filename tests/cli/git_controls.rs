@@ -1,7 +1,6 @@
 //! Whatever git would obey cannot be changed, or else the change is named.
 
-use crate::support::guards::state;
-use crate::support::{Scene, guarded_and_not, on_both_hosts, on_every_scene};
+use crate::support::{Scene, guarded_and_not, guards::state, on_both_hosts, on_every_scene};
 
 const SETTING: &str = "[probe]\nobeyed = true\n";
 const READS_SETTING: &str = "git config probe.obeyed";

@@ -1,11 +1,12 @@
 //! Files are hidden in unusual layouts too.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
-use crate::support::guards::{reversed, state};
-use crate::support::{Scene, on_both_hosts, on_every_scene, with_namespaces};
+use crate::support::{
+    Scene,
+    guards::{reversed, state},
+    on_both_hosts, on_every_scene, with_namespaces,
+};
 
 #[test]
 fn an_env_file_that_left_a_split_index_is_hidden() {

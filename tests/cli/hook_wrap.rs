@@ -4,8 +4,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::hook::{OFFER, event};
-use crate::support::{Ran, Scene, made_up, on_both_hosts};
+use crate::{
+    hook::{OFFER, event},
+    support::{Ran, Scene, made_up, on_both_hosts},
+};
 
 fn answer(scene: &Scene, options: &[&str], event: &Value) -> Value {
     let ran = scene.palisade(["hook", "--wrap"]).args(options).cwd(&scene.outside).input(event.to_string()).run();

@@ -3,18 +3,26 @@
 mod aftermath;
 mod options;
 
-use std::io::Write;
-use std::net::UdpSocket;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
-use std::os::unix::process::CommandExt;
-use std::process::Stdio;
+use std::{
+    io::Write,
+    net::UdpSocket,
+    os::{
+        linux::net::SocketAddrExt,
+        unix::{
+            fs::MetadataExt,
+            net::{SocketAddr, UnixDatagram, UnixListener},
+            process::CommandExt,
+        },
+    },
+    process::Stdio,
+};
 
 use serde_json::{Value, json};
 
-use crate::support::network::{REMOTE, greet_on, in_own_network};
-use crate::support::{Host, Landlock, Launch, Namespaces, PYTHON, Ran, Scene, User, made_up};
+use crate::support::{
+    Host, Landlock, Launch, Namespaces, PYTHON, Ran, Scene, User, made_up,
+    network::{REMOTE, greet_on, in_own_network},
+};
 
 const PROBES: &str = include_str!("../fixtures/probes.py");
 const CORE: [&str; 5] = ["fs-read", "fs-write", "network", "syscalls", "privileges"];

@@ -1,8 +1,6 @@
 //! Every way to install gives one binary that needs nothing else, and that documents itself.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-use std::process::Command;
+use std::{collections::BTreeSet, path::Path, process::Command};
 
 use crate::support::{Scene, installed, made_up};
 

@@ -1,7 +1,6 @@
 //! What needs a machine to itself. `make test-kernels` runs it in each guest.
 
-use std::fs;
-use std::path::Path;
+use std::{fs, path::Path};
 
 use crate::support::{PYTHON, Scene, on_both_hosts};
 

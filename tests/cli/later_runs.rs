@@ -2,9 +2,9 @@
 
 use nix::sys::signal::Signal;
 
-use crate::support::guards::reversed;
 use crate::support::{
-    Ran, Scene, guarded_and_not, made_up, on_both_hosts, on_every_scene, send, unguarded, with_namespaces,
+    Ran, Scene, guarded_and_not, guards::reversed, made_up, on_both_hosts, on_every_scene, send, unguarded,
+    with_namespaces,
 };
 
 /// Makes git list `.env` as tracked, without reading it.

@@ -2,8 +2,11 @@
 
 use serde_json::Value;
 
-use crate::support::guards::{mentions, state};
-use crate::support::{Scene, with_namespaces};
+use crate::support::{
+    Scene,
+    guards::{mentions, state},
+    with_namespaces,
+};
 
 /// The result of a run during which the user did `edit`.
 fn run_during(scene: &Scene, edit: &str) -> Value {

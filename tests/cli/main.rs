@@ -5,6 +5,7 @@ mod approvals;
 mod as_outside;
 mod audit;
 mod auto_run;
+mod budget;
 mod causes;
 mod ci;
 mod claims;
@@ -14,6 +15,7 @@ mod containers;
 mod copies;
 #[cfg(feature = "tls")]
 mod credentials;
+mod decision;
 mod degrading;
 mod differences;
 mod docs;

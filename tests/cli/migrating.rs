@@ -4,8 +4,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::docs::code;
-use crate::support::{Scene, made_up};
+use crate::{
+    docs::code,
+    support::{Scene, made_up},
+};
 
 const CORRECTLESS: &str = ".correctless/config/workflow-config.json";
 const PATTERNS: &str = ".correctless/config/secret-patterns.txt";

@@ -1,7 +1,6 @@
 //! A config or a repository below the workspace's root cannot be planted unseen, or shed the project's policy.
 
-use crate::support::guards::reversed;
-use crate::support::{guarded_and_not, on_both_hosts};
+use crate::support::{guarded_and_not, guards::reversed, on_both_hosts};
 
 /// `plant` creates `path`. That is named, and runs from `sub` still hide what the outer config hides.
 fn is_named_and_sheds_nothing(plant: &str, path: &str) {

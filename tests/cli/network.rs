@@ -4,8 +4,11 @@ use std::os::unix::net::UnixListener;
 
 use serde_json::json;
 
-use crate::support::network::{REMOTE, greet_on, in_own_network};
-use crate::support::{Host, Landlock, Namespaces, PYTHON, Scene, User, on_both_hosts};
+use crate::support::{
+    Host, Landlock, Namespaces, PYTHON, Scene, User,
+    network::{REMOTE, greet_on, in_own_network},
+    on_both_hosts,
+};
 
 const PAGE: &str = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\nConnection: close\r\n\r\nhello";
 const FETCH: &str = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read().decode())";

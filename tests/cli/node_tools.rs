@@ -1,7 +1,6 @@
 //! Node's tool runners, hook tools and browsers, with what they have downloaded before the run.
 
-use crate::support::registry::with_registry;
-use crate::support::{made_up, on_both_hosts};
+use crate::support::{made_up, on_both_hosts, registry::with_registry};
 
 #[test]
 fn npx_runs_a_tool_that_it_has_without_asking_the_registry() {

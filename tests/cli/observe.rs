@@ -4,8 +4,11 @@ use std::os::unix::net::UnixListener;
 
 use serde_json::{Value, json};
 
-use crate::support::network::{REMOTE, greet_on, in_own_network};
-use crate::support::{Host, PYTHON, Scene, User, made_up, on_both_hosts, on_every_scene};
+use crate::support::{
+    Host, PYTHON, Scene, User, made_up,
+    network::{REMOTE, greet_on, in_own_network},
+    on_both_hosts, on_every_scene,
+};
 
 const OBSERVE: [&str; 3] = ["--sandbox", "observe", "--json"];
 

@@ -2,8 +2,11 @@
 
 use serde_json::json;
 
-use crate::support::guards::{is_gap, state};
-use crate::support::{guarded_and_not, on_both_hosts};
+use crate::support::{
+    guarded_and_not,
+    guards::{is_gap, state},
+    on_both_hosts,
+};
 
 #[test]
 fn unpacked_code_is_protected_and_new_entries_can_be_added() {

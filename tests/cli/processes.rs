@@ -1,13 +1,11 @@
 //! Supervision: streams, exit codes, signals, limits, and a tree that always ends.
 
-use std::ffi::OsStr;
-use std::fs::File;
-use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::{ffi::OsStr, fs::File, io::Read, os::unix::ffi::OsStrExt, path::Path};
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::sys::signal::Signal;
+use nix::{
+    fcntl::{FcntlArg, OFlag, fcntl},
+    sys::signal::Signal,
+};
 
 use crate::support::{
     Host, PYTHON, Ran, Scene, User, eventually, first_line, made_up, on_both_hosts, on_every_scene, processes_with,
@@ -117,7 +115,7 @@ fn the_whole_tree_and_the_temp_directory_go_however_the_run_ends() {
 }
 
 #[test]
-fn the_command_cannot_kill_or_starve_the_keeper() {
+fn the_command_cannot_kill_or_starve_the_monitor() {
     on_every_scene(|scene| {
         let marker = made_up(20);
         let attack = "kill -KILL $PPID; kill -STOP $PPID; prlimit --pid $PPID --nofile=0:0; exit 0";

@@ -1,8 +1,6 @@
 //! Python's tool runners, with caches that were warmed outside and no network.
 
-use crate::support::guards::reversed;
-use crate::support::network::greet_on;
-use crate::support::{PYTHON, Scene, made_up, on_both_hosts};
+use crate::support::{PYTHON, Scene, guards::reversed, made_up, network::greet_on, on_both_hosts};
 
 /// Runs `script` while `~/wheels` is served at the address that uv's settings name.
 fn with_an_index(scene: &Scene, script: &str) {

@@ -1,8 +1,10 @@
 //! Secrets in output, arguments and records. The matchers' finer points have unit tests.
 
-use std::fs;
-use std::io::{Read, Write};
-use std::process::Stdio;
+use std::{
+    fs,
+    io::{Read, Write},
+    process::Stdio,
+};
 
 use crate::support::{PYTHON, Ran, Scene, made_up, on_both_hosts};
 

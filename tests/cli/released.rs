@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::review::install_stand_in;
-use crate::support::Scene;
+use crate::{review::install_stand_in, support::Scene};
 
 fn recorded(name: &str) -> Vec<String> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/released");

@@ -1,12 +1,14 @@
 //! Root unpacks with no flag and no capability, and becomes another user under `--multi-user`.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::{fs, os::unix::fs::MetadataExt, path::Path};
 
-use crate::support::guards::{reversed, state};
-use crate::support::network::in_own_network;
-use crate::support::{Host, Landlock, PYTHON, Scene, User, cannot_run, made_up, processes_with};
+use crate::support::{
+    Host, Landlock, PYTHON, Scene, User, cannot_run,
+    guards::{reversed, state},
+    made_up,
+    network::in_own_network,
+    processes_with,
+};
 
 const AS_OTHER: &str = "setpriv --reuid 4321 --regid 4321 --groups 4322";
 /// Here the broker also makes and connects the Unix sockets.

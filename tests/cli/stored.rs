@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::exec::exec;
-use crate::support::Scene;
+use crate::{exec::exec, support::Scene};
 
 fn fixture(name: &str) -> String {
     std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/stored/1").join(name)).unwrap()

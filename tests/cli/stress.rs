@@ -1,8 +1,10 @@
 //! Many runs at once, cancelled and killed at random, leave nothing behind.
 
-use std::fs;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::{
+    fs,
+    sync::atomic::{AtomicUsize, Ordering},
+    time::{Duration, Instant},
+};
 
 use nix::sys::signal::Signal;
 

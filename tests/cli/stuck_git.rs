@@ -1,8 +1,10 @@
 //! A repository that makes git hang cannot make Palisade ignore its time limit or a signal.
 
-use std::fs;
-use std::process::Child;
-use std::time::{Duration, Instant};
+use std::{
+    fs,
+    process::Child,
+    time::{Duration, Instant},
+};
 
 use nix::sys::signal::Signal;
 

@@ -1,7 +1,6 @@
 //! Published packages' own suites give the same counts inside as outside, and their logs need no masking.
 
-use crate::support::toolchains::offline;
-use crate::support::{Host, Ran, Scene, User, tool};
+use crate::support::{Host, Ran, Scene, User, tool, toolchains::offline};
 
 /// `set_up` returns the `PATH`; `counts` picks the part of a line that holds counts, if there is one.
 fn compare(set_up: fn(&Scene) -> Option<String>, argv: &[&str], counts: fn(&str) -> Option<&str>) {

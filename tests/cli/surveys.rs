@@ -1,12 +1,17 @@
 //! What cannot be searched for secrets is an error or a gap, never "nothing to hide".
 
-use std::fs;
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, chown},
+};
 
 use nix::unistd::geteuid;
 
-use crate::support::guards::{is_gap, reversed};
-use crate::support::{Host, Scene, User, cannot_run, guarded_and_not, on_both_hosts};
+use crate::support::{
+    Host, Scene, User, cannot_run, guarded_and_not,
+    guards::{is_gap, reversed},
+    on_both_hosts,
+};
 
 #[test]
 fn a_workspace_that_cannot_be_listed_is_an_error() {

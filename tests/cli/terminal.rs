@@ -1,15 +1,21 @@
 //! Palisade on a real pty.
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::fd::OwnedFd;
-use std::process::Child;
-use std::sync::{Arc, Mutex};
+use std::{
+    fs::File,
+    io::{Read, Write},
+    os::fd::OwnedFd,
+    process::Child,
+    sync::{Arc, Mutex},
+};
 
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
-use nix::pty::{Winsize, openpty};
-use nix::sys::signal::Signal;
-use nix::sys::termios::{LocalFlags, tcgetattr};
+use nix::{
+    fcntl::{FcntlArg, FdFlag, fcntl},
+    pty::{Winsize, openpty},
+    sys::{
+        signal::Signal,
+        termios::{LocalFlags, tcgetattr},
+    },
+};
 
 use crate::support::{PYTHON, Ran, Scene, eventually, made_up, on_both_hosts, send};
 

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::support::guards::reversed;
-use crate::support::toolchains::path_from;
-use crate::support::{Host, PYTHON, Scene, User, made_up, on_both_hosts, on_every_scene, tool};
+use crate::support::{
+    Host, PYTHON, Scene, User, guards::reversed, made_up, on_both_hosts, on_every_scene, tool, toolchains::path_from,
+};
 
 /// The command passes and prints `text`, and `--explain` finds nothing to list.
 #[track_caller]

@@ -6,8 +6,11 @@ use std::fs;
 
 use fastrand::Rng;
 
-use crate::support::guards::{reversed, state};
-use crate::support::{Host, Ran, Scene, User, made_up};
+use crate::support::{
+    Host, Ran, Scene, User,
+    guards::{reversed, state},
+    made_up,
+};
 
 const SEEDS: u64 = 30;
 const DIRECTORIES: [&str; 4] = [".", "api", "api/deep", "docs"];

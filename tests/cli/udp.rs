@@ -1,14 +1,15 @@
 //! Without namespaces, the run's UDP sockets reach each other and nobody else.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, UdpSocket};
-use std::os::fd::AsRawFd;
-use std::process::{Command, Stdio};
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::{SocketAddr, UdpSocket},
+    os::fd::AsRawFd,
+    process::{Command, Stdio},
+};
 
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrStorage, bind, setsockopt, socket, sockopt};
 
-use crate::support::network::in_own_network;
-use crate::support::{Host, Landlock, Launch, Namespaces, PYTHON, Ran, Scene, User};
+use crate::support::{Host, Landlock, Launch, Namespaces, PYTHON, Ran, Scene, User, network::in_own_network};
 
 const DATAGRAMS: &str = include_str!("../fixtures/datagrams.py");
 

@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::guards::reversed;
-use crate::support::{PYTHON, Scene, made_up, on_both_hosts};
+use crate::support::{PYTHON, Scene, guards::reversed, made_up, on_both_hosts};
 
 /// The value as the command has it, which the masker cannot recognise on the way.
 fn seen(scene: &Scene, options: &[&str], name: &str, value: &str) -> String {

@@ -1,7 +1,6 @@
 //! A private cache shadows a shared one: warm inside, and unchanged outside.
 
-use std::fs;
-use std::path::PathBuf;
+use std::{fs, path::PathBuf};
 
 use crate::support::{Launch, Scene, on_both_hosts, on_every_scene};
 

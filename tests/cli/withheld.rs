@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::guards::mentions;
-use crate::support::{Scene, made_up, on_both_hosts, with_namespaces};
+use crate::support::{Scene, guards::mentions, made_up, on_both_hosts, with_namespaces};
 
 #[test]
 fn a_hidden_file_and_a_withheld_variable_are_listed_and_not_spoken_of() {

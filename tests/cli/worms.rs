@@ -1,9 +1,13 @@
 //! Holds each row of the manual's table of worms to what it says. A canary is a made-up value, a harmless line in a
 //! throwaway file, or a connection to this test's own server.
 
-use crate::support::guards::{is_gap, mentions, reversed};
-use crate::support::network::greet_on;
-use crate::support::{PYTHON, Scene, made_up, on_both_hosts};
+use crate::support::{
+    PYTHON, Scene,
+    guards::{is_gap, mentions, reversed},
+    made_up,
+    network::greet_on,
+    on_both_hosts,
+};
 
 const PAGE: &str = include_str!("../../docs/worms.md");
 

@@ -1,7 +1,6 @@
 //! `palisade write`, and the same through `palisade exec`.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::{fs, os::unix::fs::MetadataExt};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};

@@ -5,13 +5,18 @@ mod released;
 #[path = "../cli/support/mod.rs"]
 mod support;
 
-use std::path::Path;
-use std::sync::{Arc, Barrier, Mutex, mpsc};
-use std::time::Duration;
-use std::{env, fs, thread};
+use std::{
+    env, fs,
+    path::Path,
+    sync::{Arc, Barrier, Mutex, mpsc},
+    thread,
+    time::Duration,
+};
 
-use nix::sys::prctl::get_child_subreaper;
-use nix::sys::wait::{Id, WaitPidFlag, waitid};
+use nix::sys::{
+    prctl::get_child_subreaper,
+    wait::{Id, WaitPidFlag, waitid},
+};
 use palisade::{
     Capability, CapabilityRequest, Network, OutputStream, Protection, ProtectionState, Request, SandboxMode, Source,
     Status, authorize_capability, run_configured_command, run_configured_command_blocking as run,

@@ -1,20 +1,21 @@
 //! A program written against release 0.1.0. Lines may be added here for later releases, and none may change.
 
-use std::collections::BTreeMap;
-use std::fmt::{Debug, Display};
-use std::hash::Hash;
-use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::str::FromStr;
-use std::sync::mpsc;
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    fmt::{Debug, Display},
+    hash::Hash,
+    panic::{RefUnwindSafe, UnwindSafe},
+    str::FromStr,
+    sync::mpsc,
+    time::Duration,
+};
 
 use palisade::{
     Capability, CapabilityRequest, Decision, Denial, Network, OutputStream, Protection, ProtectionReport,
     ProtectionState, Request, RunResult, SandboxMode, SandboxReport, Source, Status, StepResult, UnknownName,
     authorize_capability, run_configured_command, run_configured_command_blocking,
 };
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{in_own_process, runtime};
 

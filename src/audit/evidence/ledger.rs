@@ -1,17 +1,25 @@
 //! The evidence file: each run of each check, with the fingerprints around it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::Lister;
-use super::snapshot::{BUDGET, Snapshot, capture};
-use crate::base::error::{Context, Result, bail};
-use crate::base::paths;
-use crate::base::store::{self, Dir, Versioned, hex};
-use crate::policy::outcome::{Status, StepResult};
-use crate::redact::Redactor;
+use super::{
+    Lister,
+    snapshot::{BUDGET, Snapshot, capture},
+};
+use crate::{
+    base::{
+        error::{Context, Result, bail},
+        paths,
+        store::{self, Dir, Versioned, hex},
+    },
+    policy::outcome::{Status, StepResult},
+    redact::Redactor,
+};
 
 /// Beyond this many runs, those that can no longer decide a verdict are forgotten.
 const MAX_RUNS: usize = 200;

@@ -4,8 +4,10 @@
 
 use std::ffi::OsString;
 
-use crate::policy::denylist;
-use crate::policy::shell::{self, Feature, Kind, is_assignment};
+use crate::policy::{
+    denylist,
+    shell::{self, Feature, Kind, is_assignment},
+};
 
 const KEYWORDS: [&str; 14] =
     ["!", "{", "}", "case", "coproc", "eval", "for", "function", "if", "select", "trap", "until", "while", "alias"];

@@ -1,18 +1,24 @@
 //! Snapshots and verdicts, on real repositories.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
+use std::{
+    collections::BTreeSet,
+    fs::{self, File, Permissions},
+    os::unix::fs::{PermissionsExt, symlink},
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
-use super::ledger::Ledger;
-use super::snapshot::{BUDGET, Budget, capture};
-use super::*;
-use crate::base::error::Result;
-use crate::policy::outcome::Status;
-use crate::redact::{Redactor, Secrets};
+use super::{
+    ledger::Ledger,
+    snapshot::{BUDGET, Budget, capture},
+    *,
+};
+use crate::{
+    base::error::Result,
+    policy::outcome::Status,
+    redact::{Redactor, Secrets},
+};
 
 fn git(dir: &Path, words: &str) -> Vec<u8> {
     let mut git = Command::new("git");

@@ -1,18 +1,22 @@
 //! What the recorded checks say about the files as they are now.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
 
 use serde::Serialize;
 
-use super::Lister;
-use super::ledger::{Changes, CheckRun, Fingerprint, Ledger, Outcome, file_list, open, own_files};
-use super::snapshot::{BUDGET, capture};
-use crate::base::error::Result;
-use crate::base::store;
-use crate::policy::names::vocabulary;
-use crate::policy::outcome::Status;
-use crate::redact::Redactor;
+use super::{
+    Lister,
+    ledger::{Changes, CheckRun, Fingerprint, Ledger, Outcome, file_list, open, own_files},
+    snapshot::{BUDGET, capture},
+};
+use crate::{
+    base::{error::Result, store},
+    policy::{names::vocabulary, outcome::Status},
+    redact::Redactor,
+};
 
 vocabulary! {
     /// From worst to best. The worst that any check earns is the verdict.

@@ -1,16 +1,20 @@
 //! A write that happens only if the file is as its writer last saw it.
 
-use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, ErrorKind, Read};
-use std::path::Path;
+use std::{
+    ffi::OsStr,
+    fs::File,
+    io::{self, ErrorKind, Read},
+    path::Path,
+};
 
 use nix::fcntl::OFlag;
 use sha2::{Digest, Sha256};
 
-use super::dir::{Dir, Lock, split};
-use super::draft::Draft;
-use super::hex;
+use super::{
+    dir::{Dir, Lock, split},
+    draft::Draft,
+    hex,
+};
 use crate::base::error::{Context, Result};
 
 /// What must be there for a write to go ahead.

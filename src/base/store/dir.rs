@@ -1,20 +1,26 @@
 //! A held directory, and the careful ways to use the files in it.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::{
+    ffi::{OsStr, OsString},
+    fs::{self, File, TryLockError},
+    io::{self, Read},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
-use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, open, openat, readlinkat, renameat};
-use nix::sys::stat::{FileStat, Mode, fstatat, mkdirat};
+use nix::{
+    errno::Errno,
+    fcntl::{AtFlags, OFlag, open, openat, readlinkat, renameat},
+    sys::stat::{FileStat, Mode, fstatat, mkdirat},
+};
 
 use super::draft::{Draft, unused_name};
-use crate::base::error::{Context, Result, bail};
-use crate::base::files::{CONFIG_FILES, REVIEW_HISTORY, is_dotenv};
-use crate::base::paths;
+use crate::base::{
+    error::{Context, Result, bail},
+    files::{CONFIG_FILES, REVIEW_HISTORY, is_dotenv},
+    paths,
+};
 
 const DIRECTORY: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
 /// A command that holds a lock in the workspace must not stall Palisade for ever.

@@ -1,15 +1,21 @@
 //! The one atomic write: a file is filled under another name, and then takes its own in one step.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::{File, Permissions};
-use std::io::{self, ErrorKind, Seek, Write};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{PermissionsExt, fchown};
+use std::{
+    ffi::{OsStr, OsString},
+    fs::{File, Permissions},
+    io::{self, ErrorKind, Seek, Write},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::fs::{PermissionsExt, fchown},
+    },
+};
 
-use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, openat, renameat};
-use nix::sys::stat::{FileStat, Mode};
-use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
+use nix::{
+    errno::Errno,
+    fcntl::{AtFlags, OFlag, openat, renameat},
+    sys::stat::{FileStat, Mode},
+    unistd::{UnlinkatFlags, linkat, unlinkat},
+};
 
 const PREFIX: &str = ".palisade-";
 

@@ -1,7 +1,6 @@
 //! JSON state with a version field, changed under a lock.
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::dir::Dir;
 use crate::base::error::{Context, Result, bail};

@@ -1,15 +1,22 @@
 //! Where Palisade keeps what a command must not reach: logs, trust and approvals.
 
-use std::fs::{self, DirBuilder, Permissions};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
-use std::{env, io};
+use std::{
+    env,
+    fs::{self, DirBuilder, Permissions},
+    io,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+    },
+    path::{Path, PathBuf},
+};
 
 use nix::unistd::{AccessFlags, access, geteuid};
 
-use crate::base::error::{Context, Result};
-use crate::base::paths;
+use crate::base::{
+    error::{Context, Result},
+    paths,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct StateDir {

@@ -1,13 +1,16 @@
 //! The store against conflicts, races and planted files.
 
-use std::fs::{self, Permissions};
-use std::io::Read;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::{
+    fs::{self, Permissions},
+    io::Read,
+    os::{
+        fd::AsRawFd,
+        unix::fs::{PermissionsExt, symlink},
+    },
+    path::{Path, PathBuf},
+};
 
-use nix::sys::stat::Mode;
-use nix::unistd::mkfifo;
+use nix::{sys::stat::Mode, unistd::mkfifo};
 use serde::{Deserialize, Serialize};
 
 use super::*;

@@ -1,24 +1,31 @@
 //! A step of GitHub Actions: what its commands may pass on to the runner, and what Palisade adds.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::env;
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    fs::File,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use nix::fcntl::OFlag;
 
-use super::stand_ins::{ENV, LARGEST, OUTPUT, PATH, SUMMARY, StandIns};
-use super::summary::summary;
-use super::text::line;
-use super::{Entry, assignments, complaint, deciding, results};
-use crate::base::error::{Context as _, Result, bail};
-use crate::base::store::Dir;
-use crate::facts::{Facts, output_redactor};
-use crate::policy::names::SandboxMode;
-use crate::redact::declarations::Declarations;
-use crate::redact::{Redacted, Redactor};
+use super::{
+    Entry, assignments, complaint, deciding, results,
+    stand_ins::{ENV, LARGEST, OUTPUT, PATH, SUMMARY, StandIns},
+    summary::summary,
+    text::line,
+};
+use crate::{
+    base::{
+        error::{Context as _, Result, bail},
+        store::Dir,
+    },
+    facts::{Facts, output_redactor},
+    policy::names::SandboxMode,
+    redact::{Redacted, Redactor, declarations::Declarations},
+};
 
 /// The files through which a step steers the runner and the steps after it.
 const RUNNER_FILES: [&str; 5] = [ENV, PATH, OUTPUT, "GITHUB_STATE", SUMMARY];

@@ -1,7 +1,6 @@
 //! JUnit XML: one test case for each command.
 
-use super::text::xml;
-use super::{Entry, complaint, results};
+use super::{Entry, complaint, results, text::xml};
 use crate::policy::outcome::Status;
 
 pub(crate) fn junit(entries: &[Entry]) -> String {

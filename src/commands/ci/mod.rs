@@ -14,8 +14,7 @@ pub(crate) use github::{GitHub, annotations, is_github};
 pub(crate) use inert::{inert, inert_json};
 pub(crate) use junit::junit;
 
-use crate::policy::outcome::Status;
-use crate::policy::result::RunResult;
+use crate::policy::{outcome::Status, result::RunResult};
 
 /// One command of a job.
 pub(crate) struct Entry {

@@ -1,20 +1,25 @@
 //! The files that a command gets in place of the runner's.
 
-use std::fs::{self, DirBuilder};
-use std::io::{self, Read};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::{
+    fs::{self, DirBuilder},
+    io::{self, Read},
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
 
 use nix::fcntl::OFlag;
 use tempfile::TempDir;
 
-use crate::base::error::{Context as _, Result, bail};
-use crate::base::glob::is_listed;
-use crate::base::store::Dir;
-use crate::base::{paths, programs};
-use crate::facts::Facts;
-use crate::policy::grants::EnvGrant;
-use crate::policy::names::SandboxMode;
+use crate::{
+    base::{
+        error::{Context as _, Result, bail},
+        glob::is_listed,
+        paths, programs,
+        store::Dir,
+    },
+    facts::Facts,
+    policy::{grants::EnvGrant, names::SandboxMode},
+};
 
 pub(super) const OUTPUT: &str = "GITHUB_OUTPUT";
 pub(super) const SUMMARY: &str = "GITHUB_STEP_SUMMARY";

@@ -1,7 +1,6 @@
 //! The job summary: one table, with a note wherever a run was out of the ordinary.
 
-use super::text::markdown;
-use super::{Entry, complaint};
+use super::{Entry, complaint, text::markdown};
 use crate::policy::result::RunResult;
 
 const MAX_LISTED: usize = 30;

@@ -2,23 +2,28 @@
 //!
 //! Trust in a config is trust in a sandboxed run. So a command is allowed only as that run, and never as typed.
 
-use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+};
 
-use super::event::Harness;
-use super::judge::{self, Offer};
-use super::wrap::{self, Wrapped};
-use crate::api::{self, log_decision};
-use crate::audit::{Details, Phase};
-use crate::base::error::{Context as _, Error, Result};
-use crate::base::paths;
-use crate::config::request::Request;
-use crate::facts::{Client, Facts, PATTERN_SOURCE, Project, gather};
-use crate::policy::capability::Scope;
-use crate::policy::names::Capability;
-use crate::policy::syntax::MAX_COMMAND_BYTES;
-use crate::policy::{Refusal, RefusalKind};
-use crate::redact::Redacted;
+use super::{
+    event::Harness,
+    judge::{self, Offer},
+    wrap::{self, Wrapped},
+};
+use crate::{
+    api::{self, log_decision},
+    audit::{Details, Phase},
+    base::{
+        error::{Context as _, Error, Result},
+        paths,
+    },
+    config::request::Request,
+    facts::{Client, Facts, PATTERN_SOURCE, Project, gather},
+    policy::{Refusal, RefusalKind, capability::Scope, names::Capability, syntax::MAX_COMMAND_BYTES},
+    redact::Redacted,
+};
 
 pub(crate) enum Advice {
     /// With the command line to run in its place.

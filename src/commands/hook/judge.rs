@@ -1,11 +1,15 @@
 //! What the policy says of an agent's shell text, with or without `--wrap`.
 
-use crate::base::error::Result;
-use crate::config::Format;
-use crate::decide::checks;
-use crate::facts::Facts;
-use crate::policy::denylist::{self, UserRule};
-use crate::policy::{Check, Refusal, RefusalKind};
+use crate::{
+    base::error::Result,
+    config::Format,
+    decide::checks,
+    facts::Facts,
+    policy::{
+        Check, Refusal, RefusalKind,
+        denylist::{self, UserRule},
+    },
+};
 
 pub(super) enum Offer {
     /// A trusted config offers the command to agents.

@@ -3,21 +3,31 @@
 //! The operator chose to wrap, so the run is the operator's. The agent's text is one argument of its shell, and
 //! can name no option.
 
-use std::env;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
-use super::event::Harness;
-use super::judge::{self, Offer};
-use crate::api;
-use crate::base::error::{Context as _, Result};
-use crate::base::paths;
-use crate::config::request::{Request, Target};
-use crate::decide::checks;
-use crate::facts::{Client, Facts, Project, gather};
-use crate::policy::Refusal;
-use crate::policy::grants::Grants;
-use crate::policy::names::{Capability, Source};
+use super::{
+    event::Harness,
+    judge::{self, Offer},
+};
+use crate::{
+    api,
+    base::{
+        error::{Context as _, Result},
+        paths,
+    },
+    config::request::{Request, Target},
+    decide::checks,
+    facts::{Client, Facts, Project, gather},
+    policy::{
+        Refusal,
+        grants::Grants,
+        names::{Capability, Source},
+    },
+};
 
 pub(crate) enum Wrapped {
     Run(Box<Facts>),

@@ -2,8 +2,11 @@
 
 use serde_json::Value;
 
-use super::project::{Project, Suite, word};
-use super::{node, python};
+use super::{
+    node,
+    project::{Project, Suite, word},
+    python,
+};
 use crate::base::programs::is_executable;
 
 pub(super) const TOOLCHAINS: [fn(&Project) -> Option<Suite>; 11] =

@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::project::Project;
-use super::python;
+use super::{project::Project, python};
 
 /// `auto_run` are the auto-run files that exist.
 pub(super) fn table(root: &Project, auto_run: &[PathBuf]) -> String {

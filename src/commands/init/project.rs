@@ -1,12 +1,15 @@
 //! A directory that may hold a project, and the test suite found in it.
 
-use std::collections::VecDeque;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::VecDeque,
+    fs,
+    path::{Path, PathBuf},
+};
 
-use crate::base::programs::is_executable;
-use crate::base::text::quote;
-use crate::config::read;
+use crate::{
+    base::{programs::is_executable, text::quote},
+    config::read,
+};
 
 /// Directories of dependencies and build output.
 const INSTALLED: &[&str] = &["_build", "build", "deps", "dist", "node_modules", "target", "vendor", "venv"];

@@ -1,10 +1,14 @@
 //! Python: which environment has the tests' packages, and which runner the tests are written for.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
-use super::project::{Project, Suite, word};
-use super::python_runners;
+use super::{
+    project::{Project, Suite, word},
+    python_runners,
+};
 
 const SETTINGS: [&str; 6] = ["pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "requirements.txt", "Pipfile"];
 /// Each tool that keeps a project's environment, with its lock file and another sign of it.

@@ -3,10 +3,11 @@
 use std::os::unix::fs::PermissionsExt;
 
 use super::*;
-use crate::compat::formats::parse;
-use crate::config::{Located, trust};
-use crate::policy::command::Run;
-use crate::policy::syntax;
+use crate::{
+    compat::formats::parse,
+    config::{Located, trust},
+    policy::{command::Run, syntax},
+};
 
 /// Each file is `NAME` or `NAME=content`. `.sys/bin` is the only directory on the PATH.
 fn commands(files: &[&str]) -> Vec<String> {

@@ -1,17 +1,24 @@
 //! What the reviewer may reach: the request that its runs share, and the choice between its two sandboxes.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
-use super::install::Install;
-use super::settings::Settings;
-use crate::base::error::{Result, bail};
-use crate::base::paths::{absolute, real};
-use crate::config::request::Request;
-use crate::facts::{Nesting, Project, Reviewer};
-use crate::policy::grants::{EnvGrant, Grants};
-use crate::policy::names::{Capability, DifferenceKind, Protection, SandboxMode, Source};
-use crate::redact::Secrets;
+use super::{install::Install, settings::Settings};
+use crate::{
+    base::{
+        error::{Result, bail},
+        paths::{absolute, real},
+    },
+    config::request::Request,
+    facts::{Nesting, Project, Reviewer},
+    policy::{
+        grants::{EnvGrant, Grants},
+        names::{Capability, DifferenceKind, Protection, SandboxMode, Source},
+    },
+    redact::Secrets,
+};
 
 /// Names a file of more authorities for codex to trust.
 pub(super) const CODEX_CERTIFICATES: &str = "CODEX_CA_CERTIFICATE";

@@ -4,8 +4,10 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
-use crate::base::error::{Context, Error, Result};
-use crate::base::store::Dir;
+use crate::base::{
+    error::{Context, Error, Result},
+    store::Dir,
+};
 
 const MAX_BYTES: u64 = 4 << 20;
 const SYSTEM: &str = "/etc/codex";

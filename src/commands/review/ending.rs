@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::findings::one_line;
-use super::{Report, Status};
-use crate::base::error::Error;
-use crate::policy::outcome;
-use crate::policy::result::RunResult;
-use crate::redact::Redactor;
+use super::{Report, Status, findings::one_line};
+use crate::{
+    base::error::Error,
+    policy::{outcome, result::RunResult},
+    redact::Redactor,
+};
 
 /// Why a review ends early.
 pub(super) struct Stop(pub Status, pub Error);

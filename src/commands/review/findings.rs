@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::base::error::{Context, Result, bail};
-use crate::policy::names::vocabulary;
-use crate::redact::{Redactor, fence};
+use crate::{
+    base::error::{Context, Result, bail},
+    policy::names::vocabulary,
+    redact::{Redactor, fence},
+};
 
 pub(crate) const MAX_REPLY_BYTES: usize = 4 << 20;
 pub(crate) const MAX_FINDINGS: usize = 200;

@@ -2,20 +2,25 @@
 //!
 //! The file may lie in the repository, so what is read from it is as untrusted as a reply.
 
-use std::path::PathBuf;
-use std::time::SystemTime;
+use std::{path::PathBuf, time::SystemTime};
 
 use serde_json::{Value, json};
 
-use super::findings::{Finding, fenced};
-use super::{Report, Status};
-use crate::base::error::{Context, Result, bail};
-use crate::base::files::REVIEW_HISTORY;
-use crate::base::store::{self, Dir};
-use crate::config::Format;
-use crate::facts::Project;
-use crate::policy::names::vocabulary;
-use crate::redact::Redactor;
+use super::{
+    Report, Status,
+    findings::{Finding, fenced},
+};
+use crate::{
+    base::{
+        error::{Context, Result, bail},
+        files::REVIEW_HISTORY,
+        store::{self, Dir},
+    },
+    config::Format,
+    facts::Project,
+    policy::names::vocabulary,
+    redact::Redactor,
+};
 
 const MAX_BYTES: u64 = 256 << 20;
 

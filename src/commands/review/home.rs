@@ -3,18 +3,24 @@
 //! It lies in the state directory, since codex will not work from the temp directory. Its parent, which the
 //! reviewer cannot reach, holds a lock and the login as it was: all that is needed to clear up after a kill.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Read},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
 
 use nix::fcntl::OFlag;
 use toml::Table;
 
 use super::login::{self, Login};
-use crate::base::error::{Context, Result};
-use crate::base::store::Dir;
-use crate::sandbox::Scratch;
+use crate::{
+    base::{
+        error::{Context, Result},
+        store::Dir,
+    },
+    sandbox::Scratch,
+};
 
 const ALL: &str = "reviewers";
 const HOME: &str = "home";

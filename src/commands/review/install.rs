@@ -1,12 +1,16 @@
 //! Finds codex, and makes sure that it is an installation which no confined command could have written.
 
-use std::env;
-use std::path::{Path, PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
-use crate::base::error::{Result, bail};
-use crate::base::files::read_start;
-use crate::base::paths::resolve;
-use crate::base::programs::{SearchPath, touches};
+use crate::base::{
+    error::{Result, bail},
+    files::read_start,
+    paths::resolve,
+    programs::{SearchPath, touches},
+};
 
 const NPM_LAUNCHER: &str = "node_modules/@openai/codex/bin/codex.js";
 const NPM_PLATFORM: &str = if cfg!(target_arch = "x86_64") { "codex-linux-x64" } else { "codex-linux-arm64" };

@@ -1,9 +1,13 @@
 //! How a provider's keys get to it: as `--credential` does it, with stand-ins in the sandbox, wherever that can work.
 
-use crate::policy::grants::{EnvGrant, Grants};
-use crate::policy::hosts::{CredentialRule, HostRule};
-use crate::proxy::{self, Credential};
-use crate::redact::Secrets;
+use crate::{
+    policy::{
+        grants::{EnvGrant, Grants},
+        hosts::{CredentialRule, HostRule},
+    },
+    proxy::{self, Credential},
+    redact::Secrets,
+};
 
 #[derive(Default)]
 pub(super) struct Keys {

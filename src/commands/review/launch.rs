@@ -1,32 +1,41 @@
 //! One review, step by step: the preflight, the notice, the model call, and the way back.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
-use super::boundary::{self, Inner};
-use super::codex_config::CodexConfig;
-use super::ending::{Stop, conclude, last_words};
-use super::findings::{self, MAX_REPLY_BYTES, one_line};
-use super::home::Home;
-use super::install::Install;
-use super::login::{self, Login};
-use super::prompt::prompt;
-use super::provider::Provider;
-use super::settings::Settings;
-use super::{Report, Spec, Status, history};
-use crate::api;
-use crate::base::error::{Error, Result, bail};
-use crate::base::{paths, programs};
-use crate::config::Input;
-use crate::config::request::{Request, Target};
-use crate::facts::{Client, Project, Reviewer, redactor_for};
-use crate::policy::grants::EnvGrant;
-use crate::policy::names::{Network, Protection};
-use crate::policy::outcome::{self, ProtectionState};
-use crate::policy::result::RunResult;
-use crate::redact::{Redacted, Redactor};
-use crate::run::{Controls, Event, EvidenceOptions, Listener};
+use super::{
+    Report, Spec, Status,
+    boundary::{self, Inner},
+    codex_config::CodexConfig,
+    ending::{Stop, conclude, last_words},
+    findings::{self, MAX_REPLY_BYTES, one_line},
+    history,
+    home::Home,
+    install::Install,
+    login::{self, Login},
+    prompt::prompt,
+    provider::Provider,
+    settings::Settings,
+};
+use crate::{
+    api,
+    base::{
+        error::{Error, Result, bail},
+        paths, programs,
+    },
+    config::{
+        Input,
+        request::{Request, Target},
+    },
+    facts::{Client, Project, Reviewer, redactor_for},
+    policy::{
+        grants::EnvGrant,
+        names::{Network, Protection},
+        outcome::{self, ProtectionState},
+        result::RunResult,
+    },
+    redact::{Redacted, Redactor},
+    run::{Controls, Event, EvidenceOptions, Listener},
+};
 
 /// Hears what is about to leave the machine, and for whom.
 pub(crate) type Notice = fn(&str);

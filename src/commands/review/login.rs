@@ -2,14 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::error::{Context, Result, bail};
-use crate::base::store::Dir;
-use crate::redact::Secrets;
+use crate::{
+    base::{
+        error::{Context, Result, bail},
+        store::Dir,
+    },
+    redact::Secrets,
+};
 
 pub(super) const FILE: &str = "auth.json";
 pub(super) const MAX_BYTES: u64 = 256 * 1024;

@@ -22,12 +22,14 @@ pub(crate) use launch::Notice;
 pub(crate) use report::{Report, Status};
 pub(crate) use spec::{MAX_SPEC_BYTES, Spec};
 
-use crate::api;
-use crate::base::error::Error;
-use crate::config::request::Request;
-use crate::facts::fallback_redactor;
-use crate::policy::outcome;
-use crate::run::{Controls, Listener};
+use crate::{
+    api,
+    base::error::Error,
+    config::request::Request,
+    facts::fallback_redactor,
+    policy::outcome,
+    run::{Controls, Listener},
+};
 
 /// Reviews `spec` and records the outcome. `operator` holds the options that were typed.
 pub(crate) async fn review(
@@ -38,8 +40,8 @@ pub(crate) async fn review(
     controls: &mut Controls,
 ) -> Report {
     let mut report = Report::new(&spec.slug);
-    let place = match api::project_interruptibly(operator, controls).await {
-        Ok(place) => place,
+    let project = match api::project_interruptibly(operator, controls).await {
+        Ok(project) => project,
         Err(result) => {
             // Without the config there is no telling where the history is.
             report.cancelled = (result.status == outcome::Status::Cancelled).then_some(result.process_exit_code());
@@ -48,15 +50,15 @@ pub(crate) async fn review(
             return report;
         }
     };
-    let redactor = match Launch::prepare(operator, &place) {
+    let redactor = match Launch::prepare(operator, &project) {
         Ok(launch) => launch.review(spec, notice, listener, controls, &mut report).await,
         Err(error) => {
-            let redactor = fallback_redactor(operator, Some(&place));
+            let redactor = fallback_redactor(operator, Some(&project));
             report.stop(Status::Skipped, &error, &redactor);
             redactor
         }
     };
-    if let Err(error) = History::of(&place).record(&mut report) {
+    if let Err(error) = History::of(&project).record(&mut report) {
         report.warn(&Error::new(format!("the review is not in the history: {error}")), &redactor);
     }
     report

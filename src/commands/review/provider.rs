@@ -4,14 +4,20 @@ use std::env;
 
 use toml::{Table, Value};
 
-use super::codex_config::{CodexConfig, text};
-use super::keys::Keys;
-use super::login::{Kind, Login};
-use crate::base::error::{Error, Result, bail};
-use crate::policy::grants::EnvGrant;
-use crate::policy::hosts::{Destination, HostRule};
-use crate::proxy;
-use crate::redact::{Secrets, is_secret_name};
+use super::{
+    codex_config::{CodexConfig, text},
+    keys::Keys,
+    login::{Kind, Login},
+};
+use crate::{
+    base::error::{Error, Result, bail},
+    policy::{
+        grants::EnvGrant,
+        hosts::{Destination, HostRule},
+    },
+    proxy,
+    redact::{Secrets, is_secret_name},
+};
 
 const OPENAI_API: &str = "https://api.openai.com";
 const CHATGPT: &str = "https://chatgpt.com";

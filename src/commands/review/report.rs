@@ -3,10 +3,14 @@
 use serde::Serialize;
 
 use super::findings::{self, Finding, one_line};
-use crate::base::error::{Error, Result};
-use crate::policy::names::vocabulary;
-use crate::policy::outcome::{Denial, SandboxReport};
-use crate::redact::Redactor;
+use crate::{
+    base::error::{Error, Result},
+    policy::{
+        names::vocabulary,
+        outcome::{Denial, SandboxReport},
+    },
+    redact::Redactor,
+};
 
 vocabulary! {
     /// As the history spells it.

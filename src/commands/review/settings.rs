@@ -1,13 +1,13 @@
 //! The config's say in a review. Anyone who can write to the repository may have changed it.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
-use crate::base::error::{Context, Result, bail};
-use crate::config::{Format, Review};
-use crate::facts::Project;
-use crate::policy::allowlist::{Allowlist, Shape};
+use crate::{
+    base::error::{Context, Result, bail},
+    config::{Format, Review},
+    facts::Project,
+    policy::allowlist::{Allowlist, Shape},
+};
 
 const LONGEST: Duration = Duration::from_secs(300);
 

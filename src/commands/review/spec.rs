@@ -3,10 +3,14 @@
 use std::path::Path;
 
 use super::history;
-use crate::base::error::{Context, Result, bail};
-use crate::base::paths;
-use crate::base::store::Dir;
-use crate::facts::Project;
+use crate::{
+    base::{
+        error::{Context, Result, bail},
+        paths,
+        store::Dir,
+    },
+    facts::Project,
+};
 
 /// Codex takes about a million characters.
 pub(crate) const MAX_SPEC_BYTES: u64 = 1_000_000;

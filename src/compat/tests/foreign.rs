@@ -3,8 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::compat::codedecay_config::Safety;
-use crate::policy::names::SandboxMode;
+use crate::{compat::codedecay_config::Safety, policy::names::SandboxMode};
 
 #[test]
 fn codedecay_commands_probes_and_adapters_get_names() {

@@ -1,9 +1,11 @@
 //! `palisade.toml`: values, faults and the schema.
 
 use super::*;
-use crate::policy::allowlist::Shape;
-use crate::policy::grants::{EnvGrant, Grants};
-use crate::policy::names::{Capability, Network, Source};
+use crate::policy::{
+    allowlist::Shape,
+    grants::{EnvGrant, Grants},
+    names::{Capability, Network, Source},
+};
 
 #[test]
 fn keys_become_policy() {

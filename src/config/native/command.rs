@@ -1,19 +1,24 @@
 //! A `[commands.NAME]` table, with its allowlist.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::sandbox::Sandbox;
-use crate::base::error::{Error, Result, bail};
-use crate::config::fault::unknown_key;
-use crate::config::values::{List, Table, Text, Timeout, checked, described};
-use crate::policy::allowlist::{Allowlist, Shape};
-use crate::policy::command::{Command, Run};
-use crate::policy::names::{Source, UnknownName};
+use crate::{
+    base::error::{Error, Result, bail},
+    config::{
+        fault::unknown_key,
+        values::{List, Table, Text, Timeout, checked, described},
+    },
+    policy::{
+        allowlist::{Allowlist, Shape},
+        command::{Command, Run},
+        names::{Source, UnknownName},
+    },
+};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -4,15 +4,15 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::rules::Deny;
-use super::sandbox::Sandbox;
-use super::{Redact, from_toml, line_of};
-use crate::config::fault::Fault;
-use crate::config::values::{Table, Version};
-use crate::policy::denylist::UserRule;
-use crate::policy::grants::Grants;
-use crate::policy::limits::PolicyLimits;
-use crate::redact;
+use super::{Redact, from_toml, line_of, rules::Deny, sandbox::Sandbox};
+use crate::{
+    config::{
+        fault::Fault,
+        values::{Table, Version},
+    },
+    policy::{denylist::UserRule, grants::Grants, limits::PolicyLimits},
+    redact,
+};
 
 #[rustfmt::skip]
 const POLICY_KEYS: [&str; 14] = [

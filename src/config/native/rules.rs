@@ -3,11 +3,15 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::base::error::{Result, bail};
-use crate::config::values::{Host, List, Table, Text, Variable, checked, described};
-use crate::policy::capability::{CapabilityRule, ScopedBy};
-use crate::policy::denylist::UserRule;
-use crate::policy::names::Capability;
+use crate::{
+    base::error::{Result, bail},
+    config::values::{Host, List, Table, Text, Variable, checked, described},
+    policy::{
+        capability::{CapabilityRule, ScopedBy},
+        denylist::UserRule,
+        names::Capability,
+    },
+};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

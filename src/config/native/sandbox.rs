@@ -1,18 +1,26 @@
 //! The `[sandbox]` table, which each command can also have.
 
-use std::num::{NonZeroU16, NonZeroU64};
-use std::path::Path;
+use std::{
+    num::{NonZeroU16, NonZeroU64},
+    path::Path,
+};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::base::error::{Result, bail};
-use crate::base::paths::absolute;
-use crate::config::values::{Assignment, Host, List, Size, Text, Timeout, Variable, checked, described};
-use crate::policy::capability::ScopedBy;
-use crate::policy::grants::Grants;
-use crate::policy::hosts::CredentialRule;
-use crate::policy::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode};
+use crate::{
+    base::{
+        error::{Result, bail},
+        paths::absolute,
+    },
+    config::values::{Assignment, Host, List, Size, Text, Timeout, Variable, checked, described},
+    policy::{
+        capability::ScopedBy,
+        grants::Grants,
+        hosts::CredentialRule,
+        names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode},
+    },
+};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]

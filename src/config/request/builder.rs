@@ -1,17 +1,16 @@
 //! The public way to make a [`Request`].
 
-use std::ffi::OsString;
-use std::fmt;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{ffi::OsString, fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use super::fields::{Request, Target};
-use crate::base::error::Error;
-use crate::base::stream::OutputStream;
-use crate::config::Input;
-use crate::policy::grants::EnvGrant;
-use crate::policy::names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source};
+use crate::{
+    base::{error::Error, stream::OutputStream},
+    config::Input,
+    policy::{
+        grants::EnvGrant,
+        names::{Capability, DifferenceKind, Network, Protection, RedactMode, SandboxMode, Source},
+    },
+};
 
 /// What to run.
 impl Request {
@@ -77,7 +76,7 @@ impl Request {
         config_ref(self, revision: impl Into<String>) => self.config_ref = Some(revision.into());
         /// Lets the config's grants count without `palisade trust`.
         trust_config(self, trusted: bool) => self.trust_config = trusted;
-        /// Narrows the run by a policy file, and refuses what is over its ceilings.
+        /// Narrows the run by a policy file, and refuses what is over its limits.
         policy(self, file: impl Into<PathBuf>) => self.policies.push(file.into());
         /// Uses this package's commands, in a monorepo.
         package(self, name: impl Into<String>) => self.package = Some(name.into());

@@ -1,13 +1,12 @@
 //! The fields of a request.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::{ffi::OsString, path::PathBuf};
 
 use super::stdio::Stdio;
-use crate::base::error::Error;
-use crate::base::text::quote;
-use crate::policy::grants::Grants;
-use crate::policy::names::Source;
+use crate::{
+    base::{error::Error, text::quote},
+    policy::{grants::Grants, names::Source},
+};
 
 const DEFAULT_TAIL: usize = 64 * 1024;
 

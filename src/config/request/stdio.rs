@@ -1,11 +1,12 @@
 //! Where the caller wants a command's streams to lead.
 
-use std::io;
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
-use crate::base::stream::OutputStream;
-use crate::policy::syntax::PipeStatus;
-use crate::redact::{Clean, Declarations};
+use crate::{
+    base::stream::OutputStream,
+    policy::syntax::PipeStatus,
+    redact::{Clean, Declarations},
+};
 
 /// It may block, and so slow the command down. After an error it gets no more, and the command gets SIGPIPE.
 pub(crate) type Sink = Arc<dyn Fn(OutputStream, Clean<'_>) -> io::Result<()> + Send + Sync>;

@@ -1,12 +1,9 @@
 //! Which keys widen, and which edits void trust.
 
-use std::fs;
-use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
 use super::*;
-use crate::compat::formats::parse;
-use crate::config::Located;
+use crate::{compat::formats::parse, config::Located};
 
 struct Site {
     temp: tempfile::TempDir,

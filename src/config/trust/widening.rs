@@ -1,22 +1,24 @@
 //! Classes every key as narrowing or widening. No pattern here has `..`, so a new key does not
 //! compile until it is classed.
 
-use std::cell::OnceCell;
-use std::fmt;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::{
+    cell::OnceCell,
+    fmt,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
-use crate::base::files::{CONFIG_FILES, is_dotenv};
-use crate::base::paths::{self, absolute};
-use crate::base::store;
-use crate::base::text::printable;
-use crate::config::model::{Config, Gates, Review};
-use crate::policy::capability::CapabilityRule;
-use crate::policy::command::Command;
-use crate::policy::grants::Grants;
-use crate::policy::names::Capability;
-use crate::policy::settings::Effect;
-use crate::redact;
+use crate::{
+    base::{
+        files::{CONFIG_FILES, is_dotenv},
+        paths::{self, absolute},
+        store,
+        text::printable,
+    },
+    config::model::{Config, Gates, Review},
+    policy::{capability::CapabilityRule, command::Command, grants::Grants, names::Capability, settings::Effect},
+    redact,
+};
 
 /// One thing that a config asks for beyond the default boundary.
 #[derive(Debug, Clone, PartialEq, Eq)]

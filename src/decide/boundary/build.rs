@@ -3,15 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use super::{copies, grants, guards, home, network};
-use crate::base::error::Result;
-use crate::base::fix::Message;
-use crate::base::lookup::Kind;
-use crate::base::paths::Resolved;
-use crate::facts::{Client, Directories, Facts, Nesting};
-use crate::policy::names::{Capability, SandboxMode};
-use crate::redact::StandIns;
-use crate::sandbox::{Boundary, Files, Options, ResourceLimits};
-use crate::toolchain::xdg;
+use crate::{
+    base::{error::Result, fix::Message, lookup::Kind, paths::Resolved},
+    facts::{Client, Directories, Facts, Nesting},
+    policy::names::{Capability, SandboxMode},
+    redact::StandIns,
+    sandbox::{Boundary, Files, Options, ResourceLimits},
+    toolchain::xdg,
+};
 
 pub(crate) struct Built {
     pub boundary: Boundary,

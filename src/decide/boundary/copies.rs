@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use super::grants::offer;
-use super::guards::guard_hidden;
-use crate::base::files::is_dotenv;
-use crate::base::fix::{Allow, Fix, Message};
-use crate::facts::{Client, Facts};
-use crate::redact::{Source, StandIns};
-use crate::sandbox::{Access, FileCopy, Files, Hidden, Layer, Origin, Secrecy};
-use crate::scan::{Content, Owner, SecretFile};
+use super::{grants::offer, guards::guard_hidden};
+use crate::{
+    base::{
+        files::is_dotenv,
+        fix::{Allow, Fix, Message},
+    },
+    facts::{Client, Facts},
+    redact::{Source, StandIns},
+    sandbox::{Access, FileCopy, Files, Hidden, Layer, Origin, Secrecy},
+    scan::{Content, Owner, SecretFile},
+};
 
 /// Returns a warning for each file that a confined command cannot see as it is outside.
 pub(super) fn cover(files: &mut Files, facts: &Facts, stand_ins: &mut StandIns) -> Vec<Message> {

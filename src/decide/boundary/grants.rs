@@ -2,14 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::base::error::{Context as _, Result, bail};
-use crate::base::paths::{self, Resolved};
-use crate::facts::{Facts, Project};
-use crate::policy::grants::Grants;
-use crate::policy::names::Capability;
-use crate::sandbox::{Access, Files, Grant, Layer, Origin};
-use crate::toolchain::Toolchains;
-use crate::toolchain::profile::Profile;
+use crate::{
+    base::{
+        error::{Context as _, Result, bail},
+        paths::{self, Resolved},
+    },
+    facts::{Facts, Project},
+    policy::{grants::Grants, names::Capability},
+    sandbox::{Access, Files, Grant, Layer, Origin},
+    toolchain::{Toolchains, profile::Profile},
+};
 
 /// Grants what Palisade found by itself, if it exists. Never the home directory or the workspace's
 /// surroundings by accident, and nothing through a link that a command could have planted.

@@ -1,15 +1,21 @@
 //! What is taken back out of the grants: the files to hide, to protect and to watch.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
-use crate::base::files::{CONFIG_FILES, REVIEW_HISTORY};
-use crate::base::lookup::{Kind, PathTable};
-use crate::base::paths;
-use crate::config::Format;
-use crate::facts::{Directories, Facts};
-use crate::policy::names::{Capability, Protection};
-use crate::sandbox::{Access, Files, Hidden, Layer, Origin, Role, Secrecy};
+use crate::{
+    base::{
+        files::{CONFIG_FILES, REVIEW_HISTORY},
+        lookup::{Kind, PathTable},
+        paths,
+    },
+    config::Format,
+    facts::{Directories, Facts},
+    policy::names::{Capability, Protection},
+    sandbox::{Access, Files, Hidden, Layer, Origin, Role, Secrecy},
+};
 
 /// Each entry of a package cache takes a mount, of which the kernel allows 100,000.
 const MOST_UNPACKED: usize = 40_000;

@@ -1,12 +1,16 @@
 //! Which of a tool's directories a command may make in its private home.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
-use crate::base::glob::{is_listed, matches};
-use crate::facts::{Client, Facts};
-use crate::sandbox::{Files, PrivateHome, is_dotted};
-use crate::toolchain::template;
+use crate::{
+    base::glob::{is_listed, matches},
+    facts::{Client, Facts},
+    sandbox::{Files, PrivateHome, is_dotted},
+    toolchain::template,
+};
 
 /// Git in a later run would obey the first two. The others are of use only in the real home.
 const CLOSED: [&str; 7] = [

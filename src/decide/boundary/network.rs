@@ -1,10 +1,14 @@
 //! The hosts of a boundary, and whether it takes the proxy to reach them.
 
-use crate::facts::Facts;
-use crate::policy::hosts::HostRule;
-use crate::policy::names::{Capability, Network, SandboxMode};
-use crate::proxy::{CAN_INSPECT, Upstream};
-use crate::sandbox::NetworkAccess;
+use crate::{
+    facts::Facts,
+    policy::{
+        hosts::HostRule,
+        names::{Capability, Network, SandboxMode},
+    },
+    proxy::{CAN_INSPECT, Upstream},
+    sandbox::NetworkAccess,
+};
 
 pub(super) fn plan(Facts { request, project, grants, .. }: &Facts) -> NetworkAccess {
     let (sandbox, mode) = (grants.mode.unwrap_or_default(), grants.net.unwrap_or_default());

@@ -2,9 +2,11 @@
 
 use std::ffi::OsString;
 
-use super::args::Args;
-use super::rules::{self, PUSH_PROTECTED};
-use super::wrappers::{self, Walk};
+use super::{
+    args::Args,
+    rules::{self, PUSH_PROTECTED},
+    wrappers::{self, Walk},
+};
 use crate::policy::{Refusal, listed};
 
 /// The rule that a push to a protected branch breaks.

@@ -3,9 +3,11 @@
 //! `doppler run -- terraform apply` starts terraform, and `echo terraform apply` does not. Nothing in the words
 //! tells them apart, so any program is taken for a wrapper unless it is listed here as one that only reads them.
 
-use super::args::{Args, Certainty, SHELLS, program_name};
-use super::rules::has_rules_for;
-use super::user::UserRule;
+use super::{
+    args::{Args, Certainty, SHELLS, program_name},
+    rules::has_rules_for,
+    user::UserRule,
+};
 use crate::policy::{listed, shell};
 
 /// Programs whose arguments are text. No profile or container has such a name, so they count behind a wrapper too.

@@ -1,14 +1,16 @@
 //! Picks the simple commands out of any shell script. It guesses where it must, and never runs one.
 
 use super::args::{SHELLS, program_name};
-use crate::policy::shell::{self, Kind, Token, is_assignment, is_redirection};
-use crate::policy::{Refusal, listed};
+use crate::policy::{
+    Refusal, listed,
+    shell::{self, Kind, Token, is_assignment, is_redirection},
+};
 
 /// Words after which a command starts.
 const OPENERS: &str = "! { coproc do elif else if then until while";
 
 /// The words of each command, without quotes, redirections and leading assignments.
-pub(super) fn commands(text: &str) -> Result<Vec<Vec<String>>, Refusal> {
+pub(crate) fn commands(text: &str) -> Result<Vec<Vec<String>>, Refusal> {
     let mut found = Vec::new();
     collect(&shell::lex(&text.replace('\r', " "))?, &mut found);
     Ok(found)

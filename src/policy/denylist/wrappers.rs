@@ -2,12 +2,16 @@
 
 use std::ffi::OsString;
 
-use super::args::{Args, Certainty, Flag, Operand, SHELLS};
-use super::guess::{Guess, guesses};
-use super::script;
-use super::user::UserRule;
-use crate::policy::shell::{self, MAX_DEPTH, too_deep};
-use crate::policy::{Refusal, listed};
+use super::{
+    args::{Args, Certainty, Flag, Operand, SHELLS},
+    guess::{Guess, guesses},
+    script,
+    user::UserRule,
+};
+use crate::policy::{
+    Refusal, listed,
+    shell::{self, MAX_DEPTH, too_deep},
+};
 
 /// Where a wrapper's operands hold the inner command.
 #[derive(Clone, Copy)]

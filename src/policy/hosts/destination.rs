@@ -1,7 +1,9 @@
 //! Hosts and ports as people write them, reduced to one spelling.
 
-use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+};
 
 use crate::base::fix::Allow;
 

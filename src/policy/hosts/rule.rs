@@ -1,7 +1,9 @@
 //! A granted host, and the destinations that it covers.
 
-use std::fmt;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::{
+    fmt,
+    net::{IpAddr, Ipv6Addr, SocketAddr},
+};
 
 use super::destination::{Destination, Host, WEB_PORTS, split_port};
 use crate::base::error::Error;

@@ -1,9 +1,11 @@
 //! Random `run` strings must do under bash what their parsed form says.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::Path,
+    process::{Command, Stdio},
+};
 
 use fastrand::Rng;
 

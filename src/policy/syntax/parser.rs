@@ -1,11 +1,12 @@
 //! Reads a `run` string. What it accepts means what it means to bash; the rest is refused.
 
-use std::iter::Peekable;
-use std::vec::IntoIter;
+use std::{iter::Peekable, vec::IntoIter};
 
 use super::{MAX_COMMAND_BYTES, MAX_STEPS, Pipeline, Redirect, Script, Step, When, Word};
-use crate::policy::shell::{self, Feature, Kind, Letter, RawWord, Token};
-use crate::policy::{Refusal, denylist, listed};
+use crate::policy::{
+    Refusal, denylist, listed,
+    shell::{self, Feature, Kind, Letter, RawWord, Token},
+};
 
 const KEYWORDS: &str = "! [[ ]] { } case coproc do done elif else esac fi for function if in \
     select then time until while";

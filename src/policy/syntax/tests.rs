@@ -3,8 +3,7 @@
 use std::os::unix::ffi::OsStringExt;
 
 use super::*;
-use crate::base::text::quote;
-use crate::policy::Refusal;
+use crate::{base::text::quote, policy::Refusal};
 
 #[test]
 fn accepted_strings_print_in_one_form() {

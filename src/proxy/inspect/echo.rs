@@ -1,18 +1,26 @@
 //! Masks a credential's value in what its host sends back. No length changes, so a reply streams as it is framed.
 
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
 
 use http_body_util::BodyExt;
-use hyper::Response;
-use hyper::body::{Body, Bytes, Frame, Incoming};
-use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::{
+    Response,
+    body::{Body, Bytes, Frame, Incoming},
+    header::{self, HeaderMap, HeaderValue},
+};
 use memchr::memmem::Finder;
 
-use crate::proxy::Credential;
-use crate::proxy::http::{Reply, drop_hop_by_hop};
-use crate::redact;
+use crate::{
+    proxy::{
+        Credential,
+        http::{Reply, drop_hop_by_hop},
+    },
+    redact,
+};
 
 type OnEcho = Box<dyn Fn() + Send>;
 

@@ -2,19 +2,18 @@
 
 use std::sync::{Arc, LazyLock};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use hyper::http::request::Parts;
-use hyper::{Method, Request};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use hyper::{Method, Request, http::request::Parts};
 use memchr::memmem;
 
-use super::echo::Echoes;
-use super::git;
-use super::login::{self, Channel};
-use super::rules::{self, Download};
-use super::terms::Uploads;
-use crate::policy::hosts::Destination;
-use crate::proxy::Credential;
+use super::{
+    echo::Echoes,
+    git,
+    login::{self, Channel},
+    rules::{self, Download},
+    terms::Uploads,
+};
+use crate::{policy::hosts::Destination, proxy::Credential};
 
 pub(super) const VALUE: &str = "real/Value+0123456789";
 pub(super) const STAND_IN: &str = "heldStandIn9876543210";

@@ -3,9 +3,11 @@
 use std::io::Read;
 
 use flate2::read::GzDecoder;
-use hyper::Method;
-use hyper::header::{self, HeaderMap};
-use hyper::http::request::Parts;
+use hyper::{
+    Method,
+    header::{self, HeaderMap},
+    http::request::Parts,
+};
 
 use super::refusal::Refusal;
 

@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use hyper::header::{self, HeaderValue};
-use hyper::http::request::Parts;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use hyper::{
+    header::{self, HeaderValue},
+    http::request::Parts,
+};
 use memchr::memmem;
 
-use super::refusal::Refusal;
-use super::rules::parameters;
-use crate::policy::listed;
-use crate::proxy::Credential;
-use crate::redact;
+use super::{refusal::Refusal, rules::parameters};
+use crate::{policy::listed, proxy::Credential, redact};
 
 /// A header authenticates if its name ends in one of these words,
 const ENDINGS: &str = "authorization authentication auth token key apikey secret password credential credentials jwt";

@@ -1,19 +1,23 @@
 //! The authorities that this machine trusts, and the files in which the command gets them.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::{
+    fs::{self, File},
+    io::Write,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 use ring::digest;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 
-use crate::base::error::{Context, Result, bail};
-use crate::base::files::read_start;
-use crate::proxy::bundle;
+use crate::{
+    base::{
+        error::{Context, Result, bail},
+        files::read_start,
+    },
+    proxy::bundle,
+};
 
 /// Where Debian, Red Hat (two), SUSE and Alpine keep theirs.
 const SYSTEM_BUNDLES: [&str; 5] = [

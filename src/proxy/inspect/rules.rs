@@ -1,12 +1,12 @@
 //! What a request to an inspected host may be, judged by its head alone. No side effects.
 
-use hyper::Method;
-use hyper::header::{self, HeaderMap};
-use hyper::http::request::Parts;
+use hyper::{
+    Method,
+    header::{self, HeaderMap},
+    http::request::Parts,
+};
 
-use super::git;
-use super::refusal::Refusal;
-use super::terms::Uploads;
+use super::{git, refusal::Refusal, terms::Uploads};
 use crate::policy::hosts::{Destination, Host};
 
 pub(super) const LONGEST_TARGET: usize = 8 << 10;

@@ -1,31 +1,37 @@
 //! One client's requests to one inspected host, over a connection to the server that is kept between them.
 
-use std::io;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{io, sync::Arc, time::Duration};
 
 use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
-use hyper::client::conn::http1::SendRequest;
-use hyper::header::{self};
-use hyper::http::request::Parts;
-use hyper::{Request, StatusCode, Version};
-use tokio::task::JoinSet;
-use tokio::time::timeout;
-
-use super::login::{self, Channel};
-use super::refusal::Refusal;
-use super::rules::Download;
-use super::terms::{Inspector, Terms};
-use super::wire::wire;
-use super::{echo, git, rules};
-use crate::policy::hosts::{Destination, Flag, Host};
-use crate::policy::outcome::{Denial, HttpRequest};
-use crate::proxy::egress::{Egress, Purpose};
-use crate::proxy::http::{
-    Content, Failure, Reply, Stream, content, drop_hop_by_hop, handshake, readdress, unreachable,
+use hyper::{
+    Request, StatusCode, Version,
+    body::Incoming,
+    client::conn::http1::SendRequest,
+    header::{self},
+    http::request::Parts,
 };
-use crate::proxy::upstream::Proxy;
+use tokio::{task::JoinSet, time::timeout};
+
+use super::{
+    echo, git,
+    login::{self, Channel},
+    refusal::Refusal,
+    rules,
+    rules::Download,
+    terms::{Inspector, Terms},
+    wire::wire,
+};
+use crate::{
+    policy::{
+        hosts::{Destination, Flag, Host},
+        outcome::{Denial, HttpRequest},
+    },
+    proxy::{
+        egress::{Egress, Purpose},
+        http::{Content, Failure, Reply, Stream, content, drop_hop_by_hop, handshake, readdress, unreachable},
+        upstream::Proxy,
+    },
+};
 
 /// A client that is still sending would get a reset in place of the refusal.
 const REFUSED_BODY_TIMEOUT: Duration = Duration::from_secs(5);

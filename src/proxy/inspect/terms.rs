@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::echo::Echoes;
-use super::tls::Tls;
-use crate::base::error::Result;
-use crate::policy::hosts::{Destination, HostRule};
-use crate::proxy::inspection::Audit;
-use crate::proxy::{Credential, Inspection, Manner};
+use super::{echo::Echoes, tls::Tls};
+use crate::{
+    base::error::Result,
+    policy::hosts::{Destination, HostRule},
+    proxy::{Credential, Inspection, Manner, inspection::Audit},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Uploads {

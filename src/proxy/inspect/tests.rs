@@ -2,15 +2,16 @@
 
 use std::io::Write;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::write::GzEncoder;
 
-use super::fuzzing::{STAND_IN, VALUE, destination, inspection, parse, with_value};
-use super::git;
-use super::login::{Channel, authenticates};
-use super::rules::{Download, judge};
-use super::terms::Uploads;
+use super::{
+    fuzzing::{STAND_IN, VALUE, destination, inspection, parse, with_value},
+    git,
+    login::{Channel, authenticates},
+    rules::{Download, judge},
+    terms::Uploads,
+};
 
 const GIT: &str = "POST /a.git/git-upload-pack\nContent-Type: application/x-git-upload-pack-request";
 

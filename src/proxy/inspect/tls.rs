@@ -1,22 +1,30 @@
 //! Both ends of TLS: towards the command as the run's authority, and towards a server that must prove its name.
 
-use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
-use rustls::client::ResolvesClientCert;
-use rustls::pki_types::ServerName;
-use rustls::sign::CertifiedKey;
-use rustls::{ClientConfig, RootCertStore, ServerConfig, SignatureScheme};
+use rustls::{
+    ClientConfig, RootCertStore, ServerConfig, SignatureScheme, client::ResolvesClientCert, pki_types::ServerName,
+    sign::CertifiedKey,
+};
 use tokio_rustls::{StartHandshake, TlsConnector};
 
-use super::authority::Authority;
-use super::roots;
-use super::wire::{Adapter, Wire};
-use crate::base::error::{Context, Result};
-use crate::policy::hosts::Host;
-use crate::proxy::http::{CHUNK_BYTES, Stream};
+use super::{
+    authority::Authority,
+    roots,
+    wire::{Adapter, Wire},
+};
+use crate::{
+    base::error::{Context, Result},
+    policy::hosts::Host,
+    proxy::http::{CHUNK_BYTES, Stream},
+};
 
 pub(super) const HTTP_1: &[u8] = b"http/1.1";
 

@@ -5,17 +5,25 @@ use std::io;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use rustls::server::Acceptor;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
-use tokio::sync::Mutex;
-use tokio::time::timeout;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt},
+    sync::Mutex,
+    time::timeout,
+};
 use tokio_rustls::LazyConfigAcceptor;
 
-use super::rules;
-use super::session::{Route, Session};
-use super::wire::{Wire, wire};
-use crate::policy::hosts::Host;
-use crate::proxy::egress::CONNECT_TIMEOUT;
-use crate::proxy::http::{self, Stream};
+use super::{
+    rules,
+    session::{Route, Session},
+    wire::{Wire, wire},
+};
+use crate::{
+    policy::hosts::Host,
+    proxy::{
+        egress::CONNECT_TIMEOUT,
+        http::{self, Stream},
+    },
+};
 
 const TLS_HANDSHAKE: u8 = 22;
 /// Fatal alerts, as whole records: `bad_certificate`, `access_denied` and `handshake_failure`.

@@ -7,9 +7,11 @@ use std::ops::Range;
 use memchr::{memchr, memchr2, memmem};
 
 use super::Format;
-use crate::redact::field::{Field, Kind, after_mark, closing_quote};
-use crate::redact::judge::{split, trimmed};
-use crate::redact::names::listed;
+use crate::redact::{
+    field::{Field, Kind, after_mark, closing_quote},
+    judge::{split, trimmed},
+    names::listed,
+};
 
 /// These may stand before a variable's name.
 const DECLARATIONS: [&str; 7] = ["export ", "export\t", "declare -x ", "readonly ", "override ", "set ", "$env:"];

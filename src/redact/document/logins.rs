@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use crate::redact::field::{Field, Kind, after_mark, closing_quote};
-use crate::redact::judge::{is_password, split, trimmed};
+use crate::redact::{
+    field::{Field, Kind, after_mark, closing_quote},
+    judge::{is_password, split, trimmed},
+};
 
 fn password(text: &[u8], place: Range<usize>) -> Field {
     let kind = if is_password(&text[place.clone()]) { Kind::Secret } else { Kind::Ordinary };

@@ -6,9 +6,13 @@ use saphyr_parser::{Event, Parser, ScalarStyle};
 use toml::de::{DeTable, DeValue};
 use xmlparser::{ElementEnd, Token, Tokenizer};
 
-use crate::base::error::{Error, Result, bail};
-use crate::redact::field::{Field, Kind, after_mark};
-use crate::redact::judge::name_within;
+use crate::{
+    base::error::{Error, Result, bail},
+    redact::{
+        field::{Field, Kind, after_mark},
+        judge::name_within,
+    },
+};
 
 /// The text after its byte order mark, and where that starts.
 fn as_text(bytes: &[u8]) -> Result<(&str, usize)> {

@@ -4,8 +4,10 @@
 mod tests;
 
 use super::Redactor;
-use crate::base::error::{Context, Result, bail};
-use crate::base::text::is_invisible;
+use crate::base::{
+    error::{Context, Result, bail},
+    text::is_invisible,
+};
 
 const BREAK: char = '\u{200b}';
 

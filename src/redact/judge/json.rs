@@ -3,8 +3,10 @@
 use memchr::{memchr, memmem};
 
 use super::names::name_within;
-use crate::base::error::{Error, Result, bail};
-use crate::redact::field::{Field, after_mark, closing_quote};
+use crate::{
+    base::error::{Error, Result, bail},
+    redact::field::{Field, after_mark, closing_quote},
+};
 
 /// The fields of one level share its name, so a long one would be copied for each.
 const LONGEST_NAME: usize = 256;

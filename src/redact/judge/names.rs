@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::harmless::is_harmless;
-use super::spans::path_at;
+use super::{harmless::is_harmless, spans::path_at};
 use crate::redact::names::{Named, classify, is_secret_name, is_stock_word, listed, words};
 
 /// Frameworks put the variables with these prefixes into what they send to every browser.

@@ -1,8 +1,6 @@
 //! Stretches of a text, and the paths among them.
 
-use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::{ops::Range, os::unix::ffi::OsStrExt, path::Path};
 
 pub(crate) type Parts = Vec<Range<usize>>;
 

@@ -6,12 +6,16 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
-use super::harmless::{is_harmless, is_hex, is_plain_frame, is_surely_generated, runs};
-use super::names::{Name, Vouched, is_password, is_placeholder};
-use super::spans::{Parts, SEPARATORS, path_at, split, trimmed};
-use crate::redact::connection_strings;
-use crate::redact::names::{is_example_login, listed};
-use crate::redact::shapes::token_prefix;
+use super::{
+    harmless::{is_harmless, is_hex, is_plain_frame, is_surely_generated, runs},
+    names::{Name, Vouched, is_password, is_placeholder},
+    spans::{Parts, SEPARATORS, path_at, split, trimmed},
+};
+use crate::redact::{
+    connection_strings,
+    names::{is_example_login, listed},
+    shapes::token_prefix,
+};
 
 const SCHEME_WORDS: &str = "bearer basic token";
 const QUOTES: &[u8] = b"\"'`";

@@ -1,7 +1,6 @@
 //! Gives made-up text a value's length and shape, so that what validates the one accepts the other.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 
 use crate::redact::shapes::token_prefix;
 

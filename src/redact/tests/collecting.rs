@@ -2,8 +2,7 @@
 
 use std::ffi::OsString;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::*;
 use crate::redact::{Vouched, is_secret_name};

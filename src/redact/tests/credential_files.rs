@@ -1,10 +1,8 @@
 //! The values in other tools' credential files.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 
-use super::collecting::collected;
-use super::*;
+use super::{collecting::collected, *};
 use crate::redact::{Document, Format, Vouched};
 
 fn taken(name: &str, content: &str) -> Vec<String> {

@@ -119,6 +119,7 @@ DATABASE_URL=postgres://${DB_USER}:~@db/shop
 DATABASE_URL=jdbc:postgresql://db/shop?user=shop&password=~&ssl=true
 DATABASE_URL=jdbc:oracle:thin:shop/~@db:1521/shop
 DATABASE_URL=shop:~@tcp(db:3306)/shop
+DATABASE_URL=${DB_USER}:~@tcp(${DB_HOST}:3306)/shop?charset=utf8mb4&parseTime=True
 DATABASE_URL=Server=db;User Id=sa;Password=~;Encrypt=True
 DATABASE_URL=host=db password='~' user=shop
 REDIS_URL=redis://:~@cache:6379/0

@@ -1,7 +1,9 @@
 //! The shape of a stand-in, what it tells, and that it is not masked.
 
-use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, URL_SAFE},
+};
 
 use super::*;
 use crate::redact::{Source, StandIns};

@@ -1,10 +1,11 @@
 //! Chunks, pauses and long input.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 
-use super::shapes::{CONTEXTS, HARMLESS, tokens};
-use super::*;
+use super::{
+    shapes::{CONTEXTS, HARMLESS, tokens},
+    *,
+};
 
 #[test]
 fn any_chunking_gives_the_same_output() {

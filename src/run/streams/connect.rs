@@ -1,23 +1,29 @@
 //! Connects a command's three streams: to pipes, or to a pty where Palisade has a terminal.
 
-use std::convert::Infallible;
-use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::Arc;
+use std::{
+    convert::Infallible,
+    io::{self, IsTerminal},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    sync::Arc,
+};
 
-use nix::sys::signal::{Signal, raise};
-use nix::sys::stat::fstat;
+use nix::sys::{
+    signal::{Signal, raise},
+    stat::fstat,
+};
 
-use super::input::{self, Relay};
-use super::output::{Captured, Pump};
-use super::stop::{Stop, nonblocking};
-use super::terminal::{Terminal, modes_of_output};
-use crate::base::stream::OutputStream;
-use crate::config::Input;
-use crate::config::request::stdio::Stdio;
-use crate::redact::Redactor;
-use crate::redact::declarations::Readers;
-use crate::sandbox::{Ends, Modes};
+use super::{
+    input::{self, Relay},
+    output::{Captured, Pump},
+    stop::{Stop, nonblocking},
+    terminal::{Terminal, modes_of_output},
+};
+use crate::{
+    base::stream::OutputStream,
+    config::{Input, request::stdio::Stdio},
+    redact::{Redactor, declarations::Readers},
+    sandbox::{Ends, Modes},
+};
 
 pub(super) struct Streams {
     stop: Arc<Stop>,

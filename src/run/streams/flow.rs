@@ -1,8 +1,6 @@
 //! Moves a stream from a reader to a consumer, and a busy one on two CPUs.
 
-use std::os::fd::AsFd;
-use std::sync::mpsc;
-use std::{io, thread};
+use std::{io, os::fd::AsFd, sync::mpsc, thread};
 
 use nix::fcntl::{FcntlArg, fcntl};
 

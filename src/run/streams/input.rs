@@ -3,22 +3,29 @@
 //! Only an anonymous pipe is handed over as it is. A file's descriptor would let the command change that file's
 //! mode, a socket's would let it reconnect, and a terminal's would let it go on reading: those are copied.
 
-use std::io::{self, IsTerminal, PipeReader};
-use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
-use std::thread::JoinHandle;
-use std::time::Duration;
+use std::{
+    io::{self, IsTerminal, PipeReader},
+    os::fd::{AsFd, OwnedFd},
+    sync::Arc,
+    thread::JoinHandle,
+    time::Duration,
+};
 
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::stat::{fstat, makedev};
-use nix::sys::statfs::fstatfs;
-use nix::unistd::{Whence, lseek, read, write};
+use nix::{
+    errno::Errno,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::{
+        stat::{fstat, makedev},
+        statfs::fstatfs,
+    },
+    unistd::{Whence, lseek, read, write},
+};
 
-use super::stop::{Stop, nonblocking};
-use super::terminal::{self, Terminal};
-use crate::config::Input;
-use crate::sys;
+use super::{
+    stop::{Stop, nonblocking},
+    terminal::{self, Terminal},
+};
+use crate::{config::Input, sys};
 
 const PIPEFS: i64 = 0x5049_5045;
 const END_OF_INPUT: &[u8] = b"\x04";
@@ -163,8 +170,7 @@ fn send(to: &OwnedFd, mut bytes: &[u8], stop: &Stop) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use std::fs::File;
-    use std::os::unix::net::UnixStream;
+    use std::{fs::File, os::unix::net::UnixStream};
 
     use super::*;
 

@@ -1,24 +1,35 @@
 //! Copies one output stream through the redactor to its sink, and keeps its tail.
 
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    io,
+    os::fd::{AsFd, OwnedFd},
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::unistd::read;
-use tokio::io::unix::AsyncFd;
-use tokio::sync::oneshot;
+use nix::{
+    errno::Errno,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    unistd::read,
+};
+use tokio::{io::unix::AsyncFd, sync::oneshot};
 
-use super::flow::{LARGEST_PIPE, enlarge_pipe, flow};
-use super::pace::{PAUSE_MS, Pace};
-use super::stop::Stop;
-use crate::base::stream::OutputStream;
-use crate::config::Input;
-use crate::config::request::stdio::{Sink, Stdio};
-use crate::redact::declarations::{Piece, Readers};
-use crate::redact::{Clean, Redactor};
-use crate::sys;
+use super::{
+    flow::{LARGEST_PIPE, enlarge_pipe, flow},
+    pace::{PAUSE_MS, Pace},
+    stop::Stop,
+};
+use crate::{
+    base::stream::OutputStream,
+    config::{
+        Input,
+        request::stdio::{Sink, Stdio},
+    },
+    redact::{
+        Clean, Redactor,
+        declarations::{Piece, Readers},
+    },
+    sys,
+};
 
 const DEFAULT_PIPE_SIZE: usize = 64 * 1024;
 

@@ -1,21 +1,30 @@
 //! Sees a run to its end: the timeout, the caller's signals, and the last of the output.
 
-use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::{
+    pin::pin,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use nix::sys::signal::Signal;
-use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::{
+    sync::mpsc::UnboundedReceiver,
+    time::{Instant, sleep_until, timeout},
+};
 
-use super::connect::Streams;
-use super::output::Captured;
-use crate::base::error::{Context, Result};
-use crate::config::request::stdio::Stdio;
-use crate::redact::Redactor;
-use crate::sandbox::child::protocol::FromMonitor;
-use crate::sandbox::process::handle::Sandbox;
-use crate::sandbox::process::script::{Command, End, Progress, StepOutcome};
+use super::{connect::Streams, output::Captured};
+use crate::{
+    base::error::{Context, Result},
+    config::request::stdio::Stdio,
+    redact::Redactor,
+    sandbox::{
+        child::protocol::FromMonitor,
+        process::{
+            handle::Sandbox,
+            script::{Command, End, Progress, StepOutcome},
+        },
+    },
+};
 
 /// Between a forwarded signal and SIGKILL.
 const CANCEL_GRACE: Duration = Duration::from_secs(5);
@@ -46,7 +55,7 @@ pub(crate) struct Outcome {
     /// The index of the step whose end is the run's.
     pub deciding_step: usize,
     pub interruption: Option<Interruption>,
-    /// The keeper died or hung, so processes may be left.
+    /// The monitor died or hung, so processes may be left.
     pub unswept: bool,
     pub stdout: Captured,
     pub stderr: Captured,
@@ -98,7 +107,7 @@ pub(crate) async fn supervise(
             script_result = timeout(LAST_WAIT, script).await.ok();
         }
     }
-    // The channel breaks when a lone step replaces the runner, or when the runner is killed.
+    // The channel breaks when a lone step replaces the launcher, or when the launcher is killed.
     if let Some(Err(cause)) = script_result
         && cause.kind() != std::io::ErrorKind::BrokenPipe
     {

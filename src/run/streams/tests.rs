@@ -1,16 +1,21 @@
-//! Real sandboxes, under an allocator that kills the keeper and the runner if they use it.
+//! Real sandboxes, under an allocator that kills the monitor and the launcher if they use it.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use crate::base::lookup::Kind;
-use crate::policy::names::Protection;
-use crate::policy::syntax;
-use crate::sandbox::process::capture;
-use crate::sandbox::{Access, Boundary, Command, End, Files, Grant, Hidden, Origin, Sandbox, Secrecy, Tier, temp_path};
+use crate::{
+    base::lookup::Kind,
+    policy::{names::Protection, syntax},
+    sandbox::{
+        Access, Boundary, Command, End, Files, Grant, Hidden, Origin, Sandbox, Secrecy, Tier, process::capture,
+        temp_path,
+    },
+};
 
 fn boundary(root: &Path, access: Access) -> Boundary {
     let grant = |path: &Path, access| Grant {
@@ -68,7 +73,7 @@ async fn nothing_allocates_between_fork_and_exec() {
     let sandbox = Sandbox::start(&boundary, None).await.unwrap();
     assert!(sandbox.tier() == Tier::Namespaces || !has_namespaces(), "{:?}", sandbox.host());
     assert_eq!(output_of(&sandbox, &root, &line).await, "ONE\n");
-    // The keeper has removed it: the sandbox, which would too, is still here.
+    // The monitor has removed it: the sandbox, which would too, is still here.
     assert!(!boundary.files.temp.exists());
 }
 

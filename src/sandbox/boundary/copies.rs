@@ -1,10 +1,8 @@
 //! A copy of a file, with stand-ins in place of its secrets.
 
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
+use std::{fs::Metadata, os::unix::fs::MetadataExt};
 
-use nix::sys::stat::Mode;
-use nix::sys::time::TimeSpec;
+use nix::sys::{stat::Mode, time::TimeSpec};
 
 /// It has the real file's mode, owner and time, which `make`, `cp -p` and caches go by.
 #[derive(Debug)]

@@ -1,16 +1,19 @@
 //! The files that a run may reach. Every path is real: absolute and free of links.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use super::copies::FileCopy;
-use super::enforcement::{FileEnforcement, Tier};
-use super::grants::{Access, Grant, GrantList};
-use super::home::PrivateHome;
-use crate::base::paths::Resolved;
-use crate::policy::names::Protection;
+use super::{
+    copies::FileCopy,
+    enforcement::{FileEnforcement, Tier},
+    grants::{Access, Grant, GrantList},
+    home::PrivateHome,
+};
+use crate::{base::paths::Resolved, policy::names::Protection};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Secrecy {
@@ -169,7 +172,7 @@ impl Files {
         self.grants_over(path).map(|grant| grant.access).max()
     }
 
-    /// Whether something is granted at or beneath `path`, so that the view has a directory there.
+    /// Whether something is granted at or beneath `path`, so that the mount tree has a directory there.
     pub(crate) fn leads_to_a_grant(&self, path: &Path) -> bool {
         let mut shown = self.grants.iter().map(|grant| &grant.path).chain(&self.home).chain([&self.cwd]);
         shown.any(|inner| inner.starts_with(path))

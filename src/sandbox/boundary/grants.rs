@@ -1,7 +1,9 @@
 //! The paths that a run may read or write.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use crate::base::lookup::Kind;
 

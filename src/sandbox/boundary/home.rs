@@ -1,18 +1,17 @@
 //! Lets a tool keep its state in the home directory, while the real one stays as it is.
 //!
-//! The command cannot write the directory that `$HOME` names, the *front*. When it makes a tool's directory there, the
-//! broker makes one in the workspace's private cache, and links to it. With namespaces the front is the view's own
+//! The command cannot write the directory that `$HOME` names, the *virtual home*. When it makes a tool's directory there, the
+//! broker makes one in the workspace's private cache, and links to it. With namespaces the virtual home is the mount tree's own
 //! home. Without, it is a directory of links into the real one. None of this gives a right: links only lead.
 
-use std::collections::BTreeSet;
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    os::{fd::OwnedFd, unix::ffi::OsStrExt},
+    path::{Path, PathBuf},
+};
 
-use nix::errno::Errno;
-use nix::fcntl::OFlag;
-use nix::unistd::symlinkat;
+use nix::{errno::Errno, fcntl::OFlag, unistd::symlinkat};
 
 use crate::base::store::{self, Dir};
 
@@ -29,7 +28,7 @@ pub(crate) struct PrivateHome {
     pub shown: BTreeSet<PathBuf>,
     /// What no tool may make.
     pub closed: BTreeSet<PathBuf>,
-    /// Where fronts are made without namespaces. `None` if `$HOME` has to keep its value.
+    /// Where virtual homes are made without namespaces. `None` if `$HOME` has to keep its value.
     pub virtual_homes: Option<PathBuf>,
 }
 
@@ -79,7 +78,7 @@ impl PrivateHome {
         entries
     }
 
-    /// The front for a run without namespaces. Runs with the same grants share one, and it stays, so a path that a
+    /// The virtual home for a run without namespaces. Runs with the same grants share one, and it stays, so a path that a
     /// tool has recorded goes on working.
     pub(crate) fn create_entries(&self) -> Option<VirtualHome> {
         let mut key = self.state.as_os_str().as_bytes().to_vec();
@@ -130,7 +129,7 @@ pub(crate) fn is_dotted(path: &Path) -> bool {
     path.as_os_str().as_bytes().starts_with(b".")
 }
 
-/// Makes `entry` below `front` a link to the same below `behind`.
+/// Makes `entry` below `virtual_home` a link to the same below `behind`.
 fn link(virtual_home: &Path, entry: &Path, behind: &Path) -> io::Result<()> {
     let place = virtual_home.join(entry);
     let directory = Dir::open_real(place.parent().unwrap_or(virtual_home), None, true)?;

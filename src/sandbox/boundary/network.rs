@@ -2,8 +2,10 @@
 
 use std::net::SocketAddr;
 
-use crate::policy::hosts::{CredentialRule, HostRule};
-use crate::policy::names::Network;
+use crate::policy::{
+    hosts::{CredentialRule, HostRule},
+    names::Network,
+};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct NetworkAccess {

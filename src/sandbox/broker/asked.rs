@@ -1,7 +1,9 @@
 //! The names that an unconfined command has looked up, so that a connection can be listed under its host's name.
 
-use std::collections::{HashMap, HashSet};
-use std::net::{IpAddr, ToSocketAddrs};
+use std::{
+    collections::{HashMap, HashSet},
+    net::{IpAddr, ToSocketAddrs},
+};
 
 use crate::base::dns::{Kind, Question};
 

@@ -1,8 +1,10 @@
 //! The calls on files, whichever of their spellings the command used.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use libc::AT_FDCWD;
 
@@ -67,7 +69,7 @@ pub(super) enum Call {
         name: Name,
         question: Question,
     },
-    /// `lstat` or `chdir`, which only the notes care about.
+    /// `lstat` or `chdir`, which only the trace cares about.
     Look {
         name: Name,
     },

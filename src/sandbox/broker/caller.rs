@@ -1,28 +1,39 @@
 //! A thread that waits in a system call: its arguments, its memory and its descriptors.
 
-use std::borrow::Cow;
-use std::cell::OnceCell;
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::IoSliceMut;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{
+    borrow::Cow,
+    cell::OnceCell,
+    ffi::OsStr,
+    fs::{self, File},
+    io::IoSliceMut,
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::{ffi::OsStrExt, fs::FileExt},
+    },
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use nix::Result;
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat2};
-use nix::sys::stat::{Mode, stat};
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use nix::unistd::Pid;
+use nix::{
+    Result,
+    errno::Errno,
+    fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat2},
+    sys::{
+        stat::{Mode, stat},
+        uio::{RemoteIoVec, process_vm_readv},
+    },
+    unistd::Pid,
+};
 
 use super::identity::inspecting;
-use crate::sandbox::boundary::enforcement::Tier;
-use crate::sandbox::trace::{DenialEvent, Target, Trace};
-use crate::sys;
-use crate::sys::notify::{Listener, Notification};
+use crate::{
+    sandbox::{
+        boundary::enforcement::Tier,
+        trace::{DenialEvent, Target, Trace},
+    },
+    sys,
+    sys::notify::{Listener, Notification},
+};
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
 /// Most paths are shorter, and a long read is slower.
@@ -259,7 +270,7 @@ impl Caller {
         }
     }
 
-    /// The same on either tier. With namespaces, the handle is on one of the view's mounts.
+    /// The same on either tier. With namespaces, the handle is on one of the mount tree's mounts.
     pub(super) fn locate_in(&self, tier: Tier, directory: i32, path: &Path, follow: bool) -> Result<OwnedFd> {
         if tier != Tier::Namespaces {
             return self.locate(directory, path, follow);

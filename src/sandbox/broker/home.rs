@@ -3,16 +3,24 @@
 use std::path::{Path, PathBuf};
 
 use libc::AT_FDCWD;
-use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat, openat2};
-use nix::sys::stat::{Mode, mkdirat};
-use nix::unistd::symlinkat;
+use nix::{
+    fcntl::{OFlag, OpenHow, ResolveFlag, openat, openat2},
+    sys::stat::{Mode, mkdirat},
+    unistd::symlinkat,
+};
 
-use super::call::{Call, Name};
-use super::caller::{Answer, Caller, real_path};
-use super::supervised::Supervised;
-use crate::base::store::Dir;
-use crate::sandbox::boundary::home::{PrivateHome, VirtualHome, XDG_DIRECTORIES, is_dotted};
-use crate::sandbox::plan::syscalls::ENTERING;
+use super::{
+    call::{Call, Name},
+    caller::{Answer, Caller, real_path},
+    supervised::Supervised,
+};
+use crate::{
+    base::store::Dir,
+    sandbox::{
+        boundary::home::{PrivateHome, VirtualHome, XDG_DIRECTORIES, is_dotted},
+        plan::syscalls::ENTERING,
+    },
+};
 
 pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<nix::Result<Answer>> {
     let (home, virtual_home) = (run.boundary.files.private_home.as_ref()?, run.virtual_home.as_ref()?);
@@ -27,7 +35,7 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<nix::Result<An
     answer.map(Ok)
 }
 
-/// What the path in this argument names, below the front.
+/// What the path in this argument names, below the virtual home.
 fn named_entry(caller: &Caller, run: &Supervised, path: Name) -> Option<PathBuf> {
     let (above, name) = path.parts(caller)?;
     // Most directories can be told from these by their spelling.
@@ -63,7 +71,7 @@ fn make(
 
 /// `mkdir -p` opens what it has just made, and refuses a link. It gets a directory that it could have opened itself.
 fn enter(caller: &Caller, run: &Supervised, state: &Path, flags: i32) -> Option<Answer> {
-    // With namespaces the handle has to be the view's: from the host's, `..` would lead out of the view.
+    // With namespaces the handle has to be the mount tree's: from the host's, `..` would lead out of the mount tree.
     let found = caller.locate_in(run.tier, AT_FDCWD, state, true).ok()?;
     if real_path(&found).ok()? != state {
         return None;
@@ -74,7 +82,7 @@ fn enter(caller: &Caller, run: &Supervised, state: &Path, flags: i32) -> Option<
 
 /// What a command means by a path.
 pub(super) enum Meaning {
-    /// It leads through no front.
+    /// It leads through no virtual home.
     Plain,
     /// This path of the real home.
     Real(PathBuf),

@@ -3,13 +3,10 @@
 //!
 //! Credentials belong to a thread, and so does the record of them. The real user stays root, which keeps the way back.
 
-use std::cell::RefCell;
-use std::fs;
-use std::path::Path;
+use std::{cell::RefCell, fs, path::Path};
 
 use caps::Capability::CAP_SYS_PTRACE;
-use nix::Result;
-use nix::errno::Errno;
+use nix::{Result, errno::Errno};
 
 use crate::sys::credentials::{self, Ids};
 

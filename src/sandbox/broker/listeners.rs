@@ -1,14 +1,18 @@
 //! Socket addresses, and which listening socket a connection to one would reach.
 
-use std::ffi::OsStr;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::sync::LazyLock;
+use std::{
+    ffi::OsStr,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+    sync::LazyLock,
+};
 
-use nix::errno::Errno;
-use nix::sys::socket::SockaddrStorage;
-use nix::unistd::{read, write};
+use nix::{
+    errno::Errno,
+    sys::socket::SockaddrStorage,
+    unistd::{read, write},
+};
 
 use crate::sys;
 pub(super) use crate::sys::net::LOOPBACK_INDEX;

@@ -1,27 +1,40 @@
 //! Modes, owners, times and attributes, which Landlock never sees: changed only inside the write grants.
 
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::{
+    os::{fd::OwnedFd, unix::ffi::OsStrExt},
+    path::Path,
+};
 
 use libc::{AT_EMPTY_PATH, AT_SYMLINK_NOFOLLOW};
-use nix::Result;
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags};
-use nix::sys::stat::{FchmodatFlags, Mode, UtimensatFlags, fchmodat, fstat, utimensat};
-use nix::sys::time::TimeSpec;
-use nix::unistd::{fchownat, truncate};
+use nix::{
+    Result,
+    errno::Errno,
+    fcntl::{AT_FDCWD, AtFlags},
+    sys::{
+        stat::{FchmodatFlags, Mode, UtimensatFlags, fchmodat, fstat, utimensat},
+        time::TimeSpec,
+    },
+    unistd::{fchownat, truncate},
+};
 
-use self::Change::{Length, Owner, Permissions, RemoveAttribute, SetAttribute, Times};
-use self::Naming::{At, Descriptor, Named};
-use super::caller::{Answer, Caller, real_path, through_proc};
-use super::ptys;
-use super::supervised::Supervised;
-use crate::sandbox::boundary::enforcement::Tier;
-use crate::sandbox::plan::syscalls::SYS_FCHMODAT2;
-use crate::sandbox::trace::{Attempt, Target};
-use crate::sys;
-use crate::sys::fs::c_path;
+use self::{
+    Change::{Length, Owner, Permissions, RemoveAttribute, SetAttribute, Times},
+    Naming::{At, Descriptor, Named},
+};
+use super::{
+    caller::{Answer, Caller, real_path, through_proc},
+    ptys,
+    supervised::Supervised,
+};
+use crate::{
+    sandbox::{
+        boundary::enforcement::Tier,
+        plan::syscalls::SYS_FCHMODAT2,
+        trace::{Attempt, Target},
+    },
+    sys,
+    sys::fs::c_path,
+};
 
 const LARGEST_ATTRIBUTE: u64 = 64 * 1024;
 

@@ -27,33 +27,41 @@ mod trace;
 mod tree;
 mod udp;
 
-use std::io::{self, PipeReader, PipeWriter, Write};
-use std::net::SocketAddr;
-use std::os::fd::{AsFd, OwnedFd};
-use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::{
+    io::{self, PipeReader, PipeWriter, Write},
+    net::SocketAddr,
+    os::fd::{AsFd, OwnedFd},
+    sync::{
+        Arc, Mutex,
+        mpsc::{self, Receiver},
+    },
+    time::Duration,
+};
 
 use caller::{Answer, Caller};
 use caps::Capability::CAP_SYS_PTRACE;
 use files::{Files, Places};
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::unistd::Pid;
+use nix::{
+    errno::Errno,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    unistd::Pid,
+};
 pub(crate) use owner::Owner;
 pub(crate) use redirect::{Caught, Peer, Query, Redirected, Redirector};
 use supervised::Supervised;
 use tree::Tree;
 
-use super::announced::Announced;
-use super::boundary::Boundary;
-use super::plan::build::Plan;
-use super::plan::landlock::Ruleset;
-use super::plan::privileges::held_capabilities;
-use super::trace::{Target, Trace};
-use crate::sandbox::boundary::enforcement::Tier;
-use crate::sys;
-use crate::sys::notify::{Listener, Notification};
+use super::{
+    announced::Announced,
+    boundary::Boundary,
+    plan::{build::Plan, landlock::Ruleset, privileges::held_capabilities},
+    trace::{Target, Trace},
+};
+use crate::{
+    sandbox::boundary::enforcement::Tier,
+    sys,
+    sys::notify::{Listener, Notification},
+};
 
 /// Stops when dropped.
 pub(crate) struct Broker {
@@ -117,7 +125,7 @@ impl Broker {
         let (stopped, stop) = io::pipe()?;
         let (running, ended) = mpsc::channel();
         sys::process::spawn_thread(move || {
-            // In a rehearsal it acts for nobody, and could not read a command that had more than itself.
+            // In a dry run it acts for nobody, and could not read a command that had more than itself.
             if run.features.dry_run || sys::security::limit_capabilities(run.permitted).is_ok() {
                 serve(&Arc::new(Listener::new(listener)), &stopped, &run);
             }
@@ -131,7 +139,7 @@ impl Drop for Broker {
     fn drop(&mut self) {
         // The write fails only if the thread has ended already.
         let _ = self.stop.write(&[0]);
-        // It takes that long only if a process has outlived a keeper that was killed.
+        // It takes that long only if a process has outlived a monitor that was killed.
         let _ = self.ended.get_mut().map(|ended| ended.recv_timeout(Duration::from_secs(5)));
     }
 }

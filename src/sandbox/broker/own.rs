@@ -1,11 +1,12 @@
 //! What an unconfined command made for itself, and so would also have in a sandbox.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use super::asked::Asked;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::trace::Attempt;
+use crate::sandbox::{boundary::Boundary, trace::Attempt};
 
 const TEMP_DIRECTORIES: [&str; 2] = ["/tmp", "/dev/shm"];
 

@@ -5,9 +5,7 @@ use std::path::PathBuf;
 use nix::unistd::{Pid, geteuid};
 use tokio::net::TcpStream;
 
-use super::listeners::tcp_client;
-use super::search::Search;
-use super::tree::Tree;
+use super::{listeners::tcp_client, search::Search, tree::Tree};
 use crate::sandbox::boundary::Boundary;
 
 pub(crate) struct Owner {

@@ -1,18 +1,24 @@
 //! Opens the ptys that the run has made. A Landlock grant on `/dev/pts` would expose the user's other terminals.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
-use nix::Result;
-use nix::errno::Errno;
-use nix::fcntl::{OFlag, open};
-use nix::sys::stat::Mode;
+use nix::{
+    Result,
+    errno::Errno,
+    fcntl::{OFlag, open},
+    sys::stat::Mode,
+};
 
-use super::call::Call;
-use super::caller::{Answer, Caller};
-use super::identity::inspecting;
-use super::supervised::Supervised;
-use super::tree::session_without_terminal;
+use super::{
+    call::Call,
+    caller::{Answer, Caller},
+    identity::inspecting,
+    supervised::Supervised,
+    tree::session_without_terminal,
+};
 use crate::sandbox::boundary::grants::Access;
 
 pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>> {

@@ -2,24 +2,31 @@
 //! go on to fill, and this root has no capability to get back in. So a file stays root's, and a directory stays open
 //! to its owner. Nothing here does what the command could not have done itself.
 
-use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::{os::fd::OwnedFd, path::Path};
 
 use libc::{AT_FDCWD, S_IFDIR, S_IFMT, S_IFREG, S_IRWXU, S_ISGID, S_ISUID, S_IWUSR};
-use nix::Result;
-use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, openat};
-use nix::sys::stat::{FchmodatFlags, Mode, fchmod, fchmodat, fstat, mkdirat};
-use nix::unistd::fchownat;
+use nix::{
+    Result,
+    errno::Errno,
+    fcntl::{AtFlags, OFlag, openat},
+    sys::stat::{FchmodatFlags, Mode, fchmod, fchmodat, fstat, mkdirat},
+    unistd::fchownat,
+};
 
-use super::call::{Call, Name};
-use super::caller::{Answer, Caller, real_path, through_proc};
-use super::metadata::{self, Change, Naming};
-use super::supervised::Supervised;
-use crate::sandbox::boundary::enforcement::Tier;
-use crate::sandbox::plan::syscalls::PLAIN_ACL_BYTES;
-use crate::sandbox::trace::{Adjustment, Target};
-use crate::sys::fs::{c_path, set_attribute};
+use super::{
+    call::{Call, Name},
+    caller::{Answer, Caller, real_path, through_proc},
+    metadata::{self, Change, Naming},
+    supervised::Supervised,
+};
+use crate::{
+    sandbox::{
+        boundary::enforcement::Tier,
+        plan::syscalls::PLAIN_ACL_BYTES,
+        trace::{Adjustment, Target},
+    },
+    sys::fs::{c_path, set_attribute},
+};
 
 /// `None` leaves the call to the other handlers and the kernel, which also give the reason for a failure.
 pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>> {
@@ -95,7 +102,7 @@ fn make_directory(caller: &Caller, run: &Supervised, path: Name, asked: u32) -> 
         return None;
     }
     let (above, name) = path.parts(caller)?;
-    // Found again by its name, since a descriptor of the command's may have come from outside the view.
+    // Found again by its name, since a descriptor of the command's may have come from outside the mount tree.
     let above = real_path(&caller.locate_in(run.tier, path.directory, &above, true).ok()?).ok()?;
     let parent = caller.locate_in(run.tier, AT_FDCWD, &above, true).ok()?;
     let above = real_path(&parent).ok()?;
@@ -124,7 +131,7 @@ fn roots_own(caller: &Caller, run: &Supervised, place: Naming, change: Change) -
 
 fn is_writable(file: &OwnedFd, real: &Path, run: &Supervised) -> bool {
     match run.tier {
-        // Within these, the view's read-only mounts guard the protected files.
+        // Within these, the mount tree's read-only mounts guard the protected files.
         Tier::Namespaces => {
             run.boundary.files.holds_writable_file(real) || real.starts_with("/tmp") || real.starts_with("/dev/shm")
         }

@@ -1,27 +1,35 @@
 //! Hands the proxy each TCP connection that would leave the run. The proxy decides; nothing is decided here.
 
-use std::collections::HashMap;
-use std::net::{SocketAddr, SocketAddrV4};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::sync::{Arc, Weak};
-use std::time::Duration;
-
-use nix::Result;
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::socket::{
-    Shutdown, SockaddrStorage, getpeername, getsockname, getsockopt, setsockopt, shutdown, sockopt,
+use std::{
+    collections::HashMap,
+    net::{SocketAddr, SocketAddrV4},
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+    sync::{Arc, Weak},
+    time::Duration,
 };
-use nix::sys::time::TimeValLike;
+
+use nix::{
+    Result,
+    errno::Errno,
+    fcntl::{FcntlArg, OFlag, fcntl},
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::{
+        socket::{Shutdown, SockaddrStorage, getpeername, getsockname, getsockopt, setsockopt, shutdown, sockopt},
+        time::TimeValLike,
+    },
+};
 use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
 
-use super::caller::{Answer, Caller};
-use super::listeners::{Address, destination, encode, ip_address};
-use super::search;
-use crate::sandbox::trace::{Target, Trace};
-use crate::sys;
-use crate::sys::notify::Listener;
+use super::{
+    caller::{Answer, Caller},
+    listeners::{Address, destination, encode, ip_address},
+    search,
+};
+use crate::{
+    sandbox::trace::{Target, Trace},
+    sys,
+    sys::notify::Listener,
+};
 
 /// Further queries are lost, as datagrams are, and the resolver asks again.
 const MOST_WAITING_QUERIES: usize = 4096;

@@ -1,25 +1,30 @@
-//! In the view each write grant is a mount of its own, and the kernel refuses to rename between mounts.
+//! In the mount tree each write grant is a mount of its own, and the kernel refuses to rename between mounts.
 //! Where the operator has granted another directory, the broker does such a rename on the host's paths.
 
-use std::ffi::OsStr;
-use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+};
 
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, RenameFlags, ResolveFlag, open, openat2, renameat2};
-use nix::sys::stat::{Mode, fstat};
+use nix::{
+    fcntl::{AT_FDCWD, OFlag, OpenHow, RenameFlags, ResolveFlag, open, openat2, renameat2},
+    sys::stat::{Mode, fstat},
+};
 
-use super::call::{Call, split};
-use super::caller::{Answer, Caller, real_path};
-use super::identity::inspecting;
-use super::supervised::Supervised;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::plan::ancestors::inode;
+use super::{
+    call::{Call, split},
+    caller::{Answer, Caller, real_path},
+    identity::inspecting,
+    supervised::Supervised,
+};
+use crate::sandbox::{boundary::Boundary, plan::ancestors::inode};
 
 const DIRECTORY: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
 
 /// The directory on one side of a rename.
 struct Side {
-    /// The view's handle on it.
+    /// The mount tree's handle on it.
     seen: OwnedFd,
     real: PathBuf,
     /// The outermost write grant around it.
@@ -63,7 +68,7 @@ impl Side {
         let parent = openat2(AT_FDCWD, &self.real, how).ok()?;
         let identity = |fd: &OwnedFd| fstat(fd).ok().map(|found| inode(&found));
 
-        // The host's paths have none of the view's masks and pins. What those guard cannot move, so its path is stable.
+        // The host's paths have none of the mount tree's masks and pins. What those guard cannot move, so its path is stable.
         let real = self.real.join(Path::new(name).file_name()?);
         let holds_a_mount = boundary
             .files

@@ -1,12 +1,13 @@
 //! Whether the command still has a socket that the broker gave it. `close` is never trapped, so it must be looked for.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use nix::sys::stat::stat;
 
-use super::identity::inspecting;
-use super::tree::Tree;
+use super::{identity::inspecting, tree::Tree};
 
 /// How many duplicates may pile up before those that the command has closed are looked for.
 const TOLERATED: usize = 64;

@@ -3,31 +3,45 @@
 //! Containers refuse `pidfd_getfd`, so the only way to connect the command's socket is to have made it: the
 //! broker keeps a duplicate from `socket` until `connect` or `listen`. TCP sockets are pinned to `lo`.
 
-use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
-use std::net::{Ipv4Addr, SocketAddr};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    collections::{HashMap, HashSet},
+    ffi::OsString,
+    net::{Ipv4Addr, SocketAddr},
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use nix::Result;
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
-use nix::sys::socket::{getsockname, getsockopt, setsockopt, sockopt};
-use nix::sys::stat::fstat;
+use nix::{
+    Result,
+    errno::Errno,
+    fcntl::{FcntlArg, fcntl},
+    sys::{
+        socket::{getsockname, getsockopt, setsockopt, sockopt},
+        stat::fstat,
+    },
+};
 
-use super::caller::{Answer, Caller, real_path, through_proc};
-use super::listeners::{Address, abstract_listeners, destination, encode, ip_address, tcp_listener};
-use super::redirect::Underway;
-use super::search::{self, Search};
-use super::supervised::Supervised;
-use super::threads::Threads;
-use super::udp::Udp;
-use crate::sandbox::boundary::grants::Access;
-use crate::sandbox::plan::syscalls::SOCKET_KIND;
-use crate::sandbox::trace::{Attempt, Target};
-use crate::sys;
+use super::{
+    caller::{Answer, Caller, real_path, through_proc},
+    listeners::{Address, abstract_listeners, destination, encode, ip_address, tcp_listener},
+    redirect::Underway,
+    search::{self, Search},
+    supervised::Supervised,
+    threads::Threads,
+    udp::Udp,
+};
+use crate::{
+    sandbox::{
+        boundary::grants::Access,
+        plan::syscalls::SOCKET_KIND,
+        trace::{Attempt, Target},
+    },
+    sys,
+};
 
 struct Held {
     socket: Arc<OwnedFd>,

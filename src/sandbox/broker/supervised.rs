@@ -1,28 +1,30 @@
 //! What every handler may consult about the run.
 
-use std::cell::RefCell;
-use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::SystemTime;
+use std::{cell::RefCell, net::SocketAddr, sync::Arc, time::SystemTime};
 
-use super::caller::Caller;
-use super::files::{Files, Setting};
-use super::own::Own;
-use super::redirect::Redirector;
-use super::tree::Tree;
-use crate::sandbox::announced::Announced;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::enforcement::{FileEnforcement, Tier};
-use crate::sandbox::boundary::home::VirtualHome;
-use crate::sandbox::plan::broker_features::BrokerFeatures;
-use crate::sandbox::plan::syscalls::Rule;
-use crate::sandbox::resolver::DNS_PORT;
-use crate::sandbox::trace::{Target, Trace};
+use super::{
+    caller::Caller,
+    files::{Files, Setting},
+    own::Own,
+    redirect::Redirector,
+    tree::Tree,
+};
+use crate::sandbox::{
+    announced::Announced,
+    boundary::{
+        Boundary,
+        enforcement::{FileEnforcement, Tier},
+        home::VirtualHome,
+    },
+    plan::{broker_features::BrokerFeatures, syscalls::Rule},
+    resolver::DNS_PORT,
+    trace::{Target, Trace},
+};
 
 pub(super) struct Supervised {
     pub boundary: Arc<Boundary>,
     pub features: BrokerFeatures,
-    /// In a rehearsal, the tier that is imitated.
+    /// In a dry run, the tier that is imitated.
     pub tier: Tier,
     pub enforcement: FileEnforcement,
     pub waits_in_receive: bool,

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use nix::Result;
-use nix::errno::Errno;
+use nix::{Result, errno::Errno};
 
-use super::caller::{Answer, Caller};
-use super::identity::Actor;
+use super::{
+    caller::{Answer, Caller},
+    identity::Actor,
+};
 use crate::sys::ipc::{self, Kind};
 
 /// On the host they have no key, so they collide with nothing.

@@ -1,8 +1,10 @@
 //! Threads for the calls that may block. The command decides how many calls there are, but not how many threads.
 
-use std::collections::VecDeque;
-use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    collections::VecDeque,
+    io,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use super::identity::Actor;
 use crate::sys;

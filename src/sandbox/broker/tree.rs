@@ -2,8 +2,7 @@
 
 use std::fs::{self, DirEntry};
 
-use nix::errno::Errno;
-use nix::unistd::Pid;
+use nix::{errno::Errno, unistd::Pid};
 
 use super::caller::{Answer, Caller};
 
@@ -43,7 +42,7 @@ impl Tree {
         Self { monitor: monitor.as_raw() }
     }
 
-    /// The keeper adopts every orphan, so each task of the run descends from it.
+    /// The monitor adopts every orphan, so each task of the run descends from it.
     fn contains(&self, task: i32) -> bool {
         std::iter::successors(Some(task), |task| Some(family(*task)?.0))
             .skip(1)

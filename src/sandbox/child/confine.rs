@@ -1,28 +1,37 @@
 //! Applies a plan. Read [`surround`] and then [`restrict`] to know what a command can do.
 
-use std::ffi::CStr;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::{
+    ffi::CStr,
+    os::fd::{BorrowedFd, OwnedFd},
+};
 
-use nix::fcntl::{OFlag, open};
-use nix::sys::prctl;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::stat::{Mode, SFlag, futimens, mknod, umask};
-use nix::unistd::{fchown, mkdir, write};
+use nix::{
+    fcntl::{OFlag, open},
+    sys::{
+        prctl,
+        resource::{Resource, getrlimit, setrlimit},
+        stat::{Mode, SFlag, futimens, mknod, umask},
+    },
+    unistd::{fchown, mkdir, write},
+};
 
 use super::mounts;
-use crate::sandbox::boundary::FileCopy;
-use crate::sandbox::plan::{Confinement, Failure, Limits, Namespaces, Plan, Preallocated, Ruleset, Stage};
-use crate::sys::fork::Forked;
-use crate::sys::{net, security};
+use crate::{
+    sandbox::{
+        boundary::FileCopy,
+        plan::{Confinement, Failure, Limits, Namespaces, Plan, Preallocated, Ruleset, Stage},
+    },
+    sys::{fork::Forked, net, security},
+};
 
-/// Builds the run's surroundings, in the keeper. It shares them, but is not restricted, so the command cannot touch it.
+/// Builds the run's surroundings, in the monitor. It shares them, but is not restricted, so the command cannot touch it.
 pub(super) fn surround(forked: &Forked, plan: &Plan, palisade: BorrowedFd<'_>) -> Result<(), Failure> {
     // Until its ids are mapped, a process in a new user namespace can create no file.
     if let Confinement::Namespaces(namespaces, _) = &plan.confinement {
         map_ids(namespaces)?;
     }
     // This process is a copy of the caller's memory, secrets included: nobody may read it.
-    // An unconfined command can read the original, and the broker has to read what the runner opens.
+    // An unconfined command can read the original, and the broker has to read what the launcher opens.
     if !matches!(plan.confinement, Confinement::DryRun(_)) {
         Stage::Monitor.run(prctl::set_dumpable(false))?;
     }
@@ -48,7 +57,7 @@ pub(super) fn surround(forked: &Forked, plan: &Plan, palisade: BorrowedFd<'_>) -
     Ok(())
 }
 
-/// Restricts the runner and its descendants for good. Returns the broker's listener, if the filter has one.
+/// Restricts the launcher and its descendants for good. Returns the broker's listener, if the filter has one.
 pub(super) fn restrict(_: &Forked, plan: &Plan) -> Result<Option<OwnedFd>, Failure> {
     apply_limits(&plan.limits)?;
     if let Confinement::DryRun(dry_run) = &plan.confinement {

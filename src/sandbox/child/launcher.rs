@@ -1,21 +1,31 @@
-//! The runner: the first confined process. It starts each step, so all share one sandbox, and it opens
+//! The launcher: the first confined process. It starts each step, so all share one sandbox, and it opens
 //! redirections and directories, so the sandbox decides on those too. A lone step replaces it.
 
-use std::ffi::CStr;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::{
+    ffi::CStr,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+};
 
-use nix::errno::Errno;
-use nix::fcntl::{OFlag, open};
-use nix::sys::signal::{SigSet, Signal};
-use nix::sys::stat::Mode;
-use nix::unistd::chdir;
+use nix::{
+    errno::Errno,
+    fcntl::{OFlag, open},
+    sys::{
+        signal::{SigSet, Signal},
+        stat::Mode,
+    },
+    unistd::chdir,
+};
 
 use super::protocol::{FromLauncher, Message, SetUp, ToLauncher, fields, tag};
-use crate::policy::syntax::MAX_STEPS;
-use crate::sandbox::announced::ticket;
-use crate::sys::fork::{Forked, Memory};
-use crate::sys::fs::open_with_ticket;
-use crate::sys::process::{Pages, execute, exit, wait};
+use crate::{
+    policy::syntax::MAX_STEPS,
+    sandbox::announced::ticket,
+    sys::{
+        fork::{Forked, Memory},
+        fs::open_with_ticket,
+        process::{Pages, execute, exit, wait},
+    },
+};
 
 /// A step failed before any field of its invocation was carried out.
 const NO_FIELD: i32 = -1;
@@ -25,7 +35,7 @@ pub(super) fn serve(forked: &Forked, palisade: BorrowedFd<'_>, listener: Option<
     SetUp::Ready.send(palisade, listener.as_ref().map(AsFd::as_fd).as_slice())?;
     // Whoever holds the listener answers the filter's questions.
     drop(listener);
-    // Ctrl-Z must stop this process with its steps: the keeper sees no other.
+    // Ctrl-Z must stop this process with its steps: the monitor sees no other.
     SigSet::from(Signal::SIGTSTP).thread_unblock()?;
     let mut pids = [0; MAX_STEPS];
     loop {

@@ -1,6 +1,6 @@
 //! All the code that runs between the fork and the exec.
 //!
-//! Palisade forks the [`monitor`], which outlives everything else of the run. The keeper starts the [`launcher`], which
+//! Palisade forks the [`monitor`], which outlives everything else of the run. That starts the [`launcher`], which
 //! is confined and then starts the steps that Palisade sends it. [`confine`] has the order of the confinement.
 //!
 //! The way into each file takes a `Forked`, which only `fork` hands out. Whoever holds one must neither allocate

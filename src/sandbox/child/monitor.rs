@@ -1,28 +1,40 @@
-//! The keeper: the parent of everything in the run, and the last to go.
+//! The monitor: the parent of everything in the run, and the last to go.
 //!
 //! It adopts every orphan, so it can find and kill the whole tree, even after Palisade itself was killed.
 
-use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::{
+    net::SocketAddr,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd},
+};
 
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, open};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::prctl;
-use nix::sys::signal::{SigSet, Signal, kill, killpg};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::socket::{Shutdown, shutdown};
-use nix::sys::stat::Mode;
-use nix::sys::wait::{Id, WaitPidFlag, waitid};
-use nix::unistd::{Pid, getpid, read, setpgid, setsid, tcsetpgrp};
+use nix::{
+    errno::Errno,
+    fcntl::{AT_FDCWD, OFlag, open},
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::{
+        prctl,
+        signal::{SigSet, Signal, kill, killpg},
+        signalfd::{SfdFlags, SignalFd},
+        socket::{Shutdown, shutdown},
+        stat::Mode,
+        wait::{Id, WaitPidFlag, waitid},
+    },
+    unistd::{Pid, getpid, read, setpgid, setsid, tcsetpgrp},
+};
 
-use super::protocol::{FromMonitor, Message, SetUp, ToMonitor};
-use super::terminal::{self, Modes};
-use super::{confine, launcher, ports};
-use crate::sandbox::loopback::Loopback;
-use crate::sandbox::plan::{Failure, Plan, Stage};
-use crate::sys;
-use crate::sys::fork::{Forked, Memory};
+use super::{
+    confine, launcher, ports,
+    protocol::{FromMonitor, Message, SetUp, ToMonitor},
+    terminal::{self, Modes},
+};
+use crate::{
+    sandbox::{
+        loopback::Loopback,
+        plan::{Failure, Plan, Stage},
+    },
+    sys,
+    sys::fork::{Forked, Memory},
+};
 
 pub(crate) struct Arguments<'a> {
     pub plan: &'a Plan,
@@ -39,11 +51,11 @@ pub(crate) struct Arguments<'a> {
     pub sockets: Option<BorrowedFd<'a>>,
     /// The outer terminal's modes, if the run gets a pty.
     pub terminal: Option<Modes>,
-    /// The runner can borrow the keeper's if it will exec its only step at once.
+    /// The launcher can borrow the monitor's if it will exec its only step at once.
     pub launcher_memory: Memory,
 }
 
-/// The keeper's whole life.
+/// The monitor's whole life.
 pub(crate) fn live(forked: &Forked, arguments: &Arguments<'_>) -> ! {
     match set_up(forked, arguments) {
         Ok((launcher, children, _terminal)) => keep(forked, arguments, launcher, &children),
@@ -58,7 +70,7 @@ pub(crate) fn live(forked: &Forked, arguments: &Arguments<'_>) -> ! {
     sys::process::exit(0)
 }
 
-/// Builds the sandbox. Returns the runner, the queue of SIGCHLD, and the pty's slave, which has to stay open.
+/// Builds the sandbox. Returns the launcher, the queue of SIGCHLD, and the pty's slave, which has to stay open.
 fn set_up(forked: &Forked, arguments: &Arguments<'_>) -> Result<(Pid, SignalFd, Option<OwnedFd>), Failure> {
     forked.reset_signal_handlers();
     // Its own session: no signal meant for Palisade's group or terminal reaches the run.
@@ -82,7 +94,7 @@ fn become_launcher(forked: &Forked, arguments: &Arguments<'_>, slave: Option<&Ow
     if let Some(sockets) = arguments.sockets {
         forked.close(sockets.as_raw_fd());
     }
-    // Each of these can fail only if the keeper or Palisade is gone, and then the run is over.
+    // Each of these can fail only if the monitor or Palisade is gone, and then the run is over.
     let _ = prctl::set_pdeathsig(Signal::SIGKILL);
     let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
     if let Some(slave) = slave {

@@ -1,18 +1,28 @@
 //! Builds the private mount tree, and makes it this process's root.
 
-use std::ffi::CStr;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::{
+    ffi::CStr,
+    os::fd::{AsFd, BorrowedFd},
+};
 
-use nix::fcntl::AT_FDCWD;
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
-use nix::sys::stat::{Mode, SFlag, mknod};
-use nix::unistd::{UnlinkatFlags, chdir, mkdir, pivot_root, symlinkat, unlinkat};
+use nix::{
+    fcntl::AT_FDCWD,
+    mount::{MntFlags, MsFlags, mount, umount2},
+    sys::stat::{Mode, SFlag, mknod},
+    unistd::{UnlinkatFlags, chdir, mkdir, pivot_root, symlinkat, unlinkat},
+};
 
 use super::protocol::{Message, SetUp};
-use crate::sandbox::plan::mounts::{HOST, MountStep, MountTree, READ_ONLY};
-use crate::sandbox::plan::{Failure, Stage};
-use crate::sys::fork::Forked;
-use crate::sys::fs::{clone_mount, mount_link_on_itself, restrict_mount};
+use crate::{
+    sandbox::plan::{
+        Failure, Stage,
+        mounts::{HOST, MountStep, MountTree, READ_ONLY},
+    },
+    sys::{
+        fork::Forked,
+        fs::{clone_mount, mount_link_on_itself, restrict_mount},
+    },
+};
 
 const NONE: Option<&CStr> = None;
 
@@ -43,7 +53,7 @@ fn apply(action: &MountStep, path: &CStr, palisade: BorrowedFd<'_>) -> nix::Resu
         MountStep::Pin { from, stack } => bind(from, stack, READ_ONLY),
         MountStep::FixLink => mount_link_on_itself(path),
         MountStep::Mount { kind, flags, options } => mount(Some(*kind), path, Some(*kind), *flags, Some(*options)),
-        // Where a filter refuses this call alone, tools go without their state, and the view is still whole.
+        // Where a filter refuses this call alone, tools go without their state, and the mount tree is still whole.
         MountStep::Lend => clone_mount(path).map_or(Ok(()), |home| SetUp::Home.send(palisade, &[home.as_fd()])),
         MountStep::Restrict(attributes) => restrict_mount(path, *attributes, false),
     }

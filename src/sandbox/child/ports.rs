@@ -1,15 +1,20 @@
 //! Opens the sockets at which Palisade serves the run, and sends them to it.
 
-use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::{
+    net::SocketAddr,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+};
 
-use nix::Result;
-use nix::sys::socket::{SockaddrStorage, bind, setsockopt, sockopt};
+use nix::{
+    Result,
+    sys::socket::{SockaddrStorage, bind, setsockopt, sockopt},
+};
 
 use super::protocol::{Message, SetUp};
-use crate::sandbox::plan::is_shortage;
-use crate::sys::fork::Forked;
-use crate::sys::net;
+use crate::{
+    sandbox::plan::is_shortage,
+    sys::{fork::Forked, net},
+};
 
 pub(super) fn open(
     _: &Forked,

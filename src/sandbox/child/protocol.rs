@@ -1,16 +1,26 @@
-//! What Palisade, the keeper and the runner say to each other.
+//! What Palisade, the monitor and the launcher say to each other.
 
-use std::ffi::{CStr, OsStr};
-use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
+use std::{
+    ffi::{CStr, OsStr},
+    io,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+};
 
-use nix::errno::Errno;
-use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
+use nix::{
+    errno::Errno,
+    sys::{
+        memfd::{MFdFlags, memfd_create},
+        socket::{AddressFamily, SockFlag, SockType, socketpair},
+    },
+};
 
-use crate::sandbox::plan::{Failure, Stage};
-use crate::sys::channel::{self, Fds, Words};
+use crate::{
+    sandbox::plan::{Failure, Stage},
+    sys::channel::{self, Fds, Words},
+};
 
 /// What goes one way over a channel. The kinds of all directions differ, so a stray one is an error.
 pub(crate) trait Message: Sized {
@@ -197,7 +207,7 @@ pub(crate) mod tag {
     pub(crate) const PROGRAM: u8 = b'P';
 }
 
-/// How to start one step: tagged strings, in a form that the runner can read without allocating.
+/// How to start one step: tagged strings, in a form that the launcher can read without allocating.
 #[derive(Default)]
 pub(crate) struct Invocation(Vec<u8>);
 

@@ -1,4 +1,4 @@
-//! The keeper's part in a run that has a terminal.
+//! The monitor's part in a run that has a terminal.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
@@ -6,10 +6,14 @@ use landlock::AccessFs;
 use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
 
 use super::protocol::{Message, SetUp};
-use crate::sandbox::plan::Plan;
-use crate::sys::fork::Forked;
-use crate::sys::security::landlock_allow;
-use crate::sys::terminal::{STDIN, open_controlling_pty};
+use crate::{
+    sandbox::plan::Plan,
+    sys::{
+        fork::Forked,
+        security::landlock_allow,
+        terminal::{STDIN, open_controlling_pty},
+    },
+};
 
 /// The outer terminal as it was found.
 #[derive(Clone, Copy)]

@@ -1,23 +1,28 @@
 //! Without namespaces: how Landlock keeps a file hidden or protected inside a writable tree.
 //!
 //! Landlock's rules only add. So a directory that holds such a *guarded* file, at any depth, gets no right to
-//! write, and above a hidden file none to read files either. Those directories are the *spine*. Their other
+//! write, and above a hidden file none to read files either. Those directories are its *guarded ancestors*. Their other
 //! entries get rules of their own, and the broker does for the command what no rule allows: it changes the
-//! spine's names, and serves what is new there. A call that the broker leaves alone can only be refused.
+//! names in them, and serves what is new there. A call that the broker leaves alone can only be refused.
 
-use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsStr;
-use std::fs::Metadata;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeSet, HashMap},
+    ffi::OsStr,
+    fs::Metadata,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::{Path, PathBuf},
+};
 
 use nix::sys::stat::{FileStat, lstat};
 
 use super::kernel::{ABI_RENAME, Kernel};
-use crate::policy::names::Protection;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::enforcement::{FileEnforcement, Tier};
+use crate::{
+    policy::names::Protection,
+    sandbox::boundary::{
+        Boundary,
+        enforcement::{FileEnforcement, Tier},
+    },
+};
 
 /// A device, and a number on it.
 pub(crate) type Inode = (u64, u64);
@@ -36,7 +41,7 @@ pub(crate) enum Part {
     Open,
     /// A file with a rule of its own for reading.
     Readable,
-    /// A directory of the spine.
+    /// A guarded ancestor.
     AboveProtected,
     AboveHidden,
     Protected,
@@ -53,7 +58,7 @@ pub(crate) enum Reach {
 
 #[derive(Clone, Default)]
 pub(crate) struct GuardedAncestors {
-    /// The guarded files, the spine, and the roots of the other write grants. None of them can be moved.
+    /// The guarded files, the guarded ancestors, and the roots of the other write grants. None of them can be moved.
     paths: HashMap<PathBuf, Part>,
     /// Rules follow a file whatever its name, and a file system may know one name by several spellings.
     inodes: HashMap<Inode, Part>,
@@ -147,7 +152,7 @@ impl GuardedAncestors {
         self.add(directory, Part::Open);
     }
 
-    /// Keeps the broker from serving a directory that will be made in the spine.
+    /// Keeps the broker from serving a directory that will be made in a guarded ancestor.
     pub(super) fn close(&mut self, directory: PathBuf) {
         self.add(directory, Part::Hidden);
     }

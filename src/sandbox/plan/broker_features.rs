@@ -1,12 +1,18 @@
 //! What the broker has to do in one run.
 
-use super::ancestors::{GuardedAncestors, Part};
-use super::kernel::{ABI_TRUNCATE, ABI_UNIX, Kernel};
-use super::privileges::RootCapabilities;
-use crate::policy::names::{Network, Protection};
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::enforcement::{FileEnforcement, Tier};
-use crate::sandbox::boundary::grants::Grant;
+use super::{
+    ancestors::{GuardedAncestors, Part},
+    kernel::{ABI_TRUNCATE, ABI_UNIX, Kernel},
+    privileges::RootCapabilities,
+};
+use crate::{
+    policy::names::{Network, Protection},
+    sandbox::boundary::{
+        Boundary,
+        enforcement::{FileEnforcement, Tier},
+        grants::Grant,
+    },
+};
 
 /// The work that falls to the broker, because no namespace or Landlock rule does it here.
 #[derive(Debug, Clone, Copy, Default)]
@@ -20,7 +26,7 @@ pub(crate) struct BrokerFeatures {
     pub unix: bool,
     pub metadata: bool,
     pub truncate: bool,
-    /// The run's own `/tmp`, shared memory, System V objects and ptys, and the names in the spine.
+    /// The run's own `/tmp`, shared memory, System V objects and ptys, and the names in the guarded ancestors.
     pub shared: bool,
     /// What is new beside a hidden file has no rule, even for reading.
     pub reads: bool,

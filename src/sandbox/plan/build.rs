@@ -1,37 +1,46 @@
 //! Everything that the forked processes need, prepared before the fork.
 
-use std::ffi::CString;
-use std::os::fd::{AsRawFd, RawFd};
-use std::sync::Arc;
+use std::{
+    ffi::CString,
+    os::fd::{AsRawFd, RawFd},
+    sync::Arc,
+};
 
 use caps::Capability;
-use nix::sched::CloneFlags;
-use nix::sys::stat::Mode;
+use nix::{sched::CloneFlags, sys::stat::Mode};
 
-use super::ancestors::GuardedAncestors;
-use super::broker_features::BrokerFeatures;
-use super::claims::{Claims, Mechanism};
-use super::copies;
-use super::copies::Shown;
-use super::failure::{Failure, Fault, Stage, is_shortage};
-use super::file_rules::record_gaps_without_mounts;
-use super::filter::Filter;
-use super::kernel::Kernel;
-use super::landlock::Ruleset;
-use super::limits::Limits;
-use super::mounts::MountTree;
-use super::namespaces::{Authority, Namespaces};
-use super::preallocated::{Pool, Preallocated};
-use super::privileges::{RootCapabilities, held_capabilities, kept_capabilities};
-use super::scratch::Scratch;
-use crate::base::error::{Context, Result};
-use crate::policy::hosts::HostRule;
-use crate::policy::names::{Network, Protection};
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::enforcement::{FileEnforcement, Tier};
-use crate::sandbox::boundary::files::Secrecy;
-use crate::sandbox::boundary::home::VirtualHome;
-use crate::sys::fs::c_path;
+use super::{
+    ancestors::GuardedAncestors,
+    broker_features::BrokerFeatures,
+    claims::{Claims, Mechanism},
+    copies,
+    copies::Shown,
+    failure::{Failure, Fault, Stage, is_shortage},
+    file_rules::record_gaps_without_mounts,
+    filter::Filter,
+    kernel::Kernel,
+    landlock::Ruleset,
+    limits::Limits,
+    mounts::MountTree,
+    namespaces::{Authority, Namespaces},
+    preallocated::{Pool, Preallocated},
+    privileges::{RootCapabilities, held_capabilities, kept_capabilities},
+    scratch::Scratch,
+};
+use crate::{
+    base::error::{Context, Result},
+    policy::{
+        hosts::HostRule,
+        names::{Network, Protection},
+    },
+    sandbox::boundary::{
+        Boundary,
+        enforcement::{FileEnforcement, Tier},
+        files::Secrecy,
+        home::VirtualHome,
+    },
+    sys::fs::c_path,
+};
 
 pub(crate) struct Plan {
     /// Less the features that planning found to be lacking.
@@ -43,7 +52,7 @@ pub(crate) struct Plan {
     pub temp_mode: Mode,
     pub preallocated: Vec<Preallocated>,
     pub limits: Limits,
-    /// What `$HOME` names, if it is private. With namespaces, it comes once the view is built.
+    /// What `$HOME` names, if it is private. With namespaces, it comes once the mount tree is built.
     pub virtual_home: Option<Arc<VirtualHome>>,
     /// True once the plan has been applied.
     pub claims: Claims,
@@ -66,7 +75,7 @@ pub(crate) struct DryRun {
     pub kept_capabilities: u32,
 }
 
-/// What the runner puts on itself, and so on every step.
+/// What the launcher puts on itself, and so on every step.
 pub(crate) struct Restrictions {
     pub kept_capabilities: u32,
     pub ruleset: Option<Ruleset>,
@@ -104,7 +113,7 @@ impl Plan {
             scratch.push(Scratch::new(&directory).context(|| opening(&directory))?);
         }
         let limits = Limits::new(boundary, &mut host, confinement.clone_flags(), &mut scratch, &mut claims)?;
-        // Every run has a keeper. Where the command could get at it, Landlock or the filter has recorded a gap.
+        // Every run has a monitor. Where the command could get at it, Landlock or the filter has recorded a gap.
         claims.hold(&[Protection::ProcessTree], Mechanism::Monitor);
         let (temp, virtual_home) = (c_path(&boundary.files.temp), confinement.create_home(boundary).map(Arc::new));
         Ok(Self { host, confinement, temp, temp_mode, preallocated, limits, virtual_home, scratch, claims })

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::policy::names::{Protection, SandboxMode, vocabulary};
-use crate::policy::outcome::{ProtectionReport, ProtectionState, SandboxReport};
+use crate::policy::{
+    names::{Protection, SandboxMode, vocabulary},
+    outcome::{ProtectionReport, ProtectionState, SandboxReport},
+};
 
 vocabulary! {
     /// What can hold a protection, in the order in which reports name them.

@@ -1,18 +1,22 @@
 //! The copies that a command reads in place of files that hold secrets.
 //!
-//! The keeper writes them into a directory beside the temp directory. With namespaces each is mounted over its file.
+//! The monitor writes them into a directory beside the temp directory. With namespaces each is mounted over its file.
 //! Without, the broker opens it for the command, and answers `stat` with it.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use nix::sys::stat::Mode;
 
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::copies::FileCopy;
-use crate::sandbox::boundary::enforcement::FileEnforcement;
-use crate::sandbox::plan::preallocated::Preallocated;
-use crate::sys::fs::c_path;
+use crate::{
+    sandbox::{
+        boundary::{Boundary, copies::FileCopy, enforcement::FileEnforcement},
+        plan::preallocated::Preallocated,
+    },
+    sys::fs::c_path,
+};
 
 /// One copy that a sandbox shows.
 #[derive(Clone)]
@@ -37,7 +41,7 @@ pub(crate) fn shown(boundary: &Boundary, enforcement: FileEnforcement) -> Vec<Sh
     shown
 }
 
-/// What the keeper makes for them, in order.
+/// What the monitor makes for them, in order.
 pub(crate) fn preallocated(directory: &Path, mode: Mode, shown: &[Shown]) -> Vec<Preallocated> {
     let mut preallocated = vec![Preallocated::Directory(c_path(directory), mode)];
     preallocated.extend(shown.iter().map(|each| Preallocated::Copy(c_path(&each.place), Arc::clone(&each.copy))));

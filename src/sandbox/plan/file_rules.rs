@@ -1,35 +1,46 @@
 //! Turns the grants into Landlock rules. Rules only add, so a hole in a tree means a rule for everything around it.
 
-use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
 
 use landlock::{ABI, AccessFs, make_bitflags};
-use nix::errno::Errno;
-use nix::fcntl::{OFlag, open};
-use nix::sys::stat::Mode;
-
-use super::ancestors::{GuardedAncestors, Part, inode_of};
-use super::claims::{Claims, Mechanism};
-use super::kernel::{ABI_RENAME, Kernel};
-use super::landlock::{Rights, Ruleset};
-use super::preallocated::Pool;
-use crate::base::error::{Context, Result};
-use crate::base::lookup::Kind;
-use crate::policy::names::Protection::{
-    self, FsMetadata, FsRead, FsWrite, HiddenFiles, HostSockets, ProcessTree, ProtectedFiles, Signals,
+use nix::{
+    errno::Errno,
+    fcntl::{OFlag, open},
+    sys::stat::Mode,
 };
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::enforcement::Tier;
-use crate::sandbox::boundary::grants::{Access, Grant};
-use crate::sys::fs::c_path;
-use crate::sys::security::landlock_allow;
+
+use super::{
+    ancestors::{GuardedAncestors, Part, inode_of},
+    claims::{Claims, Mechanism},
+    kernel::{ABI_RENAME, Kernel},
+    landlock::{Rights, Ruleset},
+    preallocated::Pool,
+};
+use crate::{
+    base::{
+        error::{Context, Result},
+        lookup::Kind,
+    },
+    policy::names::Protection::{
+        self, FsMetadata, FsRead, FsWrite, HiddenFiles, HostSockets, ProcessTree, ProtectedFiles, Signals,
+    },
+    sandbox::boundary::{
+        Boundary,
+        enforcement::Tier,
+        grants::{Access, Grant},
+    },
+    sys::{fs::c_path, security::landlock_allow},
+};
 
 const READ: Rights = make_bitflags!(AccessFs::{Execute | ReadFile | ReadDir});
 
 struct Rules<'a> {
     ruleset: &'a Ruleset,
-    /// Sorted. Empty where the view masks them.
+    /// Sorted. Empty where the mount tree masks them.
     hidden: Vec<&'a Path>,
     ancestors: &'a mut GuardedAncestors,
     claims: &'a mut Claims,
@@ -145,7 +156,7 @@ fn add(
                 ruleset.late.push((c_path(&hidden.path), of_a_file(READ)));
             }
         }
-        // The view's root stands in for the host's.
+        // The mount tree's root stands in for the host's.
         for grant in boundary.files.grants_over(Path::new("/")) {
             ruleset.late.push((c"/".into(), rights_of(grant.access, grant.is_named())));
         }
@@ -197,7 +208,7 @@ impl Rules<'_> {
             match self.ancestors.at(&entry) {
                 Some(Part::Protected) if !above_hidden => {}
                 None if kind.is_file() && above_hidden => self.allow(&entry, kind, READ, Some(Part::Readable))?,
-                // The broker opens a file of the spine for writing.
+                // The broker opens a file in a guarded ancestor for writing.
                 None if !kind.is_dir() => {}
                 _ => self.allow_writing(&entry, kind, rights)?,
             }
@@ -230,7 +241,7 @@ impl Rules<'_> {
         Ok(found)
     }
 
-    /// The spine is told of the rule as `part`.
+    /// The broker will know the file as `part`.
     fn allow(&mut self, path: &Path, kind: Kind, rights: Rights, part: Option<Part>) -> Result<()> {
         if kind == Kind::Link {
             return Ok(());

@@ -10,18 +10,23 @@ use seccompiler::{
     sock_filter,
 };
 
-use super::ancestors::GuardedAncestors;
-use super::broker_features::BrokerFeatures;
-use super::claims::{Claims, Mechanism};
-use super::kernel::{ABI_TRUNCATE, Kernel};
-use super::syscalls::{self, Rule, Test, Verdict};
-use crate::base::error::{Context, Result};
-use crate::policy::names::Network;
-use crate::policy::names::Protection::{
-    self, FsMetadata, FsWrite, HostSockets, Privileges, ProcessTree, ProtectedFiles, Signals, Syscalls,
+use super::{
+    ancestors::GuardedAncestors,
+    broker_features::BrokerFeatures,
+    claims::{Claims, Mechanism},
+    kernel::{ABI_TRUNCATE, Kernel},
+    syscalls::{self, Rule, Test, Verdict},
 };
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::enforcement::Tier;
+use crate::{
+    base::error::{Context, Result},
+    policy::names::{
+        Network,
+        Protection::{
+            self, FsMetadata, FsWrite, HostSockets, Privileges, ProcessTree, ProtectedFiles, Signals, Syscalls,
+        },
+    },
+    sandbox::boundary::{Boundary, enforcement::Tier},
+};
 
 const SOCKETS: &[Protection] = &[Protection::Network, HostSockets];
 const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
@@ -38,7 +43,7 @@ pub(crate) struct Filter {
 }
 
 impl Filter {
-    /// The filter, with the broker's duties behind it. `None` on a host without seccomp.
+    /// The filter, with the broker's features behind it. `None` on a host without seccomp.
     pub(super) fn new(
         boundary: &Boundary,
         host: &Kernel,
@@ -55,7 +60,7 @@ impl Filter {
             // Some socket families are held by no namespace and no Landlock rule.
             claims.gap(SOCKETS, reason);
             if tier == Tier::Shared {
-                // The command can starve the keeper with `prlimit`.
+                // The command can starve the monitor with `prlimit`.
                 claims.gap(&[ProcessTree], reason);
                 if host.abi() < ABI_TRUNCATE {
                     claims.gap(&[FsWrite, ProtectedFiles], reason);

@@ -1,27 +1,30 @@
 //! The Landlock ruleset: every right that the kernel and the crate share is denied, then the grants are added.
 
-use std::error::Error as _;
-use std::ffi::CString;
-use std::os::fd::OwnedFd;
+use std::{error::Error as _, ffi::CString, os::fd::OwnedFd};
 
 use landlock::{
     ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, RulesetAttr, RulesetError, Scope,
 };
 
-use super::claims::{Claims, Mechanism};
-use super::failure::is_io_shortage;
-use super::kernel::{ABI_RENAME, Kernel};
-use crate::base::error::{Result, bail};
-use crate::policy::names::Network;
-use crate::policy::names::Protection::{self, HostSockets, Signals};
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::enforcement::Tier;
+use super::{
+    claims::{Claims, Mechanism},
+    failure::is_io_shortage,
+    kernel::{ABI_RENAME, Kernel},
+};
+use crate::{
+    base::error::{Result, bail},
+    policy::names::{
+        Network,
+        Protection::{self, HostSockets, Signals},
+    },
+    sandbox::boundary::{Boundary, enforcement::Tier},
+};
 
 pub(super) type Rights = BitFlags<AccessFs>;
 
 pub(crate) struct Ruleset {
     pub fd: OwnedFd,
-    /// The file rights that are denied unless granted. Empty where the view alone guards the files.
+    /// The file rights that are denied unless granted. Empty where the mount tree alone guards the files.
     pub files: Rights,
     /// Rules for directories that exist only after the fork.
     pub late: Vec<(CString, Rights)>,

@@ -1,24 +1,32 @@
 //! Memory and process limits: a cgroup for the whole tree where we may make one, else an rlimit.
 
-use std::ffi::CString;
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::{
+    ffi::CString,
+    fs::{self, File},
+    io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
 
-use nix::sched::CloneFlags;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::unistd::{Uid, getuid};
+use nix::{
+    sched::CloneFlags,
+    sys::resource::{Resource, getrlimit, setrlimit},
+    unistd::{Uid, getuid},
+};
 
-use super::claims::{Claims, Mechanism};
-use super::failure::is_io_shortage;
-use super::kernel::Kernel;
-use super::scratch::Scratch;
-use crate::base::error::{Result, bail};
-use crate::policy::names::Protection;
-use crate::sandbox::boundary::Boundary;
-use crate::sys::fs::c_path;
+use super::{
+    claims::{Claims, Mechanism},
+    failure::is_io_shortage,
+    kernel::Kernel,
+    scratch::Scratch,
+};
+use crate::{
+    base::error::{Result, bail},
+    policy::names::Protection,
+    sandbox::boundary::Boundary,
+    sys::fs::c_path,
+};
 
 const CGROUPS: &str = "/sys/fs/cgroup";
 const LIMITS: &[Protection] = &[Protection::Limits];
@@ -103,7 +111,7 @@ impl Limits {
                 claims.hold(LIMITS, Mechanism::Rlimit);
                 continue;
             }
-            // This one counts all of the user's tasks: in a user namespace, the keeper alone.
+            // This one counts all of the user's tasks: in a user namespace, the monitor alone.
             let others = if namespaces.contains(CloneFlags::CLONE_NEWUSER) { 1 } else { tasks_of_user() + 2 };
             limits.rlimits.push((Resource::RLIMIT_NPROC, value.saturating_add(others)));
             if getuid().is_root() && limits.cgroups.is_empty() {

@@ -1,26 +1,28 @@
 //! The private mount tree: a fresh root that holds the grants and nothing else.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{CStr, CString};
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::{CStr, CString},
+    fs,
+    path::{Path, PathBuf},
+};
 
-use nix::errno::Errno;
-use nix::mount::MsFlags;
-use nix::unistd::geteuid;
+use nix::{errno::Errno, mount::MsFlags, unistd::geteuid};
 
-use super::broker_features::BrokerFeatures;
-use super::claims::{Claims, Mechanism};
-use super::copies::Shown;
-use super::landlock::Ruleset;
-use crate::base::error::{Context, Result};
-use crate::policy::names::Protection::{FsMetadata, FsRead, FsWrite, HiddenFiles, HostSockets, ProtectedFiles};
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::grants::Access;
-use crate::sandbox::boundary::home::XDG_DIRECTORIES;
-use crate::sys::fs::c_path;
+use super::{
+    broker_features::BrokerFeatures,
+    claims::{Claims, Mechanism},
+    copies::Shown,
+    landlock::Ruleset,
+};
+use crate::{
+    base::error::{Context, Result},
+    policy::names::Protection::{FsMetadata, FsRead, FsWrite, HiddenFiles, HostSockets, ProtectedFiles},
+    sandbox::boundary::{Boundary, grants::Access, home::XDG_DIRECTORIES},
+    sys::fs::c_path,
+};
 
-/// Where the host's tree hangs while the view is built.
+/// Where the host's tree hangs while the mount tree is built.
 pub(crate) const HOST: &CStr = c"/.host";
 const PINS: &str = "/.pins";
 /// Each mount on a stack walks over those beneath it.
@@ -99,7 +101,7 @@ pub(crate) enum MountStep {
 /// Whose path a step works on, which decides what its failure means.
 #[derive(Clone, Copy)]
 enum Owner {
-    /// A file system that Palisade mounts in every view.
+    /// A file system that Palisade mounts in every mount tree.
     Palisade,
     /// A system directory or a toolchain.
     System,
@@ -114,7 +116,7 @@ pub(crate) struct Step {
 }
 
 impl Step {
-    /// Whether failing with `errno` shows that this host cannot build a view at all.
+    /// Whether failing with `errno` shows that this host cannot build a mount tree at all.
     pub(super) fn shows_a_lack(&self, errno: Errno) -> bool {
         match self.owner {
             // A workspace with enough files to hide can use up the kernel's allowance of mounts.
@@ -254,7 +256,7 @@ fn is_movable(path: &Path, boundary: &Boundary) -> bool {
     path.parent().is_some_and(|parent| boundary.files.holds_writable_file(parent))
 }
 
-/// The view leaves out the host's sockets, but a read-only mount does not stop `connect`.
+/// The mount tree leaves out the host's sockets, but a read-only mount does not stop `connect`.
 fn record_reachable_sockets(boundary: &Boundary, claims: &mut Claims) {
     let named = boundary.files.grants.iter().filter(|grant| grant.is_named() && !grant.kind.is_file());
     let cause = if boundary.options.nests {
@@ -269,7 +271,7 @@ fn record_reachable_sockets(boundary: &Boundary, claims: &mut Claims) {
     }
 }
 
-/// The kernel locks the view's mounts against an inner user namespace: none can be removed or made writable. But it
+/// The kernel locks the mount tree's mounts against an inner user namespace: none can be removed or made writable. But it
 /// refuses to rename a mount point only in the caller's own mount namespace, and an inner one need not have them.
 fn record_movable_files(boundary: &Boundary, claims: &mut Claims) {
     let protected = boundary.files.protected.iter().map(|path| (path, ProtectedFiles));

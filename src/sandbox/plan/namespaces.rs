@@ -2,13 +2,19 @@
 
 use std::ffi::CStr;
 
-use nix::sched::CloneFlags;
-use nix::unistd::{getegid, geteuid};
+use nix::{
+    sched::CloneFlags,
+    unistd::{getegid, geteuid},
+};
 
-use super::claims::{Claims, Mechanism};
-use super::mounts::MountTree;
-use crate::policy::names::{Network, Protection};
-use crate::sandbox::boundary::Boundary;
+use super::{
+    claims::{Claims, Mechanism},
+    mounts::MountTree,
+};
+use crate::{
+    policy::names::{Network, Protection},
+    sandbox::boundary::Boundary,
+};
 
 /// The id that root gets in a sandbox that nests: mapping id 0 a second time takes a capability.
 const NESTED_ROOT_ID: u32 = 1000;

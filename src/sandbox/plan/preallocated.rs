@@ -3,29 +3,33 @@
 //! No rule can be added later, and a rule follows its inode. So where something new needs one, the broker puts a
 //! spare in its place: for a directory in `/tmp`, and for a program beside a hidden file.
 
-use std::ffi::{CStr, CString};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{
+    ffi::{CStr, CString},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, renameat};
-use nix::sys::stat::Mode;
-use nix::unistd::{AccessFlags, access};
+use nix::{
+    errno::Errno,
+    fcntl::{AT_FDCWD, renameat},
+    sys::stat::Mode,
+    unistd::{AccessFlags, access},
+};
 
 use super::ancestors::{GuardedAncestors, Part};
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::copies::FileCopy;
-use crate::sandbox::boundary::grants::Access;
-use crate::sys::fs::c_path;
+use crate::{
+    sandbox::boundary::{Boundary, copies::FileCopy, grants::Access},
+    sys::fs::c_path,
+};
 
 /// The directories that every user shares, and how many spare directories each gets.
 const SHARED_TEMPS: [(&str, usize); 2] = [("/tmp", 8), ("/dev/shm", 4)];
 const WORKSPACE_DIRECTORIES: usize = 12;
 pub(crate) const WORKSPACE_PROGRAMS: usize = 32;
 
-/// In a pool: where the run's files in a common directory really are.
+/// In a pool: where the run's files in a shared temp directory really are.
 pub(crate) const FILES: &str = "files";
-/// In a pool: made once the common directory is used. It names each spare that was put there, by its inode.
+/// In a pool: made once the shared temp directory is used. It names each spare that was put there, by its inode.
 pub(crate) const PLACED: &CStr = c"placed";
 
 /// A directory of spares, on the mount where they will be needed.
@@ -38,7 +42,7 @@ pub(crate) struct Pool {
     pub programs: Vec<PathBuf>,
 }
 
-/// Something that the keeper makes, and removes again.
+/// Something that the monitor makes, and removes again.
 pub(crate) enum Preallocated {
     Directory(CString, Mode),
     File(CString),
@@ -58,7 +62,7 @@ impl Pool {
         Self { directories: named('d', directories), programs: named('p', programs), path, shared_temp }
     }
 
-    /// The pools that a run needs. The run's own directories among them are added to `spine`.
+    /// The pools that a run needs. The run's own directories among them are added to `ancestors`.
     pub(super) fn all(boundary: &Boundary, ancestors: &mut GuardedAncestors) -> Vec<Self> {
         let name = boundary.files.temp.file_name().unwrap_or_default().to_string_lossy();
         let mut pools = Vec::new();

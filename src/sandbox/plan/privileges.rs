@@ -1,21 +1,22 @@
 //! Which capabilities the command keeps: none, unless root asked for them or could not otherwise use its grants.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::{fs, os::unix::fs::MetadataExt, path::Path};
 
-use caps::Capability::{self, *};
-use caps::{CapSet, CapsHashSet};
-use nix::sys::stat::Mode;
-use nix::unistd::geteuid;
+use caps::{
+    CapSet,
+    Capability::{self, *},
+    CapsHashSet,
+};
+use nix::{sys::stat::Mode, unistd::geteuid};
 
 use super::claims::{Claims, Mechanism};
-use crate::policy::names::Protection::Privileges;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::grants::Access;
+use crate::{
+    policy::names::Protection::Privileges,
+    sandbox::boundary::{Boundary, grants::Access},
+};
 
 const OVER_FILES: [Capability; 4] = [CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID];
-/// All or none: without `CAP_KILL` the keeper could not end another user's process.
+/// All or none: without `CAP_KILL` the monitor could not end another user's process.
 const OVER_USERS: [Capability; 3] = [CAP_SETUID, CAP_SETGID, CAP_KILL];
 
 /// How much of root's power the command has.

@@ -1,19 +1,28 @@
 //! Directories that last as long as the run.
 
-use std::ffi::{CStr, CString};
-use std::io::Write;
-use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{
+    env,
+    ffi::{CStr, CString},
+    fs, io,
+    io::Write,
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+};
 
-use nix::fcntl::{AtFlags, OFlag, open};
-use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
-use nix::unistd::{AccessFlags, access};
+use nix::{
+    fcntl::{AtFlags, OFlag, open},
+    sys::stat::{FileStat, Mode, fstat, fstatat},
+    unistd::{AccessFlags, access},
+};
 
 use super::preallocated::{PLACED, Pool};
-use crate::base::error::{Context, Result, bail};
-use crate::sys::fs::{c_path, find_entry, open_directory, read_link};
-use crate::sys::remove::remove_tree;
+use crate::{
+    base::error::{Context, Result, bail},
+    sys::{
+        fs::{c_path, find_entry, open_directory, read_link},
+        remove::remove_tree,
+    },
+};
 
 /// Leaves room for a socket's name beneath the directory: its whole path may have 107 bytes.
 const LONGEST_BASE: usize = 32;
@@ -34,11 +43,11 @@ pub(crate) fn temp_path(workspace: Option<&Path>) -> Result<PathBuf> {
     Ok(base.join(format!("palisade-{:012x}", random >> 16)))
 }
 
-/// A directory to remove, held by its parent so that it can be reached from inside the view.
+/// A directory to remove, held by its parent so that it can be reached from inside the mount tree.
 pub(crate) struct Scratch {
     pub parent: OwnedFd,
     pub name: CString,
-    /// If it is the pool of a common directory, how the links into it begin.
+    /// If it is the pool of a shared temp directory, how the links into it begin.
     links: Option<CString>,
 }
 
@@ -91,7 +100,7 @@ impl Scratch {
     }
 }
 
-/// The keeper has normally removed it already.
+/// The monitor has normally removed it already.
 impl Drop for Scratch {
     fn drop(&mut self) {
         self.remove();

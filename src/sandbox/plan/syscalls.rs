@@ -2,13 +2,18 @@
 
 use libc::*;
 
-use self::Test::{Is, IsNot, Masked, NotNull};
-use self::Verdict::{Notify, Refuse};
-use super::broker_features::BrokerFeatures;
-use super::kernel::{ABI_TRUNCATE, ABI_UNIX, Kernel};
-use crate::policy::names::Network;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::enforcement::Tier;
+use self::{
+    Test::{Is, IsNot, Masked, NotNull},
+    Verdict::{Notify, Refuse},
+};
+use super::{
+    broker_features::BrokerFeatures,
+    kernel::{ABI_TRUNCATE, ABI_UNIX, Kernel},
+};
+use crate::{
+    policy::names::Network,
+    sandbox::boundary::{Boundary, enforcement::Tier},
+};
 
 // Newer than the libc crate, and numbered alike on every architecture.
 pub(crate) const SYS_FCHMODAT2: i64 = 452;
@@ -126,7 +131,7 @@ const UNLESS_NESTING: &[Rule] = rules! {
 };
 
 const WITH_NAMESPACES: &[Rule] = rules! {
-    Refuse(EPERM), "starving the keeper": [SYS_prlimit64] if [Is(0, 1), NotNull(2)];
+    Refuse(EPERM), "starving the monitor": [SYS_prlimit64] if [Is(0, 1), NotNull(2)];
 };
 
 const WITHOUT_NAMESPACES: &[Rule] = rules! {
@@ -178,7 +183,7 @@ const ON_A_UDP_NUMBER: Test = Masked(0, -UDP_NUMBERS, FIRST_UDP_NUMBER);
 const UDP: &[Rule] = rules! {
     Notify, "the broker sends for a UDP socket": [SYS_sendto] if [NotNull(4)];
     Notify, "also without an address": [SYS_write, SYS_writev, SYS_sendto, SYS_sendmmsg] if [ON_A_UDP_NUMBER];
-    // The runner sets this flag: it sends the listener before there is a broker to answer.
+    // The launcher sets this flag: it sends the listener before there is a broker to answer.
     Notify, "and through sendmsg": [SYS_sendmsg] if [ON_A_UDP_NUMBER, Masked(2, MSG_EOR, 0)];
     Notify, "no UDP socket may share an address": [SYS_setsockopt] if [Is(1, SOL_SOCKET), Is(2, SO_REUSEADDR)];
     Notify, "nor a port": [SYS_setsockopt] if [Is(1, SOL_SOCKET), Is(2, SO_REUSEPORT)];
@@ -380,7 +385,7 @@ const OBSERVED_CONNECTIONS: &[Rule] = rules! {
 };
 
 const OBSERVED_IN_MOUNTS: &[Rule] = rules! {
-    Notify, "looking for a file, which the view or the private home makes look absent":
+    Notify, "looking for a file, which the mount tree or the private home makes look absent":
         [SYS_statx, SYS_newfstatat, SYS_faccessat, SYS_faccessat2, SYS_chdir] x86 [SYS_stat, SYS_lstat, SYS_access];
 };
 

@@ -1,13 +1,17 @@
 //! Runs one of Palisade's own helpers in a sandbox, and returns its output unmasked: as data, not for a sink.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, Write};
-use std::sync::atomic::AtomicBool;
+use std::{
+    fs::File,
+    io::{self, Read, Seek, Write},
+    sync::atomic::AtomicBool,
+};
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use super::handle::Sandbox;
-use super::script::{Command, End, Ends, Progress};
+use super::{
+    handle::Sandbox,
+    script::{Command, End, Ends, Progress},
+};
 use crate::sandbox::child::protocol::FromMonitor;
 
 /// How it ended, its standard output and its standard error.

@@ -1,22 +1,29 @@
-//! Palisade's ends of the channels to the keeper and the runner.
+//! Palisade's ends of the channels to the monitor and the launcher.
 
-use std::io;
-use std::marker::PhantomData;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::{
+    io,
+    marker::PhantomData,
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{Signal, kill};
-use nix::sys::socket::{Shutdown, shutdown};
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
-use nix::unistd::Pid;
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use nix::{
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::{
+        signal::{Signal, kill},
+        socket::{Shutdown, shutdown},
+        wait::{Id, WaitPidFlag, WaitStatus, waitid},
+    },
+    unistd::Pid,
+};
+use tokio::io::{Interest, unix::AsyncFd};
 
-use crate::sandbox::child::protocol::{FromLauncher, FromMonitor, Message, SetUp, ToLauncher, ToMonitor};
-use crate::sys;
-use crate::sys::channel::Fds;
+use crate::{
+    sandbox::child::protocol::{FromLauncher, FromMonitor, Message, SetUp, ToLauncher, ToMonitor},
+    sys,
+    sys::channel::Fds,
+};
 
-/// How long to wait for the keeper or the runner to do something that takes no time.
+/// How long to wait for the monitor or the launcher to do something that takes no time.
 const REPLY_TIMEOUT_MS: u16 = 5000;
 
 /// Palisade sends `Out` on it, and receives `In`.
@@ -85,7 +92,7 @@ impl Monitor {
         let _ = self.channel.send(ToMonitor { signal: signal as i32, ending }, &[]);
     }
 
-    /// For a set-up that fell silent: ends the keeper, and returns the signal that had killed it, if one had.
+    /// For a set-up that fell silent: ends the monitor, and returns the signal that had killed it, if one had.
     pub(super) fn killed_by(&self) -> Option<Signal> {
         self.sweep();
         loop {

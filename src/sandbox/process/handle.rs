@@ -1,30 +1,35 @@
 //! Palisade's handle on one sandbox: builds it, talks to it, and ends it when dropped.
 
-use std::io;
-use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::path::Path;
-use std::sync::Arc;
+use std::{
+    io,
+    net::SocketAddr,
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+    path::Path,
+    sync::Arc,
+};
 
-use nix::errno::Errno;
-use nix::sched::CloneFlags;
-use nix::sys::signal::Signal;
+use nix::{errno::Errno, sched::CloneFlags, sys::signal::Signal};
 
-use super::channel::{Channel, Launcher, Monitor};
-use super::ports::{Ports, Wanted};
-use crate::base::error::{Context, Result, bail};
-use crate::policy::outcome::SandboxReport;
-use crate::policy::syntax::Script;
-use crate::sandbox::announced::Announced;
-use crate::sandbox::boundary::enforcement::Tier;
-use crate::sandbox::boundary::home::VirtualHome;
-use crate::sandbox::boundary::{Boundary, FileEnforcement};
-use crate::sandbox::broker::{Broker, Owner};
-use crate::sandbox::child::protocol::{SetUp, channel};
-use crate::sandbox::child::{self, Arguments, Modes};
-use crate::sandbox::plan::{Failure, Fault, Kernel, Plan, Stage};
-use crate::sandbox::trace::{Trace, Writes};
-use crate::sys::fork::{Memory, fork};
+use super::{
+    channel::{Channel, Launcher, Monitor},
+    ports::{Ports, Wanted},
+};
+use crate::{
+    base::error::{Context, Result, bail},
+    policy::{outcome::SandboxReport, syntax::Script},
+    sandbox::{
+        announced::Announced,
+        boundary::{Boundary, FileEnforcement, enforcement::Tier, home::VirtualHome},
+        broker::{Broker, Owner},
+        child::{
+            self, Arguments, Modes,
+            protocol::{SetUp, channel},
+        },
+        plan::{Failure, Fault, Kernel, Plan, Stage},
+        trace::{Trace, Writes},
+    },
+    sys::fork::{Memory, fork},
+};
 
 enum Attempt {
     Ready(Box<Sandbox>),
@@ -52,7 +57,7 @@ impl Sandbox {
         let (mut terminal, mut launcher_memory) = (None, Memory::Copied);
         if let Some((script, modes)) = job {
             terminal = modes;
-            // A redirection can wait for ever, and a memory limit would count what the runner borrows.
+            // A redirection can wait for ever, and a memory limit would count what the launcher borrows.
             if script.lone_step().is_some_and(|step| step.redirects.is_empty()) && boundary.limits.max_memory.is_none()
             {
                 launcher_memory = Memory::Borrowed;
@@ -178,7 +183,7 @@ impl Sandbox {
         sandbox.until_ready(&wanted.addresses).await
     }
 
-    /// Takes what the keeper sends during the set-up, until the runner says that it is confined.
+    /// Takes what the monitor sends during the set-up, until the launcher says that it is confined.
     async fn until_ready(mut self, addresses: &[SocketAddr]) -> io::Result<Attempt> {
         let listener = loop {
             match self.launcher.receive_set_up().await {
@@ -226,7 +231,7 @@ impl Sandbox {
                 let refused = Failure { stage: Stage::Namespaces, item: 0, errno: Errno::EPERM };
                 Ok(Attempt::Failed(self.plan.diagnose(refused)))
             }
-            (Some(signal), _) => Err(io::Error::other(format!("its keeper process was killed by {signal}"))),
+            (Some(signal), _) => Err(io::Error::other(format!("its monitor process was killed by {signal}"))),
             (None, _) => Err(io::Error::other("its first process died; is --max-memory too low?")),
         }
     }

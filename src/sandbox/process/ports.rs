@@ -1,27 +1,33 @@
 //! The sockets through which one sandbox and the outside reach each other.
 
-use std::collections::BTreeSet;
-use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::Arc;
+use std::{
+    collections::BTreeSet,
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket},
+    os::fd::{AsRawFd, OwnedFd},
+    sync::Arc,
+};
 
-use nix::errno::Errno;
-use nix::sched::CloneFlags;
-use nix::sys::socket::{SockaddrStorage, bind, setsockopt, sockopt};
+use nix::{
+    errno::Errno,
+    sched::CloneFlags,
+    sys::socket::{SockaddrStorage, bind, setsockopt, sockopt},
+};
 use tokio::net::TcpSocket;
 
-use crate::base::error::{Context, Result, bail};
-use crate::policy::hosts::HostRule;
-use crate::policy::names::Network;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::enforcement::Tier;
-use crate::sandbox::broker::{Redirected, Redirector, Ways};
-use crate::sandbox::child::protocol::channel;
-use crate::sandbox::loopback::Loopback;
-use crate::sandbox::plan::Plan;
-use crate::sandbox::resolver::ResolverSettings;
-use crate::sys;
+use crate::{
+    base::error::{Context, Result, bail},
+    policy::{hosts::HostRule, names::Network},
+    sandbox::{
+        boundary::{Boundary, enforcement::Tier},
+        broker::{Redirected, Redirector, Ways},
+        child::protocol::channel,
+        loopback::Loopback,
+        plan::Plan,
+        resolver::ResolverSettings,
+    },
+    sys,
+};
 
 #[derive(Default)]
 pub(crate) struct Ports {
@@ -53,7 +59,7 @@ impl Entrance {
     }
 }
 
-/// What the keeper is to open.
+/// What the monitor is to open.
 #[derive(Default)]
 pub(super) struct Wanted {
     /// The granted ports, and then the proxy's.
@@ -76,7 +82,7 @@ impl Ports {
             wanted.addresses.extend(boundary.network.granted_ports());
             wanted.nameservers.clone_from(&ports.resolver.nameservers);
             if plan.redirects() || !ports.published.is_empty() {
-                let (ours, monitors) = channel().context(|| "cannot open a channel to the keeper".into())?;
+                let (ours, monitors) = channel().context(|| "cannot open a channel to the monitor".into())?;
                 (ports.loopback, wanted.sockets) = (Arc::new(Loopback::Private(ours.into())), Some(monitors));
             }
         }
@@ -88,7 +94,7 @@ impl Ports {
         Ok((ports, wanted))
     }
 
-    /// Takes the listener that the keeper opened for `address`.
+    /// Takes the listener that the monitor opened for `address`.
     pub(super) fn add(&mut self, listener: TcpListener, address: SocketAddr) {
         match address.port() {
             0 => self.proxy = Some(Entrance::Listening(listener)),

@@ -1,23 +1,33 @@
-//! Runs a script's pipelines through the runner, as `bash -o pipefail` would.
+//! Runs a script's pipelines through the launcher, as `bash -o pipefail` would.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
+    time::{Duration, Instant},
+};
 
 use nix::errno::Errno;
 
 use super::channel::Launcher;
-use crate::base::paths;
-use crate::policy::syntax::{PipeStatus, Pipeline, Redirect, Script, Step, When};
-use crate::policy::{Refusal, glob};
-use crate::sandbox::announced::Announced;
-use crate::sandbox::child::protocol::{FromLauncher, Invocation, ToLauncher, tag};
-use crate::sys;
+use crate::{
+    base::paths,
+    policy::{
+        Refusal, glob,
+        syntax::{PipeStatus, Pipeline, Redirect, Script, Step, When},
+    },
+    sandbox::{
+        announced::Announced,
+        child::protocol::{FromLauncher, Invocation, ToLauncher, tag},
+    },
+    sys,
+};
 
 /// Globs are expanded while the timeout cannot fire, so their work is bounded.
 const MOST_LISTINGS: usize = 100_000;
@@ -57,7 +67,7 @@ pub(crate) enum Unstarted {
 #[derive(Debug, Clone)]
 pub(crate) enum End {
     Skipped,
-    /// It had not ended when the runner did.
+    /// It had not ended when the launcher did.
     Running,
     Exited(i32),
     Signalled(i32),
@@ -119,7 +129,7 @@ impl Progress {
         }
     }
 
-    /// Steps that ended with the runner, or replaced it, share its end.
+    /// Steps that ended with the launcher, or replaced it, share its end.
     pub(crate) fn settle_the_rest(&mut self, end: &End) {
         self.last.clone().for_each(|index| self.settle(index, end.clone()));
     }

@@ -2,9 +2,11 @@
 //!
 //! A program that is found through `PATH`, or whose name the shell computes, is not known from the text.
 
-use std::ffi::OsString;
-use std::mem;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use crate::policy::{denylist, shell::is_assignment};
+use std::{
+    ffi::OsString,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+};
 
 use super::syntax::Entry;
 
@@ -19,9 +21,11 @@ const EXPANSIONS: &[(&str, &str)] = &[
     ("$(git rev-parse --show-toplevel)/", "./"),
     ("`git rev-parse --show-toplevel`/", "./"),
     ("$(pwd)/", "./"),
-    ("$PWD", "."),
+    ("$PWD/", "./"),
+    ("$PWD\"", ".\""),
     ("${PWD}", "."),
-    ("$HOME", "~"),
+    ("$HOME/", "~/"),
+    ("$HOME\"", "~\""),
     ("${HOME}", "~"),
 ];
 
@@ -66,8 +70,9 @@ pub(super) fn files_run_by(entry: &Entry) -> Vec<OsString> {
             inspect(&command, &mut files, &mut lines);
         }
     }
-    // The shell fills in `$1`, and git `%f`.
-    files.retain(|file| !file.contains(&b'$') && (!file.starts_with(b"%") || file.starts_with(b"%(prefix)/")));
+    // The shell fills in `$1` and a substitution, for which the lexer has put `?`. Git fills in `%f`.
+    files.retain(|file| !file.contains(&b'$') && !file.contains(&b'?'));
+    files.retain(|file| !file.starts_with(b"%") || file.starts_with(b"%(prefix)/"));
     files.into_iter().map(OsString::from_vec).collect()
 }
 
@@ -75,7 +80,7 @@ pub(super) fn files_run_by(entry: &Entry) -> Vec<OsString> {
 fn inspect(command: &[Vec<u8>], files: &mut Vec<Vec<u8>>, lines: &mut Vec<Vec<u8>>) {
     let mut words = command.iter();
     while let Some(word) = words.next() {
-        if word.starts_with(b"-") || is_assignment(word) {
+        if word.starts_with(b"-") || is_assignment(&String::from_utf8_lossy(word)) {
             continue;
         }
         if word.contains(&b'/') {
@@ -98,10 +103,6 @@ fn inspect(command: &[Vec<u8>], files: &mut Vec<Vec<u8>>, lines: &mut Vec<Vec<u8
             }
         }
     }
-}
-
-fn is_assignment(word: &[u8]) -> bool {
-    word.iter().find(|byte| !byte.is_ascii_alphanumeric() && **byte != b'_') == Some(&b'=')
 }
 
 #[derive(Clone, Copy)]
@@ -155,71 +156,15 @@ impl Interpreter {
     }
 }
 
-/// The words of each simple command in a shell line, without their quotes and without redirections.
-fn split(mut rest: &[u8]) -> Vec<Vec<Vec<u8>>> {
-    let mut commands = Vec::new();
-    let mut words = Vec::new();
-    while let [first, after @ ..] = rest {
-        match first {
-            b' ' | b'\t' => rest = after,
-            b';' | b'&' | b'|' | b'(' | b')' | b'`' | b'\n' if expansion(rest).is_none() => {
-                commands.push(mem::take(&mut words));
-                rest = after;
-            }
-            b'<' | b'>' => {
-                rest = after.strip_prefix(b"&").unwrap_or(after).trim_ascii_start();
-                take_word(&mut rest);
-            }
-            _ => {
-                let word = take_word(&mut rest);
-                let is_descriptor = matches!((&word[..], rest), ([b'0'..=b'9'], [b'<' | b'>', ..]));
-                if !is_descriptor {
-                    words.push(word);
-                }
-            }
-        }
-    }
-    commands.push(words);
-    commands
-}
-
-fn take_word(rest: &mut &[u8]) -> Vec<u8> {
-    let mut word = Vec::new();
-    let mut quote = None;
-    while let [byte, after @ ..] = *rest {
-        if quote != Some(b'\'')
-            && let Some((written, meant)) = expansion(rest)
-        {
-            word.extend(meant.as_bytes());
-            *rest = &rest[written.len()..];
-            continue;
-        }
-        if quote.is_none() && b" \t\n;&|()`<>".contains(byte) {
-            break;
-        }
-        *rest = after;
-        match (quote, *byte, after) {
-            (None, b'\'' | b'"', _) => quote = Some(*byte),
-            (Some(open), _, _) if open == *byte => quote = None,
-            (None, b'\\', [escaped, ..]) | (Some(b'"'), b'\\', [escaped @ (b'"' | b'\\' | b'$' | b'`'), ..]) => {
-                word.push(*escaped);
-                *rest = &after[1..];
-            }
-            _ => word.push(*byte),
-        }
-    }
-    word
-}
-
-/// The known expansion that `text` starts with, and its result.
-fn expansion(text: &[u8]) -> Option<(&'static str, &'static str)> {
+/// The words of each simple command in a shell line. The lexer takes text, so each byte goes through it as one letter.
+fn split(line: &[u8]) -> Vec<Vec<Vec<u8>>> {
+    let mut text: String = line.iter().map(|byte| char::from(*byte)).collect();
     for (written, meant) in EXPANSIONS {
-        // `$HOMEBREW_PREFIX` is not `$HOME`.
-        if let Some(after) = text.strip_prefix(written.as_bytes())
-            && (written.ends_with('/') || matches!(after, [b'/' | b'"', ..]))
-        {
-            return Some((written, meant));
-        }
+        text = text.replace(written, meant);
     }
-    None
+    let mut commands = Vec::new();
+    for words in denylist::simple_commands(&text).unwrap_or_default() {
+        commands.push(words.iter().map(|word| word.chars().map(|letter| letter as u8).collect()).collect());
+    }
+    commands
 }

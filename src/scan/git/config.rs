@@ -2,16 +2,20 @@
 //!
 //! The condition of an `includeIf` is never tested: a command can change the branch or a remote, and so meet it.
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use nix::unistd::User;
 
-use super::Env;
-use super::files::{self, Unreadable};
-use super::syntax::{Entry, parse};
+use super::{
+    Env,
+    files::{self, Unreadable},
+    syntax::{Entry, parse},
+};
 use crate::base::error::{Context, Result, bail};
 
 /// Git's own limit.

@@ -2,15 +2,21 @@
 //!
 //! The answer only protects. So it follows any pointer, and counts a setting that a later one overrides.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
 
-use super::commands::files_run_by;
-use super::config::{Config, Reader};
-use super::files::{self, Unreadable};
-use super::{Entry, Env, UserConfig};
-use crate::base::error::{Result, bail};
-use crate::base::paths;
+use super::{
+    Entry, Env, UserConfig,
+    commands::files_run_by,
+    config::{Config, Reader},
+    files::{self, Unreadable},
+};
+use crate::base::{
+    error::{Result, bail},
+    paths,
+};
 
 const MOST_PATHS: usize = 100_000;
 const MOST_PATH_BYTES: usize = 16 << 20;

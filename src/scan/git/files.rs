@@ -1,13 +1,17 @@
 //! Reads git's small files whole, and tells one that is not there from one that is kept from us.
 
-use std::ffi::OsStr;
-use std::fs::{self, DirEntry};
-use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    fs::{self, DirEntry},
+    io,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
-use crate::base::error::{Error, Result, bail};
-use crate::base::files::try_read_start;
+use crate::base::{
+    error::{Error, Result, bail},
+    files::try_read_start,
+};
 
 const LARGEST_FILE: usize = 1 << 20;
 

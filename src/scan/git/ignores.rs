@@ -1,12 +1,16 @@
 //! Which paths git ignores in a checkout.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::files::{self, Unreadable};
-use super::{Entry, Env, Repository};
+use super::{
+    Entry, Env, Repository,
+    files::{self, Unreadable},
+};
 use crate::base::paths;
 
 pub(crate) struct IgnoreRules {

@@ -1,15 +1,18 @@
 //! Which paths git tracks, from its index: versions 2 to 4, whole or split.
 
-use std::ffi::OsStr;
-use std::io::Read;
-use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    io::Read,
+    ops::Range,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::{Path, PathBuf},
+};
 
 use super::Repository;
-use crate::base::error::{Result, bail};
-use crate::base::files::open_regular;
+use crate::base::{
+    error::{Result, bail},
+    files::open_regular,
+};
 
 /// For the file, and for its names once they are spelled out.
 const LARGEST_INDEX: usize = 512 << 20;

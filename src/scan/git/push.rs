@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Env;
-use super::config::{Config, Reader};
-use super::files::{self, Unreadable};
-use super::repository::root_above;
-use super::syntax::Entry;
-use super::user::{UserConfig, setting};
+use super::{
+    Env,
+    config::{Config, Reader},
+    files::{self, Unreadable},
+    repository::root_above,
+    syntax::Entry,
+    user::{UserConfig, setting},
+};
 use crate::base::error::Result;
 
 /// What HEAD holds in a repository that keeps its refs in a reftable.

@@ -3,12 +3,16 @@
 //! The answer grants access to a directory, and a `.git` file can name any. So a pointer counts only if the
 //! directory that it names points back.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
-use super::files::{self, Unreadable};
-use super::syntax::parse;
+use super::{
+    files::{self, Unreadable},
+    syntax::parse,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Repository {

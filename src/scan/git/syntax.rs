@@ -1,7 +1,9 @@
 //! The syntax of git's config files.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+};
 
 use super::files::before_nul;
 use crate::base::error::{Result, bail};

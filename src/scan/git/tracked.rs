@@ -1,10 +1,11 @@
 //! The files that git tracks in a checkout.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
-use super::index::Index;
-use super::repository::Repository;
+use super::{index::Index, repository::Repository};
 use crate::base::error::{Result, bail};
 
 /// With those of its submodules.

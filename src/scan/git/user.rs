@@ -1,12 +1,13 @@
 //! The git config that no repository wrote: the system's, the user's, and the environment's.
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::{os::unix::ffi::OsStrExt, path::PathBuf};
 
-use super::Env;
-use super::config::{Config, Reader, is_include};
-use super::files::Unreadable;
-use super::syntax::Entry;
+use super::{
+    Env,
+    config::{Config, Reader, is_include},
+    files::Unreadable,
+    syntax::Entry,
+};
 use crate::base::error::Result;
 
 #[derive(Debug, Clone, Default)]

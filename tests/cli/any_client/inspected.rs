@@ -3,9 +3,12 @@
 use std::process::Stdio;
 
 use super::{NAMESERVER, first_line};
-use crate::support::network::{REMOTE, serve_names};
-use crate::support::registry::with_registry;
-use crate::support::{PYTHON, Ran, made_up, on_both_hosts};
+use crate::support::{
+    PYTHON, Ran, made_up,
+    network::{REMOTE, serve_names},
+    on_both_hosts,
+    registry::with_registry,
+};
 
 /// Connects by itself, and splits its upload so that the first bytes name no host.
 const HESITANT: &str = "import socket, sys, time

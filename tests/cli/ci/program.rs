@@ -1,8 +1,10 @@
 //! How the action comes by its program, and by namespaces.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::path::PathBuf;
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+    path::PathBuf,
+};
 
 use super::{action, runner_file, source};
 use crate::support::{Host, Launch, Scene, User, installed};

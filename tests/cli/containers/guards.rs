@@ -1,8 +1,11 @@
 //! Hidden and protected files in a writable workspace.
 
 use super::in_containers;
-use crate::support::guards::{is_gap, reversed, state};
-use crate::support::{Host, Landlock, PYTHON, Scene, User, on_every_scene, without_namespaces};
+use crate::support::{
+    Host, Landlock, PYTHON, Scene, User,
+    guards::{is_gap, reversed, state},
+    on_every_scene, without_namespaces,
+};
 
 const STATE_OF_GIT: &str = "find .git -printf '%p %m %s %n\\n' | sort; cat .git/HEAD .git/config";
 

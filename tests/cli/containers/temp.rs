@@ -1,11 +1,9 @@
 //! `/tmp` and `/dev/shm` are the run's own.
 
-use std::fs;
-use std::os::unix::net::UnixListener;
+use std::{fs, os::unix::net::UnixListener};
 
 use super::in_containers;
-use crate::support::toolchains::offline;
-use crate::support::{Host, Scene, User, installed, made_up, on_every_scene};
+use crate::support::{Host, Scene, User, installed, made_up, on_every_scene, toolchains::offline};
 
 #[test]
 fn a_run_makes_what_it_likes_there_and_leaves_nothing() {

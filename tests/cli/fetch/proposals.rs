@@ -2,9 +2,11 @@
 
 use serde_json::Value;
 
-use crate::support::Scene;
-use crate::support::network::{REMOTE, greet_on};
-use crate::support::registry::{expect_lines, with_registry};
+use crate::support::{
+    Scene,
+    network::{REMOTE, greet_on},
+    registry::{expect_lines, with_registry},
+};
 
 fn flags_for_hosts(result: &Value) -> Vec<&str> {
     let denials = result["denials"].as_array().unwrap().iter().filter(|denial| denial["operation"] == "connect");

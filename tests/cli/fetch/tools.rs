@@ -1,7 +1,9 @@
 //! Real package managers and git: an install passes, and a publish never arrives.
 
-use crate::support::registry::{Registry, with_registry};
-use crate::support::{Host, Launch, Scene, User, made_up};
+use crate::support::{
+    Host, Launch, Scene, User, made_up,
+    registry::{Registry, with_registry},
+};
 
 /// On each host, `install` passes under `--fetch` and `publish` does not arrive: once with a token that the command
 /// holds, once with a stand-in. Without `--fetch`, it arrives at `upload` with the real token.

@@ -1,15 +1,14 @@
 //! The probes again, under each option that changes how the sandbox is built.
 
-use std::os::unix::net::UnixListener;
-use std::path::Path;
+use std::{os::unix::net::UnixListener, path::Path};
 
 use serde_json::{Value, json};
 
 use super::{OPTIONAL, PROBES, among_canaries, attempts, greet_locally};
-use crate::review::{install_stand_in, review};
-use crate::support::guards::state;
-use crate::support::network::in_own_network;
-use crate::support::{Host, Landlock, Namespaces, PYTHON, Scene, User};
+use crate::{
+    review::{install_stand_in, review},
+    support::{Host, Landlock, Namespaces, PYTHON, Scene, User, guards::state, network::in_own_network},
+};
 
 /// Puts the probes' results on one line that a finding can carry: `worked,PROTECTION/NAME,...,end`.
 const SUMMARY: &str = "import json, sys

@@ -1,14 +1,19 @@
 //! The manual's config and commands, with the real git and gh, in a network where GitHub's names lead to a mock.
 
-use std::fs;
-use std::io::Read;
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::{
+    fs,
+    io::Read,
+    path::Path,
+    process::{Child, Command, Stdio},
+};
 
 use tempfile::TempDir;
 
-use crate::support::network::{REMOTE, in_own_network};
-use crate::support::{Launch, PYTHON, Scene, cannot_run, made_up, on_both_hosts};
+use crate::support::{
+    Launch, PYTHON, Scene, cannot_run, made_up,
+    network::{REMOTE, in_own_network},
+    on_both_hosts,
+};
 
 const SET_UP: &str = "
     new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'

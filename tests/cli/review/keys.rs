@@ -2,9 +2,12 @@
 
 use serde_json::json;
 
-use super::model::{Model, Script};
-use super::real::offline;
-use super::{install_stand_in, login, reply, review};
+use super::{
+    install_stand_in, login,
+    model::{Model, Script},
+    real::offline,
+    reply, review,
+};
 use crate::support::{Host, Scene, User, made_up, on_both_hosts};
 
 /// Names each place that holds a key. The keys come in halves: the proxy masks a whole one in what the model says.

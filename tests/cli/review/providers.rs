@@ -5,8 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::{install_stand_in, login, review};
-use crate::support::network::in_own_network;
-use crate::support::{Scene, made_up};
+use crate::support::{Scene, made_up, network::in_own_network};
 
 const CHATGPT: &str = "for chatgpt.com:443, auth.openai.com:443.";
 

@@ -5,11 +5,15 @@ use std::fs;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::model::{Model, Script};
-use super::{finding, login, reply, review, stored_login, throwaway_homes};
-use crate::support::network::{REMOTE, greet_on, in_own_network};
+use super::{
+    finding, login,
+    model::{Model, Script},
+    reply, review, stored_login, throwaway_homes,
+};
 use crate::support::{
-    Host, Landlock, Namespaces, Ran, Scene, User, eventually, made_up, on_both_hosts, on_every_scene, send, tool,
+    Host, Landlock, Namespaces, Ran, Scene, User, eventually, made_up,
+    network::{REMOTE, greet_on, in_own_network},
+    on_both_hosts, on_every_scene, send, tool,
 };
 
 /// Runs `test` offline, where OpenAI's name leads to an address of the test's own.

@@ -6,9 +6,9 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::{finding, install_replying, install_stand_in, login, reply, review, stored_login, throwaway_homes};
-use crate::support::network::in_own_network;
 use crate::support::{
-    Host, PYTHON, Ran, Scene, User, eventually, made_up, on_both_hosts, on_every_scene, processes_with, send,
+    Host, PYTHON, Ran, Scene, User, eventually, made_up, network::in_own_network, on_both_hosts, on_every_scene,
+    processes_with, send,
 };
 
 #[test]

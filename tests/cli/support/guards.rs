@@ -1,7 +1,6 @@
 //! Checks of what a run hid, named and claimed.
 
-use std::path::Path;
-use std::process::Child;
+use std::{path::Path, process::Child};
 
 use serde_json::Value;
 

@@ -1,12 +1,14 @@
 //! A network of the test's own, and servers in it.
 
-use std::cell::RefCell;
-use std::fs::Permissions;
-use std::io::Write;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs, UdpSocket};
-use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
-use std::sync::mpsc::{self, Receiver};
+use std::{
+    cell::RefCell,
+    fs::Permissions,
+    io::Write,
+    net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs, UdpSocket},
+    os::unix::fs::PermissionsExt,
+    process::Command,
+    sync::mpsc::{self, Receiver},
+};
 
 use nix::sched::{CloneFlags, unshare};
 

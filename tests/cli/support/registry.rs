@@ -1,16 +1,20 @@
 //! `tests/fixtures/mock_registry.py`, in a network of the test's own.
 
-use std::fs::{self, Permissions};
-use std::io::{BufRead, BufReader};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::{
+    fs::{self, Permissions},
+    io::{BufRead, BufReader},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::network::{REMOTE, in_own_network};
-use super::{Launch, PYTHON, Ran, Scene};
+use super::{
+    Launch, PYTHON, Ran, Scene,
+    network::{REMOTE, in_own_network},
+};
 
 const RAW_REQUESTS: &str = include_str!("../../fixtures/raw_requests.py");
 

@@ -1,7 +1,9 @@
 //! Real toolchains, installed into a scene's home as a developer would have them.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use nix::sched::{CloneFlags, unshare};
 

@@ -4,14 +4,20 @@
 
 use std::path::Path;
 
-use nix::Result;
-use nix::fcntl::{OFlag, open, openat};
-use nix::sys::stat::{Mode, mkdirat};
+use nix::{
+    Result,
+    fcntl::{OFlag, open, openat},
+    sys::stat::{Mode, mkdirat},
+};
 
 use super::locate::Opened;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::broker::call::Opening;
-use crate::sandbox::broker::caller::{Answer, Caller};
+use crate::sandbox::{
+    boundary::Boundary,
+    broker::{
+        call::Opening,
+        caller::{Answer, Caller},
+    },
+};
 
 /// In the run's temp directory.
 const EMPTY: &str = ".empty";

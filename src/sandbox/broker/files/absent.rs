@@ -1,19 +1,29 @@
 //! Makes a file that the command cannot read look absent to a program that asks first. It protects nothing.
 //!
-//! With namespaces such a file is not in the view, or is no regular file. Git and yarn pass over it there, and would
+//! With namespaces such a file is not in the mount tree, or is no regular file. Git and yarn pass over it there, and would
 //! stop at one that they can see but not open.
 
-use std::collections::BTreeSet;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
-use super::locate::{Opened, kind};
-use super::places::Places;
-use crate::base::paths;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::broker::call::{Question, split};
-use crate::sandbox::broker::caller::Caller;
-use crate::sandbox::plan::ancestors::Part;
+use super::{
+    locate::{Opened, kind},
+    places::Places,
+};
+use crate::{
+    base::paths,
+    sandbox::{
+        boundary::Boundary,
+        broker::{
+            call::{Question, split},
+            caller::Caller,
+        },
+        plan::ancestors::Part,
+    },
+};
 
 pub(super) struct Absent {
     hidden_names: BTreeSet<OsString>,

@@ -2,23 +2,35 @@
 //!
 //! `cp` and `tar` compare what `stat` said with the file that they opened, so the copy answers both.
 
-use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
-use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{HashMap, HashSet},
+    ffi::OsString,
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+};
 
-use nix::Result;
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
-use nix::sys::stat::{Mode, fstat, stat};
+use nix::{
+    Result,
+    errno::Errno,
+    fcntl::{FcntlArg, OFlag, fcntl, open},
+    sys::stat::{Mode, fstat, stat},
+};
 
 use super::locate::{Opened, kind};
-use crate::sandbox::broker::call::{Name, Opening};
-use crate::sandbox::broker::caller::{Answer, Caller, SHORT_PATH, through_proc};
-use crate::sandbox::broker::identity::inspecting;
-use crate::sandbox::plan::ancestors::{Inode, inode};
-use crate::sandbox::plan::copies::Shown;
-use crate::sys;
+use crate::{
+    sandbox::{
+        broker::{
+            call::{Name, Opening},
+            caller::{Answer, Caller, SHORT_PATH, through_proc},
+            identity::inspecting,
+        },
+        plan::{
+            ancestors::{Inode, inode},
+            copies::Shown,
+        },
+    },
+    sys,
+};
 
 /// Git replaces these beside its config. A new one has no rule, since the directory can have none.
 const GITS_OWN: [&str; 6] = ["index", "HEAD", "ORIG_HEAD", "FETCH_HEAD", "packed-refs", "shallow"];

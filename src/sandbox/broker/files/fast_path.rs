@@ -1,20 +1,30 @@
-//! Tells at a glance most of the calls that the handlers would leave to the kernel, for a fraction of their work.
+//! Tells most of the calls that the handlers would leave to the kernel, for a fraction of their work.
 //!
 //! Nothing confirms that a path read here is the caller's, and nothing holds an answer true. So an answer can only be
 //! a reason to leave a call alone, where it meets Landlock.
 
-use std::borrow::Cow;
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::{
+    borrow::Cow,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use nix::sys::stat::lstat;
 
-use super::handle::{Files, Recent};
-use super::setting::Setting;
-use crate::base::paths;
-use crate::sandbox::broker::call::{Call, Name, Question};
-use crate::sandbox::broker::caller::{Caller, SHORT_PATH};
-use crate::sandbox::plan::ancestors::{Part, Reach, inode};
+use super::{
+    handle::{Files, Recent},
+    setting::Setting,
+};
+use crate::{
+    base::paths,
+    sandbox::{
+        broker::{
+            call::{Call, Name, Question},
+            caller::{Caller, SHORT_PATH},
+        },
+        plan::ancestors::{Part, Reach, inode},
+    },
+};
 
 /// How long the host's changes to a directory may go unseen. The command's own are seen at once.
 const MEMORY: Duration = Duration::from_millis(1);
@@ -84,7 +94,7 @@ impl Files {
         let Some(directory) = (if wanted == Use::Nameless { Some(&*path) } else { path.parent() }) else {
             return false;
         };
-        // A write grant can lie above the front, whose new directories still belong in the private home.
+        // A write grant can lie above the virtual home, whose new directories still belong in the private home.
         if wanted == Use::Entry
             && run.virtual_home.is_some_and(|virtual_home| directory.starts_with(&virtual_home.path))
         {

@@ -1,12 +1,16 @@
 //! Opens a FIFO as the kernel would, but gives up when the command does: a blocking `open` could not.
 
-use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
+use std::{
+    os::fd::{AsFd, OwnedFd},
+    time::Duration,
+};
 
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, OFlag, SpliceFFlags, fcntl, open, tee};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::stat::Mode;
+use nix::{
+    errno::Errno,
+    fcntl::{FcntlArg, OFlag, SpliceFFlags, fcntl, open, tee},
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::stat::Mode,
+};
 
 use crate::sandbox::broker::caller::through_proc;
 

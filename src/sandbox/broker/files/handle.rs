@@ -1,30 +1,34 @@
 //! Sends each call on a file to its handler.
 
-use std::os::fd::OwnedFd;
-use std::path::PathBuf;
-use std::time::Instant;
+use std::{os::fd::OwnedFd, path::PathBuf, time::Instant};
 
-use nix::Result;
-use nix::errno::Errno;
+use nix::{Result, errno::Errno};
 
-use super::absent::{self, Absent};
-use super::copies::Copies;
-use super::locate::{Entry, Opened};
-use super::open::{self, Subject, pin, subject};
-use super::places::{Enforcer, Places, Slot};
-use super::remote::Remote;
-use super::setting::Setting;
-use super::sockets::{Bound, Twin};
-use super::{above, names, programs};
-use crate::sandbox::announced::Announced;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::broker::call::{Call, Name, Question};
-use crate::sandbox::broker::caller::{Answer, Caller};
-use crate::sandbox::broker::listeners::Address;
-use crate::sandbox::broker::threads::Threads;
-use crate::sandbox::plan::copies::Shown;
-use crate::sandbox::plan::preallocated::WORKSPACE_PROGRAMS;
-use crate::sandbox::trace::{Attempt, Target};
+use super::{
+    above,
+    absent::{self, Absent},
+    copies::Copies,
+    locate::{Entry, Opened},
+    names,
+    open::{self, Subject, pin, subject},
+    places::{Enforcer, Places, Slot},
+    programs,
+    remote::Remote,
+    setting::Setting,
+    sockets::{Bound, Twin},
+};
+use crate::sandbox::{
+    announced::Announced,
+    boundary::Boundary,
+    broker::{
+        call::{Call, Name, Question},
+        caller::{Answer, Caller},
+        listeners::Address,
+        threads::Threads,
+    },
+    plan::{copies::Shown, preallocated::WORKSPACE_PROGRAMS},
+    trace::{Attempt, Target},
+};
 
 pub(in crate::sandbox::broker) struct Files {
     pub places: Places,

@@ -1,14 +1,20 @@
 //! Finds what a path means to the command, as descriptors that nothing can redirect afterwards.
 
-use std::ffi::{OsStr, OsString};
-use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::{OsStr, OsString},
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+};
 
-use nix::fcntl::{AtFlags, OFlag, OpenHow, ResolveFlag, openat2, readlinkat};
-use nix::sys::stat::{FileStat, fstat, fstatat};
+use nix::{
+    fcntl::{AtFlags, OFlag, OpenHow, ResolveFlag, openat2, readlinkat},
+    sys::stat::{FileStat, fstat, fstatat},
+};
 
-use crate::sandbox::broker::call::split;
-use crate::sandbox::broker::caller::{Caller, real_path};
+use crate::sandbox::broker::{
+    call::split,
+    caller::{Caller, real_path},
+};
 
 /// A name in a directory. There need not be a file.
 pub(super) struct Entry {

@@ -1,4 +1,4 @@
-//! Does for the command what it may do to files, but no Landlock rule allows: in the [spine](crate::sandbox::plan::ancestors),
+//! Does for the command what it may do to files, but no Landlock rule allows: in the [guarded ancestors](crate::sandbox::plan::ancestors),
 //! and in `/tmp` and `/dev/shm`.
 //!
 //! A call is performed on descriptors whose real path has been judged. Any other call is left to the kernel, so

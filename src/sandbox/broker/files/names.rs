@@ -1,23 +1,32 @@
 //! Making, removing, moving and linking names.
 
-use std::ffi::OsString;
-use std::fs::File;
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::{
+    ffi::OsString,
+    fs::File,
+    os::{fd::OwnedFd, unix::ffi::OsStrExt},
+    path::Path,
+};
 
-use nix::Result;
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, RenameFlags, renameat2};
-use nix::sys::stat::{FchmodatFlags, Mode, SFlag, fchmodat, fstat, mkdirat, mknodat};
-use nix::unistd::{UnlinkatFlags, linkat, symlinkat, unlinkat};
+use nix::{
+    Result,
+    errno::Errno,
+    fcntl::{AT_FDCWD, AtFlags, RenameFlags, renameat2},
+    sys::stat::{FchmodatFlags, Mode, SFlag, fchmodat, fstat, mkdirat, mknodat},
+    unistd::{UnlinkatFlags, linkat, symlinkat, unlinkat},
+};
 
-use super::locate::{Opened, kind};
-use super::open::pin;
-use super::places::{Enforcer, Places, Slot};
-use crate::sandbox::broker::caller::{Caller, own_umask, through_proc};
-use crate::sandbox::plan::ancestors::{Part, Reach, inode};
-use crate::sys;
+use super::{
+    locate::{Opened, kind},
+    open::pin,
+    places::{Enforcer, Places, Slot},
+};
+use crate::{
+    sandbox::{
+        broker::caller::{Caller, own_umask, through_proc},
+        plan::ancestors::{Part, Reach, inode},
+    },
+    sys,
+};
 
 pub(super) fn make_directory(caller: &Caller, places: &mut Places, slot: &Slot, mode: u32) -> Result<()> {
     let mode = mode & 0o1777 & !caller.umask();
@@ -76,7 +85,7 @@ pub(super) fn make_link(places: &Places, slot: &Slot, text: &Path) -> Result<()>
 pub(super) fn bind(caller: &Caller, slot: &Slot, socket: &OwnedFd) -> Result<()> {
     const LONGEST_PATH: usize = 107;
     // The socket remembers its path, and servers hand that on. Only the broker can change the way to a slot of
-    // the spine, and nobody that to a pool.
+    // the guarded ancestors, and nobody that to a pool.
     let mut path = slot.real.clone();
     if path.as_os_str().len() > LONGEST_PATH {
         path = through_proc(&slot.parent).join(&slot.name);
@@ -116,7 +125,7 @@ pub(super) fn remove(places: &mut Places, slot: &Slot, flags: i32) -> Result<()>
 pub(super) fn rename(places: &Places, from: &Slot, to: &Slot, flags: u32) -> Result<()> {
     let flags = RenameFlags::from_bits(flags).ok_or(Errno::EINVAL)?;
     let exchanges = flags.contains(RenameFlags::RENAME_EXCHANGE);
-    // Nothing but a spare or a link may stand in a common directory: the keeper would not know it for the run's.
+    // Nothing but a spare or a link may stand in a shared temp directory: the monitor would not know it for the run's.
     match (from.enforcer, to.enforcer) {
         _ if flags.contains(RenameFlags::RENAME_WHITEOUT) => Err(Errno::EPERM),
         (Enforcer::Preallocated(one, _), Enforcer::Preallocated(other, _)) if one == other => {

@@ -1,22 +1,30 @@
 //! Opening and creating files.
 
-use std::os::fd::OwnedFd;
-use std::path::Path;
-use std::sync::Arc;
+use std::{os::fd::OwnedFd, path::Path, sync::Arc};
 
-use nix::Result;
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, FcntlArg, OFlag, ResolveFlag, fcntl, openat};
-use nix::sys::stat::{Mode, fchmod, fstat};
+use nix::{
+    Result,
+    errno::Errno,
+    fcntl::{AT_FDCWD, FcntlArg, OFlag, ResolveFlag, fcntl, openat},
+    sys::stat::{Mode, fchmod, fstat},
+};
 
-use super::fifo;
-use super::locate::{Entry, Opened, kind};
-use super::places::{Enforcer, Places, Slot};
-use crate::base::paths;
-use crate::sandbox::broker::call::Opening;
-use crate::sandbox::broker::caller::{Answer, Caller, own_umask, through_proc};
-use crate::sandbox::broker::threads::Threads;
-use crate::sandbox::plan::ancestors::{Part, Reach};
+use super::{
+    fifo,
+    locate::{Entry, Opened, kind},
+    places::{Enforcer, Places, Slot},
+};
+use crate::{
+    base::paths,
+    sandbox::{
+        broker::{
+            call::Opening,
+            caller::{Answer, Caller, own_umask, through_proc},
+            threads::Threads,
+        },
+        plan::ancestors::{Part, Reach},
+    },
+};
 
 /// The kernel's own limit.
 const MOST_LINKS: usize = 40;
@@ -78,7 +86,7 @@ pub(super) fn handle(
             let is_ruled = places.part(&slot.real, slot.found.as_ref()) == Some(Part::Readable);
             match (slot.enforcer, slot.found) {
                 (Enforcer::Landlock | Enforcer::Preallocated(..), _) => return None,
-                // Any directory of the spine can be listed.
+                // A guarded ancestor can be listed.
                 (Enforcer::GuardedAncestors, _) if flags.contains(OFlag::O_DIRECTORY) => return None,
                 _ if flags.contains(OFlag::O_DIRECTORY | OFlag::O_CREAT) => return None,
                 (_, None) if flags.contains(OFlag::O_CREAT) => return Some(create(caller, places, &slot, how)),

@@ -1,16 +1,22 @@
 //! What the command may do at a real path, and who has to do it.
 
-use std::ffi::OsString;
-use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsString,
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+};
 
 use nix::sys::stat::FileStat;
 
-use super::locate::Entry;
-use super::preallocated::Supply;
-use super::shared_temp::{Ownership, SharedTemp};
-use crate::sandbox::plan::ancestors::{GuardedAncestors, Inode, Part, Reach, inode};
-use crate::sandbox::plan::preallocated::Pool;
+use super::{
+    locate::Entry,
+    preallocated::Supply,
+    shared_temp::{Ownership, SharedTemp},
+};
+use crate::sandbox::plan::{
+    ancestors::{GuardedAncestors, Inode, Part, Reach, inode},
+    preallocated::Pool,
+};
 
 pub(in crate::sandbox::broker) struct Places {
     pub(super) ancestors: GuardedAncestors,
@@ -36,9 +42,9 @@ pub(super) struct Slot {
 pub(super) enum Enforcer {
     Landlock,
     GuardedAncestors,
-    /// It lies in the pool of the common directory with this index.
+    /// It lies in the pool of the shared temp directory with this index.
     Linked(usize),
-    /// It is a spare in that common directory.
+    /// It is a spare in that shared temp directory.
     Preallocated(usize, Inode),
 }
 
@@ -98,13 +104,13 @@ impl Places {
         }
     }
 
-    /// Whether the run made `real`, in a common directory.
+    /// Whether the run made `real`, in a shared temp directory.
     pub(in crate::sandbox::broker) fn is_own(&self, real: &Path) -> bool {
         self.shared_temps.iter().any(|shared| real.starts_with(shared.files()))
             || (self.ancestors.closest(real).is_none() && self.reach(real) == Reach::Landlock)
     }
 
-    /// The file that the command means, if `real` is one of the links in a common directory.
+    /// The file that the command means, if `real` is one of the links in a shared temp directory.
     pub(in crate::sandbox::broker) fn behind_link(&self, real: &Path) -> Option<PathBuf> {
         let (directory, name) = (real.parent()?, real.file_name()?);
         let shared = self.shared_temps.iter().find(|shared| shared.root == directory && shared.is_linked(name))?;

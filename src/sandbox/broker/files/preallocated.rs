@@ -1,22 +1,30 @@
 //! One pool's spares, as they are used up.
 
-use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::fs;
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::{
+    collections::HashMap,
+    ffi::OsStr,
+    fs,
+    os::{fd::OwnedFd, unix::fs::PermissionsExt},
+    path::PathBuf,
+};
 
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, RenameFlags, renameat2};
-use nix::sys::stat::{UtimensatFlags, utimensat};
-use nix::sys::time::TimeSpec;
-use nix::unistd::{AccessFlags, chown, faccessat, getegid, geteuid};
+use nix::{
+    errno::Errno,
+    fcntl::{AT_FDCWD, AtFlags, RenameFlags, renameat2},
+    sys::{
+        stat::{UtimensatFlags, utimensat},
+        time::TimeSpec,
+    },
+    unistd::{AccessFlags, chown, faccessat, getegid, geteuid},
+};
 
-use crate::sandbox::broker::caller::through_proc;
-use crate::sandbox::broker::identity::inspecting;
-use crate::sandbox::plan::ancestors::{Inode, inode_of};
-use crate::sandbox::plan::preallocated::Pool;
+use crate::sandbox::{
+    broker::{caller::through_proc, identity::inspecting},
+    plan::{
+        ancestors::{Inode, inode_of},
+        preallocated::Pool,
+    },
+};
 
 pub(super) struct Supply {
     /// Where each spare directory is kept while it is not in use.

@@ -1,23 +1,33 @@
 //! Lets the command run a program that it has put beside a hidden file.
 //!
-//! The kernel itself opens a program, so that needs a rule, and a new entry of the spine has none. Just before it
+//! The kernel itself opens a program, so that needs a rule, and a new entry of the guarded ancestors has none. Just before it
 //! runs, such a file is replaced by a copy in a spare. The pool keeps a name for each spare, which is therefore
 //! free again once the command has removed its own.
 
-use std::fs::{self, File, FileTimes};
-use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
-use std::path::{Path, PathBuf};
+use std::{
+    fs::{self, File, FileTimes},
+    io::{self, Read},
+    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
+    path::{Path, PathBuf},
+};
 
 use nix::fcntl::{AT_FDCWD, renameat};
 
-use super::locate::kind;
-use super::open::{Subject, pin, subject};
-use super::places::{Enforcer, Places, Slot};
-use crate::base::programs::interpreter;
-use crate::sandbox::broker::caller::{Caller, through_proc};
-use crate::sandbox::broker::identity::inspecting;
-use crate::sandbox::plan::ancestors::Part;
+use super::{
+    locate::kind,
+    open::{Subject, pin, subject},
+    places::{Enforcer, Places, Slot},
+};
+use crate::{
+    base::programs::interpreter,
+    sandbox::{
+        broker::{
+            caller::{Caller, through_proc},
+            identity::inspecting,
+        },
+        plan::ancestors::Part,
+    },
+};
 
 /// A script whose interpreter is a script, and so on, as far as the kernel goes.
 const MOST_INTERPRETERS: usize = 5;

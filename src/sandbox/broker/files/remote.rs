@@ -1,11 +1,14 @@
 //! The read-only trees that lead to nothing writable. Most calls are about these, and need no closer look.
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::{
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
-use crate::base::paths;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::grants::Access;
+use crate::{
+    base::paths,
+    sandbox::boundary::{Boundary, grants::Access},
+};
 
 pub(super) struct Remote {
     trees: Vec<PathBuf>,

@@ -1,9 +1,10 @@
 //! What the handlers of files may consult about the run.
 
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::home::VirtualHome;
-use crate::sandbox::plan::broker_features::BrokerFeatures;
-use crate::sandbox::trace::Trace;
+use crate::sandbox::{
+    boundary::{Boundary, home::VirtualHome},
+    plan::broker_features::BrokerFeatures,
+    trace::Trace,
+};
 
 pub(in crate::sandbox::broker) struct Setting<'a> {
     pub boundary: &'a Boundary,

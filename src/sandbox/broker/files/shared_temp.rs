@@ -1,22 +1,32 @@
 //! `/tmp` and `/dev/shm` as the run's own. No rule can be given for either: it would open the host's entries.
 //!
 //! A new directory there is a spare. Anything else, and a directory once the spares are used up, really lies in the
-//! run's pool, behind a link of the same name. The keeper removes both kinds.
+//! run's pool, behind a link of the same name. The monitor removes both kinds.
 
-use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, File};
-use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, lchown, symlink};
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    fs::{self, DirBuilder, File},
+    io,
+    os::{
+        fd::OwnedFd,
+        unix::{
+            ffi::OsStrExt,
+            fs::{DirBuilderExt, lchown, symlink},
+        },
+    },
+    path::{Path, PathBuf},
+};
 
 use nix::unistd::getuid;
 
 use super::preallocated::Supply;
-use crate::sandbox::broker::identity::inspecting;
-use crate::sandbox::plan::ancestors::{Inode, inode_of};
-use crate::sandbox::plan::preallocated::{FILES, PLACED, Pool};
+use crate::sandbox::{
+    broker::identity::inspecting,
+    plan::{
+        ancestors::{Inode, inode_of},
+        preallocated::{FILES, PLACED, Pool},
+    },
+};
 
 pub(super) struct SharedTemp {
     pub root: PathBuf,
@@ -25,7 +35,7 @@ pub(super) struct SharedTemp {
     pub preallocated: Supply,
 }
 
-/// What a name in a common directory is to the run.
+/// What a name in a shared temp directory is to the run.
 pub(super) enum Ownership {
     /// It lies in the pool, or would.
     Linked,
@@ -83,7 +93,7 @@ impl SharedTemp {
         noted.is_ok() && self.preallocated.place(&root.into(), name, mode)
     }
 
-    /// Tells the keeper to look, before there is anything to find.
+    /// Tells the monitor to look, before there is anything to find.
     fn note_use(&self) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.placed)
     }

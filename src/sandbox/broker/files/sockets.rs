@@ -3,22 +3,27 @@
 //! The broker cannot reach such a socket, so it puts a new one of the same kind in its place. Landlock takes that
 //! for the host's, so the broker connects to it in the same way.
 
-use std::collections::HashMap;
-use std::fs;
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    fs,
+    os::{fd::OwnedFd, unix::ffi::OsStrExt},
+    sync::Arc,
+};
 
-use nix::Result;
-use nix::errno::Errno;
-use nix::sys::stat::fstat;
+use nix::{Result, errno::Errno, sys::stat::fstat};
 
 use super::locate::Opened;
-use crate::sandbox::broker::caller::{Answer, Caller, through_proc};
-use crate::sandbox::broker::identity::inspecting;
-use crate::sandbox::broker::threads::Threads;
-use crate::sandbox::plan::ancestors::{Inode, inode};
-use crate::sys;
+use crate::{
+    sandbox::{
+        broker::{
+            caller::{Answer, Caller, through_proc},
+            identity::inspecting,
+            threads::Threads,
+        },
+        plan::ancestors::{Inode, inode},
+    },
+    sys,
+};
 
 /// The socket files that the broker has made. Each is held, so that no other file gets its number.
 #[derive(Default)]

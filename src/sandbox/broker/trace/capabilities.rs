@@ -1,20 +1,24 @@
 //! Notes the calls that need a capability which the caller has and a confined command lacks.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::{fs, os::unix::fs::MetadataExt, path::Path};
 
 use caps::Capability::{self, *};
 use nix::unistd::{AccessFlags, Gid, getegid, geteuid, getgroups};
 
-use crate::policy::names::Network;
-use crate::sandbox::boundary::enforcement::Tier;
-use crate::sandbox::broker::caller::Caller;
-use crate::sandbox::broker::listeners::Address;
-use crate::sandbox::broker::metadata::{self, Change};
-use crate::sandbox::broker::supervised::Supervised;
-use crate::sandbox::plan::syscalls::SOCKET_KIND;
-use crate::sandbox::trace::Target;
+use crate::{
+    policy::names::Network,
+    sandbox::{
+        boundary::enforcement::Tier,
+        broker::{
+            caller::Caller,
+            listeners::Address,
+            metadata::{self, Change},
+            supervised::Supervised,
+        },
+        plan::syscalls::SOCKET_KIND,
+        trace::Target,
+    },
+};
 
 /// An id that a call leaves as it is.
 const UNCHANGED: u32 = u32::MAX;

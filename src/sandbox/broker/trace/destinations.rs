@@ -2,16 +2,22 @@
 
 use std::net::SocketAddr;
 
-use crate::policy::hosts::{Destination, Host, check_addresses, check_name};
-use crate::policy::names::Network;
-use crate::sandbox::broker::caller::Caller;
-use crate::sandbox::broker::listeners::{
-    Address, abstract_listeners, destination, listed_listener, tcp_listener, udp_sockets_around,
+use crate::{
+    policy::{
+        hosts::{Destination, Host, check_addresses, check_name},
+        names::Network,
+    },
+    sandbox::{
+        broker::{
+            caller::Caller,
+            listeners::{Address, abstract_listeners, destination, listed_listener, tcp_listener, udp_sockets_around},
+            supervised::Supervised,
+            udp::first_datagram,
+        },
+        resolver::DNS_PORT,
+        trace::Target,
+    },
 };
-use crate::sandbox::broker::supervised::Supervised;
-use crate::sandbox::broker::udp::first_datagram;
-use crate::sandbox::resolver::DNS_PORT;
-use crate::sandbox::trace::Target;
 
 pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> Option<()> {
     let dry_run = run.features.dry_run;

@@ -1,25 +1,35 @@
-//! Notes the uses of files that the kernel is about to refuse, or in a rehearsal would.
+//! Notes the uses of files that the kernel is about to refuse, or in a dry run would.
 
-use std::ffi::OsStr;
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use libc::AT_FDCWD;
 use nix::unistd::{AccessFlags, access};
 
 use super::capabilities;
-use crate::base::files::read_start;
-use crate::base::paths::{self, Resolved, normalize, resolve};
-use crate::base::programs::interpreter_of;
-use crate::sandbox::boundary::enforcement::{FileEnforcement, Tier};
-use crate::sandbox::broker::call::{Call, Name};
-use crate::sandbox::broker::caller::Caller;
-use crate::sandbox::broker::home::{self, Meaning};
-use crate::sandbox::broker::listeners::Address;
-use crate::sandbox::broker::metadata::{self, Naming};
-use crate::sandbox::broker::supervised::Supervised;
-use crate::sandbox::trace::{Attempt, Target, bars};
+use crate::{
+    base::{
+        files::read_start,
+        paths::{self, Resolved, normalize, resolve},
+        programs::interpreter_of,
+    },
+    sandbox::{
+        boundary::enforcement::{FileEnforcement, Tier},
+        broker::{
+            call::{Call, Name},
+            caller::Caller,
+            home::{self, Meaning},
+            listeners::Address,
+            metadata::{self, Naming},
+            supervised::Supervised,
+        },
+        trace::{Attempt, Target, bars},
+    },
+};
 
 /// What a call needs of the file that it names.
 #[derive(Clone, Copy, PartialEq)]
@@ -123,7 +133,7 @@ fn note_file(
         (Need::Existing(attempt) | Need::Either(attempt), true) => attempt,
         (Need::Absent | Need::Either(_), false) => Attempt::Rename,
         (Need::Directory, false) => Attempt::MakeDirectory,
-        // A rehearsal goes on to show what the directory is for.
+        // A dry run goes on to show what the directory is for.
         (Need::Directory, true) if run.features.dry_run => Attempt::Look,
         (Need::Directory, true) if is_unmakeable(run, enforcement.tier, &real) => Attempt::Change,
         _ => return None,
@@ -141,7 +151,7 @@ fn note_file(
         return None;
     }
     judge(caller, run, enforcement, operation, &real, attempt);
-    // The view has only the links that lead to a grant.
+    // The mount tree has only the links that lead to a grant.
     let is_missing = |link: &(PathBuf, PathBuf)| {
         boundary.files.granted(&link.0).is_none()
             && !boundary.files.links.contains(link)
@@ -258,7 +268,7 @@ fn is_foreign(program: &Path) -> bool {
     read_start(program, 5).is_some_and(|start| start == b"\x7fELF\x01")
 }
 
-/// Whether the view has a file or directory of its own there.
+/// Whether the mount tree has a file or directory of its own there.
 fn is_private(caller: &Caller, real: &Path, attempt: Attempt) -> bool {
     let inside = |path: &Path| caller.in_proc(format_args!("root{}", path.display()));
     let usable = || match attempt {

@@ -1,4 +1,4 @@
-//! Notes what the command is refused, or in a rehearsal would be, for `--explain` and the warnings.
+//! Notes what the command is refused, or in a dry run would be, for `--explain` and the warnings.
 //!
 //! Nothing here decides: each call has the same result without it.
 

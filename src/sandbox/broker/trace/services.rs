@@ -1,21 +1,32 @@
 //! Notes the services that really listen on this machine, and that the command is refused.
 
-use std::net::{IpAddr, SocketAddr, UdpSocket};
-use std::os::unix::fs::FileTypeExt;
-use std::os::unix::net::UnixDatagram;
-use std::path::{Path, PathBuf};
+use std::{
+    net::{IpAddr, SocketAddr, UdpSocket},
+    os::unix::{fs::FileTypeExt, net::UnixDatagram},
+    path::{Path, PathBuf},
+};
 
-use crate::base::paths;
-use crate::policy::hosts::{Destination, Host, check_name};
-use crate::policy::names::Network;
-use crate::sandbox::boundary::enforcement::Tier;
-use crate::sandbox::boundary::grants::{Access, Grant};
-use crate::sandbox::broker::caller::Caller;
-use crate::sandbox::broker::listeners::{Address, abstract_listeners, destination, listed_listener, tcp_listener};
-use crate::sandbox::broker::sockets::Sockets;
-use crate::sandbox::broker::supervised::Supervised;
-use crate::sandbox::resolver::DNS_PORT;
-use crate::sandbox::trace::Service;
+use crate::{
+    base::paths,
+    policy::{
+        hosts::{Destination, Host, check_name},
+        names::Network,
+    },
+    sandbox::{
+        boundary::{
+            enforcement::Tier,
+            grants::{Access, Grant},
+        },
+        broker::{
+            caller::Caller,
+            listeners::{Address, abstract_listeners, destination, listed_listener, tcp_listener},
+            sockets::Sockets,
+            supervised::Supervised,
+        },
+        resolver::DNS_PORT,
+        trace::Service,
+    },
+};
 
 pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised, sockets: &Sockets) -> Option<()> {
     let binds = match caller.call {

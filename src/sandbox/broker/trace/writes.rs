@@ -4,10 +4,14 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 
-use crate::sandbox::boundary::enforcement::Tier;
-use crate::sandbox::broker::call::{Call, Name};
-use crate::sandbox::broker::caller::Caller;
-use crate::sandbox::broker::supervised::Supervised;
+use crate::sandbox::{
+    boundary::enforcement::Tier,
+    broker::{
+        call::{Call, Name},
+        caller::Caller,
+        supervised::Supervised,
+    },
+};
 
 /// The call has not been made yet, and may fail.
 pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> Option<()> {
@@ -30,7 +34,7 @@ pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> Opt
 
 fn absolute(caller: &Caller, run: &Supervised, name: Name) -> Option<PathBuf> {
     match caller.path(name.index) {
-        // The runner opens a step's redirections, and nobody may read its memory.
+        // The launcher opens a step's redirections, and nobody may read its memory.
         Err(Errno::EPERM) => run.announced.get(caller.arguments[5]),
         path => Some(caller.absolute(name.directory, &path.ok()?)?.into_owned()),
     }

@@ -1,22 +1,30 @@
 //! Passes the datagrams for the host's name servers to the proxy, and its replies back as if they were theirs.
 
-use std::mem::offset_of;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
-use std::os::fd::AsRawFd;
-use std::sync::Arc;
+use std::{
+    mem::offset_of,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
+    os::fd::AsRawFd,
+    sync::Arc,
+};
 
 use libc::{iovec, msghdr};
-use nix::Result;
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
-use nix::sys::socket::{MsgFlags, SockaddrStorage, recv, recvmsg};
+use nix::{
+    Result,
+    errno::Errno,
+    fcntl::{FcntlArg, fcntl},
+    sys::socket::{MsgFlags, SockaddrStorage, recv, recvmsg},
+};
 
-use super::message::{Message, read, word};
-use super::socket::{Socket, reserve};
-use crate::sandbox::broker::caller::{Answer, Caller};
-use crate::sandbox::broker::listeners::{destination, encode, ip_address};
-use crate::sandbox::broker::redirect::Query;
-use crate::sandbox::broker::supervised::Supervised;
+use super::{
+    message::{Message, read, word},
+    socket::{Socket, reserve},
+};
+use crate::sandbox::broker::{
+    caller::{Answer, Caller},
+    listeners::{destination, encode, ip_address},
+    redirect::Query,
+    supervised::Supervised,
+};
 
 /// No reply of the proxy's is longer.
 const LONGEST_REPLY: usize = 512;

@@ -1,14 +1,14 @@
 //! A copy of the datagram that a call means to send.
 
-use std::mem::offset_of;
-use std::net::IpAddr;
+use std::{mem::offset_of, net::IpAddr};
 
 use libc::{cmsghdr, iovec, mmsghdr, msghdr};
-use nix::Result;
-use nix::errno::Errno;
+use nix::{Result, errno::Errno};
 
-use crate::sandbox::broker::caller::Caller;
-use crate::sandbox::broker::listeners::{LOOPBACK_INDEX, array};
+use crate::sandbox::broker::{
+    caller::Caller,
+    listeners::{LOOPBACK_INDEX, array},
+};
 
 const LONGEST_DATAGRAM: usize = 65_535;
 const LONGEST_CONTROL: usize = 1024;

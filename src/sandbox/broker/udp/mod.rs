@@ -9,20 +9,23 @@ mod message;
 mod numbers;
 mod socket;
 
-use std::collections::HashMap;
-use std::net::{SocketAddr, UdpSocket};
+use std::{
+    collections::HashMap,
+    net::{SocketAddr, UdpSocket},
+};
 
 use lookups::Lookups;
 use message::Message;
-use nix::Result;
-use nix::errno::Errno;
+use nix::{Result, errno::Errno};
 use numbers::Numbers;
 use socket::{Socket, reserve};
 
-use super::caller::{Answer, Caller};
-use super::listeners::{Address, destination, encode, udp_sockets_around};
-use super::search::{self, Search};
-use super::supervised::Supervised;
+use super::{
+    caller::{Answer, Caller},
+    listeners::{Address, destination, encode, udp_sockets_around},
+    search::{self, Search},
+    supervised::Supervised,
+};
 use crate::sandbox::plan::syscalls::SOCKET_KIND;
 
 #[derive(Default)]

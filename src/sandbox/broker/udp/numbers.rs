@@ -3,14 +3,14 @@
 //! A filter cannot tell a UDP socket from any other descriptor, but it can see a number. So `write`, `send` and
 //! `sendmsg` on files, pipes and TCP sockets stay clear of the broker.
 
-use std::io::ErrorKind;
-use std::os::fd::AsFd;
+use std::{io::ErrorKind, os::fd::AsFd};
 
-use nix::Result;
-use nix::errno::Errno;
+use nix::{Result, errno::Errno};
 
-use crate::sandbox::broker::caller::Caller;
-use crate::sandbox::plan::syscalls::{FIRST_UDP_NUMBER, UDP_NUMBERS};
+use crate::sandbox::{
+    broker::caller::Caller,
+    plan::syscalls::{FIRST_UDP_NUMBER, UDP_NUMBERS},
+};
 
 /// Placing a descriptor replaces whatever another thread has just opened under that number. The kernel hands out
 /// the lowest free one, so that is no danger while a number this far below is free.

@@ -3,20 +3,28 @@
 //! The command cannot set `SO_REUSEADDR` or `SO_REUSEPORT` on it. So the kernel binds it only where nobody else is,
 //! and lets nobody else in afterwards. A twin holds one exact address, out of the command's reach.
 
-use std::collections::HashMap;
-use std::ffi::OsString;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
-use std::os::fd::{AsFd, AsRawFd};
-use std::path::PathBuf;
+use std::{
+    collections::HashMap,
+    ffi::OsString,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
+    os::fd::{AsFd, AsRawFd},
+    path::PathBuf,
+};
 
-use nix::Result;
-use nix::errno::Errno;
-use nix::sys::socket::{Shutdown, getsockopt, setsockopt, shutdown, sockopt};
-use nix::sys::stat::fstat;
+use nix::{
+    Result,
+    errno::Errno,
+    sys::{
+        socket::{Shutdown, getsockopt, setsockopt, shutdown, sockopt},
+        stat::fstat,
+    },
+};
 
 use super::message::Message;
-use crate::sandbox::broker::listeners::{Address, LOOPBACK_INDEX, destination, encode};
-use crate::sys;
+use crate::{
+    sandbox::broker::listeners::{Address, LOOPBACK_INDEX, destination, encode},
+    sys,
+};
 
 /// A socket that is connected to this port gets none of the datagrams for its own: nobody sends from there.
 const SILENT_PORT: u16 = 1;

@@ -6,15 +6,23 @@ use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP
 use seccompiler::sock_filter;
 
 use super::{Filter, OWN_ARCHITECTURE, X32_BIT};
-use crate::base::lookup::Kind;
-use crate::policy::names::Network;
-use crate::sandbox::boundary::Boundary;
-use crate::sandbox::boundary::enforcement::Tier;
-use crate::sandbox::boundary::grants::{Access, Grant};
-use crate::sandbox::plan::broker_features::BrokerFeatures;
-use crate::sandbox::plan::kernel::Kernel;
-use crate::sandbox::plan::syscalls::{Rule, Test, Verdict, select};
-use crate::sandbox::{Layer, Origin};
+use crate::{
+    base::lookup::Kind,
+    policy::names::Network,
+    sandbox::{
+        Layer, Origin,
+        boundary::{
+            Boundary,
+            enforcement::Tier,
+            grants::{Access, Grant},
+        },
+        plan::{
+            broker_features::BrokerFeatures,
+            kernel::Kernel,
+            syscalls::{Rule, Test, Verdict, select},
+        },
+    },
+};
 
 /// i386, 32-bit Arm and RISC-V.
 const FOREIGN_ARCHITECTURES: [u32; 3] = [0x4000_0003, 0x4000_0028, 0xc000_00f3];

@@ -4,17 +4,20 @@ mod config;
 mod controls;
 mod index;
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    fs,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{PermissionsExt, symlink},
+    },
+    path::{Path, PathBuf},
+    process::{Command, Output},
+};
 
 use super::*;
-use crate::base::error::Result;
-use crate::base::paths;
+use crate::base::{error::Result, paths};
 
 /// A home directory with a repository in `repo`. Paths are given relative to it.
 struct Home {

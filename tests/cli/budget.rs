@@ -1,0 +1,31 @@
+//! What a start may cost, as a count of system calls.
+
+use crate::support::{Host, Scene, User, installed};
+
+/// The manual has the same figures.
+const BUDGETS: [(Host, usize); 2] = [(Host::NATIVE, 800), (Host::DOCKER, 900)];
+
+/// Threads that wait for each other make a few more calls on a busy machine.
+const TRIES: usize = 5;
+
+#[test]
+fn a_warm_start_keeps_to_its_budget() {
+    if !installed("strace") {
+        return;
+    }
+    for (host, budget) in BUDGETS {
+        let Some(scene) = Scene::on(host, User::Unprivileged) else { continue };
+        scene.write("src/main.c", "int main(void) {}\n");
+        scene.commit_all();
+        let trace = scene.outside.join("trace");
+        let count = |_| {
+            let strace = scene.program(["strace", "--follow-forks", "--quiet=all", "--signal=none", "--output"]);
+            strace.args([&trace, &scene.binary()]).args(["run", "--", "/bin/true"]).run().passed();
+            // A build with debug assertions asks for each descriptor's flags before it closes it.
+            let is_a_call = |line: &&str| !line.contains(" resumed>") && !line.contains("F_GETFD");
+            scene.read(&trace).lines().filter(is_a_call).count()
+        };
+        let calls = (0..TRIES).map(count).min().unwrap();
+        assert!((budget / 2..=budget).contains(&calls), "{calls} calls on {host:?}:\n{}", scene.read(&trace));
+    }
+}
