@@ -252,6 +252,7 @@ fn the_manual_says_how_long_the_enforcing_code_is() {
     let mut all: Vec<_> = rows.iter().flat_map(|row| folders(row)).collect();
     all.push("sandbox/broker/trace".into());
     assert!(rows.len() > 1);
+    let mut faults = Vec::new();
     for row in &rows {
         let mut lines = 0;
         for source in sources() {
@@ -261,6 +262,9 @@ fn the_manual_says_how_long_the_enforcing_code_is() {
             }
         }
         let stated: usize = row[3].trim().replace(',', "").parse().unwrap();
-        assert!(lines.abs_diff(stated) <= stated / 20, "{} has {lines} lines, not {stated}", row[1]);
+        if lines.abs_diff(stated) > stated / 20 {
+            faults.push(format!("{} has {lines} lines, not {stated}", row[1]));
+        }
     }
+    assert!(faults.is_empty(), "{faults:?}");
 }

@@ -1,7 +1,8 @@
 //! What is at each path. The disk is asked once for each name, so every part of a decision gets the same answer.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
+    ffi::OsString,
     fs::{self, FileType},
     io,
     os::unix::fs::{FileTypeExt, MetadataExt},
@@ -60,6 +61,8 @@ enum Entry {
 pub(crate) struct PathTable {
     /// By paths that have no link before their last name.
     entries: Mutex<HashMap<PathBuf, Entry>>,
+    /// The names in the directories that were listed. They are in lower case, since a file system may ignore case.
+    listings: Mutex<HashMap<PathBuf, HashSet<OsString>>>,
 }
 
 impl PathTable {
@@ -106,6 +109,23 @@ impl PathTable {
         self.kind(path).is_some() && access(path, AccessFlags::R_OK).is_ok()
     }
 
+    /// The names in the real `directory`. From now on, no call is needed to tell that another is missing there.
+    pub(crate) fn list(&self, directory: &Path) -> Vec<OsString> {
+        let listed = fs::read_dir(directory).and_then(|entries| entries.map(|it| Ok(it?.file_name())).collect());
+        let Ok::<Vec<_>, _>(names) = listed else { return Vec::new() };
+        let folded = names.iter().map(|name| name.to_ascii_lowercase()).collect();
+        self.listings.lock().unwrap_or_else(PoisonError::into_inner).insert(directory.into(), folded);
+        names
+    }
+
+    fn is_unlisted(&self, path: &Path) -> bool {
+        let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else { return false };
+        let listings = self.listings.lock().unwrap_or_else(PoisonError::into_inner);
+        // Where an automounter serves a directory, its listing lacks what a lookup would find. No dot entry is such.
+        let is_sure = name.is_ascii() && name.as_encoded_bytes().starts_with(b".");
+        is_sure && listings.get(directory).is_some_and(|names| !names.contains(&name.to_ascii_lowercase()))
+    }
+
     /// Takes the real `path` for a directory from now on, as it will be before a command starts. Returns the
     /// directories that are missing on the way, outermost first.
     pub(crate) fn expect_directory(&self, path: &Path) -> Vec<PathBuf> {
@@ -131,7 +151,7 @@ impl PathTable {
             }
             _ => true,
         };
-        let entry = match is_in_a_directory.then(|| fs::symlink_metadata(place)) {
+        let entry = match (is_in_a_directory && !self.is_unlisted(place)).then(|| fs::symlink_metadata(place)) {
             Some(Ok(found)) if found.is_symlink() => fs::read_link(place).map_or(Entry::Missing, Entry::Link),
             Some(Ok(found)) => Entry::Found { kind: Kind::of(found.file_type()), device: found.dev() },
             Some(Err(_)) | None => Entry::Missing,

@@ -47,7 +47,8 @@ pub(crate) fn decide_write(facts: &Facts, path: &Path) -> Result<WriteVerdict> {
         ("fs-write", "is outside the workspace; give a file in it")
     } else if policies::hide(facts, &real) {
         ("hidden-files", "is hidden by a policy, which no option lifts")
-    } else if boundary.files.hiding(&real).is_some() || facts.scan.would_hide(&real) {
+    } else if boundary.files.hiding(&real).is_some() || facts.scan.would_hide(&real, facts.paths.kind(&real).is_some())
+    {
         ("hidden-files", "is a hidden file; if you mean it, pass --unhide")
     } else if is_protected(facts, &boundary, &real) {
         ("protected-files", "is a protected file; change it yourself")

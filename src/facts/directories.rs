@@ -49,6 +49,15 @@ impl Directories {
             && let Some(cache) = project.caches().map(|caches| caches.join(store::workspace_key(project.scope())))
             && (planned.expect(&cache, PRIVATE, paths) || is_usable(&cache))
         {
+            // A profile's settings can ask whether a shadow exists.
+            for shared in toolchains.shared_caches.iter().filter(|it| it.is_used && paths.is_directory(&it.path)) {
+                let shadow = paths.real(&cache).join(&shared.name);
+                let is_shadowed =
+                    grants.mode.unwrap_or_default().confines() && !shared.path.starts_with(project.scope());
+                if is_shadowed && paths.real(&shadow) == shadow {
+                    planned.expect(&shadow, USUAL, paths);
+                }
+            }
             planned.cache = Some(cache);
         }
         for grant in toolchains.grants().filter(|_| grants.has(Capability::PackageInstall)) {

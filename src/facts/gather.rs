@@ -113,6 +113,10 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
         redactor,
         warnings,
     };
+    // The profiles name some fifty entries of the home directory, and most people have few of them.
+    if let Some(home) = &facts.project.home {
+        facts.paths.list(home);
+    }
     facts.vetting = vetting::vet(&facts);
     match find_toolchains(&facts) {
         Ok(toolchains) => facts.toolchains = toolchains,

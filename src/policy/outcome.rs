@@ -107,7 +107,7 @@ impl SandboxReport {
 }
 
 /// Something that the sandbox was seen to refuse.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Denial {
     /// What was tried, such as `read`, `write` or `connect`.
@@ -125,6 +125,15 @@ pub struct Denial {
     /// What `suggestion` spells out.
     #[serde(skip)]
     pub(crate) allow: Vec<Allow>,
+}
+
+/// One that was stored and read again equals its original.
+impl PartialEq for Denial {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { operation, target, suggestion, program, note, allow: _ } = self;
+        (operation, target, suggestion, program, note)
+            == (&other.operation, &other.target, &other.suggestion, &other.program, &other.note)
+    }
 }
 
 impl Denial {

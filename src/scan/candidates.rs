@@ -92,7 +92,7 @@ impl Scan {
     pub(super) fn read_git_configs(&mut self) {
         let projects = [&self.own_git].into_iter().chain(&self.nested_git).chain(&self.bare_git);
         let configs: BTreeSet<_> =
-            projects.flat_map(|controls| &controls.configs).chain(&self.user_git.configs).collect();
+            projects.flat_map(|controls| &controls.with_secrets).chain(&self.user_git.with_secrets).collect();
         for file in configs {
             self.secret_files.add(file, Format::GitConfig, Owner::Other);
         }

@@ -1,14 +1,17 @@
 //! What a search would make of a file that need not exist yet.
 
+use crate::base::files::is_dotenv;
 use std::path::Path;
 
 use super::result::Scan;
 use crate::policy::grants::Grants;
 
 impl Scan {
-    pub(crate) fn would_hide(&self, real: &Path) -> bool {
-        real.ancestors()
-            .any(|path| self.search.wanted.hide.matching(path).is_some() && self.unhide.matching(path).is_none())
+    pub(crate) fn would_hide(&self, real: &Path, exists: bool) -> bool {
+        let is_new_dotenv = !exists && real.file_name().is_some_and(is_dotenv);
+        let is_named =
+            |path: &Path| (is_new_dotenv && path == real) || self.search.wanted.hide.matching(path).is_some();
+        real.ancestors().any(|path| is_named(path) && self.unhide.matching(path).is_none())
     }
 
     pub(crate) fn would_protect(&self, real: &Path, grants: &Grants) -> bool {

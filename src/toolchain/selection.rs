@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    fs,
     path::{Path, PathBuf},
 };
 
@@ -118,8 +117,8 @@ fn names_nearby(needs: &Needs<'_>) -> BTreeSet<String> {
     let Some(workspace) = needs.workspace else { return names };
     let below = needs.cwd.ancestors().take_while(|above| above.starts_with(workspace) && *above != workspace);
     for directory in below.chain([workspace]) {
-        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
-            names.extend(entry.file_name().into_string());
+        for name in needs.paths.list(directory) {
+            names.extend(name.into_string());
         }
     }
     names

@@ -347,7 +347,7 @@ fn a_planted_link_neither_hides_nor_reveals_its_target() {
         scene.set_up("ln -s ../outside/.env .env");
         for options in [&[][..], &["--unhide", ".env*"]] {
             let ran = scene.shell(options, "cat .env.y .env").run().failed().never_showed("private plans");
-            ran.said(&format!("if you made that link, pass --read {}", outside.display()));
+            ran.said(&format!("if you made that link, add --read {}", outside.display()));
         }
         let secret = write(scene, "config/development", "API_TOKEN=%\n");
         scene.set_up("ln -sf config/development .env");

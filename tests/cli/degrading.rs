@@ -57,8 +57,13 @@ fn with_failing_call(scene: &Scene, call: i64, test: Option<(SeccompCmpOp, u64)>
     let calls = BTreeMap::from([(call, Vec::from_iter(rules))]);
     let filter = SeccompFilter::new(calls, SeccompAction::Allow, action, std::env::consts::ARCH.try_into().unwrap());
     let program = BpfProgram::try_from(filter.unwrap()).unwrap();
+    // No filter can read that call's flags, so those that care about them refuse it.
+    let (clone3, architecture) = ([(libc::SYS_clone3, Vec::new())].into(), std::env::consts::ARCH.try_into().unwrap());
+    let without_clone3 = SeccompFilter::new(clone3, SeccompAction::Allow, errno(libc::ENOSYS), architecture);
+    let without_clone3 = BpfProgram::try_from(without_clone3.unwrap()).unwrap();
     let launch = touch(scene, &[]);
     let filtered = || {
+        seccompiler::apply_filter(&without_clone3).unwrap();
         seccompiler::apply_filter(&program).unwrap();
         launch.run()
     };
@@ -96,7 +101,7 @@ fn a_failed_mount_of_the_users_paths_is_an_error_that_names_it() {
     let (protected, pinned) = (scene.workspace.join(".git"), scene.workspace.join("api"));
     for path in [&scene.workspace, &hidden, &protected, &pinned, &read, &write] {
         let ran = with_failing_mount(&scene, &options, path, libc::EACCES);
-        let text = format!("mounting the private view failed with `Permission denied` at {}\"", path.display());
+        let text = format!("building the mount tree failed with `Permission denied` at {}\"", path.display());
         assert_error(&scene, ran, &text);
     }
     let control = with_failing_mount(&scene, &options, "/nowhere".as_ref(), libc::EACCES).passed();
@@ -129,7 +134,7 @@ fn a_shortage_or_one_failed_rule_is_an_error() {
     let new_pids = || Some((SeccompCmpOp::MaskedEq(libc::CLONE_NEWPID as u64), libc::CLONE_NEWPID as u64));
     for (call, test, number, text) in [
         (libc::SYS_clone, new_pids(), libc::EAGAIN, "creating the namespaces failed"),
-        (libc::SYS_mount, None, libc::ENFILE, "mounting the private view failed"),
+        (libc::SYS_mount, None, libc::ENFILE, "building the mount tree failed"),
         (libc::SYS_landlock_create_ruleset, Some((SeccompCmpOp::Ne, 0)), libc::EMFILE, "cannot create the Landlock"),
         (libc::SYS_landlock_add_rule, None, libc::EIO, &format!("Landlock rule for {}", scene.workspace.display())),
         (libc::SYS_landlock_restrict_self, None, libc::ENOMEM, "applying the Landlock rules failed"),

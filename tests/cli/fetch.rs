@@ -220,6 +220,6 @@ fn a_server_that_wants_a_client_certificate_needs_a_plain_tunnel() {
         let script = format!("curl -fsS --cert {keys}/mutual.pem --key {keys}/mutual.key https://api.test:9443/page");
         let run = |options: &str| registry.shell(&scene, &format!("--read {keys} {options}"), &script).run();
         run("--fetch api.test:9443").failed().said("--allow-host api.test:9443; the server hung up after it asked");
-        run("--sandbox observe").passed().printed("hello").said("--allow-host api.test:9443");
+        run("--allow-host api.test:9443").passed().printed("hello");
     });
 }

@@ -280,7 +280,7 @@ fn a_run_inside_a_run_reports_what_it_lacks() {
             (&protections["fs-write"]["state"], &protections["network"]["state"]),
             (&json!("enforced"), &json!("enforced"))
         );
-        assert_eq!(protections["fs-metadata"]["state"], if host.has_namespaces() { "enforced" } else { "missing" });
+        assert_eq!(protections["fs-metadata"]["state"], "missing");
     }
 }
 

@@ -77,7 +77,7 @@ fn a_fault_names_the_line_the_key_and_the_fix() {
             ("[sandbox]\ntimeout = 'soon'", "2: sandbox.timeout: `soon` is not a duration"),
             ("[sandbox]\ntimeout = -1", "2: sandbox.timeout: `-1` is not a duration"),
             ("[sandbox]\nmax-procs = 0", "2: sandbox.max-procs: found integer `0`, expected a whole"),
-            ("[sandbox]\nhide = ['[']", "2: sandbox.hide[0]: not a glob"),
+            ("[sandbox]\nhide = ['[']", "2: sandbox.hide[0]: `[` is not a glob"),
             ("[sandbox]\nhosts = ['https://a.example']", "2: sandbox.hosts[0]: `https://a.example` is not a host"),
             ("[sandbox]\nsecrets = ['A=b']", "2: sandbox.secrets[0]: must be a variable's name"),
             ("[sandbox]\ncapabilities = ['network']", "2: sandbox.capabilities[0]: network needs hosts"),

@@ -1,5 +1,6 @@
 //! Applies a plan. Read [`surround`] and then [`restrict`] to know what a command can do.
 
+use nix::unistd::geteuid;
 use std::{
     ffi::CStr,
     os::fd::{BorrowedFd, OwnedFd},
@@ -67,8 +68,10 @@ pub(super) fn restrict(_: &Forked, plan: &Plan) -> Result<Option<OwnedFd>, Failu
         return Stage::Broker.run(security::install_notifying_filter(&dry_run.filter.program)).map(Some);
     }
     let Some(restrictions) = plan.confinement.restrictions() else { return Ok(None) };
-    // The bounding set goes first: changing it takes a capability.
-    security::limit_bounding_set(restrictions.kept_capabilities);
+    // The bounding set goes first: changing it takes a capability. It is what root alone gets at an exec.
+    if geteuid().is_root() {
+        security::limit_bounding_set(restrictions.kept_capabilities);
+    }
     Stage::Privileges.run(security::limit_capabilities(restrictions.kept_capabilities))?;
     // Landlock and seccomp both need this, and it stops root from regaining capabilities at exec.
     Stage::Privileges.run(prctl::set_no_new_privs())?;

@@ -11,7 +11,7 @@ vocabulary! {
         Identity = "mapping the user id",
         Temp = "creating the private temp directory",
         Preallocation = "preparing the run's share of /tmp",
-        MountTree = "mounting the mount tree",
+        MountTree = "building the mount tree",
         Network = "setting up the private network",
         Monitor = "starting the monitor process",
         Listening = "listening on the run's loopback",

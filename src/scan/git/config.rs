@@ -2,6 +2,7 @@
 //!
 //! The condition of an `includeIf` is never tested: a command can change the branch or a remote, and so meet it.
 
+use crate::redact::{Document, Format, Vouched};
 use std::{
     collections::BTreeSet,
     ffi::OsStr,
@@ -31,8 +32,8 @@ pub(super) struct Config {
     pub sources: BTreeSet<PathBuf>,
     /// The files that were read, and the lists and templates that they name.
     pub needed: Vec<PathBuf>,
-    /// The files that were read because another includes them.
-    pub files: Vec<PathBuf>,
+    /// The files that were read, and that may hold a secret.
+    pub with_secrets: Vec<PathBuf>,
 }
 
 /// Its limits hold for all the configs that it reads, taken together.
@@ -67,7 +68,9 @@ impl Reader {
             bail!("git's config {} is more than {DEEPEST_INCLUDE} includes deep; remove an include", file.display());
         }
         config.needed.push(file.into());
-        config.files.push(file.into());
+        if !Document::read(Format::GitConfig, text.clone(), &|_| Vouched::No).is_ok_and(|it| it.secrets.is_empty()) {
+            config.with_secrets.push(file.into());
+        }
         let directory = file.parent().unwrap_or(file);
         for entry in parse(&text).context(|| format!("cannot use git's config {}", file.display()))? {
             let is_needed = matches!(&*entry.key, "core.excludesfile" | "core.attributesfile" | "commit.template");

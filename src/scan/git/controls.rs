@@ -42,8 +42,8 @@ pub(crate) struct Controls {
     pub git_dirs: Vec<PathBuf>,
     /// Absolute, sorted and distinct. They need not exist, and their links and `..` are not resolved.
     pub paths: Vec<PathBuf>,
-    /// Those of them that are configs, and that exist.
-    pub configs: BTreeSet<PathBuf>,
+    /// The configs among them that may hold a secret.
+    pub with_secrets: BTreeSet<PathBuf>,
 }
 
 impl Controls {
@@ -72,7 +72,7 @@ enum Named {
 struct Search {
     reader: Reader,
     paths: BTreeSet<PathBuf>,
-    configs: BTreeSet<PathBuf>,
+    with_secrets: BTreeSet<PathBuf>,
     /// What the user's config names.
     everywhere: Vec<Named>,
     /// What each repository's shared config names, by the real path of its common directory.
@@ -90,7 +90,7 @@ impl Search {
         Self {
             reader: Reader::new(env, Unreadable::Fail),
             paths: BTreeSet::new(),
-            configs: BTreeSet::new(),
+            with_secrets: BTreeSet::new(),
             everywhere: Vec::new(),
             shared: BTreeMap::new(),
             waiting: Vec::new(),
@@ -115,7 +115,7 @@ impl Search {
             self.visit(&git_dir, &root)?;
         }
         controls.paths = self.paths.into_iter().collect();
-        controls.configs = self.configs;
+        controls.with_secrets = self.with_secrets;
         Ok(controls)
     }
 
@@ -211,7 +211,7 @@ impl Search {
         }
         let named = self.named_by(&config.entries);
         entries.extend(config.entries);
-        self.configs.extend(config.files);
+        self.with_secrets.extend(config.with_secrets);
         Ok(named)
     }
 

@@ -15,8 +15,8 @@ pub(crate) struct UserConfig {
     pub entries: Vec<Entry>,
     /// What git reads because of the global config, and stops without: configs, lists and templates.
     pub files: Vec<PathBuf>,
-    /// Those that exist, the system's too.
-    pub configs: Vec<PathBuf>,
+    /// The configs that may hold a secret, the system's too.
+    pub with_secrets: Vec<PathBuf>,
     /// The files that git would obey, whether or not they are there. A relative one has not been read.
     pub(super) sources: Vec<PathBuf>,
 }
@@ -60,7 +60,7 @@ impl UserConfig {
         }
         self.entries.extend(config.entries);
         self.sources.extend(config.sources);
-        self.configs.extend(config.files);
+        self.with_secrets.extend(config.with_secrets);
         Ok(config.needed)
     }
 }

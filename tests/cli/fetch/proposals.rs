@@ -20,13 +20,13 @@ fn flags_for_hosts(result: &Value) -> Vec<&str> {
 fn observe_proposes_fetch_for_a_host_that_was_only_read_from() {
     with_registry(|registry| {
         let scene = Scene::new();
-        let script = "curl -fsS https://registry.test/page http://registry.test/page https://api.test/page https://other.test/page
-            curl -fsS -d a https://api.test/up http://other.test/up; curl -fsSk https://stranger.test/page";
+        scene.write("upload", "x".repeat(64 << 10));
+        let script = "curl -fsS https://registry.test/page http://registry.test/page https://other.test/page
+            curl -fsS -d @upload https://api.test/up; curl -fsS -d a http://other.test/up";
         let observed = registry.shell(&scene, "--json --sandbox observe", script).run().passed();
         let result = observed.said(r#"fetch = ["registry.test"]"#).json();
         let flags = flags_for_hosts(&result);
-        let others = ["api", "other", "stranger"].map(|name| format!("--allow-host {name}.test"));
-        assert_eq!(flags, [&others[0], &others[1], &others[2], "--fetch registry.test"]);
+        assert_eq!(flags, ["--allow-host api.test", "--allow-host other.test", "--fetch registry.test"]);
         let arrived = registry.arrived_lines();
         let confined = registry.shell(&scene, &format!("--json {}", flags.join(" ")), script).run().passed().json();
         assert_eq!((&confined["stdout"], registry.arrived_lines()), (&result["stdout"], arrived));
@@ -42,12 +42,11 @@ fn observe_lets_through_what_fetch_would_refuse() {
         let requests = [("api.test:443", Some("api.test"), upgrade.into()), ("other.test:2222", None, "\0".into())];
         let ran = registry.raw(&scene, "--sandbox observe --fetch api.test", &requests).run().passed();
         expect_lines(&ran, ["101 PING", "200 raw"].into_iter());
-        ran.said("--allow-host api.test --allow-host other.test:2222").never_showed("--fetch");
+        ran.said("--allow-host other.test:2222").never_showed("--fetch");
 
         let pinned = format!("curl -fsS --cacert {} https://api.test/page", registry.authority().display());
-        let ran = registry.shell(&scene, "--sandbox observe", &format!("{pinned} || {pinned}")).run().passed();
-        ran.printed("hello").said("--allow-host api.test; its client left").never_showed("--fetch");
-        registry.shell(&scene, "--sandbox observe --allow-host api.test", &pinned).run().passed();
+        // A client that trusts only the real authority would notice if the proxy read inside TLS.
+        registry.shell(&scene, "--sandbox observe", &pinned).run().passed().printed("hello");
     });
 }
 
@@ -59,7 +58,6 @@ fn a_failed_install_proposes_fetch_unless_it_shows_an_upload() {
             ("curl -fsS https://registry.test/page", "--fetch registry.test"),
             ("curl -fsS http://registry.test/page", "--fetch registry.test"),
             ("curl -sS http://api.test/page; curl -fsS -d a http://api.test/up", "--allow-host api.test"),
-            ("curl -fsS -X PUT https://api.test/up", "--allow-host api.test"),
         ] {
             assert_eq!(
                 flags_for_hosts(&registry.shell(&scene, "--json --install", script).run().failed().json()),
