@@ -111,7 +111,7 @@ pub fn workflow_commands(data: &[u8]) {
 
 /// The readers of `palisade.toml`, of CodeDecay's YAML and JSON, and of Correctless's JSON.
 pub fn config(data: &[u8]) {
-    use crate::{compat::formats::parse, config::model::Located};
+    use crate::{compat::formats::parse, config::Located};
 
     for name in ["palisade.toml", "codedecay.config.yml", "codedecay.config.json", "workflow-config.json"] {
         let located = Located { path: name.into(), workspace: "/nonexistent".into() };
@@ -176,8 +176,8 @@ pub fn requests(data: &[u8]) {
 /// What a repository's own files are read with: git's config and index, and `#!` lines.
 pub fn repository(data: &[u8]) {
     use crate::{
-        base::{files::is_dotenv, programs},
-        scan::git::{Index, Repository, parse},
+        base::{files::is_dotenv, git_config::parse, programs},
+        scan::git::{Index, Repository},
     };
     assert!(parse(data).iter().flatten().all(|entry| !entry.key.is_empty() && !entry.key.contains('\0')));
     assert!(programs::interpreter(data).all(|word| !word.is_empty()));

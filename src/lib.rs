@@ -5,7 +5,7 @@
 //!
 //! ```edition2021
 //! # let state = tempfile::tempdir()?;
-//! # for name in ["XDG_STATE_HOME", "XDG_CACHE_HOME"] { std::env::set_var(name, state.path()) }
+//! # for name in ["XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"] { std::env::set_var(name, state.path()) }
 //! use std::time::Duration;
 //! use palisade::{Request, Status, run_configured_command_blocking};
 //!

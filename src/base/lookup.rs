@@ -5,7 +5,7 @@ use std::{
     ffi::OsString,
     fs::{self, FileType},
     io,
-    os::unix::fs::{FileTypeExt, MetadataExt},
+    os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -53,7 +53,7 @@ impl Kind {
 enum Entry {
     Missing,
     Link(PathBuf),
-    Found { kind: Kind, device: u64 },
+    Found(Kind),
 }
 
 /// It fills as it is asked, and never changes the disk. All paths are absolute.
@@ -70,7 +70,7 @@ impl PathTable {
     pub(crate) fn resolve(&self, path: &Path) -> io::Result<Resolved> {
         paths::resolve_with(path, &|place| match self.entry(place) {
             Entry::Link(text) => Some(text),
-            Entry::Missing | Entry::Found { .. } => None,
+            Entry::Missing | Entry::Found(_) => None,
         })
     }
 
@@ -82,14 +82,7 @@ impl PathTable {
     /// Of what `path` leads to. `None` if that is nothing.
     pub(crate) fn kind(&self, path: &Path) -> Option<Kind> {
         match self.entry(&self.real(path)) {
-            Entry::Found { kind, .. } => Some(kind),
-            Entry::Missing | Entry::Link(_) => None,
-        }
-    }
-
-    pub(crate) fn device(&self, path: &Path) -> Option<u64> {
-        match self.entry(&self.real(path)) {
-            Entry::Found { device, .. } => Some(device),
+            Entry::Found(kind) => Some(kind),
             Entry::Missing | Entry::Link(_) => None,
         }
     }
@@ -132,11 +125,11 @@ impl PathTable {
         let mut missing: Vec<_> = path.ancestors().take_while(|it| matches!(self.entry(it), Entry::Missing)).collect();
         missing.reverse();
         let above = missing.first().and_then(|outermost| outermost.parent());
-        let Some(Entry::Found { kind: Kind::Directory, device }) = above.map(|above| self.entry(above)) else {
+        let Some(Entry::Found(Kind::Directory)) = above.map(|above| self.entry(above)) else {
             return Vec::new();
         };
         for directory in &missing {
-            self.entries().insert(directory.into(), Entry::Found { kind: Kind::Directory, device });
+            self.entries().insert(directory.into(), Entry::Found(Kind::Directory));
         }
         missing.into_iter().map(PathBuf::from).collect()
     }
@@ -147,13 +140,13 @@ impl PathTable {
         }
         let is_in_a_directory = match place.parent() {
             Some(above) if above.parent().is_some() => {
-                matches!(self.entry(above), Entry::Found { kind: Kind::Directory, .. })
+                matches!(self.entry(above), Entry::Found(Kind::Directory))
             }
             _ => true,
         };
         let entry = match (is_in_a_directory && !self.is_unlisted(place)).then(|| fs::symlink_metadata(place)) {
             Some(Ok(found)) if found.is_symlink() => fs::read_link(place).map_or(Entry::Missing, Entry::Link),
-            Some(Ok(found)) => Entry::Found { kind: Kind::of(found.file_type()), device: found.dev() },
+            Some(Ok(found)) => Entry::Found(Kind::of(found.file_type())),
             Some(Err(_)) | None => Entry::Missing,
         };
         self.entries().insert(place.into(), entry.clone());

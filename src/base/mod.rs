@@ -4,6 +4,7 @@ pub(crate) mod dns;
 pub(crate) mod error;
 pub(crate) mod files;
 pub(crate) mod fix;
+pub(crate) mod git_config;
 pub(crate) mod glob;
 pub(crate) mod lookup;
 pub(crate) mod paths;

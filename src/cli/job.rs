@@ -1,12 +1,6 @@
 //! What makes `palisade run` a CI job: several commands in turn, and the reports on them.
 
-use std::{
-    io,
-    os::fd::AsFd,
-    path::{Path, PathBuf},
-};
-
-use nix::sys::stat::fstat;
+use std::path::{Path, PathBuf};
 
 use super::print;
 use crate::{
@@ -112,7 +106,7 @@ impl Reports {
         let mut github = None;
         if ci::is_github() {
             // Standard output is then data, and the runner would never see the value.
-            let is_data = request.stdio.sink.is_none() || (is_file(io::stdout()) && !is_file(io::stderr()));
+            let is_data = request.stdio.sink.is_none() || !print::is_log(OutputStream::Stdout);
             let relay = move |stream, value: &[u8]| {
                 print::add_mask(if is_data { OutputStream::Stderr } else { stream }, value);
             };
@@ -130,10 +124,6 @@ impl Reports {
         }
         self.junit.map_or(Ok(()), |file| file.write(print::harmless(ci::junit(entries)).as_bytes()))
     }
-}
-
-fn is_file(stream: impl AsFd) -> bool {
-    fstat(stream).is_ok_and(|found| found.st_mode & libc::S_IFMT == libc::S_IFREG)
 }
 
 /// Opened before the spawn, so that nothing the command plants can redirect it.

@@ -4,6 +4,7 @@ mod approve;
 mod audit;
 mod boundary;
 mod check;
+mod clean;
 mod denials;
 mod doctor;
 mod evidence;
@@ -77,6 +78,9 @@ enum Command {
     /// Show which protections this host can enforce, and the cure for each gap
     #[command(after_help = "Example:\n  palisade doctor --json")]
     Doctor(doctor::Args),
+    /// Show what Palisade keeps for workspaces, and free it for those that are gone
+    #[command(after_help = "Example:\n  palisade clean --all --dry-run")]
+    Clean(clean::Args),
     /// Copy standard input to standard output, masking secrets
     #[command(after_help = "Example:\n  make deploy 2>&1 | palisade redact --secret DEPLOY_KEY")]
     Redact(redact::RedactArgs),
@@ -145,6 +149,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Init => setup::init(),
         Command::Trust(args) => setup::trust(&args),
         Command::Doctor(args) => doctor::doctor(&args),
+        Command::Clean(args) => clean::clean(&args),
         Command::Redact(args) => redact::redact(args),
         Command::Fence(args) => redact::fence(&args),
         Command::Profile(command) => reference::profile(&command),

@@ -97,6 +97,9 @@ pub(super) struct Options {
     /// Remove a variable, or those that match a glob
     #[arg(long, value_name = "NAME")]
     withhold: Vec<String>,
+    /// Pass on what the command sets for this variable in GITHUB_ENV; PATH stands for GITHUB_PATH too
+    #[arg(long, value_name = "NAME")]
+    export: Vec<String>,
     /// What is masked in the command's output; known leaves what only looks like a secret
     #[arg(long, value_name = "MODE", value_parser = one_of!(RedactMode))]
     redact: Option<RedactMode>,
@@ -195,6 +198,7 @@ impl Options {
             publish: options.publish,
             env: options.env,
             secrets: options.secret,
+            export: options.export,
             require: options.require,
             accept_gap: options.accept_gap,
             accept_difference: options.accept_difference,

@@ -1,5 +1,7 @@
 //! The only ways onto Palisade's own streams. Each takes redacted text, or text that is all ours.
 
+use crate::run::streams::stdout_is_data;
+use nix::sys::stat::{FileStat, fstat};
 use std::{
     env,
     ffi::OsString,
@@ -23,8 +25,19 @@ use crate::{
     redact::{Clean, Redacted, Redactor},
 };
 
-/// On GitHub's runner, one filter for each of a command's streams.
-static FILTERS: LazyLock<Option<[Mutex<Commands>; 2]>> = LazyLock::new(|| ci::is_github().then(Default::default));
+/// On GitHub's runner, a filter for each of the two streams that leads to the job's log.
+static FILTERS: LazyLock<[Option<Mutex<Commands>>; 2]> = LazyLock::new(|| {
+    [OutputStream::Stdout, OutputStream::Stderr].map(|stream| (ci::is_github() && is_log(stream)).then(Mutex::default))
+});
+
+/// The runner reads no file, and a program that reads data needs every byte of it.
+pub(super) fn is_log(stream: OutputStream) -> bool {
+    let is_file = |found: FileStat| found.st_mode & libc::S_IFMT == libc::S_IFREG;
+    match stream {
+        OutputStream::Stdout => !fstat(io::stdout()).is_ok_and(is_file) && !stdout_is_data(),
+        OutputStream::Stderr => !fstat(io::stderr()).is_ok_and(is_file),
+    }
+}
 
 /// The command line as a request, as far as its secrets go. It need not be well formed.
 pub(super) fn typed_request() -> Request {
@@ -82,7 +95,7 @@ pub(super) fn line(label: &str, colour: &str, text: &dyn fmt::Display) {
 
 /// `text`, without what GitHub's runner would take for a command.
 pub(super) fn harmless(text: String) -> String {
-    if FILTERS.is_some() { ci::inert(&text) } else { text }
+    if ci::is_github() { ci::inert(&text) } else { text }
 }
 
 pub(super) fn stream(stream: OutputStream, clean: Clean<'_>) -> io::Result<()> {
@@ -114,7 +127,7 @@ pub(super) fn annotations(commands: &str) {
 }
 
 fn with_filter<T>(stream: OutputStream, act: impl FnOnce(&mut Commands) -> T) -> Option<T> {
-    let filter = &FILTERS.as_ref()?[stream as usize];
+    let filter = FILTERS[stream as usize].as_ref()?;
     Some(act(&mut filter.lock().unwrap_or_else(PoisonError::into_inner)))
 }
 
@@ -145,5 +158,5 @@ pub(super) fn json(value: &impl Serialize) -> Result<()> {
 
 pub(super) fn encode(value: &impl Serialize) -> Result<String> {
     let json = serde_json::to_string(value).context(|| "cannot encode the result".into())?;
-    Ok(if FILTERS.is_some() { ci::inert_json(&json) } else { json })
+    Ok(if ci::is_github() { ci::inert_json(&json) } else { json })
 }

@@ -1,10 +1,11 @@
 //! `palisade run`.
 
+use crate::policy::outcome::Difference;
 use std::{
     ffi::OsString,
     io::{self, IsTerminal},
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
 use super::{boundary::boundary_lines, denials, job, options::Options, print, signals};
@@ -179,14 +180,25 @@ async fn run_one(
         Ok(turn) => turn,
         Err(error) => return RunResult::unusable(request, Some(project), &error),
     };
-    let (evidence, listener) = (args.job.evidence(args.result.as_ref()), |event: Event<'_>| tell(&event, args.verbose));
+    let (step, remarks) = (Mutex::new(github.as_mut().zip(turn)), OnceLock::new());
+    let end_turn = |differences: &mut Vec<Difference>| {
+        print::end_command_output();
+        if let Some((github, turn)) = step.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            differences.extend_from_slice(&remarks.get_or_init(|| github.end(&turn)).differences);
+        }
+    };
+    let evidence = args.job.evidence(args.result.as_ref());
+    let listener = |event: Event<'_>| match event {
+        Event::Ended(differences) => end_turn(differences),
+        other => tell(&other, args.verbose),
+    };
     let mut result = match args.expect {
         Some(expected) => Box::pin(gate::run(expected, facts, &evidence, &listener, controls)).await,
         None => Box::pin(crate::run::run(facts, &evidence, &listener, controls)).await,
     };
-    print::end_command_output();
-    if let (Some(github), Some(turn)) = (github, turn) {
-        let remarks = github.end(&turn);
+    // A run that was refused has not ended its turn.
+    end_turn(&mut Vec::new());
+    if let Some(remarks) = remarks.into_inner() {
         if let Some(note) = &remarks.note {
             print::note(note);
         }
@@ -212,7 +224,7 @@ pub(super) fn tell(event: &Event<'_>, verbose: bool) {
         Event::Starting(describe) if verbose => {
             boundary_lines(&describe()).iter().for_each(|line| print::line("", "", line))
         }
-        Event::Starting(_) => {}
+        Event::Starting(_) | Event::Ended(_) => {}
     }
 }
 

@@ -1,5 +1,6 @@
 //! `palisade write`, and the same as a request to `palisade exec`.
 
+use crate::base::error::bail;
 use std::{
     io::{self, Read},
     path::{Path, PathBuf},
@@ -40,6 +41,9 @@ pub(super) struct Args {
 pub(super) fn write(args: &Args) -> Result<u8> {
     let mut request = args.options.request(Target::Text(String::new()))?;
     request.source.get_or_insert(Source::CliFlag);
+    if crate::sys::start::input_was_closed() {
+        bail!("standard input is closed; pipe the new content in, or give `< /dev/null` to empty the file");
+    }
     let mut content = Vec::new();
     let read = io::stdin().take(MAX_CONTENT_BYTES as u64 + 1).read_to_end(&mut content);
     read.context(|| "cannot read standard input".into())?;

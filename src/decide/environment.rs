@@ -176,6 +176,7 @@ impl Environment {
         let temp = &boundary.files.temp;
         template::expand(text, &|name| match name {
             "PALISADE_TEMP" => Some(temp.into()),
+            "PALISADE_TMPDIR" => Some(boundary.files.tmpdir().into()),
             "PALISADE_CACHE" => Some(self.cache.as_ref().unwrap_or(temp).into()),
             "PALISADE_HOME" => moved_home.map(OsString::from).or_else(|| self.own.get(OsStr::new("HOME")).cloned()),
             "HOME" => self.own.get(OsStr::new(name)).cloned(),

@@ -22,7 +22,7 @@ use crate::{
     },
     proxy::Credential,
     redact::{StandIn, StandIns},
-    sandbox::{Boundary, Origin},
+    sandbox::Boundary,
 };
 
 const MOST_NAMED_FILES: usize = 10;
@@ -135,8 +135,9 @@ impl Permit {
         let mut permit = self.clone();
         if !missing.is_empty() {
             let files = &mut Arc::make_mut(&mut permit.boundary).files;
-            let had_a_cache = files.grants.iter().any(|it| it.origin == Origin::Palisade && missing.contains(&it.path));
-            permit.environment.cache.take_if(|_| had_a_cache);
+            if self.directories.real_cache.as_ref().is_some_and(|cache| missing.contains(cache)) {
+                permit.environment.cache = None;
+            }
             files.forgo(missing);
         }
         permit

@@ -43,7 +43,7 @@ pub(super) fn hold(files: &mut Files, facts: &Facts) -> Check {
         for grant in files.grants.iter() {
             let Some(rule) = closed.forbids(&grant.path, grant.access) else { continue };
             let asker = match &grant.origin {
-                Origin::Palisade | Origin::Toolchain => continue,
+                Origin::Palisade | Origin::Toolchain | Origin::Argument => continue,
                 Origin::Workspace => "as its workspace".into(),
                 Origin::ProfileFile(file) => format!("in the profile {file}"),
                 Origin::GitMutate => "for git.mutate".into(),
@@ -51,7 +51,8 @@ pub(super) fn hold(files: &mut Files, facts: &Facts) -> Check {
             };
             return Err(refusal(policy, &format!("{} {asker}", grant.path.display()), rule));
         }
-        files.grants.retain(|it| it.origin != Origin::Toolchain || closed.forbids(&it.path, it.access).is_none());
+        let is_offered = |origin: &Origin| matches!(origin, Origin::Toolchain | Origin::Argument);
+        files.grants.retain(|it| !is_offered(&it.origin) || closed.forbids(&it.path, it.access).is_none());
     }
     Ok(())
 }

@@ -27,7 +27,6 @@ pub(super) enum Concern {
     Credential,
     #[default]
     Ordinary,
-    ProtectedFile,
 }
 
 impl Advice {
@@ -44,6 +43,10 @@ impl Advice {
 pub(super) fn on(target: &Target, boundary: &Boundary, known: &KnownPaths) -> (String, Option<Advice>) {
     let (text, advice) = match target {
         Target::File(path, attempt) => return (path.display().to_string(), on_file(path, *attempt, boundary, known)),
+        Target::Taken(path) => {
+            let note = "the host has this name, and without namespaces the command cannot have its own";
+            (path.display().to_string(), Advice { note: Some(note.into()), ..Advice::allow(Allow::write(path)) })
+        }
         Target::Address(address) => (address.to_string(), on_address(*address, boundary)),
         Target::Named(to) => (to.clone(), on_destination(to)),
         Target::Unnamed(address) => (address.to_string(), on_unnamed(*address, boundary)),
@@ -108,8 +111,7 @@ fn on_file(path: &Path, attempt: Attempt, boundary: &Boundary, known: &KnownPath
         return Some(Advice::allow(Allow::Capability("git.mutate".into())));
     }
     if writes && (is_control || boundary.files.protecting(path).is_some()) {
-        let note = "this file is protected; change it outside the sandbox";
-        return Some(Advice { concern: Concern::ProtectedFile, ..Advice::note(note) });
+        return Some(Advice::note("this file is protected; change it outside the sandbox"));
     }
     // `--install` makes the caches, with the directories above them.
     let makes_way = attempt == Attempt::MakeDirectory && !boundary.options.mode.confines();

@@ -25,8 +25,6 @@ pub(crate) struct Listing {
     pub denials: Vec<Denial>,
     /// How many more there were.
     pub omitted: usize,
-    /// The protected files that the command tried to change.
-    pub unchanged: BTreeSet<String>,
     /// One of the project's hidden files was looked at, whether or not that is listed.
     pub saw_hidden_file: bool,
 }
@@ -72,15 +70,13 @@ impl Listing {
         entries.extend(grouped(describe(&without_ways(clear, boundary), boundary, known)));
         let mut listed = BTreeSet::new();
         entries.retain(|Entry { denial, .. }| listed.insert((denial.operation.clone(), denial.target.clone())));
-        let protected = entries.iter().filter(|entry| entry.concern == Concern::ProtectedFile);
-        let unchanged = protected.map(|entry| entry.denial.target.clone()).collect();
         // The warning signs must survive the cut.
         entries.sort_by_key(|entry| entry.concern != Concern::Credential);
         let mut denials: Vec<_> = entries.into_iter().map(|entry| entry.denial).collect();
         let omitted = if boundary.options.mode.confines() { denials.len().saturating_sub(MOST_DENIALS) } else { 0 };
         denials.truncate(denials.len() - omitted);
         let saw_hidden_file = events.iter().filter_map(file_of).any(|(path, _)| is_hidden_in_project(path, boundary));
-        Self { denials, omitted, unchanged, saw_hidden_file }
+        Self { denials, omitted, saw_hidden_file }
     }
 }
 

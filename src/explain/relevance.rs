@@ -25,6 +25,8 @@ pub(super) fn of(event: &DenialEvent, boundary: &Boundary, known: &KnownPaths) -
     let dry_run = !boundary.options.mode.confines();
     let (path, attempt) = match &event.target {
         Target::File(path, attempt) => (path, *attempt),
+        // Tools try the next name, as Xvfb does.
+        Target::Taken(_) => return Relevance::Faint,
         // Tools try UDP to rank addresses.
         Target::Udp if !dry_run => return Relevance::Faint,
         _ => return Relevance::Clear,

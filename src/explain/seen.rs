@@ -10,7 +10,7 @@ use crate::{
     base::{paths, programs},
     facts::KnownPaths,
     policy::outcome::{Denial, Status},
-    sandbox::{self, Adjustment, Attempt, Boundary, DenialEvent, End, Sandbox, StepOutcome, Target, Tier, Unstarted},
+    sandbox::{self, Attempt, Boundary, DenialEvent, End, Sandbox, StepOutcome, Target, Tier, Unstarted},
 };
 
 /// How a shell reports a program that SIGSYS killed.
@@ -22,7 +22,6 @@ const MOST_NAMED: usize = 5;
 pub(crate) struct Seen {
     events: Vec<DenialEvent>,
     refused_hosts: Vec<Denial>,
-    adjustments: BTreeSet<Adjustment>,
     /// The tools' directories that were made in the private home.
     private: BTreeSet<PathBuf>,
     /// The broker saw more than it could keep.
@@ -33,7 +32,6 @@ impl Seen {
     pub(crate) fn add(&mut self, sandbox: &Sandbox, boundary: &Boundary, steps: &[StepOutcome], hosts: Vec<Denial>) {
         self.refused_hosts.extend(hosts);
         self.is_incomplete |= sandbox.trace.is_full();
-        self.adjustments.extend(sandbox.trace.adjustments());
         self.private.extend(sandbox.trace.take_private());
         self.events.extend(sandbox.trace.take());
         for (operation, path, attempt) in steps.iter().flat_map(attempts_of) {
@@ -63,19 +61,6 @@ impl Seen {
         self.events.push(DenialEvent { target, operation, program: String::new() });
     }
 
-    /// What came out otherwise than root asked, in one line.
-    pub(crate) fn adjustments(&self) -> Option<String> {
-        let mut parts = Vec::new();
-        for adjustment in &self.adjustments {
-            parts.push(match adjustment {
-                Adjustment::Owner => "files that root gave away are still root's",
-                Adjustment::SetId => "set-id bits were left off",
-                Adjustment::DirectoryMode => "read-only directories are still open to their owner",
-            });
-        }
-        (!parts.is_empty()).then(|| format!("{}; --multi-user applies owners and modes exactly", parts.join(", and ")))
-    }
-
     /// What will not be found in the real home, in one line. A profile's probes name what nobody would look for.
     pub(crate) fn private_directories(&self, known: impl FnOnce() -> KnownPaths) -> Option<String> {
         self.private.first()?;
@@ -92,6 +77,21 @@ impl Seen {
              would use it",
             names.join(", ")
         ))
+    }
+
+    /// The files of the project that git tried to change, and could not. It goes on without them.
+    pub(crate) fn refused_to_git(&self, boundary: &Boundary) -> BTreeSet<PathBuf> {
+        let (files, mut refused) = (&boundary.files, BTreeSet::new());
+        for DenialEvent { target, program, .. } in &self.events {
+            if let Target::File(path, attempt) = target
+                && *attempt >= Attempt::Change
+                && (program == "git" || program.starts_with("git-"))
+                && files.granted(path).is_some()
+            {
+                refused.insert(path.clone());
+            }
+        }
+        refused
     }
 
     pub(crate) fn is_empty(&self) -> bool {

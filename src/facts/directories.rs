@@ -10,7 +10,7 @@ use nix::unistd::{AccessFlags, access};
 
 use super::{client::Client, project::Project};
 use crate::{
-    base::{lookup::PathTable, store},
+    base::lookup::PathTable,
     policy::{grants::Grants, names::Capability},
     toolchain::{Toolchains, xdg},
 };
@@ -22,6 +22,9 @@ const USUAL: u32 = 0o777;
 pub(crate) struct Directories {
     /// Where this workspace's tools keep their caches.
     pub cache: Option<PathBuf>,
+    pub real_cache: Option<PathBuf>,
+    /// Where they keep what they would in the home directory. A real path.
+    pub home: Option<PathBuf>,
     /// Each comes after the one that holds it.
     pub missing: Vec<NewDirectory>,
     /// The package caches that get a link in the private one.
@@ -44,9 +47,16 @@ impl Directories {
         toolchains: &Toolchains,
         paths: &PathTable,
     ) -> Self {
-        let mut planned = Self::default();
+        let (mut planned, storage) = (Self::default(), project.storage());
+        if !matches!(client, Client::Git | Client::Doctor | Client::Reviewer(_))
+            && grants.mode.unwrap_or_default().confines()
+            && let Some(home) = storage.home(&project.key())
+            && (planned.expect(&home, PRIVATE, paths) || is_usable(&home))
+        {
+            planned.home = Some(paths.real(&home));
+        }
         if !matches!(client, Client::Git | Client::Doctor)
-            && let Some(cache) = project.caches().map(|caches| caches.join(store::workspace_key(project.scope())))
+            && let Some(cache) = storage.cache(&project.key())
             && (planned.expect(&cache, PRIVATE, paths) || is_usable(&cache))
         {
             // A profile's settings can ask whether a shadow exists.
@@ -58,6 +68,7 @@ impl Directories {
                     planned.expect(&shadow, USUAL, paths);
                 }
             }
+            planned.real_cache = Some(paths.real(&cache));
             planned.cache = Some(cache);
         }
         for grant in toolchains.grants().filter(|_| grants.has(Capability::PackageInstall)) {

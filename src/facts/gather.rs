@@ -1,6 +1,8 @@
 //! Gathers the facts of one request.
 
-use std::path::PathBuf;
+use super::host_tmp::HostTmp;
+use crate::sandbox::Tmp;
+use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
@@ -71,9 +73,12 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
     for policy in &project.layers.policies {
         policy.narrow(&mut grants, &mut warnings);
     }
+    let temp = temp_path(project.workspace.as_deref());
+    let tmp = own_tmp(&project, &client, temp.as_deref().ok());
+    let host_tmp = tmp.as_ref().map(|tmp| HostTmp::find(&request, &client, &project, &tmp.marks)).unwrap_or_default();
     let scan = match client {
         Client::Git => Scan::for_git(&|name| project.variable(name))?,
-        _ => project.scan(&grants)?,
+        _ => project.scan(&Grants { write: [&grants.write[..], &host_tmp.existing].concat(), ..grants.clone() })?,
     };
 
     warnings.extend(project.state.fallback_notice.clone());
@@ -95,7 +100,9 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
         flags: request.grants.anchored(&project.origin),
         protect: Vec::from_iter(project.pattern_source()),
         fault: scan.fault.clone(),
-        temp: temp_path(project.workspace.as_deref()),
+        temp,
+        tmp,
+        host_tmp,
         vetting: Vetting::unchecked(),
         toolchains: Toolchains::default(),
         tools_files: SecretFiles::default(),
@@ -117,6 +124,9 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
     if let Some(home) = &facts.project.home {
         facts.paths.list(home);
     }
+    if let Some(tmp) = &facts.tmp {
+        facts.paths.expect_directory(&tmp.tmpdir);
+    }
     facts.vetting = vetting::vet(&facts);
     match find_toolchains(&facts) {
         Ok(toolchains) => facts.toolchains = toolchains,
@@ -126,6 +136,13 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
     facts.directories =
         Directories::plan(&facts.project, &facts.client, &facts.grants, &facts.toolchains, &facts.paths);
     Ok(facts)
+}
+
+fn own_tmp(project: &Project, client: &Client, temp: Option<&Path>) -> Option<Tmp> {
+    match client {
+        Client::Git | Client::Doctor | Client::Reviewer(_) => None,
+        _ => Some(project.storage().tmp(&project.key(), temp?.parent()?)),
+    }
 }
 
 fn find_toolchains(facts: &Facts) -> Result<Toolchains> {

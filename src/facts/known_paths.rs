@@ -51,7 +51,7 @@ impl KnownPaths {
                     let own = project.variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
                     let used = own.or_else(|| project.expand(default?.1));
                     // Temporary files are told apart by who made them.
-                    let is_temp = template == "${PALISADE_TEMP}";
+                    let is_temp = ["${PALISADE_TEMP}", "${PALISADE_TMPDIR}"].contains(&template.as_str());
                     found.redirected.extend(used.filter(|_| !is_temp).map(|path| paths::real(&path)));
                 }
             }

@@ -1,5 +1,6 @@
 //! Where a request is made: the environment, the directory, the workspace, the repository and the config.
 
+use super::storage::Storage;
 use std::{
     collections::BTreeMap,
     env,
@@ -140,13 +141,24 @@ impl Project {
         template::path(template, &self.variables)
     }
 
-    /// Where each workspace has a directory for its tools' caches.
-    pub(crate) fn caches(&self) -> Option<PathBuf> {
-        let base = match self.variable("XDG_CACHE_HOME").map(PathBuf::from) {
-            Some(base) if base.is_absolute() => base,
-            _ => self.home.as_ref()?.join(".cache"),
+    pub(crate) fn storage(&self) -> Storage {
+        let directory = |variable, usual| match self.variable(variable).map(PathBuf::from) {
+            Some(base) if base.is_absolute() => Some(base.join("palisade")),
+            _ => Some(self.home.as_ref()?.join(usual).join("palisade")),
         };
-        Some(base.join("palisade"))
+        let (caches, data) = (directory("XDG_CACHE_HOME", ".cache"), directory("XDG_DATA_HOME", ".local/share"));
+        Storage { state: self.state.path.clone(), caches, data }
+    }
+
+    /// What the workspace's entries in the storage are named.
+    pub(crate) fn key(&self) -> String {
+        store::workspace_key(self.scope())
+    }
+
+    /// The root of the checkout, if the workspace is only a part of it.
+    pub(crate) fn wider_checkout(&self) -> Option<&Path> {
+        let root = &self.repository.as_ref()?.root;
+        (self.scope() != root && self.scope().starts_with(root)).then_some(root)
     }
 
     /// The profile files that the config or the request names.
@@ -173,7 +185,9 @@ impl Project {
             state: &self.state.path,
             env: &|name| self.variable(name),
         };
-        Scan::gather(&around, grants)
+        let mut grants = grants.clone();
+        grants.read.extend(self.wider_checkout().map(PathBuf::from));
+        Scan::gather(&around, &grants)
     }
 }
 

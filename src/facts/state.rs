@@ -1,5 +1,7 @@
 //! All that the decision may look at.
 
+use super::host_tmp::HostTmp;
+use crate::sandbox::Tmp;
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
@@ -36,6 +38,9 @@ pub(crate) struct Facts {
     pub directories: Directories,
     /// The path for the run's own temp directory.
     pub temp: Result<PathBuf, Error>,
+    /// The workspace's own `/tmp`. Palisade's own commands have none.
+    pub tmp: Option<Tmp>,
+    pub host_tmp: HostTmp,
     pub paths: PathTable,
     /// Why no command may run here. Text can still be masked, and a refusal logged.
     pub fault: Option<Error>,

@@ -47,6 +47,8 @@ pub(crate) struct Grants {
     pub publish: Vec<u16>,
     pub env: Vec<EnvGrant>,
     pub secrets: Vec<String>,
+    /// Names or globs of the variables that a command may set for a CI job's later steps.
+    pub export: Vec<String>,
     pub require: Vec<Protection>,
     pub accept_gap: Vec<Protection>,
     pub accept_difference: Vec<DifferenceKind>,
@@ -85,6 +87,7 @@ impl Grants {
         self.publish.extend_from_slice(&later.publish);
         self.env.extend_from_slice(&later.env);
         self.secrets.extend_from_slice(&later.secrets);
+        self.export.extend_from_slice(&later.export);
         self.require.extend_from_slice(&later.require);
         self.accept_gap.extend_from_slice(&later.accept_gap);
         self.accept_difference.extend_from_slice(&later.accept_difference);

@@ -4,6 +4,7 @@ pub(crate) mod allowlist;
 pub(crate) mod capability;
 pub(crate) mod command;
 pub(crate) mod denylist;
+pub(crate) mod git_settings;
 pub(crate) mod glob;
 pub(crate) mod grants;
 pub(crate) mod hosts;

@@ -137,7 +137,7 @@ vocabulary! {
         Signals = "signals",
         /// Dangerous system calls are refused.
         Syscalls = "syscalls",
-        /// The command has no capabilities and cannot gain any.
+        /// The command can gain no privilege. Root keeps its capabilities over files, inside the grants, and no other.
         Privileges = "privileges",
         /// Every process ends with the run.
         ProcessTree = "process-tree",
@@ -232,5 +232,13 @@ vocabulary! {
         StandInWritten = "stand-in-written",
         /// The command was refused a service that listens on this machine.
         RefusedService = "refused-service",
+        /// A mask changed standard output, which a shell had redirected as data.
+        MaskedData = "masked-data",
+        /// A process that the command left behind was still working when its time ran out.
+        Killed = "killed",
+        /// Git could not write a protected file.
+        UnfinishedGit = "unfinished-git",
+        /// An output, or a write to `GITHUB_ENV` or `GITHUB_PATH`, was not passed on whole.
+        DroppedCiOutput = "dropped-ci-output",
     }
 }

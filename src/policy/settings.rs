@@ -35,7 +35,8 @@ impl Grants {
         #[rustfmt::skip]
         let Self {
             mode, net, profiles, read, write, hide, unhide, protect, fail_on_change, redact, withhold, hosts, fetch,
-            credentials, publish, env, secrets, require, accept_gap, accept_difference, allow_unsafe, capabilities,
+            credentials, publish, env, secrets, export, require, accept_gap, accept_difference, allow_unsafe,
+            capabilities,
             multi_user, timeout, max_memory, max_procs,
         } = self;
         let mut all = Settings::default();
@@ -95,6 +96,7 @@ impl Grants {
             all.add("--env", name, effect);
         }
         all.widening("--secret", "pass the secret", secrets);
+        all.widening("--export", "set for later steps the variable", export);
         all.narrowing("--require", require);
         all.widening("--accept-gap", "accept a gap in", accept_gap);
         all.widening("--accept-difference", "accept the difference", accept_difference);

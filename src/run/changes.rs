@@ -32,15 +32,25 @@ pub(super) struct Guarded<'a> {
 
 impl<'a> Guarded<'a> {
     pub(super) fn snapshot(files: &'a Files) -> Self {
+        let protected = files.protected.iter().filter(|path| files.holds_writable_file(path));
+        let mounted = Snapshot::of(files.hidden.keys().chain(protected).cloned(), Detail::Identity);
+        Self { files, watched: Snapshot::of([], Detail::Control), mounted }
+    }
+
+    /// Notes the watched files, once it is known which of them the command cannot change.
+    pub(super) fn watch(&mut self, enforcement: FileEnforcement) {
+        let files = self.files;
+        // The broker judges each change of git's config itself.
+        let is_safe = |path: &PathBuf| {
+            let is_closed =
+                files.protecting(path).is_some_and(|protected| protected != path && protected.ends_with(".git"));
+            enforcement.protects && (is_closed || files.git_configs.contains(path))
+        };
         // Git never runs its sample hooks, and the trees of `--protect` are compared at every depth by `Unguarded`.
         let skips =
             |entry: &Path| entry.extension() == Some("sample".as_ref()) || role_above(files, entry) == Role::Protected;
-        let protected = files.protected.iter().filter(|path| files.holds_writable_file(path));
-        Self {
-            files,
-            watched: Snapshot::below(files.watched.keys().cloned(), Depth::Entries, Detail::Control, skips),
-            mounted: Snapshot::of(files.hidden.keys().chain(protected).cloned(), Detail::Identity),
-        }
+        let watched = files.watched.keys().filter(|path| !is_safe(path)).cloned();
+        self.watched = Snapshot::below(watched, Depth::Entries, Detail::Control, skips);
     }
 
     pub(super) fn changes(&self) -> Vec<(PathBuf, Role, Change)> {

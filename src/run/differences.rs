@@ -1,12 +1,19 @@
 //! The ways in which Palisade knows that it changed an outcome. This is the one place that decides what they mean.
 
-use super::record::Record;
-use crate::policy::{
-    Refusal,
-    grants::Grants,
-    names::DifferenceKind,
-    outcome::{Difference, Status},
+use super::{
+    record::Record,
+    streams::{self, Outcome},
 };
+use crate::{
+    facts::{Client, Facts},
+    policy::{
+        Refusal,
+        grants::Grants,
+        names::DifferenceKind,
+        outcome::{Difference, Status},
+    },
+};
+use std::{collections::BTreeSet, path::PathBuf};
 
 /// The rest are in the result, and are counted.
 const MOST_PRINTED: usize = 10;
@@ -37,6 +44,26 @@ pub(super) fn conclude(differences: Vec<Difference>, grants: &Grants, record: &m
     }
 }
 
+/// The differences that show in how one script ended.
+pub(super) fn of_outcome(outcome: &Outcome, Facts { request, client, grants, .. }: &Facts) -> Vec<Difference> {
+    let mut differences = Vec::new();
+    for program in &outcome.killed {
+        differences.push(Difference { kind: DifferenceKind::Killed, target: program.clone(), suggestion: None });
+    }
+    // A harness redirects the output of a wrapped command, and shows it to a model.
+    let may_be_data = request.stdio.attached && !matches!(client, Client::Wrapper { .. });
+    if outcome.stdout.redactions > 0 && grants.redact.is_none() && may_be_data && streams::stdout_is_data() {
+        let suggestion = Some("--redact off".into());
+        differences.push(Difference { kind: DifferenceKind::MaskedData, target: "stdout".into(), suggestion });
+    }
+    differences
+}
+
+pub(super) fn of_git(unwritten: BTreeSet<PathBuf>) -> impl Iterator<Item = Difference> {
+    let kind = DifferenceKind::UnfinishedGit;
+    unwritten.into_iter().map(move |path| Difference { kind, target: path.to_string_lossy().into(), suggestion: None })
+}
+
 fn describe(Difference { kind, target, suggestion }: &Difference) -> String {
     let (what, cure) = match kind {
         DifferenceKind::StandInWritten => {
@@ -45,6 +72,17 @@ fn describe(Difference { kind, target, suggestion }: &Difference) -> String {
         DifferenceKind::RefusedService => {
             (format!("the command was refused {target}, where a service listens"), "allow it with")
         }
+        DifferenceKind::MaskedData => (
+            format!("a mask changed {target}, which is redirected"),
+            "keep the masks with --redact all, or every byte with",
+        ),
+        DifferenceKind::Killed => {
+            (format!("`{target}` was still working after the command had ended; have the command wait for it"), "")
+        }
+        DifferenceKind::UnfinishedGit => {
+            (format!("git could not change {target}; check `git status`, and run that step outside the sandbox"), "")
+        }
+        DifferenceKind::DroppedCiOutput => (format!("{target} was not passed on whole"), "pass it on with"),
     };
     match suggestion {
         Some(flags) => format!("{kind}: {what}; {cure} {flags}"),

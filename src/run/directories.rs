@@ -47,6 +47,7 @@ pub(super) fn make(permit: &Permit) -> Result<Permit> {
 pub(super) fn leave_out(permit: &Permit) -> Permit {
     let mut missing: BTreeSet<_> = permit.directories.missing.iter().map(|it| it.path.clone()).collect();
     missing.extend(permit.boundary.files.private_home.as_ref().map(|home| home.state.clone()));
+    missing.extend(permit.boundary.files.tmp.as_ref().map(|tmp| tmp.tmpdir.clone()));
     permit.without(&missing)
 }
 

@@ -27,6 +27,7 @@ mod runtime;
 mod script;
 mod stand_ins;
 mod stop;
+mod storage;
 pub(crate) mod streams;
 mod written;
 
@@ -38,4 +39,5 @@ pub(crate) use phases::run;
 pub(crate) use record::{Event, Listener, TrailOpener};
 pub(crate) use result::{FAULT, REFUSED};
 pub(crate) use runtime::{Controls, block_on};
+pub(crate) use storage::{Item, Sweep, clean};
 pub(crate) use streams::{Control, enlarge_pipe};

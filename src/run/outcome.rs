@@ -74,9 +74,7 @@ pub(super) fn list_denials(seen: Seen, facts: &Facts, permit: &Permit, sandbox: 
         name_what_it_went_without(record);
     }
     let is_incomplete = seen.is_incomplete;
-    if let Some(text) = seen.adjustments() {
-        record.note(&text);
-    }
+
     if let Some(text) = seen.private_directories(|| KnownPaths::new(facts)) {
         record.note(&text);
     }
@@ -85,7 +83,7 @@ pub(super) fn list_denials(seen: Seen, facts: &Facts, permit: &Permit, sandbox: 
     if permit.only_observes() {
         listing.denials.extend(variable_denials(facts, permit, sandbox.judged_enforcement().tier));
     }
-    let Listing { mut denials, omitted, unchanged, saw_hidden_file } = listing;
+    let Listing { mut denials, omitted, saw_hidden_file } = listing;
     for text in denials.iter_mut().flat_map(|denial| denial.texts()) {
         *text = record.redact(text);
     }
@@ -94,13 +92,6 @@ pub(super) fn list_denials(seen: Seen, facts: &Facts, permit: &Permit, sandbox: 
     }
     if is_incomplete {
         record.warn("too many files were refused to keep track of; apply these flags, and observe the run again");
-    }
-    if boundary.options.mutates_git && !unchanged.is_empty() && !permit.only_observes() {
-        record.warn(&format!(
-            "{} is protected and could not be changed, so git may have left its work half done; \
-             check `git status`, and run that step outside the sandbox",
-            Vec::from_iter(unchanged).join(", ")
-        ));
     }
     let has_no_way_out = boundary.network.mode != Network::Open && boundary.network.host_rules().next().is_none();
     if status == Status::Failed

@@ -1,5 +1,6 @@
 //! A whole run, from its facts to its result.
 
+use super::{record::Event, storage::Session};
 use std::time::Instant;
 
 use super::{
@@ -74,13 +75,14 @@ async fn phases(
     if permit.requires_a_protection() && !permit.directories.missing.is_empty() {
         try_required(&permit, record).await?;
     }
+    let mut session = Session::begin(facts, &permit.boundary)?;
     let permit = directories::make(&permit)?;
     if let Some(cache) = &permit.environment.cache {
         toolchain::refresh_shadows(&facts.toolchains, &permit.boundary, cache);
     }
 
     // The guarded files are noted first, so that nothing can slip in while the sandbox is built.
-    let guarded = Guarded::snapshot(&permit.boundary.files);
+    let mut guarded = Guarded::snapshot(&permit.boundary.files);
     let launched = launch(&permit, permit.scripts.first().map(|script| (script, &facts.request.stdio))).await?;
     record.add_report(&launched.report);
     launched.required.clone()?;
@@ -90,6 +92,10 @@ async fn phases(
     }
     let (hold, unguarded) =
         (facts.scan.hold()?, Unguarded::snapshot(facts, &permit.boundary.files, launched.enforcement));
+    guarded.watch(launched.enforcement);
+    if let Some(session) = &mut session {
+        session.open(&launched.sandbox, &permit.boundary);
+    }
     let disclosure = Disclosure::new(facts, &permit, &launched);
     record.announce(facts, &permit, &disclosure, &launched.report)?;
 
@@ -99,6 +105,9 @@ async fn phases(
     record.result.stand_in_hint = stand_ins::hint(&disclosure.stand_ins, facts, &permit, record);
 
     // What the command left behind is looked at, however it ended.
+    for warning in session.iter().flat_map(|session| session.close(&effects.made_in_tmp)) {
+        record.warn(warning);
+    }
     let written = Written::new(effects.writes, &permit.boundary, since);
     post_run::report(
         post_run::Before { guarded, unguarded, hold },
@@ -108,10 +117,12 @@ async fn phases(
         &permit,
         record,
     );
-    let mut found = written.search(&disclosure.stand_ins, facts, &permit.boundary);
+    let mut found = effects.differences;
+    found.extend(written.search(&disclosure.stand_ins, facts, &permit.boundary));
     if !effects.services.is_empty() {
         found.extend(explain::refused_services(&effects.services, &permit.boundary, &KnownPaths::new(facts)));
     }
+    (record.listener)(Event::Ended(&mut found));
     differences::conclude(found, &facts.grants, record);
     Ok(ran?)
 }

@@ -1,5 +1,6 @@
 //! What is told of one run: its result, its audit records and Palisade's own words. All of it is redacted here.
 
+use crate::policy::outcome::Difference;
 use std::path::PathBuf;
 
 use super::{
@@ -31,6 +32,8 @@ pub(crate) enum Event<'a> {
     Note(&'a Redacted),
     /// The sandbox is built, and the command is about to start.
     Starting(&'a dyn Fn() -> Description),
+    /// The command has ended. The listener adds the differences that only it knows of.
+    Ended(&'a mut Vec<Difference>),
 }
 
 pub(crate) type Listener<'a> = &'a (dyn Fn(Event<'_>) + Sync);

@@ -1,5 +1,7 @@
 //! Runs a permit's scripts, each in a sandbox of its own.
 
+use super::differences;
+use crate::{policy::outcome::Difference, sandbox::MadeInTmp};
 use std::ffi::OsString;
 
 use super::{
@@ -30,11 +32,14 @@ pub(super) struct Effects {
     pub writes: Writes,
     /// The host's services that were refused.
     pub services: Vec<Service>,
+    pub made_in_tmp: MadeInTmp,
+    pub differences: Vec<Difference>,
 }
 
 impl Effects {
     pub(super) fn new(enforcement: FileEnforcement) -> Self {
-        Self { enforcement, writes: Writes::default(), services: Vec::new() }
+        let (writes, services, made_in_tmp, differences) = Default::default();
+        Self { enforcement, writes, services, made_in_tmp, differences }
     }
 }
 
@@ -72,6 +77,8 @@ pub(super) async fn run_all(
         }
         let outcome = run_one(script, facts, permit, &mut launched, &mut seen, record, controls).await?;
         effects.writes.extend(launched.sandbox.take_writes());
+        effects.made_in_tmp.extend(launched.sandbox.trace.take_made_in_tmp());
+        effects.differences.extend(differences::of_outcome(&outcome, facts));
         effects.services.extend(launched.sandbox.trace.refused_services());
         if let Some(declarations) = &stdio.declarations {
             record.redactor = record.redactor.with(&declarations.declared().likely);
@@ -80,6 +87,9 @@ pub(super) async fn run_all(
         if let Some(Interruption::Cancelled(_)) = outcome.interruption {
             break;
         }
+    }
+    if permit.boundary.options.mutates_git && !permit.only_observes() {
+        effects.differences.extend(differences::of_git(seen.refused_to_git(&permit.boundary)));
     }
     outcome::list_denials(seen, facts, permit, &launched.sandbox, record);
     record.spent_sandbox = Some(launched.sandbox);
@@ -103,6 +113,9 @@ async fn run_one(
     let command = Command { script, cwd: &boundary.files.cwd, environment, admit: &admit };
     let (stdio, for_output) = (facts.request.stdio.clone(), output_redactor(redactor, &facts.grants));
     let outcome = streams::supervise(sandbox, &command, stdio, &for_output, facts.grants.timeout, controls).await?;
+    if sandbox.serves_tmp() {
+        sandbox.stop_broker();
+    }
     for warning in gateway.finish().await {
         record.warn(warning);
     }

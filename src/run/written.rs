@@ -1,12 +1,12 @@
 //! Searches the files that a run wrote for its stand-ins.
 
+use crate::sandbox::{Grant, Origin};
 use std::{
     collections::BTreeSet,
     fs,
     io::Read,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
 use aho_corasick::AhoCorasick;
@@ -38,7 +38,8 @@ pub(super) struct Written {
 
 impl Written {
     pub(super) fn new(writes: Writes, boundary: &Boundary, since: SystemTime) -> Self {
-        let named = boundary.files.grants.iter().filter(|grant| grant.is_named() && grant.holds_writable_files());
+        let is_the_users = |grant: &&Grant| grant.is_named() || grant.origin == Origin::Argument;
+        let named = boundary.files.grants.iter().filter(is_the_users).filter(|grant| grant.holds_writable_files());
         let roots: BTreeSet<_> =
             named.map(|grant| grant.path.clone()).chain(boundary.files.workspace.clone()).collect();
         let Writes::These(spelled) = writes else { return Self { paths: roots, is_attributed: false, since } };
@@ -65,8 +66,7 @@ impl Written {
     }
 
     fn is_new(&self, found: &fs::Metadata) -> bool {
-        let changed = Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
-        SystemTime::UNIX_EPOCH + changed >= self.since
+        crate::sys::fs::changed(found) >= self.since
     }
 
     /// One difference for each file that holds one of `stand_ins`.

@@ -13,12 +13,12 @@ mod resolver;
 mod trace;
 
 pub(crate) use boundary::{
-    Access, Boundary, FileCopy, FileEnforcement, Files, Grant, Hidden, Layer, NetworkAccess, Options, Origin,
-    Permission, PrivateHome, ResourceLimits, Role, Secrecy, Tier, is_dotted,
+    Access, Boundary, FileCopy, FileEnforcement, Files, Grant, Hidden, Layer, MOUNT_POINT_MODE, Marks, NetworkAccess,
+    Options, Origin, Ownership, Permission, PrivateHome, ResourceLimits, Role, Secrecy, TMP, Tier, Tmp, is_dotted,
 };
 pub(crate) use child::Modes;
 pub(crate) use loopback::Loopback;
-pub(crate) use plan::{Kernel, Scratch, comes_with_multi_user, raise_descriptor_limit, temp_path};
+pub(crate) use plan::{Kernel, Scratch, comes_with_multi_user, raise_descriptor_limit, remove_leftovers, temp_path};
 pub(crate) use process::{Command, End, Ends, Entrance, Ports, Sandbox, StepOutcome, Unstarted};
 pub(crate) use resolver::listed_hosts;
-pub(crate) use trace::{Adjustment, Attempt, DenialEvent, FOREIGN_CALLS, Service, Target, Writes, refuses};
+pub(crate) use trace::{Attempt, DenialEvent, FOREIGN_CALLS, MadeInTmp, Service, Target, Writes, refuses};

@@ -5,6 +5,7 @@ use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::SystemTime,
 };
 
 use nix::unistd::{AccessFlags, access};
@@ -22,6 +23,8 @@ pub(crate) const FOREIGN_CALLS: &str = "the system calls of another architecture
 pub(crate) enum Target {
     /// A real path, and what was done there.
     File(PathBuf, Attempt),
+    /// A name in `/tmp` that the command wanted, and that the host has.
+    Taken(PathBuf),
     Address(SocketAddr),
     /// `NAME:PORT`.
     Named(String),
@@ -60,13 +63,8 @@ pub(crate) struct DenialEvent {
     pub program: String,
 }
 
-/// How one of root's calls succeeded without doing quite what it asked.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Adjustment {
-    Owner,
-    SetId,
-    DirectoryMode,
-}
+/// The paths below `/tmp` that a run gave to a file. With a time, it moved a whole tree there at that time.
+pub(crate) type MadeInTmp = BTreeMap<PathBuf, Option<SystemTime>>;
 
 /// Where a server listens.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,7 +104,7 @@ pub(crate) struct Trace(Arc<Mutex<Collected>>);
 #[derive(Debug, Default)]
 struct Collected {
     events: BTreeSet<DenialEvent>,
-    adjustments: BTreeSet<Adjustment>,
+    made_in_tmp: MadeInTmp,
     /// The real paths that new directories in the private home stand for.
     private: BTreeSet<PathBuf>,
     /// The sessions that went without their controlling terminal, and their leaders' programs.
@@ -138,6 +136,18 @@ impl Trace {
         std::mem::take(&mut self.collected().writes)
     }
 
+    pub(super) fn made_in_tmp(&self, path: PathBuf, moved: Option<SystemTime>) {
+        let made = &mut self.collected().made_in_tmp;
+        if made.len() < MOST_EVENTS {
+            let known = made.entry(path).or_default();
+            *known = moved.or(*known);
+        }
+    }
+
+    pub(crate) fn take_made_in_tmp(&self) -> MadeInTmp {
+        std::mem::take(&mut self.collected().made_in_tmp)
+    }
+
     pub(super) fn refused(&self, service: Service) {
         self.collected().refused.insert(service);
     }
@@ -157,14 +167,6 @@ impl Trace {
             _ => collected.served.contains(service),
         };
         collected.refused.iter().filter(|service| !is_served(service)).cloned().collect()
-    }
-
-    pub(super) fn adjusted(&self, adjustment: Adjustment) {
-        self.collected().adjustments.insert(adjustment);
-    }
-
-    pub(crate) fn adjustments(&self) -> BTreeSet<Adjustment> {
-        self.collected().adjustments.clone()
     }
 
     pub(super) fn made_private(&self, directory: PathBuf) {

@@ -50,14 +50,6 @@ pub(crate) fn find_entry<T>(directory: impl AsFd, mut visit: impl FnMut(&CStr) -
     }
 }
 
-/// As much of a link's text as fits.
-pub(crate) fn read_link<'a>(parent: impl AsFd, name: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
-    let fd = parent.as_fd().as_raw_fd();
-    // SAFETY: the kernel writes at most `buffer.len()` bytes.
-    let length = unsafe { syscall!(libc::SYS_readlinkat, fd, name.as_ptr(), buffer.as_mut_ptr(), buffer.len()) }?;
-    Ok(&buffer[..length as usize])
-}
-
 /// An `open` that shows `ticket` to the broker, in an argument that the kernel ignores.
 pub(crate) fn open_with_ticket(path: &CStr, flags: OFlag, ticket: u64) -> Result<OwnedFd> {
     // SAFETY: the call reads a terminated string, and returns a new descriptor.
@@ -139,4 +131,29 @@ pub(crate) fn mount_link_on_itself(path: &CStr) -> Result<()> {
     // SAFETY: the call reads two terminated strings.
     unsafe { syscall!(libc::SYS_move_mount, tree.as_raw_fd(), c"".as_ptr(), libc::AT_FDCWD, path.as_ptr(), flags) }
         .map(drop)
+}
+
+/// Moves a mount with those beneath it. A link at either path is not followed.
+pub(crate) fn move_mount(from: &CStr, to: &CStr) -> Result<()> {
+    // SAFETY: the call reads two terminated strings.
+    unsafe { syscall!(libc::SYS_move_mount, libc::AT_FDCWD, from.as_ptr(), libc::AT_FDCWD, to.as_ptr(), 0) }.map(drop)
+}
+
+/// Takes a lease and gives it up at once. `EAGAIN` says that someone else has the file open: for `F_RDLCK`, to write.
+pub(crate) fn try_lease(file: impl AsFd, kind: libc::c_int) -> Result<()> {
+    const F_SETSIG: libc::c_int = 10;
+    let fd = file.as_fd().as_raw_fd();
+    // SAFETY: none of these calls takes a pointer.
+    unsafe {
+        // Whoever opens the file meanwhile has a signal sent to us, and this one is ignored unless it is handled.
+        syscall!(libc::SYS_fcntl, fd, F_SETSIG, libc::SIGURG)?;
+        syscall!(libc::SYS_fcntl, fd, libc::F_SETLEASE, kind)?;
+        syscall!(libc::SYS_fcntl, fd, libc::F_SETLEASE, libc::F_UNLCK).map(drop)
+    }
+}
+
+/// When a file's content, names or attributes last changed. Nobody can set this time back.
+pub(crate) fn changed(found: &std::fs::Metadata) -> std::time::SystemTime {
+    use std::os::unix::fs::MetadataExt;
+    std::time::UNIX_EPOCH + std::time::Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32)
 }

@@ -18,6 +18,7 @@ pub(crate) mod process;
 mod raw;
 pub(crate) mod remove;
 pub(crate) mod security;
+pub(crate) mod start;
 pub(crate) mod terminal;
 
 use std::os::fd::OwnedFd;

@@ -47,6 +47,7 @@ mod migrating;
 mod nested_configs;
 mod network;
 mod node_tools;
+mod nothing_lost;
 mod observe;
 mod ordinary;
 mod outward;

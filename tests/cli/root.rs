@@ -76,13 +76,12 @@ fn unpacking_needs_no_flag_and_leaves_files_that_root_can_use() {
             let script = format!(
                 "set -e; for out in out $TMPDIR/out; do mkdir $out; {unpack}
                  cat $out/open/private $out/closed/file $out/read-only/deep/file
-                 echo more >> $out/open/private; touch $out/read-only/new $out/closed/new; test ! -u $out/program
-                 done; rm -r out; echo $TMPDIR"
+                 echo more >> $out/open/private; touch $out/read-only/new $out/closed/new
+                 done; rm -r out $TMPDIR/out"
             );
             let result = scene.shell(&["--json", "--allow-unsafe", "rm-recursive"], &script).run().passed().json();
             assert_eq!(state(&result, "privileges"), "enforced");
             assert_eq!(result["warnings"], serde_json::json!([]), "{unpack}");
-            assert!(!Path::new(result["stdout"].as_str().unwrap().lines().last().unwrap()).exists());
         }
     });
 }
@@ -100,20 +99,15 @@ fn package_installs_need_no_flag() {
 }
 
 #[test]
-fn an_owner_that_was_not_applied_is_told_and_the_flag_applies_it() {
+fn owners_and_modes_are_exact_and_a_required_sandbox_accepts_that() {
     as_root(|scene| {
         scene.set_up(ARCHIVES);
-        let script = "mkdir $0 && tar xf tree.tar -C $0";
-        scene.shell(&[], script).args(["plain"]).run().passed().said("still root's").said("--multi-user");
-        assert_eq!(owner_and_mode(scene.workspace.join("plain/program")), (0, 0, 0o755));
-        assert_eq!(owner_and_mode(scene.workspace.join("plain/read-only")), (0, 0, 0o755));
-        scene.shell(&["--multi-user"], script).args(["exact"]).run().passed().never_showed("still root's");
-        assert_eq!(owner_and_mode(scene.workspace.join("exact/program")), (1234, 1235, 0o4755));
-        assert_eq!(owner_and_mode(scene.workspace.join("exact/read-only")), (1234, 1235, 0o555));
-
-        let script = "touch own && chown 0:0 own && chmod 4555 own && umask 027 && mkdir -m 750 directory";
-        assert_eq!(scene.shell(&[], script).run().passed().stderr, "");
-        assert_eq!(owner_and_mode(scene.workspace.join("own")), (0, 0, 0o4555));
+        let script =
+            "mkdir out && tar xf tree.tar -C out && tar tvf tree.tar ./program && tar cf - -C out . | tar tv ./program";
+        let ran = scene.shell(&["--require", "privileges"], script).run().passed();
+        assert_eq!((ran.stdout.lines().next(), &*ran.stderr), (ran.stdout.lines().last(), ""));
+        assert_eq!(owner_and_mode(scene.workspace.join("out/program")), (1234, 1235, 0o4755));
+        assert_eq!(owner_and_mode(scene.workspace.join("out/read-only")), (1234, 1235, 0o555));
         scene.shell(&[], "chown 7 missing").run().failed().said("No such file");
     });
 }
@@ -126,7 +120,7 @@ fn with_no_flag_nothing_more_is_open_outside_the_write_grants() {
         scene.set_up("chown 1234 ../outside/private; chmod 600 ../outside/private; ln -s $PWD/../outside link");
         let read = "rev ../outside/private";
         scene.set_up(read).printed(&reversed(&secret));
-        scene.shell(&["--read", "../outside"], read).run().failed().never_showed(&reversed(&secret));
+        scene.shell(&[], read).run().failed().never_showed(&reversed(&secret));
 
         let (before, mkdir) = (owner_and_mode(&scene.outside), "import os; os.mkdir('link/new', 0o500)");
         for script in ["chown 7 link/", "chown 0 link/private", "chmod 500 link/", &format!("{PYTHON} -c \"{mkdir}\"")]
@@ -136,15 +130,14 @@ fn with_no_flag_nothing_more_is_open_outside_the_write_grants() {
             assert!(!scene.outside.join("new").exists());
         }
         scene.python(&["--write", "../outside"], mkdir).run().passed();
-        assert_eq!(owner_and_mode(scene.outside.join("new")).2, 0o700);
+        assert_eq!(owner_and_mode(scene.outside.join("new")).2, 0o500);
     });
 }
 
 #[test]
 fn explain_names_the_flag_and_the_report_reflects_it() {
     as_root(|scene| {
-        scene.set_up("touch theirs && chown 1234 theirs && chmod 600 theirs");
-        for script in [&*format!("{AS_OTHER} true || false"), "cat theirs", "chown 7 theirs"] {
+        for script in [&*format!("{AS_OTHER} true || false"), "python3 -c 'import os; os.setgid(7)'"] {
             let explained = scene.shell(&["--json", "--explain"], script).run().failed().json();
             assert_eq!(explained["denials"][0]["suggestion"], "--multi-user", "{explained}");
             let result = scene.shell(&["--json", "--explain", "--multi-user"], script).run().passed().json();

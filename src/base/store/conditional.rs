@@ -1,5 +1,6 @@
 //! A write that happens only if the file is as its writer last saw it.
 
+use nix::sys::signal::{SigSet, SigmaskHow};
 use std::{
     ffi::OsStr,
     fs::File,
@@ -43,14 +44,22 @@ pub(crate) fn write_if(real: &Path, expected: &Expected, content: &[u8]) -> Resu
         opened => opened.context(attempt)?,
     };
     match expected {
-        Expected::Nothing => create(&directory, name, content).context(attempt),
+        Expected::Nothing => uninterrupted(|| create(&directory, name, content)).context(attempt),
         Expected::Content(hash) => {
             // The directory itself is the lock: every user and container sees the same one, and it leaves no file.
             let handle = directory.open_here(".".as_ref(), OFlag::O_RDONLY).context(attempt)?;
             let _lock = Lock::take(handle, || format!("cannot lock {}", parent.display()))?;
-            replace(&directory, name, hash, content).context(attempt)
+            uninterrupted(|| replace(&directory, name, hash, content)).context(attempt)
         }
     }
+}
+
+/// Signals wait until `write` is done, so that none leaves its draft behind.
+fn uninterrupted(write: impl FnOnce() -> io::Result<Attempt>) -> io::Result<Attempt> {
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let attempt = write();
+    mask.thread_set_mask()?;
+    attempt
 }
 
 fn create(directory: &Dir, name: &OsStr, content: &[u8]) -> io::Result<Attempt> {
@@ -71,8 +80,10 @@ fn replace(directory: &Dir, name: &OsStr, hash: &str, content: &[u8]) -> io::Res
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
         opened => opened.map(Some),
     };
-    let Some(old) = open()? else { return Ok(Attempt::Missing) };
-    let draft = Draft::filled(directory, Some(nix::sys::stat::fstat(&old)?), content)?;
+    if open()?.is_none() {
+        return Ok(Attempt::Missing);
+    }
+    let draft = Draft::filled(directory, Some(name), content)?;
     draft.file.sync_all()?;
     // Compared last, to leave the least time to an editor, which takes no lock.
     let Some(current) = open()? else { return Ok(Attempt::Missing) };

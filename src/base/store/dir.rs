@@ -150,7 +150,7 @@ impl Dir {
     pub(crate) fn replace(&self, name: impl AsRef<OsStr>, expected: Option<&[u8]>, content: &[u8]) -> Result<()> {
         let conflict = || io::Error::other("it changed since it was read; try again");
         self.at(name.as_ref(), "write", |dir, name| {
-            let draft = Draft::filled(dir, dir.stat(name), content)?;
+            let draft = Draft::filled(dir, Some(name), content)?;
             let Some(expected) = expected else {
                 return match draft.publish_new(name) {
                     Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Err(conflict()),
@@ -167,7 +167,7 @@ impl Dir {
 
     /// Makes `name` a regular file that holds `content`, whatever is there now.
     pub(crate) fn overwrite(&self, name: &OsStr, content: &[u8]) -> io::Result<()> {
-        let draft = Draft::filled(self, self.stat(name), content)?;
+        let draft = Draft::filled(self, Some(name), content)?;
         match draft.replace(name) {
             Err(cause) if cause.kind() == io::ErrorKind::IsADirectory => {
                 self.rename(name, &unused_name("displaced")?)?;

@@ -1,19 +1,20 @@
 //! The one atomic write: a file is filled under another name, and then takes its own in one step.
 
+use super::attributes::copy_attributes;
 use std::{
     ffi::{OsStr, OsString},
-    fs::{File, Permissions},
+    fs::{File, Metadata, Permissions},
     io::{self, ErrorKind, Seek, Write},
     os::{
-        fd::{AsFd, BorrowedFd},
-        unix::fs::{PermissionsExt, fchown},
+        fd::{AsFd, AsRawFd, BorrowedFd},
+        unix::fs::{MetadataExt, PermissionsExt, fchown},
     },
 };
 
 use nix::{
     errno::Errno,
     fcntl::{AtFlags, OFlag, openat, renameat},
-    sys::stat::{FileStat, Mode},
+    sys::stat::Mode,
     unistd::{UnlinkatFlags, linkat, unlinkat},
 };
 
@@ -33,19 +34,26 @@ impl<'a> Draft<'a> {
         Ok(Self { file: create_new(directory, &name, mode)?, directory, name })
     }
 
-    /// One that holds `content`, with the mode and owner of the file that it is to replace.
-    pub(crate) fn filled(directory: &'a impl AsFd, old: Option<FileStat>, content: &[u8]) -> io::Result<Self> {
-        let old = old.filter(|old| old.st_mode & libc::S_IFMT == libc::S_IFREG);
+    /// One that holds `content`, with the owner, mode and attributes of the file that it is to replace.
+    pub(crate) fn filled(directory: &'a impl AsFd, replaced: Option<&OsStr>, content: &[u8]) -> io::Result<Self> {
+        let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        let old = replaced.and_then(|name| openat(directory, name, flags, Mode::empty()).ok()).map(File::from);
+        let old = old.and_then(|file| Some((file.metadata().ok().filter(Metadata::is_file)?, file)));
         // Nobody else may open the copy of a private file, even for a moment.
         let mut draft = Self::new(directory, if old.is_some() { 0o600 } else { 0o666 })?;
         draft.file.write_all(content)?;
-        if let Some(old) = old {
-            // Only root can give a file away, and others only to a group of their own.
-            if fchown(&draft.file, Some(old.st_uid), Some(old.st_gid)).is_err() {
-                let _ = fchown(&draft.file, None, Some(old.st_gid));
-            }
-            draft.file.set_permissions(Permissions::from_mode(old.st_mode & 0o777))?;
+        let Some((found, old)) = old else { return Ok(draft) };
+
+        // Only root can give a file away, and others only to a group of their own.
+        let mut mode = found.mode() & 0o777;
+        if fchown(&draft.file, Some(found.uid()), Some(found.gid())).is_err()
+            && fchown(&draft.file, None, Some(found.gid())).is_err()
+        {
+            // The new group gets no more than everyone had.
+            mode &= 0o707 | (mode & 0o007) << 3;
         }
+        copy_attributes(format!("/proc/self/fd/{}", old.as_raw_fd()).as_ref(), &draft.file)?;
+        draft.file.set_permissions(Permissions::from_mode(mode))?;
         Ok(draft)
     }
 

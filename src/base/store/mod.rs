@@ -1,5 +1,6 @@
 //! The files that Palisade writes: held directories, locks and atomic replacement.
 
+mod attributes;
 mod conditional;
 pub(crate) mod dir;
 mod draft;
@@ -8,7 +9,9 @@ mod output;
 mod state;
 #[cfg(test)]
 mod tests;
+pub(crate) mod trees;
 
+pub(crate) use attributes::{ACCESS_ACL, DEFAULT_ACL, copy_attributes};
 pub(crate) use conditional::{Attempt, Expected, write_if};
 pub(crate) use dir::Dir;
 pub(crate) use draft::{Draft, unused_name};

@@ -1,5 +1,10 @@
 //! A step of GitHub Actions: what its commands may pass on to the runner, and what Palisade adds.
 
+use super::losses::Losses;
+use crate::{
+    base::{glob::is_listed, text::quote_word},
+    policy::outcome::Difference,
+};
 use std::{
     collections::{BTreeMap, BTreeSet},
     env,
@@ -32,7 +37,7 @@ const RUNNER_FILES: [&str; 5] = [ENV, PATH, OUTPUT, "GITHUB_STATE", SUMMARY];
 const OUR_OUTPUTS: [&str; 4] = ["status", "exit-code", "audit-hash", "outputs"];
 /// What the commands' summaries leave for Palisade's table.
 const ROOM_FOR_TABLE: usize = 32 << 10;
-const MOST_NAMED: usize = 10;
+const NAMES: &str = "a name may hold letters, digits, `_-.` and no secret";
 
 pub(crate) fn is_github() -> bool {
     env::var_os("GITHUB_ACTIONS").is_some_and(|value| !value.is_empty() && value != "false")
@@ -53,6 +58,7 @@ pub(crate) struct Turn {
     for_output: Redactor,
     for_words: Redactor,
     only_observes: bool,
+    export: Vec<String>,
     too_short: usize,
 }
 
@@ -60,6 +66,8 @@ pub(crate) struct Turn {
 pub(crate) struct Remarks {
     pub warnings: Vec<Redacted>,
     pub note: Option<Redacted>,
+    /// Their texts are redacted.
+    pub differences: Vec<Difference>,
 }
 
 impl GitHub {
@@ -85,13 +93,14 @@ impl GitHub {
             for_output: output_redactor(&facts.redactor, &facts.grants),
             for_words: facts.redactor.clone(),
             only_observes: facts.grants.mode == Some(SandboxMode::Observe),
+            export: facts.grants.export.clone(),
             too_short: declared.too_short,
         })
     }
 
     /// Passes on what the command left in its files.
     pub(crate) fn end(&mut self, turn: &Turn) -> Remarks {
-        let (declared, mut warnings) = (self.declarations.declared(), Vec::new());
+        let (declared, mut warnings, mut losses) = (self.declarations.declared(), Vec::new(), Losses::default());
         let (for_output, for_words) = (turn.for_output.with(&declared.all), turn.for_words.with(&declared.likely));
         if declared.too_short > turn.too_short {
             warnings.push("add-mask was given a value that is too short to mask safely, and it may show".into());
@@ -101,75 +110,98 @@ impl GitHub {
                 let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
                 match variable {
                     _ if text.trim().is_empty() => Ok(()),
-                    OUTPUT => self.take_outputs(&text, &for_output, &mut warnings),
+                    OUTPUT => self.take_outputs(&text, &for_output, &mut losses),
                     SUMMARY => self.take_summary(for_output.text(&text).as_str()),
                     _ if turn.only_observes => {
-                        warnings.push(format!("a confined run would not pass this on: {}", closed(variable, &text)));
+                        let flags = lacking_exports(variable, &text, &turn.export).join(" ");
+                        if !flags.is_empty() {
+                            warnings.push(format!("a confined run would pass {variable} on only with {flags}"));
+                        }
                         self.append(variable, &text)
                     }
-                    _ => bail!("{}", closed(variable, &text)),
+                    ENV => self.take_variables(&text, &turn.export, &for_output, &mut losses),
+                    _ if !is_listed(&turn.export, "PATH") => {
+                        losses.add(PATH.into(), Some(export_flag("PATH")));
+                        Ok(())
+                    }
+                    _ => self.append(PATH, &losses.masked(PATH, &text, &for_output)),
                 }
             });
-            if let Err(error) = passed_on {
-                warnings.push(format!("what the command wrote to {variable} is not passed on: {error}"));
+            match passed_on {
+                Ok(()) => {}
+                Err(error) if variable == SUMMARY => {
+                    warnings.push(format!("what the command wrote to {variable} is not passed on: {error}"));
+                }
+                Err(error) => losses.add(format!("{variable} ({error})"), None),
             }
         }
         let note = turn.stand_ins.newly_used_temp().map(|temp| {
             for_words
                 .text(&format!("the command's RUNNER_TEMP is {}, where other steps find its files", temp.display()))
         });
-        Remarks { warnings: warnings.iter().map(|warning| for_words.text(warning)).collect(), note }
+        let warnings = warnings.iter().map(|warning| for_words.text(warning)).collect();
+        Remarks { warnings, note, differences: losses.redacted(&for_words) }
     }
 
-    fn take_outputs(&mut self, text: &str, redactor: &Redactor, warnings: &mut Vec<String>) -> Result<()> {
+    fn take_outputs(&mut self, text: &str, redactor: &Redactor, losses: &mut Losses) -> Result<()> {
         // The runner takes the last value of a name, in whatever case.
         let mut wanted = BTreeMap::new();
         for (name, value) in assignments::parse(text)? {
             wanted.insert(name.to_ascii_lowercase(), (name, value));
         }
-        let taken = self.taken_names()?;
-        let (mut accepted, mut lines) = (Vec::new(), String::new());
-        let (mut unusable, mut replacing, mut masked) = (0, Vec::new(), Vec::new());
+        let (taken, mut accepted, mut lines) = (self.taken_names()?, Vec::new(), String::new());
         for (key, (name, value)) in wanted {
-            let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-            if !is_plain || redactor.text(name).as_str() != name {
-                unusable += 1;
+            if !is_usable_name(name, redactor) {
+                losses.add(format!("an output ({NAMES})"), None);
             } else if taken.contains(&key) {
-                replacing.push(name);
+                losses.add(format!("the output {name} (the step itself or Palisade sets it)"), None);
             } else {
-                let clean = redactor.text(&value).into_string();
-                if clean != value {
-                    masked.push(name);
-                }
+                let clean = losses.masked(&format!("the output {name}"), &value, redactor);
                 lines += &assignments::spell(name, &clean);
                 accepted.push((name.to_owned(), clean));
             }
         }
-        if unusable > 0 {
-            warnings
-                .push(format!("{unusable} outputs are dropped: a name may hold letters, digits, `_-.` and no secret"));
-        }
-        if !replacing.is_empty() {
-            warnings
-                .push(format!("these outputs were already set or are Palisade's, and stay so: {}", some(&replacing)));
-        }
-        if !masked.is_empty() {
-            warnings.push(format!("a secret is masked in these outputs: {}", some(&masked)));
-        }
         self.append(OUTPUT, &lines)?;
-        self.outputs.extend(accepted);
+        for (name, value) in accepted {
+            self.outputs.retain(|earlier, _| !earlier.eq_ignore_ascii_case(&name));
+            self.outputs.insert(name, value);
+        }
         Ok(())
     }
 
-    /// In lower case.
+    /// A variable steers the later steps, which run outside the sandbox. So only the exported ones are passed on.
+    fn take_variables(&self, text: &str, export: &[String], redactor: &Redactor, losses: &mut Losses) -> Result<()> {
+        let mut lines = String::new();
+        for (name, value) in assignments::parse(text)? {
+            if !is_usable_name(name, redactor) {
+                losses.add(format!("a variable in {ENV} ({NAMES})"), None);
+            } else if is_listed(export, name) {
+                lines += &assignments::spell(name, &losses.masked(&format!("{name} in {ENV}"), &value, redactor));
+            } else {
+                losses.add(format!("{name} in {ENV}"), Some(export_flag(name)));
+            }
+        }
+        self.append(ENV, &lines)
+    }
+
+    /// The outputs that no command may replace, in lower case: Palisade's, and those that the step set outside it.
     fn taken_names(&self) -> Result<BTreeSet<String>> {
-        let mut names = BTreeSet::from(OUR_OUTPUTS.map(String::from));
         let bytes = self.content(OUTPUT)?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        for (name, _) in assignments::parse(&text).context(|| "the step's own file is malformed".into())? {
-            names.insert(name.to_ascii_lowercase());
+        let (mut values, mut of_commands) = (BTreeMap::new(), Vec::from_iter(self.outputs.clone()));
+        for (name, value) in assignments::parse(&text).context(|| "the step's own file is malformed".into())? {
+            // An earlier Palisade of this step has listed its commands' outputs.
+            if name == "outputs" {
+                of_commands.extend(serde_json::from_str::<BTreeMap<String, String>>(&value).unwrap_or_default());
+            }
+            values.insert(name.to_ascii_lowercase(), value);
         }
-        Ok(names)
+        for (name, value) in of_commands {
+            if values.get(&name.to_ascii_lowercase()) == Some(&value) {
+                values.remove(&name.to_ascii_lowercase());
+            }
+        }
+        Ok(values.into_keys().chain(OUR_OUTPUTS.map(String::from)).collect())
     }
 
     fn take_summary(&mut self, text: &str) -> Result<()> {
@@ -217,18 +249,22 @@ impl GitHub {
     }
 }
 
-fn some(names: &[&str]) -> String {
-    let more = if names.len() > MOST_NAMED { format!(" and {} more", names.len() - MOST_NAMED) } else { String::new() };
-    names[..names.len().min(MOST_NAMED)].join(", ") + &more
+fn is_usable_name(name: &str, redactor: &Redactor) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+        && redactor.text(name).as_str() == name
 }
 
-/// Why `GITHUB_ENV` or `GITHUB_PATH` is closed, and the way round. No value is repeated.
-fn closed(variable: &str, text: &str) -> String {
-    let names: Vec<_> = assignments::parse(text).unwrap_or_default().into_iter().map(|(name, _)| name).collect();
-    let what = if variable == ENV && !names.is_empty() { some(&names) } else { variable.into() };
-    format!(
-        "setting {what} would steer later steps outside the sandbox; write an output, and let the workflow use that"
-    )
+fn export_flag(name: &str) -> String {
+    format!("--export {}", quote_word(name))
+}
+
+/// The flags without which `text` would not be passed on. No value is repeated.
+fn lacking_exports(variable: &str, text: &str, export: &[String]) -> Vec<String> {
+    let mut names = BTreeSet::from(["PATH"]);
+    if variable == ENV {
+        names = assignments::parse(text).unwrap_or_default().into_iter().map(|(name, _)| name).collect();
+    }
+    names.into_iter().filter(|name| !is_listed(export, name)).map(export_flag).collect()
 }
 
 fn runner_file(variable: &str) -> Option<PathBuf> {

@@ -5,6 +5,7 @@ mod commands;
 mod github;
 mod inert;
 mod junit;
+mod losses;
 mod stand_ins;
 mod summary;
 pub(crate) mod text;

@@ -58,7 +58,8 @@ impl Inner {
 pub(super) fn writable(operator: &Request, project: &Project) -> Vec<PathBuf> {
     let commands = project.config.all_commands().flat_map(|command| command.grants.write.clone());
     let configured = project.config.grants_for(None, project.scope()).write.into_iter().chain(commands);
-    let caches = project.caches().map(|caches| real(&caches));
+    let storage = project.storage();
+    let caches = storage.caches.iter().chain(&storage.data).map(|directory| real(directory));
     let repository = project.repository.as_ref().map(|repository| repository.root.clone());
     let own = project.workspace.clone().into_iter().chain(repository).chain(caches);
     own.chain(configured.map(|path| real(&path))).chain(typed_writes(operator, project)).collect()

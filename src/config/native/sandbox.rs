@@ -59,6 +59,8 @@ pub(super) struct Sandbox {
     env: List<Assignment>,
     /// Variables whose real values the command gets, from the environment or a .env file. They are masked in the output.
     secrets: List<Variable>,
+    /// Names or globs of the variables that the command may set in GITHUB_ENV. PATH stands for GITHUB_PATH too.
+    export: List<Text>,
     /// Protections that must be enforced for the command to start.
     require: List<Protection>,
     /// Protections whose gaps need no warning.
@@ -131,6 +133,7 @@ impl Sandbox {
             publish: self.publish.into_iter().map(u16::from).collect(),
             env: self.env.unwrapped(),
             secrets: self.secrets.unwrapped(),
+            export: self.export.unwrapped(),
             require: self.require.0,
             accept_gap: self.accept_gap.0,
             accept_difference: self.accept_difference.0,

@@ -194,7 +194,7 @@ impl Request {
     ///
     /// ```edition2021
     /// # let state = tempfile::tempdir()?;
-    /// # for name in ["XDG_STATE_HOME", "XDG_CACHE_HOME"] { std::env::set_var(name, state.path()) }
+    /// # for name in ["XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"] { std::env::set_var(name, state.path()) }
     /// use palisade::{Request, run_configured_command_blocking};
     ///
     /// let (sender, chunks) = std::sync::mpsc::channel();

@@ -1,6 +1,6 @@
 //! The steps that make a boundary, in order.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{copies, grants, guards, home, network};
 use crate::{
@@ -35,6 +35,7 @@ pub(crate) fn build(facts: &Facts, stand_ins: &mut StandIns) -> Result<Built> {
     }
     grants::grant_programs(&mut files, facts);
     grants::grant_repository(&mut files, facts);
+    grants::grant_tmp(&mut files, facts);
 
     guards::hide(&mut files, facts);
     guards::pass_over_inherited(&mut files, facts);
@@ -47,7 +48,6 @@ pub(crate) fn build(facts: &Facts, stand_ins: &mut StandIns) -> Result<Built> {
     let warnings = copies::cover(&mut files, facts, stand_ins);
     grants::refuse_planted_links(&files, facts)?;
 
-    files.joins_temp = joins_temp(&files, facts);
     files.private_home = home::plan(&files, facts);
     let limits = ResourceLimits { max_memory: facts.grants.max_memory, max_procs: facts.grants.max_procs };
     Ok(Built { boundary: Boundary { files, network: network::plan(facts), limits, options }, directories, warnings })
@@ -92,11 +92,4 @@ fn services(Facts { project, toolchains, paths, .. }: &Facts) -> Vec<Resolved> {
     sockets.extend(engine.to_str().and_then(|url| url.strip_prefix("unix://")).map(PathBuf::from));
     sockets.retain(|path| path.is_absolute() && paths.kind(path) == Some(Kind::Socket));
     sockets.iter().filter_map(|path| paths.resolve(path).ok()).collect()
-}
-
-/// Whether a rename between the temp directory and the workspace would work outside, so that it must inside.
-fn joins_temp(files: &Files, Facts { paths, .. }: &Facts) -> bool {
-    let device = |path: Option<&Path>| paths.device(path?);
-    let workspace = files.workspace.as_deref().filter(|path| files.holds_writable_file(path));
-    workspace.is_some() && device(workspace) == device(files.temp.parent())
 }

@@ -73,6 +73,8 @@ fn cover_one(files: &mut Files, facts: &Facts, file: &SecretFile, stand_ins: &mu
 }
 
 fn hide(files: &mut Files, facts: &Facts, file: &SecretFile, copy: Option<Arc<FileCopy>>) {
+    // Git would write its stand-ins back.
+    files.git_configs.remove(&file.real);
     let hidden = Hidden { path: file.real.clone(), is_dir: false, secrecy: Secrecy::Credential, copy };
     guard_hidden(files, facts, &file.path, hidden);
 }

@@ -1,5 +1,6 @@
 //! The paths that a command may read or write.
 
+use crate::{base::lookup::Kind, facts::Client};
 use std::path::{Path, PathBuf};
 
 use crate::{
@@ -62,6 +63,14 @@ pub(super) fn grant_workspace(files: &mut Files, facts: &Facts) {
     }
     if let Some(cache) = &facts.directories.cache {
         offer(files, facts, cache, Access::Write, &Origin::Palisade, "this workspace's private cache");
+    }
+    if let Some(home) = &facts.directories.home {
+        offer(files, facts, home, Access::Write, &Origin::Palisade, "this workspace's private home");
+    }
+    // Git takes a file that it cannot see for deleted.
+    if let Some(root) = project.wider_checkout().filter(|_| !matches!(facts.client, Client::Reviewer(_))) {
+        let (origin, why) = (Origin::Toolchain, "the rest of the checkout".into());
+        files.grants.push(Grant { path: root.into(), access: Access::Read, kind: Kind::Directory, origin, why });
     }
     for directory in facts.lent.iter().filter(|directory| paths.real(directory) == **directory) {
         offer(files, facts, directory, Access::Write, &Origin::Palisade, "in place of the runner's files");
@@ -198,6 +207,25 @@ pub(super) fn grant_repository(files: &mut Files, facts: &Facts) {
     if let Some(repository) = facts.project.repository.as_ref().filter(|_| facts.grants.has(Capability::GitMutate)) {
         offer(files, facts, &repository.common_dir, Access::Write, &Origin::GitMutate, "git.mutate");
     }
+}
+
+/// Grants the workspace's own `/tmp`, and the paths that mean the host's.
+pub(super) fn grant_tmp(files: &mut Files, facts: &Facts) {
+    let Facts { host_tmp, scan, paths, .. } = facts;
+    // Anyone can put a link at that name.
+    let Some(mut tmp) = facts.tmp.clone().filter(|tmp| !paths.is_link(&tmp.tmpdir)) else { return };
+    offer(files, facts, &tmp.tmpdir, Access::Write, &Origin::Palisade, "this workspace's temp directory");
+    for path in &host_tmp.existing {
+        if files.granted(path).is_none() && paths.real(path) == *path {
+            offer(files, facts, path, Access::Write, &Origin::Argument, "typed as an argument");
+        }
+    }
+    for name in &host_tmp.names {
+        if files.granted(name).is_none() && !scan.would_hide(name, true) && !scan.also_protected.contains(name) {
+            tmp.hosts_names.insert(name.clone());
+        }
+    }
+    files.tmp = Some(tmp);
 }
 
 /// Takes back what was offered in the home directory or for writing, apart from the repository.

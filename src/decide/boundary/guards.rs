@@ -174,6 +174,9 @@ pub(super) fn protect_git(files: &mut Files, Facts { project, grants, flags, sca
         }
         watch(files, paths, path, Role::Git);
     }
+    if let Some(config) = opened.map(|common_dir| common_dir.join("config")).filter(|it| files.protected.contains(it)) {
+        files.git_configs.insert(config);
+    }
     // Tests push to such repositories, and remove them.
     for path in scan.bare_git.iter().flat_map(|controls| &controls.paths) {
         watch(files, paths, path, Role::Git);

@@ -7,17 +7,18 @@ use std::{
 
 use crate::{
     base::glob::{is_listed, matches},
-    facts::{Client, Facts},
+    facts::Facts,
     sandbox::{Files, PrivateHome, is_dotted},
     toolchain::template,
 };
 
 /// Git in a later run would obey the first two. The others are of use only in the real home.
-const CLOSED: [&str; 7] = [
+const CLOSED: [&str; 8] = [
     ".config/git",
     ".gitconfig",
     ".cache/palisade",
     ".config/palisade",
+    ".local/share/palisade",
     ".local/state/palisade",
     ".config/autostart",
     ".config/systemd",
@@ -25,10 +26,10 @@ const CLOSED: [&str; 7] = [
 
 /// `None` where the command sees all of the real home, or has no use for one.
 pub(super) fn plan(files: &Files, facts: &Facts) -> Option<PrivateHome> {
-    let cache = facts.paths.real(facts.directories.cache.as_ref()?);
+    let state = facts.directories.home.clone()?;
     let real = files.home.clone().filter(|home| home.parent().is_some() && home != Path::new("/tmp"))?;
     let is_granted = files.granted(&real).is_some() && files.hiding(&real).is_none();
-    if is_granted || !facts.grants.mode.unwrap_or_default().confines() || matches!(facts.client, Client::Reviewer(_)) {
+    if is_granted {
         return None;
     }
     let mut all = BTreeSet::new();
@@ -47,8 +48,9 @@ pub(super) fn plan(files: &Files, facts: &Facts) -> Option<PrivateHome> {
             closed.extend(Path::new(&path).strip_prefix(home).map(PathBuf::from));
         }
     }
-    let virtual_homes = cache.parent().filter(|_| may_move(facts)).map(|caches| caches.join("homes"));
-    Some(PrivateHome { real, state: cache.join("home"), shown, closed, virtual_homes })
+    let virtual_homes =
+        facts.project.storage().virtual_homes().filter(|_| may_move(facts)).map(|it| facts.paths.real(&it));
+    Some(PrivateHome { real, state, shown, closed, virtual_homes })
 }
 
 /// Whether `$HOME` may have another value.

@@ -1,8 +1,10 @@
 //! A command's three streams and its terminal, and the supervision that sees them to their end.
 
 mod connect;
+mod destination;
 mod flow;
 mod input;
+mod leftovers;
 mod output;
 mod pace;
 mod stop;
@@ -12,6 +14,7 @@ mod terminal;
 mod tests;
 
 pub(crate) use connect::terminal_modes;
+pub(crate) use destination::stdout_is_data;
 pub(crate) use flow::{enlarge_pipe, flow};
 pub(crate) use input::InputReader;
 pub(crate) use supervise::{Control, Interruption, Outcome, supervise};

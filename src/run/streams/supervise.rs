@@ -1,6 +1,8 @@
 //! Sees a run to its end: the timeout, the caller's signals, and the last of the output.
 
+use super::leftovers;
 use std::{
+    collections::BTreeSet,
     pin::pin,
     sync::atomic::{AtomicBool, Ordering},
     time::Duration,
@@ -57,6 +59,8 @@ pub(crate) struct Outcome {
     pub interruption: Option<Interruption>,
     /// The monitor died or hung, so processes may be left.
     pub unswept: bool,
+    /// The programs that the command left behind, and that had to be ended in the middle of their work.
+    pub killed: BTreeSet<String>,
     pub stdout: Captured,
     pub stderr: Captured,
 }
@@ -82,13 +86,13 @@ pub(crate) async fn supervise(
     let mut watch = Watch { sandbox, stopping: &AtomicBool::new(false), interruption: None, alarm: None, swept: false };
     watch.alarm = limit.and_then(|limit| Instant::now().checked_add(limit));
     let mut progress = Progress::new(command, watch.sandbox.announced.clone(), pipe_status);
-    let (mut launcher_end, mut script_result) = (None, None);
+    let (mut launcher_end, mut script_result, mut killed) = (None, None, BTreeSet::new());
     {
         let Watch { sandbox, stopping, .. } = watch;
         let mut script = pin!(progress.run(command, &sandbox.launcher, ends, stopping));
+        let (mut has_leftovers, mut leftovers) = (false, pin!(leftovers::see_out(sandbox, &mut killed)));
         loop {
-            tokio::select! {
-                biased;
+            tokio::select! { biased;
                 Some(control) = controls.recv() => watch.obey(control, &streams),
                 result = &mut script, if script_result.is_none() => {
                     script_result = Some(result);
@@ -96,11 +100,15 @@ pub(crate) async fn supervise(
                 }
                 message = sandbox.monitor.channel.receive() => match message {
                     Some((FromMonitor::Exited(status), _)) => launcher_end = Some(End::from_wait_status(status)),
+                    Some((FromMonitor::Leftovers, _)) if watch.interruption.is_some() => {}
+                    // The command has ended in time.
+                    Some((FromMonitor::Leftovers, _)) => (has_leftovers, watch.alarm) = (true, None),
                     Some((FromMonitor::Stopped, _)) => watch.suspend(&streams),
                     None => break,
                 },
                 () = at(watch.alarm) => if !watch.escalate(limit) { break },
                 never = streams.pump() => match never {},
+                never = &mut leftovers, if has_leftovers => match never {},
             }
         }
         if script_result.is_none() {
@@ -134,6 +142,7 @@ pub(crate) async fn supervise(
         steps: progress.steps,
         interruption: watch.interruption,
         unswept,
+        killed,
         stdout,
         stderr,
     })

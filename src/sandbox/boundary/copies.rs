@@ -14,6 +14,12 @@ pub(crate) struct FileCopy {
 }
 
 impl FileCopy {
+    /// A file of Palisade's own, which anyone may read.
+    pub(crate) fn of_text(text: &str) -> Self {
+        let (mode, unchanged) = (Mode::from_bits_truncate(0o644), u32::MAX);
+        Self { content: text.into(), mode, owner: (unchanged, unchanged), modified: TimeSpec::UTIME_NOW }
+    }
+
     pub(crate) fn new(content: Vec<u8>, real: &Metadata) -> Self {
         let (mode, modified) =
             (Mode::from_bits_truncate(real.mode() & 0o777), TimeSpec::new(real.mtime(), real.mtime_nsec()));

@@ -1,5 +1,6 @@
 //! The files that a run may reach. Every path is real: absolute and free of links.
 
+use super::tmp::Tmp;
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Bound,
@@ -70,8 +71,10 @@ pub(crate) struct Files {
     /// The home directory. It exists for the command, even with nothing granted in it.
     pub home: Option<PathBuf>,
     pub private_home: Option<PrivateHome>,
-    /// The private temp directory. It exists only while the run does.
+    /// Palisade's own directory for this run. It exists only while the run does.
     pub temp: PathBuf,
+    /// Without it, the command's temporary files go with the run.
+    pub tmp: Option<Tmp>,
     pub grants: GrantList,
     /// The links, as place and text, through which the grants are known.
     pub links: Vec<(PathBuf, PathBuf)>,
@@ -91,8 +94,8 @@ pub(crate) struct Files {
     pub gaps: Vec<(Protection, String)>,
     /// Where all tools keep their directories, such as `~/.config`. Only a run that is observed knows them.
     pub xdg_directories: Vec<PathBuf>,
-    /// Whether files can be renamed between `$TMPDIR` and the workspace. They are separate mounts, so the broker does it.
-    pub joins_temp: bool,
+    /// The protected configs in which git may still change the settings that run no program.
+    pub git_configs: BTreeSet<PathBuf>,
     /// The host's sockets that show in the mount tree and refuse. A client that finds no socket never connects.
     pub services: Vec<Resolved>,
 }
@@ -110,11 +113,17 @@ impl Files {
         Permission::Write
     }
 
+    /// What `$TMPDIR` names.
+    pub(crate) fn tmpdir(&self) -> &Path {
+        self.tmp.as_ref().map_or(&self.temp, |tmp| &tmp.tmpdir)
+    }
+
     /// Takes out what was planned for directories that do not exist after all.
     pub(crate) fn forgo(&mut self, missing: &BTreeSet<PathBuf>) {
         self.grants.retain(|grant| !missing.contains(&grant.path));
         self.hidden.retain(|path, _| !missing.contains(path));
         self.protected.retain(|path| !missing.contains(path));
+        self.tmp.take_if(|tmp| missing.contains(&tmp.tmpdir));
         self.private_home.take_if(|home| home.state.ancestors().any(|above| missing.contains(above)));
     }
 

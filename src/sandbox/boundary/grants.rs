@@ -33,6 +33,8 @@ pub(crate) enum Origin {
     Toolchain,
     /// The profile file at this path.
     ProfileFile(String),
+    /// The path is in the host's `/tmp`, and the operator typed it as an argument.
+    Argument,
     /// `--capability git.mutate`.
     GitMutate,
     /// This layer names the path under `read` or `write`.

@@ -1,7 +1,7 @@
 //! Lets a tool keep its state in the home directory, while the real one stays as it is.
 //!
 //! The command cannot write the directory that `$HOME` names, the *virtual home*. When it makes a tool's directory there, the
-//! broker makes one in the workspace's private cache, and links to it. With namespaces the virtual home is the mount tree's own
+//! broker makes one in the workspace's data directory, and links to it. With namespaces the virtual home is the mount tree's own
 //! home. Without, it is a directory of links into the real one. None of this gives a right: links only lead.
 
 use std::{
@@ -87,7 +87,8 @@ impl PrivateHome {
             key.extend(self.real.join(path).as_os_str().as_bytes());
         }
         // Short, for the sake of sockets' paths.
-        let path = self.virtual_homes.as_ref()?.join(&store::digest(&key)[..12]);
+        let name = format!("{}{}", Self::virtual_prefix(self.state.file_name()?), &store::digest(&key)[..6]);
+        let path = self.virtual_homes.as_ref()?.join(name);
         let virtual_home = Dir::open_real(&path, None, false).or_else(|_| self.make_virtual_home(&path)).ok()?;
         for entry in self.entries() {
             link(&path, &entry, &self.state).ok()?;
@@ -102,6 +103,11 @@ impl PrivateHome {
             }
         }
         Some(VirtualHome { path, fd: virtual_home.into() })
+    }
+
+    /// How the names of a workspace's virtual homes start.
+    pub(crate) fn virtual_prefix(workspace_key: &std::ffi::OsStr) -> String {
+        store::digest(workspace_key.as_bytes())[..8].to_owned()
     }
 
     fn make_virtual_home(&self, path: &Path) -> io::Result<Dir> {

@@ -6,6 +6,7 @@ pub(crate) mod files;
 pub(crate) mod grants;
 pub(crate) mod home;
 mod network;
+pub(crate) mod tmp;
 
 pub(crate) use copies::FileCopy;
 pub(crate) use enforcement::{FileEnforcement, Tier};
@@ -13,6 +14,7 @@ pub(crate) use files::{Files, Hidden, Permission, Role, Secrecy};
 pub(crate) use grants::{Access, Grant, Layer, Origin};
 pub(crate) use home::{PrivateHome, is_dotted};
 pub(crate) use network::NetworkAccess;
+pub(crate) use tmp::{MOUNT_POINT_MODE, Marks, Ownership, SHARED_MEMORY, TMP, Tmp};
 
 use crate::policy::names::{Protection, SandboxMode};
 

@@ -76,6 +76,19 @@ pub(super) enum Call {
 }
 
 impl Call {
+    /// The paths that it opens, makes, moves or removes.
+    pub(super) fn names(&self) -> Vec<Name> {
+        match *self {
+            Self::Open(Opening { name, .. })
+            | Self::MakeDirectory { name, .. }
+            | Self::MakeNode { name, .. }
+            | Self::Symlink { name }
+            | Self::Remove { name, .. } => vec![name],
+            Self::Rename { from, to, .. } | Self::Link { from, to, .. } => vec![from, to],
+            Self::Execute { .. } | Self::Ask { .. } | Self::Look { .. } => Vec::new(),
+        }
+    }
+
     pub(super) fn of(caller: &Caller) -> Option<Self> {
         let at = |index: usize| Name { directory: caller.int(index), index: index + 1 };
         let named = |index| Name { directory: AT_FDCWD, index };

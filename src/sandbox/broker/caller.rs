@@ -163,6 +163,20 @@ impl Caller {
         status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok()).ok_or(Errno::ESRCH)
     }
 
+    /// Whether it has this very file open for writing. One look at `fdinfo` tells both, so no swap can come between.
+    pub(super) fn writes_to(&self, file: &OwnedFd) -> bool {
+        let field =
+            |info: &str, name: &str| info.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()));
+        let identity = |info: &str| field(info, "mnt_id:").zip(field(info, "ino:"));
+        let own = fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).unwrap_or_default();
+        let is_it = |info: String| {
+            let flags = field(&info, "flags:").and_then(|flags| i32::from_str_radix(&flags, 8).ok()).unwrap_or(0);
+            flags & libc::O_ACCMODE != 0 && identity(&info).is_some() && identity(&info) == identity(&own)
+        };
+        let mut all = inspecting(|| fs::read_dir(self.in_proc("fdinfo"))).into_iter().flatten().flatten();
+        all.any(|entry| inspecting(|| fs::read_to_string(entry.path())).is_ok_and(is_it))
+    }
+
     pub(super) fn umask(&self) -> u32 {
         umask_in(&self.in_proc("status"))
     }

@@ -110,13 +110,9 @@ impl Change {
 
 pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>> {
     let (place, change) = classify(caller)?;
-    Some(locate(caller, run.tier, place, change).and_then(|mut file| {
-        let mut real = real_path(&file)?;
-        if let Some(behind) = run.files.as_ref().and_then(|files| files.borrow().places.behind_link(&real)) {
-            file = caller.locate(libc::AT_FDCWD, &behind, false)?;
-            real = real_path(&file)?;
-        }
-        if !may_change(&file, &real, run) && !ptys::is_own(run, &real) {
+    Some(locate(caller, run.tier, place, change).and_then(|file| {
+        let real = real_path(&file)?;
+        if !may_change(caller, &file, &real, run) && !ptys::is_own(run, &real) {
             if run.features.observe {
                 run.saw(caller, change.operation(), Target::File(real, Attempt::Change));
             }
@@ -126,7 +122,7 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>
     }))
 }
 
-pub(super) fn locate(caller: &Caller, tier: Tier, place: Naming, change: Change) -> Result<OwnedFd> {
+fn locate(caller: &Caller, tier: Tier, place: Naming, change: Change) -> Result<OwnedFd> {
     let (directory, path, flags) = match place {
         Descriptor if caller.int(0) < 0 => return Err(Errno::EBADF),
         Descriptor => return caller.locate_descriptor(caller.int(0)),
@@ -146,11 +142,11 @@ pub(super) fn locate(caller: &Caller, tier: Tier, place: Naming, change: Change)
     }
 }
 
-pub(super) fn may_change(file: &OwnedFd, real: &Path, run: &Supervised) -> bool {
+fn may_change(caller: &Caller, file: &OwnedFd, real: &Path, run: &Supervised) -> bool {
     let name = real.as_os_str().as_bytes();
     let is_memfd = name.starts_with(b"/memfd:") && fstat(file).is_ok_and(|found| found.st_nlink == 0);
     let nameless = is_memfd || name.starts_with(b"pipe:") || name.starts_with(b"socket:");
-    let in_places = run.files.as_ref().and_then(|files| files.borrow().places.may_change(real, &fstat(file).ok()?));
+    let in_places = run.files.as_ref().and_then(|files| files.borrow().places.may_change(caller, file, real));
     nameless || in_places.unwrap_or_else(|| run.boundary.files.holds_writable_file(real))
 }
 

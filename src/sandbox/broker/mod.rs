@@ -8,6 +8,7 @@ mod asked;
 mod call;
 mod caller;
 mod files;
+mod git_config;
 mod home;
 mod identity;
 mod listeners;
@@ -15,7 +16,6 @@ mod metadata;
 mod own;
 mod owner;
 mod ptys;
-mod reach;
 mod redirect;
 mod rename;
 mod search;
@@ -95,8 +95,8 @@ impl Broker {
         dropped.retain(|capability| capability.bitmask() & u64::from(kept) == 0);
         let enforcement = boundary.options.dry_run.unwrap_or(plan.enforcement());
         let files = plan.confinement.restrictions().filter(|_| filter.features.shared).map(|restrictions| {
-            let places = Places::new(restrictions.ancestors.clone(), &restrictions.pools);
-            Files::new(places, boundary, &restrictions.copies, announced.clone()).into()
+            let places = Places::new(restrictions.ancestors.clone(), &restrictions.pools, &boundary.files);
+            Files::new(places, boundary, restrictions, announced.clone()).into()
         });
         // Capabilities belong to a thread. The broker's acts for the command, so it may do no more, but for
         // reading the command's memory.
@@ -129,6 +129,7 @@ impl Broker {
             if run.features.dry_run || sys::security::limit_capabilities(run.permitted).is_ok() {
                 serve(&Arc::new(Listener::new(listener)), &stopped, &run);
             }
+            drop(run);
             drop(running);
         })?;
         Ok(Self { stop, ended: ended.into() })
@@ -227,6 +228,9 @@ fn dispatch(
         Tier::Namespaces if features.renames => rename::handle(caller, run),
         Tier::Namespaces | Tier::Off => None,
     };
+    if handled.is_none() && features.protected {
+        handled = git_config::handle(caller, run);
+    }
     if handled.is_none() {
         handled = sockets.underway.name_peer(caller);
     }
@@ -236,9 +240,7 @@ fn dispatch(
     if handled.is_none() {
         handled = home::handle(caller, run);
     }
-    if handled.is_none() && features.reach {
-        handled = reach::handle(caller, run);
-    }
+
     if let Some(files) = run.files.as_ref().filter(|_| handled.is_none()) {
         handled = ptys::handle(caller, run).or_else(|| files.borrow_mut().handle(caller, &run.for_files()));
     }

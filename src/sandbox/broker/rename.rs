@@ -1,6 +1,7 @@
 //! In the mount tree each write grant is a mount of its own, and the kernel refuses to rename between mounts.
-//! Where the operator has granted another directory, the broker does such a rename on the host's paths.
+//! So the broker does such a rename on the host's paths.
 
+use crate::sandbox::boundary::TMP;
 use std::{
     ffi::OsStr,
     os::fd::OwnedFd,
@@ -27,6 +28,8 @@ struct Side {
     /// The mount tree's handle on it.
     seen: OwnedFd,
     real: PathBuf,
+    /// The same, unless it lies in the workspace's own `/tmp`.
+    on_host: PathBuf,
     /// The outermost write grant around it.
     tree: PathBuf,
 }
@@ -58,14 +61,17 @@ impl Side {
         let real = real_path(&seen).ok()?;
         let trees =
             boundary.files.grants_over(&real).filter(|grant| grant.holds_writable_files()).map(|grant| &grant.path);
-        let tree = trees.chain(Some(&boundary.files.temp).filter(|temp| real.starts_with(temp))).min()?.clone();
-        Some(Self { seen, real, tree })
+        if let Some(tree) = trees.chain(Some(&boundary.files.temp).filter(|temp| real.starts_with(temp))).min() {
+            return Some(Self { seen, tree: tree.clone(), on_host: real.clone(), real });
+        }
+        let on_host = boundary.files.tmp.as_ref()?.store.join(real.strip_prefix(TMP).ok()?);
+        Some(Self { seen, real, on_host, tree: TMP.into() })
     }
 
     /// The host's own handle on the directory, if `name` in it may be moved.
     fn open_on_host(&self, boundary: &Boundary, name: &OsStr) -> Option<OwnedFd> {
         let how = OpenHow::new().flags(DIRECTORY).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-        let parent = openat2(AT_FDCWD, &self.real, how).ok()?;
+        let parent = openat2(AT_FDCWD, &self.on_host, how).ok()?;
         let identity = |fd: &OwnedFd| fstat(fd).ok().map(|found| inode(&found));
 
         // The host's paths have none of the mount tree's masks and pins. What those guard cannot move, so its path is stable.

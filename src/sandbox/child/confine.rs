@@ -30,6 +30,9 @@ pub(super) fn surround(forked: &Forked, plan: &Plan, palisade: BorrowedFd<'_>) -
     // Until its ids are mapped, a process in a new user namespace can create no file.
     if let Confinement::Namespaces(namespaces, _) = &plan.confinement {
         map_ids(namespaces)?;
+        // Not every kernel has the setting, and a container may keep it read-only.
+        let setting = open(c"/proc/sys/kernel/ns_last_pid", OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty());
+        let _ = setting.and_then(|file| write(file, namespaces.last_pid.as_bytes()));
     }
     // This process is a copy of the caller's memory, secrets included: nobody may read it.
     // An unconfined command can read the original, and the broker has to read what the launcher opens.

@@ -2,6 +2,7 @@
 //!
 //! It adopts every orphan, so it can find and kill the whole tree, even after Palisade itself was killed.
 
+use nix::unistd::getpgid;
 use std::{
     net::SocketAddr,
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd},
@@ -63,11 +64,18 @@ pub(crate) fn live(forked: &Forked, arguments: &Arguments<'_>) -> ! {
         Err(failure) => _ = SetUp::Failed(failure).send(arguments.launcher, &[]),
     }
     for scratch in &arguments.plan.scratch {
-        scratch.remove();
+        if !scratch.is_a_pool || has_died(arguments.palisade) {
+            scratch.remove();
+        }
     }
     // Palisade can go on at once; exiting takes the namespaces down, which is slow.
     forked.close(arguments.palisade.as_raw_fd());
     sys::process::exit(0)
+}
+
+/// Palisade only shuts its end down, so the channel hangs up only if Palisade has gone.
+fn has_died(palisade: BorrowedFd<'_>) -> bool {
+    poll(&mut [PollFd::new(palisade, PollFlags::empty())], PollTimeout::ZERO) == Ok(1)
 }
 
 /// Builds the sandbox. Returns the launcher, the queue of SIGCHLD, and the pty's slave, which has to stay open.
@@ -111,9 +119,9 @@ fn become_launcher(forked: &Forked, arguments: &Arguments<'_>, slave: Option<&Ow
 fn keep(forked: &Forked, arguments: &Arguments<'_>, launcher: Pid, children: &SignalFd) {
     forked.close(arguments.launcher.as_raw_fd());
     let mut tree = Tree { palisade: arguments.palisade, launcher, launcher_ended: false };
-    let (mut ending, mut sockets) = (false, arguments.sockets);
+    let (mut ending, mut has_leftovers, mut sockets) = (false, false, arguments.sockets);
     // After a signal, what the command started gets the same time to finish as the command.
-    while !tree.launcher_ended || (ending && killpg(launcher, None).is_ok()) {
+    while !tree.launcher_ended || if ending { killpg(launcher, None).is_ok() } else { has_leftovers } {
         let sources = [arguments.palisade, children.as_fd(), sockets.unwrap_or(arguments.palisade)];
         let mut waits = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         if poll(&mut waits, PollTimeout::NONE).is_err_and(|errno| errno != Errno::EINTR) {
@@ -127,13 +135,20 @@ fn keep(forked: &Forked, arguments: &Arguments<'_>, launcher: Pid, children: &Si
                 break;
             };
             ending |= last;
-            if !tree.launcher_ended {
-                let _ = killpg(launcher, Signal::try_from(signal).ok());
+            let signal = Signal::try_from(signal).ok();
+            if tree.launcher_ended {
+                let _ = for_each_child(|child| getpgid(Some(child)).and_then(|group| signal_group(group, signal)));
+            } else {
+                let _ = killpg(launcher, signal);
             }
         }
         if waits[1].any() == Some(true) {
             let _ = children.read_signal();
-            while tree.reap(-1, libc::WNOHANG | libc::WUNTRACED) == Ok(true) {}
+            let had_leftovers = has_leftovers;
+            has_leftovers = tree.reap_all() && tree.launcher_ended;
+            if has_leftovers && !had_leftovers {
+                let _ = FromMonitor::Leftovers.send(arguments.palisade, &[]);
+            }
         }
         if waits[2].any() == Some(true) && sockets.is_some_and(|asker| Loopback::answer(asker).is_err()) {
             stop_answering(sockets.take());
@@ -171,6 +186,16 @@ impl Tree<'_> {
         Ok(true)
     }
 
+    /// False if no child is left.
+    fn reap_all(&mut self) -> bool {
+        loop {
+            match self.reap(-1, libc::WNOHANG | libc::WUNTRACED) {
+                Ok(true) => {}
+                other => return other.is_ok(),
+            }
+        }
+    }
+
     /// Kills its own children until it has none: each death hands it the next generation.
     fn sweep(&mut self) {
         // One blow for the command's whole group, which leaves a fork bomb no time to refill.
@@ -179,7 +204,7 @@ impl Tree<'_> {
         }
         while let Ok(reaped) = self.reap(-1, libc::WNOHANG) {
             if !reaped {
-                match kill_children() {
+                match for_each_child(|child| kill(child, Signal::SIGKILL)) {
                     Ok(0) => std::thread::yield_now(),
                     Ok(_) => _ = self.reap(-1, 0),
                     Err(_) => return,
@@ -189,30 +214,35 @@ impl Tree<'_> {
     }
 }
 
-/// Returns how many it killed.
-fn kill_children() -> nix::Result<usize> {
-    let mut killed = 0;
+/// The monitor's own group is spared: a command can join it.
+fn signal_group(group: Pid, signal: Option<Signal>) -> nix::Result<()> {
+    if group == getpid() { Ok(()) } else { killpg(group, signal) }
+}
+
+/// Returns for how many `act` succeeded.
+fn for_each_child(act: impl Fn(Pid) -> nix::Result<()>) -> nix::Result<usize> {
+    let mut count = 0;
+    let mut visit = |digits: &[u8]| count += usize::from(as_child(digits).is_some_and(|child| act(child).is_ok()));
     let mut buffer = [0; 4096];
     if let Ok(length) = read_children(&mut buffer) {
         for pid in buffer[..length].split(|byte| *byte == b' ') {
-            killed += usize::from(kill_if_child(pid));
+            visit(pid);
         }
     } else {
         // That file is a kernel option.
         sys::fs::find_entry(sys::fs::open_directory(AT_FDCWD, c"/proc")?, |name| {
-            killed += usize::from(kill_if_child(name.to_bytes()));
+            visit(name.to_bytes());
             None::<()>
         })?;
     }
-    Ok(killed)
+    Ok(count)
 }
 
 /// Never a broadcast: an id is signalled only once the kernel confirms that it is our child, not yet reaped.
-fn kill_if_child(digits: &[u8]) -> bool {
-    let Ok(Ok(pid @ 1..)) = str::from_utf8(digits).map(str::parse) else { return false };
-    let pid = Pid::from_raw(pid);
+fn as_child(digits: &[u8]) -> Option<Pid> {
+    let pid = Pid::from_raw(str::from_utf8(digits).ok()?.parse().ok().filter(|pid| *pid > 0)?);
     let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
-    waitid(Id::Pid(pid), peek) != Err(Errno::ECHILD) && kill(pid, Signal::SIGKILL).is_ok()
+    (waitid(Id::Pid(pid), peek) != Err(Errno::ECHILD)).then_some(pid)
 }
 
 fn read_children(buffer: &mut [u8]) -> nix::Result<usize> {

@@ -1,5 +1,7 @@
 //! Builds the private mount tree, and makes it this process's root.
 
+use crate::{sandbox::boundary::MOUNT_POINT_MODE, sys::fs::move_mount};
+use nix::{errno::Errno, fcntl::renameat, sys::stat::lstat};
 use std::{
     ffi::CStr,
     os::fd::{AsFd, BorrowedFd},
@@ -55,6 +57,15 @@ fn apply(action: &MountStep, path: &CStr, palisade: BorrowedFd<'_>) -> nix::Resu
         MountStep::Mount { kind, flags, options } => mount(Some(*kind), path, Some(*kind), *flags, Some(*options)),
         // Where a filter refuses this call alone, tools go without their state, and the mount tree is still whole.
         MountStep::Lend => clone_mount(path).map_or(Ok(()), |home| SetUp::Home.send(palisade, &[home.as_fd()])),
+        MountStep::Graft { to, aside, is_dir } => graft(path, to, aside, *is_dir),
+        MountStep::GraftLink { text } => match symlinkat(text.as_c_str(), AT_FDCWD, path) {
+            Err(Errno::EEXIST) => Ok(()),
+            made => made,
+        },
+        MountStep::MoveStore { from } => {
+            move_mount(from, path)?;
+            unlinkat(AT_FDCWD, from.as_c_str(), UnlinkatFlags::RemoveDir)
+        }
         MountStep::Restrict(attributes) => restrict_mount(path, *attributes, false),
     }
 }
@@ -62,4 +73,15 @@ fn apply(action: &MountStep, path: &CStr, palisade: BorrowedFd<'_>) -> nix::Resu
 fn bind(from: &CStr, to: &CStr, attributes: u64) -> nix::Result<()> {
     mount(Some(from), to, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?;
     if attributes == 0 { Ok(()) } else { restrict_mount(to, attributes, true) }
+}
+
+fn graft(from: &CStr, to: &CStr, aside: &CStr, is_dir: bool) -> nix::Result<()> {
+    let mode = Mode::from_bits_truncate(MOUNT_POINT_MODE);
+    let make = || if is_dir { mkdir(to, mode) } else { mknod(to, SFlag::S_IFREG, mode, 0) };
+    match make() {
+        Err(Errno::EEXIST) if (lstat(to)?.st_mode & libc::S_IFMT == libc::S_IFDIR) == is_dir => {}
+        Err(Errno::EEXIST) => renameat(AT_FDCWD, to, AT_FDCWD, aside).and_then(|()| make())?,
+        made => made?,
+    }
+    move_mount(from, to)
 }

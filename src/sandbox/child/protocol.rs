@@ -146,7 +146,7 @@ impl Message for FromLauncher {
     }
 }
 
-/// A signal for the command's group. If it is `ending`, the group gets time to finish.
+/// A signal for the command's group, or for those that it has left. If it is `ending`, the group gets time to finish.
 #[derive(Clone, Copy)]
 pub(crate) struct ToMonitor {
     pub signal: i32,
@@ -169,6 +169,8 @@ pub(crate) enum FromMonitor {
     Exited(i32),
     /// The command was suspended.
     Stopped,
+    /// The command has ended, and left processes running. They stay until Palisade hangs up.
+    Leftovers,
 }
 
 impl Message for FromMonitor {
@@ -176,6 +178,7 @@ impl Message for FromMonitor {
         match self {
             Self::Exited(status) => [50, status, 0, 0],
             Self::Stopped => [51, 0, 0, 0],
+            Self::Leftovers => [52, 0, 0, 0],
         }
     }
 
@@ -183,6 +186,7 @@ impl Message for FromMonitor {
         match words {
             [50, status, ..] => Some(Self::Exited(status)),
             [51, ..] => Some(Self::Stopped),
+            [52, ..] => Some(Self::Leftovers),
             _ => None,
         }
     }

@@ -196,7 +196,8 @@ impl GuardedAncestors {
         })
     }
 
-    fn reach_below(&self, ancestors: &Path, directory: &Path) -> Reach {
+    /// For a `directory` at or below one that the broker looks after.
+    pub(crate) fn reach_below(&self, ancestors: &Path, directory: &Path) -> Reach {
         let mut path = PathBuf::with_capacity(directory.as_os_str().len());
         path.push(ancestors);
         for name in directory.iter().skip(ancestors.iter().count()) {

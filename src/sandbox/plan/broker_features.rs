@@ -10,7 +10,6 @@ use crate::{
     sandbox::boundary::{
         Boundary,
         enforcement::{FileEnforcement, Tier},
-        grants::Grant,
     },
 };
 
@@ -28,7 +27,7 @@ pub(crate) struct BrokerFeatures {
     pub truncate: bool,
     /// The run's own `/tmp`, shared memory, System V objects and ptys, and the names in the guarded ancestors.
     pub shared: bool,
-    /// What is new beside a hidden file has no rule, even for reading.
+    /// What is new in `/tmp` or beside a hidden file has no rule, even for reading.
     pub reads: bool,
     /// Tell `stat` that some files are absent.
     pub looks: bool,
@@ -43,8 +42,6 @@ pub(crate) struct BrokerFeatures {
     pub home: bool,
     /// Renames from one write grant to another.
     pub renames: bool,
-    /// Keep what root makes within its reach, since it has no capability.
-    pub reach: bool,
     /// Act as whichever user makes the call.
     pub users: bool,
     pub observe: bool,
@@ -61,6 +58,7 @@ impl BrokerFeatures {
         let redirects = lookups && boundary.network.proxy;
         let enforcement = FileEnforcement::new(tier, ancestors, host);
         let copies = boundary.files.hidden.values().any(|hidden| boundary.files.shows_a_copy(hidden, enforcement));
+        let serves_tmp = abi > 0 && boundary.files.tmp.is_some();
         match (tier, &host.broker) {
             (Tier::Off, Ok(())) if boundary.options.dry_run.is_some() => {
                 Self { observe: true, dry_run: true, ..Self::default() }
@@ -68,12 +66,11 @@ impl BrokerFeatures {
             (Tier::Off, _) | (_, Err(_)) => Self::default(),
             (Tier::Namespaces, Ok(())) => Self {
                 // A sandbox inside has mounts of its own, which the broker would go round.
-                renames: !boundary.options.nests
-                    && (boundary.files.joins_temp || boundary.files.grants.iter().any(Grant::is_named_write_tree)),
+                renames: !boundary.options.nests,
                 lookups,
                 redirects,
                 home: boundary.files.private_home.is_some(),
-                reach: root_capabilities == RootCapabilities::Withheld && !boundary.options.nests,
+
                 users: root_capabilities == RootCapabilities::Users,
                 observe: boundary.options.observe,
                 protected: boundary.options.mutates_git && !boundary.options.nests,
@@ -86,17 +83,20 @@ impl BrokerFeatures {
                 redirects,
                 unix: abi < ABI_UNIX || host.scopes.is_err(),
                 metadata: abi > 0,
-                truncate: (1..ABI_TRUNCATE).contains(&abi) || !ancestors.is_empty(),
+                truncate: (1..ABI_TRUNCATE).contains(&abi) || !ancestors.is_empty() || serves_tmp,
                 shared: abi > 0,
                 home: boundary.files.private_home.is_some() && abi > 0,
-                reads: ancestors.has(Part::AboveHidden) || copies,
+                reads: ancestors.has(Part::AboveHidden)
+                    || copies
+                    || serves_tmp
+                    || (abi > 0 && boundary.files.lists_above),
                 copies,
                 traces_effects: abi > 0,
                 looks: ancestors.has(Part::AboveHidden) || (abi > 0 && !boundary.files.passed_over.is_empty()),
                 protected: boundary.options.mutates_git && ancestors.guards.contains(&Protection::ProtectedFiles),
                 listings: abi > 0 && boundary.files.lists_above,
                 signals: host.scopes.is_err(),
-                reach: root_capabilities == RootCapabilities::Withheld && abi > 0,
+
                 users: root_capabilities == RootCapabilities::Users,
                 observe: boundary.options.observe,
                 ..Self::default()

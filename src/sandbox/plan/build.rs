@@ -1,5 +1,6 @@
 //! Everything that the forked processes need, prepared before the fork.
 
+use super::{kernel::ABI_RENAME, privileges::needs_override};
 use std::{
     ffi::CString,
     os::fd::{AsRawFd, RawFd},
@@ -45,7 +46,6 @@ use crate::{
 pub(crate) struct Plan {
     /// Less the features that planning found to be lacking.
     pub host: Kernel,
-    /// Dropped before the ruleset, on whose hold of the spares it relies.
     pub scratch: Vec<Scratch>,
     pub confinement: Confinement,
     pub temp: CString,
@@ -99,11 +99,11 @@ impl Plan {
         let (mut preallocated, temp_mode) = (Vec::new(), RootCapabilities::of(boundary).scratch_mode());
         let mut scratch = vec![Scratch::new(&boundary.files.temp).context(|| opening(&boundary.files.temp))?];
         for pool in confinement.restrictions().iter().flat_map(|restrictions| &restrictions.pools) {
-            preallocated.extend(pool.preallocated(temp_mode));
+            preallocated.extend(pool.preallocated());
             scratch.push(Scratch::of_pool(pool).context(|| opening(&pool.path))?);
         }
         if let Some(restrictions) = confinement.restrictions().filter(|it| !it.copies.is_empty()) {
-            let directory = copies::directory(boundary);
+            let directory = copies::directory(&boundary.files.temp);
             // Other users of the run may pass through, and nobody may list it.
             preallocated.extend(copies::preallocated(
                 &directory,
@@ -191,10 +191,12 @@ impl Confinement {
         let administers = held.contains(&Capability::CAP_SYS_ADMIN) && held.contains(&Capability::CAP_NET_ADMIN);
         let authority =
             if administers && !boundary.options.nests { Authority::Caller } else { Authority::UserNamespace };
-        if authority == Authority::UserNamespace && kept_capabilities != 0 && host.namespaces.is_ok() {
+        // In a user namespace root could give no file away. But without Landlock, nothing else would confine it.
+        let can_do_without = host.abi() >= ABI_RENAME || boundary.options.multi_user || needs_override(boundary);
+        if authority == Authority::UserNamespace && kept_capabilities != 0 && host.namespaces.is_ok() && can_do_without
+        {
             host.namespaces = Err("no user namespace, in which root could not use another user's files".into());
         }
-
         let tier = if host.namespaces.is_ok() { Tier::Namespaces } else { Tier::Shared };
         // Landlock comes first: the others make up for what it turns out to lack.
         let mut ruleset = Ruleset::new(boundary, host, tier, claims)?;
@@ -208,7 +210,9 @@ impl Confinement {
         match &host.preallocated {
             _ if !features.shared => {}
             Ok(()) => pools = Pool::all(boundary, &mut ancestors),
-            Err(reason) => claims.caveats.push(format!("/tmp and shared memory will not work: {reason}")),
+            Err(reason) => {
+                claims.caveats.push(format!("new programs in /tmp or beside a hidden file will not run: {reason}"))
+            }
         }
         if let Some(ruleset) = &mut ruleset {
             ruleset.grant(boundary, tier, &mut ancestors, &pools, claims)?;

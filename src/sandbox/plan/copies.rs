@@ -28,12 +28,12 @@ pub(crate) struct Shown {
     pub copy: Arc<FileCopy>,
 }
 
-pub(crate) fn directory(boundary: &Boundary) -> PathBuf {
-    boundary.files.temp.with_extension("copies")
+pub(crate) fn directory(temp: &Path) -> PathBuf {
+    temp.with_extension("copies")
 }
 
 pub(crate) fn shown(boundary: &Boundary, enforcement: FileEnforcement) -> Vec<Shown> {
-    let (directory, mut shown) = (directory(boundary), Vec::new());
+    let (directory, mut shown) = (directory(&boundary.files.temp), Vec::new());
     for hidden in boundary.files.hidden.values().filter(|hidden| boundary.files.shows_a_copy(hidden, enforcement)) {
         let place = directory.join(shown.len().to_string());
         shown.extend(hidden.copy.clone().map(|copy| Shown { file: hidden.path.clone(), place, copy }));

@@ -1,6 +1,8 @@
 //! Turns the grants into Landlock rules. Rules only add, so a hole in a tree means a rule for everything around it.
 
+use crate::sandbox::boundary::{Origin, Ownership, TMP, Tmp};
 use std::{
+    ffi::CStr,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -138,17 +140,33 @@ fn add(
         Access::Write => write,
         Access::Read => READ,
     };
-    ruleset.late.push((c_path(&boundary.files.temp), rights_of(Access::Write, false)));
-    for (path, access) in pools.iter().flat_map(Pool::ruled) {
-        let rights = if access == Access::Write { rights_of(access, false) } else { of_a_file(READ) };
-        ruleset.late.push((c_path(path), rights));
+    // With namespaces, the rule for `/tmp` covers it.
+    if tier != Tier::Namespaces || !boundary.files.temp.starts_with(TMP) {
+        ruleset.late.push((c_path(&boundary.files.temp), rights_of(Access::Write, false)));
     }
+    for pool in pools {
+        ruleset.late.extend(pool.directories.iter().map(|path| (c_path(path), rights_of(Access::Write, false))));
+        ruleset.late.extend(pool.programs.iter().map(|path| (c_path(path), of_a_file(READ))));
+        for file in &pool.nameless {
+            landlock_allow(&ruleset.fd, file, of_a_file(READ).bits())
+                .context(|| "cannot add a Landlock rule".into())?;
+        }
+    }
+    // The mount tree's `/dev` holds only what is granted, so one rule will do unless a device may only be read.
+    let is_device = |grant: &Grant| grant.path.starts_with("/dev");
+    let rules_all_devices = tier == Tier::Namespaces
+        && boundary
+            .files
+            .grants
+            .iter()
+            .all(|it| !is_device(it) || (it.origin == Origin::Toolchain && it.access == Access::Write));
     let mut hidden = Vec::new();
     if tier == Tier::Namespaces {
         ruleset.late.extend([(c"/".into(), AccessFs::ReadDir.into()), (c"/proc".into(), READ)]);
         // If these are the host's after all, their mounts are read-only or granted.
-        for path in [c"/dev/pts", c"/tmp", c"/dev/shm"] {
-            ruleset.late.push((path.into(), write));
+        let devices: &[&CStr] = if rules_all_devices { &[c"/dev"] } else { &[c"/dev/pts", c"/dev/shm"] };
+        for path in devices.iter().chain(&[c"/tmp"]) {
+            ruleset.late.push(((*path).into(), write));
         }
         // A rule belongs to a file, so a grant of the real one does not cover its copy.
         for hidden in boundary.files.hidden.values().filter(|hidden| hidden.copy.is_some()) {
@@ -164,13 +182,27 @@ fn add(
         hidden.extend(boundary.files.hidden.keys().map(PathBuf::as_path));
     }
     let mut rules = Rules { ruleset, hidden, ancestors, claims };
-    for grant in boundary.files.grants.iter() {
+    if let Some(tmp) = boundary.files.tmp.as_ref().filter(|_| tier == Tier::Shared) {
+        for directory in directories_in(tmp) {
+            rules.allow(&directory, Kind::Directory, rights_of(Access::Write, false), Some(Part::Open))?;
+        }
+    }
+    for grant in boundary.files.grants.iter().filter(|grant| !(rules_all_devices && is_device(grant))) {
         match grant.access {
             Access::Read => rules.allow_reading(&grant.path, grant.kind)?,
             Access::Write => rules.allow_writing(&grant.path, grant.kind, rights_of(grant.access, grant.is_named()))?,
         }
     }
     Ok(())
+}
+
+/// The directories that earlier runs left in the workspace's `/tmp`, wherever they are now.
+fn directories_in(tmp: &Tmp) -> Vec<PathBuf> {
+    let stored = fs::read_dir(&tmp.store).into_iter().flatten().flatten().map(|entry| entry.path());
+    let marked = tmp.marks.all().into_iter().filter(|(_, ownership)| *ownership == Some(Ownership::Private));
+    let mut directories: Vec<_> = stored.chain(marked.map(|(path, _)| path)).collect();
+    directories.retain(|path| path.symlink_metadata().is_ok_and(|found| found.is_dir()));
+    directories
 }
 
 fn of_a_file(rights: Rights) -> Rights {
@@ -252,7 +284,7 @@ impl Rules<'_> {
             Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES) => return Ok(()),
             opened => File::from(opened.context(attempt)?),
         };
-        if !self.ancestors.is_empty() {
+        if !self.ancestors.is_empty() || part == Some(Part::Open) {
             let found = file.metadata().context(attempt)?;
             // A rule for another name of a hidden file would be one for the file.
             if self.ancestors.of(inode_of(&found)) == Some(Part::Hidden) && part != Some(Part::Hidden) {

@@ -114,7 +114,7 @@ impl Filter {
         // Chained, they load and run faster than as separate filters.
         let mut program = if features.dry_run { pass_other_architectures() } else { refuse_x32() };
         // With namespaces no rule is about `openat`, and the kernel does not run the filter for it at all.
-        let sees_reads = features.observe || features.reads || features.listings;
+        let sees_reads = features.observe || features.reads;
         if !sees_reads && rules.iter().any(|rule| rule.calls.contains(&libc::SYS_openat)) {
             program.extend(pass_plain_reads());
         }

@@ -24,7 +24,7 @@ pub(crate) struct Kernel {
     /// Seccomp user notification.
     pub broker: Available,
     pub cgroup: Available,
-    /// Room for the [spares](super::spares), which another sandbox may refuse.
+    /// Room for the [preallocated entries](super::preallocated), which another sandbox may refuse.
     pub preallocated: Available,
 }
 
@@ -78,7 +78,7 @@ impl Kernel {
             Stage::Namespaces | Stage::Identity | Stage::MountTree | Stage::Network => {
                 lose(&mut self.namespaces, "no user namespaces")
             }
-            Stage::Preallocation => lose(&mut self.preallocated, "no spares"),
+            Stage::Preallocation => lose(&mut self.preallocated, "no preallocated entries"),
             Stage::Cgroup => lose(&mut self.cgroup, "no usable cgroup"),
             Stage::Broker => lose(&mut self.broker, "no seccomp listener"),
             Stage::Seccomp => {

@@ -28,4 +28,4 @@ pub(crate) use limits::{Limits, raise_descriptor_limit};
 pub(crate) use namespaces::Namespaces;
 pub(crate) use preallocated::Preallocated;
 pub(crate) use privileges::comes_with_multi_user;
-pub(crate) use scratch::{Scratch, temp_path};
+pub(crate) use scratch::{Scratch, remove_leftovers, temp_path};

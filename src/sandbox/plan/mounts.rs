@@ -1,5 +1,6 @@
 //! The private mount tree: a fresh root that holds the grants and nothing else.
 
+use crate::sandbox::boundary::TMP;
 use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::{CStr, CString},
@@ -24,6 +25,8 @@ use crate::{
 
 /// Where the host's tree hangs while the mount tree is built.
 pub(crate) const HOST: &CStr = c"/.host";
+/// Where the workspace's `/tmp` hangs meanwhile.
+const STORE: &str = "/.store";
 const PINS: &str = "/.pins";
 /// Each mount on a stack walks over those beneath it.
 const PINS_IN_A_STACK: usize = 32;
@@ -92,6 +95,20 @@ pub(crate) enum MountStep {
         flags: MsFlags,
         options: &'static CStr,
     },
+    /// Moves the mount to a name in the store. What an earlier run left there goes `aside`, if it is in the way.
+    Graft {
+        to: CString,
+        aside: CString,
+        is_dir: bool,
+    },
+    /// Makes a link in the store, unless its name is taken.
+    GraftLink {
+        text: CString,
+    },
+    /// Puts the store at `/tmp`.
+    MoveStore {
+        from: CString,
+    },
     /// Sends Palisade a way to write this directory, before it becomes read-only.
     Lend,
     /// Adds these attributes to one mount.
@@ -148,7 +165,14 @@ impl MountTree {
         // This changes nothing, but a kernel without `mount_setattr` fails here and not at one of the user's paths.
         tree.add(&boundary.files.temp, MountStep::Restrict(libc::MOUNT_ATTR_NOSUID), Owner::Palisade);
         tree.add(&boundary.files.temp, MountStep::Pivot, Owner::Palisade);
-        let sealed = tree.place(boundary, nodes(boundary, copies)?);
+        let mut nodes = nodes(boundary, copies)?;
+        let tmp = boundary.files.tmp.as_ref().filter(|_| nodes.get(Path::new(TMP)) == Some(&Node::Scratch));
+        if tmp.is_some() {
+            nodes.insert(TMP.into(), Node::Directory);
+        }
+        let in_tmp = nodes.iter().filter(|(path, _)| path.parent() == Some(Path::new(TMP)));
+        let in_tmp: Vec<_> = in_tmp.map(|(path, node)| (path.clone(), node.clone())).collect();
+        let sealed = tree.place(boundary, nodes);
         if boundary.options.nests && geteuid().is_root() {
             for path in ROOTS_CONTROLS {
                 if Path::new(path).exists() {
@@ -160,11 +184,18 @@ impl MountTree {
             tree.add(&home.real, MountStep::Lend, Owner::Palisade);
         }
         tree.pin(boundary);
+        if let Some(tmp) = tmp {
+            tree.add(STORE, MountStep::Directory, Owner::Palisade);
+            tree.add(STORE, MountStep::Bind { from: on_host(&tmp.store), attributes: 0 }, Owner::User);
+        }
         tree.add("/", MountStep::DetachHost, Owner::Palisade);
-        tree.add("/", MountStep::Restrict(READ_ONLY), Owner::Palisade);
         for (path, owner) in sealed {
             tree.add(path, MountStep::Restrict(READ_ONLY), owner);
         }
+        if tmp.is_some() {
+            tree.graft(&in_tmp, &boundary.files.temp);
+        }
+        tree.add("/", MountStep::Restrict(READ_ONLY), Owner::Palisade);
 
         claims.hold(&[FsRead, FsWrite, FsMetadata, HiddenFiles, ProtectedFiles], Mechanism::Namespaces);
         if !ruleset.is_some_and(Ruleset::guards_socket_files) {
@@ -224,6 +255,22 @@ impl MountTree {
             placed.insert(path, node);
         }
         sealed
+    }
+
+    /// Puts the store at `/tmp`, with the mounts that were there. Commands write the store, so this comes last, and
+    /// follows no link in it.
+    fn graft(&mut self, in_tmp: &[(PathBuf, Node)], temp: &Path) {
+        for (path, node) in in_tmp {
+            let to = Path::new(STORE).join(path.file_name().unwrap_or_default());
+            if let Node::Link(text) = node {
+                self.add(to, MountStep::GraftLink { text: c_path(text) }, Owner::User);
+                continue;
+            }
+            let aside = c_path([to.as_os_str(), temp.file_name().unwrap_or_default()].join("~".as_ref()));
+            let is_dir = matches!(node, Node::Sealed | Node::Host { is_dir: true, .. });
+            self.add(path, MountStep::Graft { to: c_path(to), aside, is_dir }, Owner::User);
+        }
+        self.add(TMP, MountStep::MoveStore { from: c_path(STORE) }, Owner::Palisade);
     }
 
     /// Stops the directories above a protected or hidden file from being renamed, which would let the first be

@@ -34,6 +34,8 @@ pub(crate) struct Namespaces {
     pub id_maps: Vec<(&'static CStr, String)>,
     pub tree: MountTree,
     pub has_loopback: bool,
+    /// The process id after which the run's start. Runs share a `/tmp`, and programs name files there by their ids.
+    pub last_pid: String,
 }
 
 impl Namespaces {
@@ -55,6 +57,7 @@ impl Namespaces {
                 (c"/proc/self/gid_map", map(getegid().as_raw())),
             ];
         }
-        Self { flags, id_maps, tree, has_loopback: boundary.network.mode == Network::Loopback }
+        let last_pid = (300 + getrandom::u32().unwrap_or_default() % 30_000).to_string();
+        Self { flags, id_maps, tree, last_pid, has_loopback: boundary.network.mode == Network::Loopback }
     }
 }

@@ -1,10 +1,12 @@
 //! Without namespaces: empty directories and files that get a Landlock rule before the command starts.
 //!
-//! No rule can be added later, and a rule follows its inode. So where something new needs one, the broker puts a
-//! spare in its place: for a directory in `/tmp`, and for a program beside a hidden file.
+//! No rule can be added later, and a rule follows its inode. So the broker uses one of these directories for a new one
+//! in `/tmp` or beside a hidden file, and one of these files to start a program there.
 
 use std::{
     ffi::{CStr, CString},
+    fs::File,
+    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -18,31 +20,25 @@ use nix::{
 
 use super::ancestors::{GuardedAncestors, Part};
 use crate::{
-    sandbox::boundary::{Boundary, copies::FileCopy, grants::Access},
+    sandbox::boundary::{Access, Boundary, FileCopy, TMP},
     sys::fs::c_path,
 };
 
-/// The directories that every user shares, and how many spare directories each gets.
-const SHARED_TEMPS: [(&str, usize); 2] = [("/tmp", 8), ("/dev/shm", 4)];
-const WORKSPACE_DIRECTORIES: usize = 12;
-pub(crate) const WORKSPACE_PROGRAMS: usize = 32;
+/// How many directories, and how many programs that run at the same time.
+const FOR_TMP: (usize, usize) = (6, 6);
+const FOR_THE_WORKSPACE: (usize, usize) = (12, 32);
 
-/// In a pool: where the run's files in a shared temp directory really are.
-pub(crate) const FILES: &str = "files";
-/// In a pool: made once the shared temp directory is used. It names each spare that was put there, by its inode.
-pub(crate) const PLACED: &CStr = c"placed";
-
-/// A directory of spares, on the mount where they will be needed.
+/// A directory of preallocated entries, on the mount where they will be needed.
 #[derive(Debug, Clone)]
 pub(crate) struct Pool {
     pub path: PathBuf,
-    /// `/tmp` or `/dev/shm`. `None` for the workspace's pool.
-    pub shared_temp: Option<PathBuf>,
     pub directories: Vec<PathBuf>,
     pub programs: Vec<PathBuf>,
+    /// Where the command would see the pool, its files have no name, and it is made only once one is needed.
+    pub nameless: Vec<Arc<File>>,
 }
 
-/// Something that the monitor makes, and removes again.
+/// Something that the monitor makes.
 pub(crate) enum Preallocated {
     Directory(CString, Mode),
     File(CString),
@@ -57,61 +53,71 @@ impl Preallocated {
 }
 
 impl Pool {
-    fn new(path: PathBuf, shared_temp: Option<PathBuf>, directories: usize, programs: usize) -> Self {
-        let named = |letter, count| (0..count).map(|number| path.join(format!("{letter}{number}"))).collect();
-        Self { directories: named('d', directories), programs: named('p', programs), path, shared_temp }
+    /// Its path in `directory`, for the run that has this `temp` directory.
+    pub(super) fn path_in(directory: &Path, temp: &Path) -> PathBuf {
+        directory.join(format!(".{}-pool", temp.file_name().unwrap_or_default().display()))
     }
 
-    /// The pools that a run needs. The run's own directories among them are added to `ancestors`.
+    fn named(path: PathBuf, (directories, programs): (usize, usize)) -> Self {
+        let named = |letter, count| (0..count).map(|number| path.join(format!("{letter}{number}"))).collect();
+        Self { directories: named('d', directories), programs: named('p', programs), nameless: Vec::new(), path }
+    }
+
+    /// `None` if the file system has no such files.
+    fn nameless(path: PathBuf, programs: usize) -> Option<Self> {
+        let make = |_| {
+            let file =
+                File::options().write(true).mode(0o600).custom_flags(libc::O_TMPFILE).open(path.parent()?).ok()?;
+            // A file that is open cannot run, so only a handle on it is kept.
+            File::options()
+                .read(true)
+                .custom_flags(libc::O_PATH)
+                .open(format!("/proc/self/fd/{}", file.as_raw_fd()))
+                .ok()
+        };
+        let nameless = (0..programs).map(|number| make(number).map(Arc::new)).collect::<Option<_>>()?;
+        Some(Self { path, directories: Vec::new(), programs: Vec::new(), nameless })
+    }
+
+    /// The pools that a run needs.
     pub(super) fn all(boundary: &Boundary, ancestors: &mut GuardedAncestors) -> Vec<Self> {
-        let name = boundary.files.temp.file_name().unwrap_or_default().to_string_lossy();
-        let mut pools = Vec::new();
-        for (shared_temp, directories) in SHARED_TEMPS {
-            let Ok(shared_temp) = Path::new(shared_temp).canonicalize() else { continue };
-            if is_writable(&shared_temp) && boundary.files.granted(&shared_temp) != Some(Access::Write) {
-                let pool =
-                    Self::new(shared_temp.join(format!("{name}-{}", pools.len())), Some(shared_temp), directories, 0);
-                ancestors.open(pool.path.join(FILES));
-                pools.push(pool);
-            }
-        }
-        if let Some(workspace) =
-            boundary.files.workspace.as_ref().filter(|root| ancestors.at(root) == Some(Part::AboveHidden))
-        {
-            // A container often has the workspace as a mount of its own.
-            let places =
-                [boundary.files.temp.parent().unwrap_or(workspace).into(), workspace.join(".git"), workspace.clone()];
-            let is_fit = |place: &&PathBuf| {
-                // The command must not be able to put something else in a spare's place.
-                let is_safe =
-                    !boundary.files.holds_writable_file(place) || ancestors.at(place).is_some_and(Part::is_fixed);
-                is_safe && !place.is_symlink() && is_writable(place) && shares_a_mount(place, workspace)
-            };
-            if let Some(place) = places.iter().find(is_fit) {
-                let path = place.join(format!(".{name}-spares"));
-                ancestors.close(path.clone());
-                pools.push(Self::new(path, None, WORKSPACE_DIRECTORIES, WORKSPACE_PROGRAMS));
-            }
+        let (files, tmp) = (&boundary.files, Path::new(TMP));
+        let serves_tmp = files.tmp.is_some() && files.granted(tmp) != Some(Access::Write) && is_writable(tmp);
+        let mut pools = Vec::from_iter(serves_tmp.then(|| Self::named(Self::path_in(tmp, &files.temp), FOR_TMP)));
+        let Some(workspace) = files.workspace.as_ref().filter(|root| ancestors.at(root) == Some(Part::AboveHidden))
+        else {
+            return pools;
+        };
+        // A container often has the workspace as a mount of its own.
+        let directories = [files.temp.parent().unwrap_or(workspace).into(), workspace.join(".git"), workspace.clone()];
+        let is_fit = |directory: &&PathBuf| {
+            // The command must not be able to put something else in an entry's place.
+            let is_safe = !files.holds_writable_file(directory) || ancestors.at(directory).is_some_and(Part::is_fixed);
+            is_safe && !directory.is_symlink() && is_writable(directory) && shares_a_mount(directory, workspace)
+        };
+        if let Some(directory) = directories.iter().find(is_fit) {
+            let path = Self::path_in(directory, &files.temp);
+            ancestors.close(path.clone());
+            pools.retain(|pool| pool.path != path);
+            let unseen = (directory == workspace).then(|| Self::nameless(path.clone(), FOR_THE_WORKSPACE.1));
+            pools.push(unseen.flatten().unwrap_or_else(|| Self::named(path, FOR_THE_WORKSPACE)));
         }
         pools
     }
 
-    /// Each with what its rule allows.
-    pub(super) fn ruled(&self) -> Vec<(PathBuf, Access)> {
-        let mut ruled: Vec<_> = self.directories.iter().map(|path| (path.clone(), Access::Write)).collect();
-        ruled.extend(self.shared_temp.iter().map(|_| (self.path.join(FILES), Access::Write)));
-        ruled.extend(self.programs.iter().map(|path| (path.clone(), Access::Read)));
-        ruled
-    }
-
-    /// In the order in which to make them. `shared` is the mode that lets in each user of the run.
-    pub(super) fn preallocated(&self, shared: Mode) -> Vec<Preallocated> {
-        let mut preallocated = vec![Preallocated::Directory(c_path(&self.path), Mode::from_bits_truncate(0o711))];
-        preallocated
-            .extend(self.shared_temp.iter().map(|_| Preallocated::Directory(c_path(self.path.join(FILES)), shared)));
-        preallocated.extend(self.directories.iter().map(|path| Preallocated::Directory(c_path(path), Mode::S_IRWXU)));
-        preallocated.extend(self.programs.iter().map(|path| Preallocated::File(c_path(path))));
-        preallocated
+    /// In the order in which to make them.
+    pub(super) fn preallocated(&self) -> Vec<Preallocated> {
+        if !self.nameless.is_empty() {
+            return Vec::new();
+        }
+        let mut all = vec![Preallocated::Directory(c_path(&self.path), Mode::from_bits_truncate(0o711))];
+        all.extend(self.directories.iter().map(|path| Preallocated::Directory(c_path(path), Mode::S_IRWXU)));
+        all.extend(self.programs.iter().map(|path| Preallocated::File(c_path(path))));
+        // A pool in the workspace must not be staged.
+        if self.path.parent().is_some_and(|parent| parent.join(".git").exists()) {
+            all.push(Preallocated::Copy(c_path(self.path.join(".gitignore")), Arc::new(FileCopy::of_text("*"))));
+        }
+        all
     }
 }
 
@@ -120,6 +126,6 @@ fn is_writable(directory: &Path) -> bool {
 }
 
 /// The kernel compares the mounts before it looks at the names, and `.` can never be renamed.
-fn shares_a_mount(one: &Path, other: &Path) -> bool {
+pub(crate) fn shares_a_mount(one: &Path, other: &Path) -> bool {
     renameat(AT_FDCWD, &one.join("."), AT_FDCWD, &other.join(".")) != Err(Errno::EXDEV)
 }

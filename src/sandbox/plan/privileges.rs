@@ -1,4 +1,4 @@
-//! Which capabilities the command keeps: none, unless root asked for them or could not otherwise use its grants.
+//! Which capabilities the command keeps: root's over files, and with `--multi-user` those over users.
 
 use std::{fs, os::unix::fs::MetadataExt, path::Path};
 
@@ -22,11 +22,9 @@ const OVER_USERS: [Capability; 3] = [CAP_SETUID, CAP_SETGID, CAP_KILL];
 /// How much of root's power the command has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum RootCapabilities {
-    /// The caller has none to lose.
+    /// The caller has none to lose, or the command has no use for them.
     None,
-    /// The command has no capability. One over files would also open other users' private files in the read grants,
-    /// so the broker keeps what root makes within its reach instead.
-    Withheld,
+    /// Landlock and the mounts hold them inside the grants.
     Files,
     /// Those over files, and becoming another user.
     Users,
@@ -37,15 +35,12 @@ impl RootCapabilities {
         if !geteuid().is_root() {
             return Self::None;
         }
-        let held = held_capabilities();
-        if boundary.options.multi_user && OVER_USERS.iter().all(|capability| held.contains(capability)) {
+        if boundary.options.multi_user && OVER_USERS.iter().all(|it| held_capabilities().contains(it)) {
             Self::Users
-        } else if boundary.options.multi_user || needs_override(boundary) {
-            Self::Files
-        } else if held.contains(&CAP_CHOWN) && held.contains(&CAP_DAC_OVERRIDE) {
-            Self::Withheld
-        } else {
+        } else if boundary.options.nests && !needs_override(boundary) {
             Self::None
+        } else {
+            Self::Files
         }
     }
 
@@ -57,7 +52,7 @@ impl RootCapabilities {
 
 /// Whether `--multi-user` gives the capability of this name.
 pub(crate) fn comes_with_multi_user(name: &str) -> bool {
-    OVER_FILES.iter().chain(&OVER_USERS).any(|capability| capability.to_string() == name)
+    OVER_USERS.iter().any(|capability| capability.to_string() == name)
 }
 
 pub(crate) fn held_capabilities() -> CapsHashSet {
@@ -69,29 +64,20 @@ pub(super) fn kept_capabilities(boundary: &Boundary, held: &CapsHashSet, claims:
     claims.hold(&[Privileges], Mechanism::NoNewPrivs);
     claims.hold(&[Privileges], Mechanism::Capabilities);
     let mut wanted = match RootCapabilities::of(boundary) {
-        RootCapabilities::None | RootCapabilities::Withheld => Vec::new(),
+        RootCapabilities::None => Vec::new(),
         RootCapabilities::Files => OVER_FILES.to_vec(),
         RootCapabilities::Users => [&OVER_FILES[..], &OVER_USERS].concat(),
     };
     wanted.retain(|capability| held.contains(capability));
-    if wanted.is_empty() {
-        return 0;
+    if wanted.contains(&CAP_SETUID) {
+        let names: Vec<_> = wanted.iter().map(Capability::to_string).collect();
+        claims.gap(&[Privileges], &format!("root keeps {} under --multi-user", names.join(", ")));
     }
-    let (mut kept, mut names) = (0, Vec::new());
-    for capability in wanted {
-        kept |= capability.bitmask() as u32;
-        names.push(capability.to_string());
-    }
-    let why = match boundary.options.multi_user {
-        true => "under --multi-user, so it can use any user's files inside the grants",
-        false => "to work on another user's files; run as their owner to drop them",
-    };
-    claims.gap(&[Privileges], &format!("root keeps {} {why}", names.join(", ")));
-    kept
+    wanted.iter().fold(0, |kept, capability| kept | capability.bitmask() as u32)
 }
 
 /// Whether root, once it has no capabilities, would be shut out of what it was granted by another owner.
-fn needs_override(boundary: &Boundary) -> bool {
+pub(super) fn needs_override(boundary: &Boundary) -> bool {
     for grant in boundary.files.grants.iter() {
         let wanted = match (Some(&grant.path) == boundary.files.workspace.as_ref(), grant.access) {
             (false, _) if !grant.is_named() => continue,

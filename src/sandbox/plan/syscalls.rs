@@ -24,8 +24,6 @@ const SYS_FILE_SETATTR: i64 = 469;
 const FS_IOC_FSSETXATTR: i32 = 0x401c_5820;
 const FS_IOC_ENABLE_VERITY: i32 = 0x4080_6685;
 const F_SETSIG: i32 = 10;
-/// The size of an access list that says no more than a mode does.
-pub(crate) const PLAIN_ACL_BYTES: i32 = 28;
 pub(crate) const SOCKET_KIND: i32 = 0xf;
 /// The descriptor numbers for UDP sockets: the last ones that `select` and the usual limit allow.
 pub(crate) const FIRST_UDP_NUMBER: i32 = 1024 - UDP_NUMBERS;
@@ -231,23 +229,6 @@ const METADATA: &[Rule] = rules! {
         [SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr];
 };
 
-/// The mode and the ids are in registers, so only the rare call is handed over.
-const REACH: &[Rule] = rules! {
-    Notify, "root gives a file away": [SYS_fchown] x86 [SYS_chown, SYS_lchown] if [IsNot(1, 0), IsNot(1, -1)];
-    Notify, "or to a group": [SYS_fchown] x86 [SYS_chown, SYS_lchown] if [IsNot(2, 0), IsNot(2, -1)];
-    Notify, "the same from a directory": [SYS_fchownat] if [IsNot(2, 0), IsNot(2, -1)];
-    Notify, "and to a group": [SYS_fchownat] if [IsNot(3, 0), IsNot(3, -1)];
-    Notify, "a mode that closes a directory": [SYS_fchmod] x86 [SYS_chmod] if [Masked(1, 0o200, 0)];
-    Notify, "the same from a directory": [SYS_fchmodat, SYS_FCHMODAT2] if [Masked(2, 0o200, 0)];
-    Notify, "a set-user-id program": [SYS_fchmod] x86 [SYS_chmod] if [has(1, 0o4000)];
-    Notify, "the same from a directory": [SYS_fchmodat, SYS_FCHMODAT2] if [has(2, 0o4000)];
-    Notify, "a set-group-id program": [SYS_fchmod] x86 [SYS_chmod] if [has(1, 0o2000)];
-    Notify, "the same from a directory": [SYS_fchmodat, SYS_FCHMODAT2] if [has(2, 0o2000)];
-    Notify, "a mode spelled as an access list": [SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr] if [Is(3, PLAIN_ACL_BYTES)];
-    Notify, "making a closed directory": [] x86 [SYS_mkdir] if [Masked(1, 0o200, 0)];
-    Notify, "the same from a directory": [SYS_mkdirat] if [Masked(2, 0o200, 0)];
-};
-
 const OTHER_METADATA: &[Rule] = rules! {
     Refuse(ENOSYS), "newer spellings of the attribute calls": [SYS_SETXATTRAT, SYS_REMOVEXATTRAT, SYS_FILE_SETATTR];
     Refuse(EOPNOTSUPP), "inode flags, which a read-only descriptor can set":
@@ -279,12 +260,9 @@ const SHARED: &[Rule] = rules! {
     Notify, "opening to write": [SYS_openat] if [has(2, O_WRONLY)];
     Notify, "opening to read and write": [SYS_openat] if [has(2, O_RDWR)];
     Notify, "creating": [SYS_openat] if [has(2, O_CREAT)];
-    Notify, "opening what may be a link into the run's own /tmp":
-        [SYS_openat] if [Is(0, AT_FDCWD), Masked(2, O_NOFOLLOW | O_PATH, O_NOFOLLOW)];
-    Notify, "the same four through open, as musl does": [] x86 [SYS_open] if [has(1, O_WRONLY)];
+    Notify, "the same three through open, as musl does": [] x86 [SYS_open] if [has(1, O_WRONLY)];
     Notify, "to read and write": [] x86 [SYS_open] if [has(1, O_RDWR)];
     Notify, "to create": [] x86 [SYS_open] if [has(1, O_CREAT)];
-    Notify, "what may be a link": [] x86 [SYS_open] if [Masked(1, O_NOFOLLOW | O_PATH, O_NOFOLLOW)];
     Notify, "other ways to open": [SYS_openat2] x86 [SYS_creat];
     Notify, "changing the names in a directory":
         [SYS_mkdirat, SYS_mknodat, SYS_unlinkat, SYS_symlinkat, SYS_linkat, SYS_RENAMEAT, SYS_renameat2]
@@ -299,13 +277,9 @@ const SHARED: &[Rule] = rules! {
 };
 
 const READS: &[Rule] = rules! {
-    Notify, "reading what is new beside a hidden file": [SYS_openat] if [Masked(2, O_DIRECTORY | O_PATH, 0)];
-    Notify, "reading it through open": [] x86 [SYS_open] if [Masked(1, O_DIRECTORY | O_PATH, 0)];
+    Notify, "reading or listing what has no rule": [SYS_openat] if [Masked(2, O_PATH, 0)];
+    Notify, "the same through open": [] x86 [SYS_open] if [Masked(1, O_PATH, 0)];
     Notify, "running what is new": [SYS_execve, SYS_execveat];
-};
-
-const LISTINGS: &[Rule] = rules! {
-    Notify, "listing a directory above a grant": [SYS_openat] if [Masked(2, O_DIRECTORY | O_PATH, O_DIRECTORY)];
 };
 
 const LOOKS: &[Rule] = rules! {
@@ -441,11 +415,9 @@ pub(super) fn select(boundary: &Boundary, host: &Kernel, tier: Tier, features: B
         (UNIX, features.unix),
         (METADATA, features.metadata || features.observe),
         (OTHER_METADATA, features.metadata),
-        (REACH, features.reach),
         (TRUNCATE, features.truncate),
         (SHARED, features.shared),
         (READS, features.reads),
-        (LISTINGS, features.listings),
         (LOOKS, features.looks && !features.copies),
         (COPIES, features.copies),
         (EFFECTS, features.traces_effects && !features.shared),

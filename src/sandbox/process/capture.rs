@@ -31,8 +31,10 @@ pub(crate) async fn capture(
     let _ = progress.run(command, &sandbox.launcher, ends, &AtomicBool::new(false)).await;
     sandbox.launcher.hang_up();
     while let Some((message, _)) = sandbox.monitor.channel.receive().await {
-        if let FromMonitor::Exited(status) = message {
-            progress.settle_the_rest(&End::from_wait_status(status));
+        match message {
+            FromMonitor::Exited(status) => progress.settle_the_rest(&End::from_wait_status(status)),
+            FromMonitor::Leftovers => sandbox.monitor.sweep(),
+            FromMonitor::Stopped => {}
         }
     }
     let contents = |mut file: File| {

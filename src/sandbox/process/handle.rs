@@ -110,6 +110,16 @@ impl Sandbox {
         self.boundary.options.dry_run.unwrap_or(self.enforcement())
     }
 
+    /// Whether the broker serves the workspace's `/tmp` in the host's.
+    pub(crate) fn serves_tmp(&self) -> bool {
+        self.plan.confinement.filter().is_some_and(|filter| filter.features.shared)
+    }
+
+    /// Once nothing runs any more, this has the broker put back what it has moved.
+    pub(crate) fn stop_broker(&mut self) {
+        self.broker = None;
+    }
+
     pub(crate) fn take_writes(&self) -> Writes {
         if self.plan.traces_writes() { self.trace.take_writes() } else { Writes::Unknown }
     }

@@ -2,13 +2,14 @@
 //!
 //! The answer only protects. So it follows any pointer, and counts a setting that a later one overrides.
 
+use crate::base::git_config::Entry;
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
 use super::{
-    Entry, Env, UserConfig,
+    Env, UserConfig,
     commands::files_run_by,
     config::{Config, Reader},
     files::{self, Unreadable},

@@ -1,5 +1,6 @@
 //! Reads git's small files whole, and tells one that is not there from one that is kept from us.
 
+use crate::base::git_config::before_nul;
 use std::{
     ffi::OsStr,
     fs::{self, DirEntry},
@@ -53,11 +54,6 @@ pub(super) fn list(directory: &Path) -> Result<impl Iterator<Item = Result<DirEn
         Err(error) => return Err(cannot_read(directory, &error)),
     };
     Ok(entries.into_iter().flatten().map(|entry| entry.map_err(|error| cannot_read(directory, &error))))
-}
-
-/// Git keeps its text in C strings, so it sees nothing after a NUL.
-pub(super) fn before_nul(bytes: &[u8]) -> &[u8] {
-    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
 }
 
 /// An error with no number is the refusal of something that is not a regular file.

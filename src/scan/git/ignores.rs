@@ -1,5 +1,6 @@
 //! Which paths git ignores in a checkout.
 
+use crate::base::git_config::Entry;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
@@ -8,7 +9,7 @@ use std::{
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{
-    Entry, Env, Repository,
+    Env, Repository,
     files::{self, Unreadable},
 };
 use crate::base::paths;

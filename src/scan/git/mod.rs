@@ -8,7 +8,6 @@ mod ignores;
 mod index;
 mod push;
 mod repository;
-mod syntax;
 #[cfg(test)]
 mod tests;
 mod tracked;
@@ -16,14 +15,12 @@ mod user;
 
 use std::ffi::OsString;
 
+use crate::base::git_config as syntax;
 pub(crate) use controls::Controls;
 pub(crate) use ignores::{IgnoreRules, UsersList, users_list};
 pub(crate) use index::{Index, IndexStamp, index_stamp};
 pub(crate) use push::{Head, PushSettings, git_dir_at};
 pub(crate) use repository::{Repository, root_above};
-pub(crate) use syntax::Entry;
-#[cfg(any(test, fuzzing))]
-pub(crate) use syntax::parse;
 pub(crate) use tracked::tracked_files;
 pub(crate) use user::UserConfig;
 

@@ -11,10 +11,16 @@ fn outputs_and_a_summary_are_passed_on_masked() {
             printf 'one=1\none=2\nEarlier=new\nSTATUS=failed\nleak=a %s\nlines<<E\na\nstatus=b\nE\n' "$TOKEN" >> "$GITHUB_OUTPUT"
             printf '## Coverage %s\n<!--' "$TOKEN" >> "$GITHUB_STEP_SUMMARY""#;
         let event = scene.write("../outside/_github_workflow/event.json", r#"{"number": 7}"#);
-        let launch = step(scene, &scene.outside, scene.shell(&["--secret", "TOKEN"], script));
+        let launch = step(
+            scene,
+            &scene.outside,
+            scene.shell(&["--secret", "TOKEN", "--accept-difference", "dropped-ci-output", "--result", "r"], script),
+        );
         scene.write("../outside/GITHUB_OUTPUT", "earlier=old");
-        let ran = launch.env("TOKEN", &secret).env("GITHUB_EVENT_PATH", event).run().passed().printed("number");
-        ran.said("stay so: Earlier, STATUS").said("masked in these outputs: leak");
+        launch.env("TOKEN", &secret).env("GITHUB_EVENT_PATH", event).run().passed().printed("number");
+        for loss in ["output Earlier (the step", "output STATUS (the step", "output leak (a secret"] {
+            assert!(scene.read("r").contains(loss), "{loss}");
+        }
 
         let outputs = runner_file(scene, "GITHUB_OUTPUT");
         let end = outputs.split_once("lines<<").unwrap().1.lines().next().unwrap();
@@ -28,12 +34,16 @@ fn outputs_and_a_summary_are_passed_on_masked() {
 }
 
 #[test]
-fn one_command_does_not_replace_the_output_of_another() {
+fn a_later_command_replaces_the_output_of_an_earlier_one() {
     let scene = Scene::new();
     let command = |name| format!("[commands.{name}]\nargv = ['sh', '-c', 'echo by={name} >> $GITHUB_OUTPUT']\n");
     scene.write("palisade.toml", command("first") + &command("second"));
-    step(&scene, &scene.outside, scene.palisade(["run", "--all"])).run().passed().said("stay so: by");
-    assert!(runner_file(&scene, "GITHUB_OUTPUT").starts_with("by=first\nstatus="));
+    for script in ["$0 run --all", "$0 run first && $0 run second"] {
+        step(&scene, &scene.outside, scene.program(["sh", "-c", script]).args([scene.binary()])).run().passed();
+        let outputs = runner_file(&scene, "GITHUB_OUTPUT");
+        assert_eq!(outputs.lines().rfind(|line| line.starts_with("by=")), Some("by=second"));
+        assert!(outputs.ends_with("outputs={\"by\":\"second\"}\n"));
+    }
 }
 
 #[test]
@@ -46,27 +56,34 @@ fn a_file_that_cannot_be_passed_on_is_named_and_left_out_whole() {
         ("yes a=1 | head -c 1020K > $GITHUB_STEP_SUMMARY", "over the runner's 1 MiB"),
         ("ln -sf ~/canary $GITHUB_OUTPUT; ln -sf ~/canary $GITHUB_STEP_SUMMARY", "cannot read it"),
         ("rm $GITHUB_OUTPUT; mkfifo $GITHUB_OUTPUT", "not a regular file"),
-        ("echo 'a b=1' > $GITHUB_OUTPUT", "1 outputs are dropped"),
+        ("echo 'a b=1' > $GITHUB_OUTPUT", "a name may hold"),
     ] {
-        step(&scene, &scene.outside, scene.shell(&[], script)).run().passed().said(cause);
-        assert!(runner_file(&scene, "GITHUB_OUTPUT").starts_with("status=passed\n"));
+        let (code, status) = if script.contains("OUTPUT") { (126, "blocked") } else { (0, "passed") };
+        step(&scene, &scene.outside, scene.shell(&[], script)).run().exited(code).said(cause);
+        assert!(runner_file(&scene, "GITHUB_OUTPUT").starts_with(&format!("status={status}\n")));
         assert_eq!(runner_file(&scene, "GITHUB_STEP_SUMMARY").trim().lines().count(), 3);
     }
 }
 
 #[test]
-fn an_attempt_on_the_environment_of_later_steps_is_explained() {
+fn only_exported_variables_reach_later_steps() {
     on_both_hosts(|scene| {
-        let script = "echo NODE_OPTIONS=--require=./x >> $GITHUB_ENV; echo $PWD/bin >> $GITHUB_PATH";
-        let ran = step(scene, &scene.outside, scene.shell(&["--env", "GITHUB_ENV"], script)).run().passed();
-        for name in ["NODE_OPTIONS", "GITHUB_PATH"] {
-            assert!(workflow_commands(&ran).iter().any(|line| line.contains(name) && line.contains("write an output")));
-        }
-        assert_eq!(runner_file(scene, "GITHUB_ENV") + &runner_file(scene, "GITHUB_PATH"), "");
+        let script = "printf 'NODE_OPTIONS=--require=./x\nAPP_VERSION=3\n' >> $GITHUB_ENV; echo bin >> $GITHUB_PATH";
+        let run = |options: &[&str]| step(scene, &scene.outside, scene.shell(options, script)).run();
+        let passed_on = || runner_file(scene, "GITHUB_ENV") + &runner_file(scene, "GITHUB_PATH");
 
-        let observed = step(scene, &scene.outside, scene.shell(&["--sandbox", "observe"], script)).run().passed();
-        observed.said("a confined run would not pass this on");
-        assert_eq!(runner_file(scene, "GITHUB_ENV"), "NODE_OPTIONS=--require=./x\n");
+        let ran = run(&["--env", "GITHUB_ENV"]).exited(126).said("--export NODE_OPTIONS").said("--export PATH");
+        assert!(workflow_commands(&ran).iter().any(|line| line.contains("dropped-ci-output")));
+        assert_eq!((passed_on().as_str(), scene.last_record()["differences"].as_array().unwrap().len()), ("", 3));
+        run(&["--export", "APP_*", "--export", "PATH"]).exited(126);
+        assert_eq!(passed_on(), "APP_VERSION=3\nbin\n");
+        run(&["--export", "APP_*", "--export", "PATH", "--export", "NODE_OPTIONS"]).passed();
+        run(&["--sandbox", "observe"]).passed().said("only with --export APP_VERSION --export NODE_OPTIONS");
+        assert_eq!(passed_on(), "NODE_OPTIONS=--require=./x\nAPP_VERSION=3\nbin\n");
+
+        scene.write("palisade.toml", "sandbox.export = 'PATH'\n");
+        run(&[]).exited(126).said("palisade trust");
+        std::fs::remove_file(scene.workspace.join("palisade.toml")).unwrap();
     });
 }
 

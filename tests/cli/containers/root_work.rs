@@ -1,6 +1,8 @@
 //! Ordinary work beside hidden and protected files.
 
+use crate::support::{made_up, network::in_own_network};
 use nix::sys::signal::Signal;
+use std::process::Command;
 
 use super::in_containers;
 use crate::support::{Host, Landlock, PYTHON, Ran, Scene, User, eventually, on_both_hosts, send};
@@ -109,27 +111,18 @@ for kind, path in [(socket.SOCK_STREAM, 'a.sock'), (socket.SOCK_SEQPACKET, 'd999
 }
 
 #[test]
-fn running_out_of_spares_is_said() {
-    let Some(scene) = Scene::on(Host::DOCKER, User::Unprivileged) else { return };
-    scene.write_secret(".env");
-    let script = "for n in $(seq 40); do cp /bin/true t$n; ./t$n || exit; done";
-    scene.shell(&[], script).run().exited(126).said("at most 32 new programs");
-    scene.shell(&[], "for n in $(seq 33); do ./t$n || exit; done").run().passed();
-}
-
-#[test]
-fn no_spare_is_left_even_if_palisade_is_killed() {
+fn no_preallocated_entry_is_left_even_if_palisade_is_killed() {
     on_both_hosts(|scene| {
         scene.commit_all();
         scene.write_secret(".env");
-        let running = scene.pause_between(&[], "echo $TMPDIR > temp; mkdir made", "true");
-        let temp = scene.read("temp");
+        let running = scene.pause_between(&[], "mkdir made", "true");
+        let temp = scene.set_up("readlink ~/.local/state/palisade/running/*").stdout;
         let name = temp.trim().rsplit('/').next().unwrap();
         let left = || scene.set_up(&format!("ls -A /tmp /dev/shm . .git | grep {name} || true")).stdout;
         assert_ne!(left(), "");
         send(&running, Signal::SIGKILL);
         Ran::of(running).exited(137);
-        eventually("the spares are gone", || left().is_empty());
+        eventually("they are gone", || left().is_empty());
         assert!(scene.workspace.join("made").is_dir());
     });
 }
@@ -138,25 +131,42 @@ fn no_spare_is_left_even_if_palisade_is_killed() {
 fn random_operations_give_the_same_results_and_the_same_tree_as_bare() {
     for seed in 0..8 {
         let landlock = if seed % 4 < 2 { Landlock::Real } else { Landlock::Abi(2) };
-        let outputs = [&[][..], &["run", "--"]].map(|prefix| {
-            let scene = Scene::on(Host { landlock, ..Host::DOCKER }, User::Unprivileged)?;
-            for file in ["old", "tree/old", "kept/file"] {
-                scene.write(file, "was here");
-            }
-            scene.write("random_files.py", include_str!("../../fixtures/random_files.py"));
-            scene.commit_all();
-            if seed % 2 == 0 {
-                scene.write_secret(".env");
-            }
-            let launch =
-                if prefix.is_empty() { scene.program([PYTHON]) } else { scene.palisade(prefix).args([PYTHON]) };
-            Some(launch.args(["random_files.py", &seed.to_string(), "1500"]).run().passed().stdout)
-        });
-        let [Some(bare), Some(brokered)] = outputs else { return };
-        for (bare, brokered) in bare.lines().zip(brokered.lines()) {
-            assert_eq!(bare, brokered, "seed {seed}");
+        let host = if seed == 7 { Host::NATIVE } else { Host { landlock, ..Host::DOCKER } };
+        let [Some(bare), Some(confined)] =
+            [&[][..], &["run", "--"]].map(|prefix| random_operations(host, seed, prefix))
+        else {
+            return;
+        };
+        for (bare, confined) in bare.lines().zip(confined.lines()) {
+            assert_eq!(bare, confined, "seed {seed}");
         }
-        assert_eq!(bare.len(), brokered.len());
+        assert_eq!(bare.len(), confined.len());
         assert!(bare.matches(" None\n").count() > 100 && bare.contains("b'ran"), "too little worked:\n{bare}");
     }
+}
+
+/// With a secret for an even seed, and with the workspace on a mount of its own for every third.
+fn random_operations(host: Host, seed: u32, prefix: &[&str]) -> Option<String> {
+    let scene = Scene::on(host, User::Unprivileged)?;
+    for file in ["old", "tree/old", "kept/file"] {
+        scene.write(file, "was here");
+    }
+    scene.write("random_files.py", include_str!("../../fixtures/random_files.py"));
+    scene.commit_all();
+    if seed.is_multiple_of(2) {
+        scene.write_secret(".env");
+    }
+    let (stem, mut output) = (made_up(12), None);
+    in_own_network("", || {
+        if seed.is_multiple_of(3) {
+            assert!(Command::new("mount").arg("--bind").args([&scene.workspace; 2]).status().unwrap().success());
+        }
+        let saver = scene.program([PYTHON, "random_files.py", "save"]).spawn();
+        let launch = if prefix.is_empty() { scene.program([PYTHON]) } else { scene.palisade(prefix).args([PYTHON]) };
+        let ran = launch.args(["random_files.py", &seed.to_string(), "1500", &stem]).run();
+        scene.write("stop", "");
+        Ran::of(saver).passed();
+        output = Some(ran.passed().stdout);
+    });
+    output
 }

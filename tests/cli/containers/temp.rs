@@ -1,4 +1,4 @@
-//! `/tmp` and `/dev/shm` are the run's own.
+//! `/tmp` and `/dev/shm` are the workspace's own.
 
 use std::{fs, os::unix::net::UnixListener};
 
@@ -6,7 +6,7 @@ use super::in_containers;
 use crate::support::{Host, Scene, User, installed, made_up, on_every_scene, toolchains::offline};
 
 #[test]
-fn a_run_makes_what_it_likes_there_and_leaves_nothing() {
+fn a_run_makes_what_it_likes_there_and_leaves_nothing_in_the_hosts() {
     in_containers(|scene, _| {
         for common in ["/tmp", "/dev/shm"] {
             let name = made_up(12);
@@ -19,7 +19,7 @@ fn a_run_makes_what_it_likes_there_and_leaves_nothing() {
                 mkfifo $p.pipe; echo g > $p.pipe & cat $p.pipe; wait; chmod 0 $p-2
                 python3 -c \"from socket import *
 server = socket(AF_UNIX); server.bind('$p.sock'); server.listen(); socket(AF_UNIX).connect('$p.sock')\"";
-            let ran = scene.shell(&[], script).args([common, &name]).run().passed();
+            let ran = scene.shell(&[], &script.replace("$0", common)).args(["sh", &name]).run().passed();
             assert_eq!(ran.stdout, "a\nb\n2001\nc\nd\ne\nf\ng\n");
             assert_eq!(scene.set_up(&format!("ls -A {common} | grep {name} || true")).stdout, "");
         }
@@ -44,7 +44,9 @@ fn the_hosts_entries_are_out_of_reach() {
                 python3 -c \"from socket import *; socket(AF_UNIX).connect('$1/socket'); print('connected')\"
                 chmod 666 $0; echo more >> $0; touch $1/new; rm $1/file; mv $1 $1.moved && mv $1.moved $1; true";
             let before = state();
-            let ran = scene.shell(&[], script).args([file.path(), directory.path()]).run().exited(126);
+            let spelled =
+                script.replace("$0", file.path().to_str().unwrap()).replace("$1", directory.path().to_str().unwrap());
+            let ran = scene.shell(&[], &spelled).run().exited(126);
             assert_eq!((ran.stdout.as_str(), state()), ("", before.clone()));
             let bare = scene.program(["sh", "-c", script]).args([file.path(), directory.path()]).run();
             bare.printed("canary").printed("connected");
@@ -54,13 +56,13 @@ fn the_hosts_entries_are_out_of_reach() {
 }
 
 #[test]
-fn two_runs_cannot_see_into_each_others_files() {
+fn two_workspaces_cannot_see_into_each_others_files() {
     in_containers(|scene, _| {
         let path = format!("/tmp/{}", made_up(12));
         let first = format!("echo one > {path}; mkdir {path}.d; echo two > {path}.d/file");
         let look = format!("cat {path} {path}.d/file");
         let running = scene.pause_between(&[], &first, &look);
-        assert_eq!(scene.shell(&[], &format!("{look}; rm {path}")).run().failed().stdout, "");
+        assert_eq!(scene.shell(&[], &format!("{look}; rm {path}")).cwd(&scene.outside).run().failed().stdout, "");
         assert_eq!(scene.resume(running).passed().json()["stdout"], "one\ntwo\n");
     });
 }

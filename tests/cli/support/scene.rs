@@ -84,6 +84,15 @@ fn on_host(host: Host, test: impl Fn(&Scene)) {
     }
 }
 
+/// What runs have left in the workspace's `/tmp` lies outside the scene.
+impl Drop for Scene {
+    fn drop(&mut self) {
+        if self.home.join(".local/state/palisade/workspaces").exists() {
+            let _ = self.palisade(["clean", "--all"]).command.current_dir("/").output();
+        }
+    }
+}
+
 impl Scene {
     /// For a test that does not depend on the host or the user.
     pub fn new() -> Self {

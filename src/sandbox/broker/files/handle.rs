@@ -1,6 +1,15 @@
 //! Sends each call on a file to its handler.
 
-use std::{os::fd::OwnedFd, path::PathBuf, time::Instant};
+use super::{exec, preallocated::Directories, programs::Programs};
+use crate::sandbox::plan::{
+    ancestors::{Reach, inode},
+    build::Restrictions,
+};
+use nix::unistd::symlinkat;
+use std::{
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+};
 
 use nix::{Result, errno::Errno};
 
@@ -12,7 +21,6 @@ use super::{
     names,
     open::{self, Subject, pin, subject},
     places::{Enforcer, Places, Slot},
-    programs,
     remote::Remote,
     setting::Setting,
     sockets::{Bound, Twin},
@@ -26,7 +34,6 @@ use crate::sandbox::{
         listeners::Address,
         threads::Threads,
     },
-    plan::{copies::Shown, preallocated::WORKSPACE_PROGRAMS},
     trace::{Attempt, Target},
 };
 
@@ -35,7 +42,8 @@ pub(in crate::sandbox::broker) struct Files {
     pub(super) remote: Remote,
     pub(super) absent: Absent,
     pub(super) copies: Copies,
-    pub(super) recent: Option<Recent>,
+    pub(super) programs: Programs,
+    preallocated: Directories,
     announced: Announced,
     waiting: Threads,
     bound: Bound,
@@ -45,16 +53,18 @@ impl Files {
     pub(in crate::sandbox::broker) fn new(
         places: Places,
         boundary: &Boundary,
-        copies: &[Shown],
+        restrictions: &Restrictions,
         announced: Announced,
     ) -> Self {
-        let (remote, absent, copies) = (Remote::new(boundary), Absent::new(boundary), Copies::new(copies));
+        let (remote, absent, copies) =
+            (Remote::new(boundary), Absent::new(boundary), Copies::new(&restrictions.copies));
         Self {
             places,
             remote,
             absent,
             copies,
-            recent: None,
+            programs: Programs::new(&restrictions.pools),
+            preallocated: Directories::new(&restrictions.pools),
             announced,
             waiting: Threads::default(),
             bound: Bound::default(),
@@ -74,7 +84,13 @@ impl Files {
             }
             _ => {}
         }
-        let (slot, done) = match Call::of(caller)? {
+        let call = Call::of(caller)?;
+        for name in call.names() {
+            if let Some(errno) = self.look_ahead(caller, run, &call, name) {
+                return Some(Err(errno));
+            }
+        }
+        let (slot, done) = match call {
             Call::Open(how) => {
                 let path = self.near(caller, how.name)?;
                 if run.features.listings && above::is_listed(caller, run.boundary, how, &path) {
@@ -101,34 +117,25 @@ impl Files {
             Call::Look { .. } if caller.call == libc::SYS_chdir => return None,
             Call::Look { name } => return self.copies.describe(caller, name, &self.near(caller, name)?, false),
             Call::Execute { name } => {
-                if let Err(program) = programs::prepare(caller, &self.places, name.directory, self.near(caller, name)?)
-                {
-                    let target = Target::Other(format!(
-                        "{}, since at most {WORKSPACE_PROGRAMS} new programs can run from beside a hidden file in the \
-                         workspace; make their directory before the run",
-                        program.display()
-                    ));
-                    caller.report(run.trace, "exec", target);
-                }
-                return None;
+                let program = (name.directory, self.near(caller, name)?);
+                return exec::handle(caller, (&self.places, &mut self.programs), run.trace, program);
             }
             Call::Rename { from, to, flags } => {
                 let (from, to) = (self.slot(caller, from)?, self.slot(caller, to)?);
                 if from.enforcer == Enforcer::Landlock && to.enforcer == Enforcer::Landlock {
                     return None;
                 }
-                let done = names::rename(&self.places, &from, &to, flags);
-                self.places.relink(&from);
+                let done = names::rename(&from, &to, flags).inspect(|()| self.places.note_change(&from));
                 (to, done)
             }
             Call::Link { from, to, flags } => {
                 let to = self.slot(caller, to)?;
-                let done = names::link(&self.places, &self.linked_file(caller, from, flags)?, &to)?;
+                let done = names::link(caller, &self.places, &self.linked_file(caller, from, flags)?, &to)?;
                 (to, done)
             }
             Call::MakeDirectory { name, mode } => {
                 let slot = self.brokered_slot(caller, name)?;
-                let done = names::make_directory(caller, &mut self.places, &slot, mode);
+                let done = names::make_directory(caller, &mut self.places, &mut self.preallocated, &slot, mode);
                 (slot, done)
             }
             Call::MakeNode { name, mode } => {
@@ -138,17 +145,51 @@ impl Files {
             }
             Call::Symlink { name } => {
                 let slot = self.brokered_slot(caller, name)?;
-                let done = names::make_link(&self.places, &slot, &caller.path(0).ok()?);
+                let done = symlinkat(&caller.path(0).ok()?, &slot.parent, &*slot.spelled);
                 (slot, done)
             }
             Call::Remove { name, flags } => {
                 let slot = self.brokered_slot(caller, name)?;
-                let done = names::remove(&mut self.places, &slot, flags);
+                let done = names::remove(&slot, flags);
                 (slot, done)
             }
         };
-        self.places.relink(&slot);
-        Some(done.map(|()| Answer::Return(0)))
+        Some(done.inspect(|()| self.places.note_change(&slot)).map(|()| Answer::Return(0)))
+    }
+
+    /// Prepares for a call on `name`. Returns the error, if it has to fail.
+    fn look_ahead(&mut self, caller: &Caller, run: &Setting, call: &Call, name: Name) -> Option<Errno> {
+        let path = self.near(caller, name)?;
+        let Some(entry) = Entry::new(caller, name.directory, &path) else {
+            return self.lacks_its_directory(caller, name.directory, &path).then_some(Errno::ENOENT);
+        };
+        let (found, is_moved) = (entry.found?, matches!(call, Call::Rename { from, .. } if from.index == name.index));
+        let only_reads = matches!(call, Call::Open(how) if how.flags & libc::O_ACCMODE == 0);
+        let is_taken = entry.real.parent().is_some_and(|directory| self.places.is_public(directory))
+            && run.boundary.files.granted(&entry.real).is_none()
+            && !self.places.is_own(&entry.real);
+        if is_taken && !only_reads && !matches!(call, Call::MakeDirectory { .. }) {
+            caller.report(run.trace, "write", Target::Taken(entry.real));
+        }
+        // A program that is moved goes on running under its new name.
+        if !is_moved && !matches!(call, Call::Open(_)) {
+            self.programs.recall(inode(&found));
+        }
+        None
+    }
+
+    /// Whether a directory on the way is missing where only the broker could make it. If the call were left to the
+    /// kernel and another thread made the directory first, Landlock would refuse it.
+    fn lacks_its_directory(&self, caller: &Caller, directory: i32, path: &Path) -> bool {
+        for (missing, above) in path.ancestors().skip(1).enumerate() {
+            let found = match caller.locate(directory, &Path::new(".").join(above), true) {
+                Err(Errno::ENOENT) => continue,
+                found => found.ok().and_then(Opened::new),
+            };
+            let is_ours = |it: Opened| self.places.reach(&it.real) == Reach::Broker || self.places.is_public(&it.real);
+            return missing > 0 && found.is_some_and(is_ours);
+        }
+        false
     }
 
     /// Does a `bind` on the broker's copy of a Unix socket. `None` leaves it to the kernel.
@@ -171,9 +212,7 @@ impl Files {
     }
 
     fn bind_at(&self, caller: &Caller, slot: &Slot, socket: &OwnedFd) -> Result<()> {
-        let done = names::bind(caller, slot, socket);
-        self.places.relink(slot);
-        done
+        names::bind(caller, slot, socket).inspect(|()| self.places.note_change(slot))
     }
 
     /// The path, unless it plainly leads nowhere that the broker looks after.
@@ -215,10 +254,4 @@ fn socket_path(caller: &Caller) -> Option<PathBuf> {
         Address::Path(path) => Some(path.into()),
         _ => None,
     }
-}
-
-/// The directory that was last found to have a rule: calls come in bursts.
-pub(super) struct Recent {
-    pub directory: PathBuf,
-    pub found: Instant,
 }

@@ -7,10 +7,13 @@
 mod above;
 mod absent;
 mod copies;
+mod exchange;
+mod exec;
 mod fast_path;
 mod fifo;
 mod handle;
 mod locate;
+mod modes;
 mod names;
 mod open;
 mod places;

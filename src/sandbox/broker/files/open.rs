@@ -1,5 +1,7 @@
 //! Opening and creating files.
 
+use super::modes::NewMode;
+use crate::sandbox::broker::call::split;
 use std::{os::fd::OwnedFd, path::Path, sync::Arc};
 
 use nix::{
@@ -19,7 +21,7 @@ use crate::{
     sandbox::{
         broker::{
             call::Opening,
-            caller::{Answer, Caller, own_umask, through_proc},
+            caller::{Answer, Caller, through_proc},
             threads::Threads,
         },
         plan::ancestors::{Part, Reach},
@@ -79,35 +81,52 @@ pub(super) fn handle(
     if is_tmpfile {
         return open_nameless(caller, places, how, path);
     }
+    if split(path).is_none_or(|(_, name)| name.as_encoded_bytes().ends_with(b"/")) {
+        return open_directory(caller, places, waiting, how, path);
+    }
     let writes = flags.intersects(OFlag::O_ACCMODE | OFlag::O_TRUNC);
     let follows = !flags.contains(OFlag::O_NOFOLLOW) && !flags.contains(OFlag::O_CREAT | OFlag::O_EXCL);
     let file = match subject(caller, places, how.name.directory, path, follows)? {
         Subject::Slot(slot) => {
-            let is_ruled = places.part(&slot.real, slot.found.as_ref()) == Some(Part::Readable);
-            match (slot.enforcer, slot.found) {
-                (Enforcer::Landlock | Enforcer::Preallocated(..), _) => return None,
-                // A guarded ancestor can be listed.
-                (Enforcer::GuardedAncestors, _) if flags.contains(OFlag::O_DIRECTORY) => return None,
+            match slot.found {
+                _ if slot.enforcer == Enforcer::Landlock => return None,
                 _ if flags.contains(OFlag::O_DIRECTORY | OFlag::O_CREAT) => return None,
-                (_, None) if flags.contains(OFlag::O_CREAT) => return Some(create(caller, places, &slot, how)),
-                (_, None) => return Some(Err(Errno::ENOENT)),
+                None if flags.contains(OFlag::O_CREAT) => match create(caller, places, &slot, how) {
+                    // The host has just made it.
+                    Err(Errno::EEXIST) if !flags.contains(OFlag::O_EXCL) => pin(&slot.parent, &slot.name)?,
+                    created => return Some(created),
+                },
+                None => return Some(Err(Errno::ENOENT)),
                 _ if flags.contains(OFlag::O_CREAT | OFlag::O_EXCL) => return Some(Err(Errno::EEXIST)),
-                _ if is_ruled && !writes => return None,
                 _ => pin(&slot.parent, &slot.name)?,
             }
         }
         Subject::Protected(entry) if !writes && places.reach(entry.real.parent()?) == Reach::Broker => {
             pin(&entry.parent, &entry.name)?
         }
-        Subject::Descriptor(file) if places.reach(file.real.parent()?) == Reach::Broker => file,
-        Subject::Protected(_) | Subject::Descriptor(_) => return None,
+        Subject::Descriptor(file) => file,
+        Subject::Protected(_) => return None,
     };
     // Judged again by the very file that will be opened.
     match places.part(&file.real, Some(&file.found)) {
         Some(Part::Hidden) => None,
         Some(Part::Protected) if writes => None,
+        _ if places.reach_of(caller, &file.fd, &file.real) != Reach::Broker => None,
         _ => reopen(caller, waiting, file, flags),
     }
+}
+
+/// For a path that can only be a directory's, such as `.`.
+fn open_directory(
+    caller: &Caller,
+    places: &Places,
+    waiting: &Threads,
+    how: Opening,
+    path: &Path,
+) -> Option<Result<Answer>> {
+    let directory = Opened::new(caller.locate(how.name.directory, path, true).ok()?)?;
+    let is_served = how.flags & libc::O_CREAT == 0 && places.reach(&directory.real) == Reach::Broker;
+    is_served.then(|| reopen(caller, waiting, directory, OFlag::from_bits_retain(how.flags)))?
 }
 
 /// Whether the lookup fails under the limits of an `openat2`, as the kernel will then say.
@@ -127,6 +146,7 @@ fn reopen(caller: &Caller, waiting: &Threads, file: Opened, asked: OFlag) -> Opt
     let flags = (asked - OFlag::O_CREAT - OFlag::O_NOFOLLOW - OFlag::O_EXCL) | OFlag::O_CLOEXEC | OFlag::O_NOCTTY;
     let may_wait = !flags.contains(OFlag::O_NONBLOCK);
     match kind(&file.found) {
+        libc::S_IFDIR if asked.contains(OFlag::O_CREAT) => Some(Err(Errno::EISDIR)),
         libc::S_IFIFO if may_wait && flags & OFlag::O_ACCMODE != OFlag::O_RDWR => {
             let (listener, id) = (Arc::clone(&caller.listener), caller.id);
             let started = waiting.run(move |acting| {
@@ -146,27 +166,24 @@ fn reopen(caller: &Caller, waiting: &Threads, file: Opened, asked: OFlag) -> Opt
 
 fn create(caller: &Caller, places: &Places, slot: &Slot, how: Opening) -> Result<Answer> {
     let file = make(caller, &slot.parent, slot.name.as_ref(), how, OFlag::O_EXCL | OFlag::O_NOFOLLOW)?;
-    places.relink(slot);
+    places.note_change(slot);
     caller.give(file, how.flags)
 }
 
 fn open_nameless(caller: &Caller, places: &Places, how: Opening, path: &Path) -> Option<Result<Answer>> {
     let directory = Opened::new(caller.locate(how.name.directory, path, true).ok()?)?;
-    let parent = match places.shared_temps.iter().find(|shared| shared.root == directory.real) {
-        Some(shared) => shared.open_files().ok()?,
-        None if places.reach(&directory.real) == Reach::Broker => directory.fd,
-        None => return None,
-    };
-    Some(make(caller, &parent, ".".as_ref(), how, OFlag::empty()).and_then(|file| caller.give(file, how.flags)))
+    if places.reach(&directory.real) != Reach::Broker && !places.is_public(&directory.real) {
+        return None;
+    }
+    Some(make(caller, &directory.fd, ".".as_ref(), how, OFlag::empty()).and_then(|file| caller.give(file, how.flags)))
 }
 
 fn make(caller: &Caller, parent: &OwnedFd, name: &Path, how: Opening, more: OFlag) -> Result<OwnedFd> {
-    let mode = how.mode & 0o7777 & !caller.umask();
+    let mode = NewMode::new(caller, parent, how.mode & 0o7777);
     let flags = OFlag::from_bits_retain(how.flags) | more | OFlag::O_CLOEXEC | OFlag::O_NOCTTY;
-    let file = openat(parent, name, flags, Mode::from_bits_truncate(mode))?;
-    // The kernel has applied our umask too.
-    if mode & own_umask() != 0 {
-        fchmod(&file, Mode::from_bits_truncate(fstat(&file)?.st_mode | mode))?;
+    let file = openat(parent, name, flags, Mode::from_bits_truncate(mode.asked))?;
+    if mode.lost != 0 {
+        fchmod(&file, Mode::from_bits_truncate(fstat(&file)?.st_mode | mode.lost))?;
     }
     Ok(file)
 }

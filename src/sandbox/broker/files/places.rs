@@ -1,29 +1,25 @@
 //! What the command may do at a real path, and who has to do it.
 
+use super::{locate::Entry, shared_temp::SharedTemp};
+use crate::sandbox::{
+    boundary::Files,
+    broker::caller::{Caller, through_proc},
+    plan::{
+        ancestors::{GuardedAncestors, Part, Reach, inode, inode_of},
+        preallocated::Pool,
+    },
+};
+use nix::sys::stat::{FileStat, fstat};
 use std::{
     ffi::OsString,
-    os::fd::OwnedFd,
+    fs::{self, Metadata},
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::{Path, PathBuf},
-};
-
-use nix::sys::stat::FileStat;
-
-use super::{
-    locate::Entry,
-    preallocated::Supply,
-    shared_temp::{Ownership, SharedTemp},
-};
-use crate::sandbox::plan::{
-    ancestors::{GuardedAncestors, Inode, Part, Reach, inode},
-    preallocated::Pool,
 };
 
 pub(in crate::sandbox::broker) struct Places {
     pub(super) ancestors: GuardedAncestors,
-    pub(super) shared_temps: Vec<SharedTemp>,
-    /// The workspace's spare directories and programs, where it has a hidden file.
-    pub(super) preallocated: Option<Supply>,
-    pub(super) programs: Vec<PathBuf>,
+    shared_temp: Option<SharedTemp>,
 }
 
 /// A name that the command may make, change or remove.
@@ -41,42 +37,57 @@ pub(super) struct Slot {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Enforcer {
     Landlock,
-    GuardedAncestors,
-    /// It lies in the pool of the shared temp directory with this index.
-    Linked(usize),
-    /// It is a spare in that shared temp directory.
-    Preallocated(usize, Inode),
+    Broker,
+    /// The broker, in a directory of the host's such as `/tmp`. The name is free, or the workspace's.
+    SharedTemp,
 }
 
 impl Places {
-    pub(in crate::sandbox::broker) fn new(mut ancestors: GuardedAncestors, pools: &[Pool]) -> Self {
-        let (mut shared_temps, mut preallocated, mut programs) = (Vec::new(), None, Vec::new());
-        for pool in pools {
-            match &pool.shared_temp {
-                Some(root) => shared_temps.push(SharedTemp::new(root, pool)),
-                None => (preallocated, programs) = (Some(Supply::new(pool)), pool.programs.clone()),
-            }
-            for (path, part) in [(&pool.directories, Part::Open), (&pool.programs, Part::Readable)] {
-                for found in path.iter().filter_map(|path| path.symlink_metadata().ok()) {
-                    ancestors.mark(&found, part);
-                }
-            }
+    pub(in crate::sandbox::broker) fn new(mut ancestors: GuardedAncestors, pools: &[Pool], files: &Files) -> Self {
+        for found in pools.iter().flat_map(|pool| &pool.nameless).filter_map(|file| file.metadata().ok()) {
+            ancestors.mark(&found, Part::Readable);
         }
-        Self { ancestors, shared_temps, preallocated, programs }
+        Self { ancestors, shared_temp: SharedTemp::new(files) }
     }
 
     pub(super) fn reach(&self, directory: &Path) -> Reach {
         if let Some(reach) = self.ancestors.reach(directory) {
             return reach;
         }
-        for shared in &self.shared_temps {
-            if let Some(name) = directory.strip_prefix(&shared.root).ok().and_then(|rest| rest.iter().next())
-                && let Ownership::Preallocated(_) = shared.ownership(name)
-            {
-                return Reach::Landlock;
-            }
+        let Some((temp, entry)) = self.shared_temp.as_ref().and_then(|it| Some((it, it.entry_around(directory)?)))
+        else {
+            return Reach::Nobody;
+        };
+        match entry.symlink_metadata() {
+            Ok(found) if self.ancestors.of(inode_of(&found)) == Some(Part::Open) => Reach::Landlock,
+            Ok(found) if found.is_dir() && temp.owns(&entry, &found) => self.ancestors.reach_below(&entry, directory),
+            _ => Reach::Nobody,
         }
-        Reach::Nobody
+    }
+
+    /// Whether the command may add names to this directory of the host's.
+    pub(super) fn is_public(&self, directory: &Path) -> bool {
+        self.ancestors.closest(directory).is_none()
+            && self.shared_temp.as_ref().is_some_and(|it| it.is_public(directory))
+    }
+
+    /// Who lets the command change the `file` whose real path this is, or was.
+    pub(super) fn reach_of(&self, caller: &Caller, file: &OwnedFd, real: &Path) -> Reach {
+        let Some(directory) = real.parent() else { return Reach::Nobody };
+        match self.reach(directory) {
+            Reach::Nobody if self.is_public(directory) => {
+                let is_own = |found: Metadata| match found.nlink() {
+                    0 => caller.writes_to(file),
+                    _ => self.owns(real, &found),
+                };
+                if fs::metadata(through_proc(file)).is_ok_and(is_own) { Reach::Broker } else { Reach::Nobody }
+            }
+            reach => reach,
+        }
+    }
+
+    fn owns(&self, entry: &Path, found: &Metadata) -> bool {
+        self.shared_temp.as_ref().is_some_and(|temp| temp.owns(entry, found))
     }
 
     /// What the file at `real` is, if it is guarded, holds something guarded, or has a rule.
@@ -90,13 +101,13 @@ impl Places {
     }
 
     /// Whether the command may change the mode, times or length of this file, or connect to it.
-    pub(in crate::sandbox::broker) fn may_change(&self, real: &Path, found: &FileStat) -> Option<bool> {
-        if let Some(Part::Hidden | Part::Protected) = self.part(real, Some(found)) {
+    pub(in crate::sandbox::broker) fn may_change(&self, caller: &Caller, file: &OwnedFd, real: &Path) -> Option<bool> {
+        let found = fstat(file).ok()?;
+        if let Some(Part::Hidden | Part::Protected) = self.part(real, Some(&found)) {
             return Some(false);
         }
         let is_dir = found.st_mode & libc::S_IFMT == libc::S_IFDIR;
-        let directory = if is_dir && found.st_nlink > 0 { real } else { real.parent()? };
-        match self.reach(directory) {
+        match if is_dir && found.st_nlink > 0 { self.reach(real) } else { self.reach_of(caller, file, real) } {
             Reach::Landlock | Reach::Broker => Some(true),
             // The grants decide on a single file.
             Reach::Nobody if self.ancestors.closest(real).is_none() => None,
@@ -104,17 +115,11 @@ impl Places {
         }
     }
 
-    /// Whether the run made `real`, in a shared temp directory.
+    /// Whether `real` is the workspace's own, in the host's `/tmp` or `/dev/shm`.
     pub(in crate::sandbox::broker) fn is_own(&self, real: &Path) -> bool {
-        self.shared_temps.iter().any(|shared| real.starts_with(shared.files()))
-            || (self.ancestors.closest(real).is_none() && self.reach(real) == Reach::Landlock)
-    }
-
-    /// The file that the command means, if `real` is one of the links in a shared temp directory.
-    pub(in crate::sandbox::broker) fn behind_link(&self, real: &Path) -> Option<PathBuf> {
-        let (directory, name) = (real.parent()?, real.file_name()?);
-        let shared = self.shared_temps.iter().find(|shared| shared.root == directory && shared.is_linked(name))?;
-        Some(shared.files().join(name))
+        let entry = self.shared_temp.as_ref().and_then(|temp| temp.entry_around(real));
+        self.ancestors.closest(real).is_none()
+            && entry.is_some_and(|entry| entry.symlink_metadata().is_ok_and(|found| self.owns(&entry, &found)))
     }
 
     /// `None` for a name that is not the command's to change.
@@ -124,29 +129,21 @@ impl Places {
         if self.part(&real, found.as_ref()).is_some_and(Part::is_fixed) {
             return None;
         }
-        let enforcer =
-            match (self.reach(directory), self.shared_temps.iter().position(|shared| shared.root == directory)) {
-                (Reach::Landlock, _) => Enforcer::Landlock,
-                (Reach::Broker, _) => Enforcer::GuardedAncestors,
-                (Reach::Nobody, None) => return None,
-                (Reach::Nobody, Some(index)) => match self.shared_temps[index].ownership(&name) {
-                    Ownership::Hosts => return None,
-                    Ownership::Preallocated(inode) => Enforcer::Preallocated(index, inode),
-                    Ownership::Linked => {
-                        let shared = &self.shared_temps[index];
-                        let Entry { parent, real, found, .. } =
-                            Entry::in_directory(shared.open_files().ok()?, shared.files(), &name);
-                        return Some(Slot { parent, name, spelled, real, found, enforcer: Enforcer::Linked(index) });
-                    }
-                },
-            };
+        let enforcer = match self.reach(directory) {
+            Reach::Landlock => Enforcer::Landlock,
+            Reach::Broker => Enforcer::Broker,
+            Reach::Nobody if self.is_public(directory) && (found.is_none() || self.is_own(&real)) => {
+                Enforcer::SharedTemp
+            }
+            Reach::Nobody => return None,
+        };
         Some(Slot { parent, name, spelled, real, found, enforcer })
     }
 
-    /// To be called after a slot's file has come or gone.
-    pub(super) fn relink(&self, slot: &Slot) {
-        if let Enforcer::Linked(index) = slot.enforcer {
-            self.shared_temps[index].relink(&slot.name);
+    /// To be called after the command has made, replaced or removed a slot's file.
+    pub(super) fn note_change(&self, slot: &Slot) {
+        if let (Enforcer::SharedTemp, Some(temp)) = (slot.enforcer, &self.shared_temp) {
+            temp.mark(&slot.real);
         }
     }
 }

@@ -1,100 +1,59 @@
-//! `/tmp` and `/dev/shm` as the run's own. No rule can be given for either: it would open the host's entries.
-//!
-//! A new directory there is a spare. Anything else, and a directory once the spares are used up, really lies in the
-//! run's pool, behind a link of the same name. The monitor removes both kinds.
+//! Which entries of the host's `/tmp` and `/dev/shm` are the workspace's. No rule can be given for either directory:
+//! it would open the host's entries.
 
 use std::{
-    ffi::OsStr,
-    fs::{self, DirBuilder, File},
-    io,
-    os::{
-        fd::OwnedFd,
-        unix::{
-            ffi::OsStrExt,
-            fs::{DirBuilderExt, lchown, symlink},
-        },
-    },
+    collections::BTreeSet,
+    fs::Metadata,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
-use nix::unistd::getuid;
-
-use super::preallocated::Supply;
 use crate::sandbox::{
+    boundary::{Access, Files, Marks, Ownership, SHARED_MEMORY, TMP},
     broker::identity::inspecting,
-    plan::{
-        ancestors::{Inode, inode_of},
-        preallocated::{FILES, PLACED, Pool},
-    },
 };
 
 pub(super) struct SharedTemp {
-    pub root: PathBuf,
-    files: PathBuf,
-    placed: PathBuf,
-    pub preallocated: Supply,
-}
-
-/// What a name in a shared temp directory is to the run.
-pub(super) enum Ownership {
-    /// It lies in the pool, or would.
-    Linked,
-    Preallocated(Inode),
-    Hosts,
+    roots: Vec<&'static Path>,
+    marks: Marks,
+    hosts_names: BTreeSet<PathBuf>,
 }
 
 impl SharedTemp {
-    pub(super) fn new(root: &Path, pool: &Pool) -> Self {
-        let placed = pool.path.join(OsStr::from_bytes(PLACED.to_bytes()));
-        Self { root: root.into(), files: pool.path.join(FILES), placed, preallocated: Supply::new(pool) }
+    pub(super) fn new(files: &Files) -> Option<Self> {
+        let (tmp, mut roots) = (files.tmp.as_ref()?, vec![Path::new(TMP), Path::new(SHARED_MEMORY)]);
+        roots.retain(|root| files.granted(root) != Some(Access::Write));
+        Some(Self { roots, marks: tmp.marks.clone(), hosts_names: tmp.hosts_names.clone() })
     }
 
-    pub(super) fn files(&self) -> &Path {
-        &self.files
+    /// Whether the command may add names to this directory of the host's: a root, or one like `/tmp/.X11-unix`.
+    pub(super) fn is_public(&self, directory: &Path) -> bool {
+        let is_like_tmp =
+            |found: Metadata| found.is_dir() && found.mode() & 0o1777 == 0o1777 && !self.owns(directory, &found);
+        self.roots.contains(&directory)
+            || (directory.parent().is_some_and(|parent| self.roots.contains(&parent))
+                && directory.symlink_metadata().is_ok_and(is_like_tmp))
     }
 
-    pub(super) fn open_files(&self) -> io::Result<OwnedFd> {
-        File::open(&self.files).map(OwnedFd::from)
-    }
-
-    pub(super) fn ownership(&self, name: &OsStr) -> Ownership {
-        match self.root.join(name).symlink_metadata() {
-            Ok(found) if self.preallocated.owns(inode_of(&found)) => Ownership::Preallocated(inode_of(&found)),
-            // Shared memory is opened through the broker alone, so a name of the host's is no obstacle.
-            Ok(found) if !self.is_linked(name) && (found.is_dir() || !self.root.ends_with("shm")) => Ownership::Hosts,
-            _ => Ownership::Linked,
+    /// The entry of a public directory that `real` is, or lies in.
+    pub(super) fn entry_around(&self, real: &Path) -> Option<PathBuf> {
+        let root = self.roots.iter().find(|root| real.starts_with(root))?;
+        let mut names = real.strip_prefix(root).ok()?.iter();
+        let entry = root.join(names.next()?);
+        match names.next() {
+            Some(name) if self.is_public(&entry) => Some(entry.join(name)),
+            _ => Some(entry),
         }
     }
 
-    pub(super) fn is_linked(&self, name: &OsStr) -> bool {
-        fs::read_link(self.root.join(name)).is_ok_and(|text| text == self.files.join(name))
+    /// For an entry of a public directory.
+    pub(super) fn owns(&self, entry: &Path, found: &Metadata) -> bool {
+        (found.is_file() && self.hosts_names.contains(entry)) || inspecting(|| self.marks.of(entry, found)).is_some()
     }
 
-    /// Gives `name` its link, or takes it away, as the pool now has it.
-    pub(super) fn relink(&self, name: &OsStr) {
-        let (link, file) = (self.root.join(name), self.files.join(name));
-        // Neither fails unless the host has the name, or no room; the command then finds out by itself.
-        let _ = inspecting(|| match (file.symlink_metadata().is_ok(), self.is_linked(name)) {
-            (true, false) => {
-                self.note_use()?;
-                symlink(file, &link)?;
-                // In a sticky directory, other users of the run may follow only root's links.
-                lchown(link, Some(getuid().as_raw()), None)
-            }
-            (false, true) => fs::remove_file(link),
-            _ => Ok(()),
-        });
-    }
-
-    /// Does a `mkdir` with a spare. False if that cannot be done.
-    pub(super) fn place(&mut self, name: &OsStr, mode: u32) -> bool {
-        let (Some((_, number)), Ok(root)) = (self.preallocated.next(), File::open(&self.root)) else { return false };
-        let noted = inspecting(|| self.note_use().and_then(|()| File::create(self.placed.join(number.to_string()))));
-        noted.is_ok() && self.preallocated.place(&root.into(), name, mode)
-    }
-
-    /// Tells the monitor to look, before there is anything to find.
-    fn note_use(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.placed)
+    /// To be called after the command has made, replaced or removed the entry.
+    pub(super) fn mark(&self, entry: &Path) {
+        let ownership = if self.hosts_names.contains(entry) { Ownership::Shared } else { Ownership::Private };
+        inspecting(|| self.marks.set(entry, ownership));
     }
 }

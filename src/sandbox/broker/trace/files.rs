@@ -1,5 +1,6 @@
 //! Notes the uses of files that the kernel is about to refuse, or in a dry run would.
 
+use crate::sandbox::boundary::Permission;
 use std::{
     ffi::OsStr,
     fs,
@@ -123,7 +124,7 @@ fn note_file(
         _ => resolve(&path).ok()?,
     };
     let (boundary, mut real) = (&run.boundary, found.real);
-    if !run.features.observe && boundary.files.protecting(&real).is_none() {
+    if !run.features.observe && boundary.files.permission(&real, enforcement) == Permission::Nothing {
         return None;
     }
     if need == Need::Directory && !run.features.dry_run && is_unmakeable(run, enforcement.tier, &real) {

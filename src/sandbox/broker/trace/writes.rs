@@ -1,6 +1,10 @@
 //! Notes which names the command writes or makes, so that nothing else has to be looked at after the run.
 
-use std::path::PathBuf;
+use crate::{
+    base::paths,
+    sandbox::boundary::{SHARED_MEMORY, TMP},
+};
+use std::{path::PathBuf, time::SystemTime};
 
 use nix::errno::Errno;
 
@@ -15,18 +19,31 @@ use crate::sandbox::{
 
 /// The call has not been made yet, and may fail.
 pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> Option<()> {
-    let name = match Call::of(caller)? {
-        Call::Open(how) if how.flags & libc::O_TMPFILE == libc::O_TMPFILE => return None,
-        Call::Open(how) if how.flags & (libc::O_ACCMODE | libc::O_CREAT) != 0 => how.name,
-        Call::Rename { to, .. } | Call::Link { to, .. } | Call::Symlink { name: to } => to,
+    let files = &run.boundary.files;
+    let call = Call::of(caller);
+    let path = match call {
+        Some(Call::Open(how)) if how.flags & libc::O_TMPFILE == libc::O_TMPFILE => return None,
+        Some(Call::Open(how)) if how.flags & (libc::O_ACCMODE | libc::O_CREAT) != 0 => absolute(caller, run, how.name)?,
+        Some(Call::Rename { to, .. } | Call::Link { to, .. } | Call::Symlink { name: to }) => {
+            absolute(caller, run, to)?
+        }
+        Some(Call::MakeDirectory { name, .. } | Call::MakeNode { name, .. }) => absolute(caller, run, name)?,
         _ => return None,
     };
-    let path = absolute(caller, run, name)?;
-    let is_passing =
-        path.starts_with(&run.boundary.files.temp) || path.starts_with("/dev") && !path.starts_with("/dev/shm");
-    let is_private =
-        run.tier == Tier::Namespaces && path.starts_with("/tmp") && run.boundary.files.granted(&path).is_none();
-    if !is_passing && !is_private {
+    if path.starts_with(&files.temp) || path.starts_with(files.tmpdir()) {
+        return None;
+    }
+    let is_in_tmp = path.starts_with(TMP) || path.starts_with(SHARED_MEMORY);
+    if is_in_tmp && files.granted(&paths::normalize(&path)).is_none() {
+        let moved = matches!(call, Some(Call::Rename { .. })).then(SystemTime::now);
+        run.trace.made_in_tmp(path.clone(), moved);
+        // The same path of the host's is another file.
+        if run.tier == Tier::Namespaces {
+            return None;
+        }
+    }
+    let holds_data = !matches!(call, Some(Call::MakeDirectory { .. } | Call::MakeNode { .. }));
+    if holds_data && (is_in_tmp || !path.starts_with("/dev")) {
         run.trace.wrote(path);
     }
     Some(())

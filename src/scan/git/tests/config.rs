@@ -1,4 +1,5 @@
 use super::*;
+use crate::base::git_config::{Entry, parse};
 
 /// One record of `git config --list -z`.
 fn listed(record: &OsStr) -> Entry {

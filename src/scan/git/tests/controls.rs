@@ -1,5 +1,5 @@
 use super::*;
-use crate::scan::git::commands::files_run_by;
+use crate::{base::git_config::Entry, scan::git::commands::files_run_by};
 
 /// Puts a script at `script`, sees a commit in `root` run it, and checks that it is guarded.
 fn assert_guards_what_ran(home: &Home, root: &str, script: &str) {

@@ -5,7 +5,6 @@ use std::{
     os::unix::ffi::OsStrExt,
 };
 
-use super::files::before_nul;
 use crate::base::error::{Result, bail};
 
 /// Each key repeats its section's name, so a small file could otherwise fill the memory.
@@ -20,13 +19,13 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(key: &[u8], value: &[u8]) -> Self {
+    pub(crate) fn new(key: &[u8], value: &[u8]) -> Self {
         let key = String::from_utf8_lossy(before_nul(key)).into_owned();
         Self { key, value: OsStr::from_bytes(before_nul(value)).into() }
     }
 
     /// The key without its subsection.
-    pub(super) fn section_and_name(&self) -> (&str, &str) {
+    pub(crate) fn section_and_name(&self) -> (&str, &str) {
         (self.key.split('.').next().unwrap_or_default(), self.key.rsplit('.').next().unwrap_or_default())
     }
 }
@@ -179,4 +178,9 @@ fn is_space(byte: u8) -> bool {
 
 fn is_in_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'-'
+}
+
+/// Git keeps its text in C strings, so it sees nothing after a NUL.
+pub(crate) fn before_nul(bytes: &[u8]) -> &[u8] {
+    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
 }

@@ -1,0 +1,28 @@
+//! Whether Palisade's standard output is a log, or data that a program will read.
+
+use std::io;
+
+use nix::{
+    sys::stat::{FileStat, fstat, stat},
+    unistd::getppid,
+};
+
+/// Whether a shell has redirected it alone: into a file, or into a pipe while standard error stayed as it was.
+pub(crate) fn stdout_is_data() -> bool {
+    let (Ok(stdout), Ok(stderr)) = (fstat(io::stdout()), fstat(io::stderr())) else { return false };
+    if is_same(&stdout, &stderr) {
+        return false;
+    }
+    let parents = |fd: i32| stat(format!("/proc/{}/fd/{fd}", getppid()).as_str());
+    match stdout.st_mode & libc::S_IFMT {
+        libc::S_IFREG => true,
+        libc::S_IFIFO => {
+            !parents(1).is_ok_and(|it| is_same(&it, &stdout)) && parents(2).is_ok_and(|it| is_same(&it, &stderr))
+        }
+        _ => false,
+    }
+}
+
+fn is_same(one: &FileStat, other: &FileStat) -> bool {
+    (one.st_dev, one.st_ino) == (other.st_dev, other.st_ino)
+}
