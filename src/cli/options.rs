@@ -85,7 +85,7 @@ pub(super) struct Options {
     /// Grant a capability; git.mutate makes .git writable, apart from its hooks and config
     #[arg(long, value_name = "NAME", value_parser = one_of!(Capability), hide_possible_values = true)]
     capability: Vec<Capability>,
-    /// Let root become another user, give files away and use any user's files inside the grants
+    /// Let root become another user
     #[arg(long)]
     multi_user: bool,
     /// Pass a variable as it is, or set one; a glob such as 'APP_*' vouches for values that only look random

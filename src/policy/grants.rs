@@ -56,7 +56,7 @@ pub(crate) struct Grants {
     pub allow_unsafe: Vec<String>,
     /// Capabilities that take no scope, such as `package.install` and `git.mutate`.
     pub capabilities: Vec<Capability>,
-    /// Root keeps what it takes to give files away and to become another user.
+    /// Root keeps what it takes to become another user.
     pub multi_user: bool,
     pub timeout: Option<Duration>,
     /// Bytes.

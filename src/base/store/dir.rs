@@ -95,9 +95,11 @@ impl Dir {
     /// Walks down `real` and follows no link at all, so one planted since it was resolved fails.
     pub(crate) fn open_real(real: &Path, root: Option<PathBuf>, create: bool) -> io::Result<Self> {
         let how = OpenHow::new().flags(DIRECTORY).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-        if let Ok(fd) = openat2(AT_FDCWD, real, how) {
-            return Ok(Self { fd, path: real.to_owned(), untrusted_root: root });
-        }
+        match openat2(AT_FDCWD, real, how) {
+    Ok(fd) => return Ok(Self { fd, path: real.to_owned(), untrusted_root: root }),
+    Err(Errno::ENOENT) if !create => return Err(Errno::ENOENT.into()),
+    Err(_) => {}
+}
         let mut fd = open("/", DIRECTORY, Mode::empty())?;
         for name in real.iter().skip(1) {
             let enter = || openat(&fd, name, DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty());

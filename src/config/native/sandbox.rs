@@ -73,7 +73,7 @@ pub(super) struct Sandbox {
     capabilities: List<Unscoped>,
     /// Make the package caches writable.
     install: bool,
-    /// Let root become another user, give files away and use any user's files inside the grants.
+    /// Let root become another user.
     multi_user: bool,
     /// How long a command may run. A bare number is seconds.
     timeout: Option<Timeout>,

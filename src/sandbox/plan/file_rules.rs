@@ -146,7 +146,7 @@ fn add(
     }
     for pool in pools {
         ruleset.late.extend(pool.directories.iter().map(|path| (c_path(path), rights_of(Access::Write, false))));
-        ruleset.late.extend(pool.programs.iter().map(|path| (c_path(path), of_a_file(READ))));
+        ruleset.late.extend(pool.programs.iter().chain(&pool.ignore_list).map(|path| (c_path(path), of_a_file(READ))));
         for file in &pool.nameless {
             landlock_allow(&ruleset.fd, file, of_a_file(READ).bits())
                 .context(|| "cannot add a Landlock rule".into())?;

@@ -36,6 +36,8 @@ pub(crate) struct Pool {
     pub programs: Vec<PathBuf>,
     /// Where the command would see the pool, its files have no name, and it is made only once one is needed.
     pub nameless: Vec<Arc<File>>,
+/// It keeps git from staging a pool that has to lie in the workspace from the start.
+pub ignore_list: Option<PathBuf>,
 }
 
 /// Something that the monitor makes.
@@ -60,7 +62,7 @@ impl Pool {
 
     fn named(path: PathBuf, (directories, programs): (usize, usize)) -> Self {
         let named = |letter, count| (0..count).map(|number| path.join(format!("{letter}{number}"))).collect();
-        Self { directories: named('d', directories), programs: named('p', programs), nameless: Vec::new(), path }
+        Self { directories: named('d', directories), programs: named('p', programs), nameless: Vec::new(), ignore_list: None, path }
     }
 
     /// `None` if the file system has no such files.
@@ -76,7 +78,7 @@ impl Pool {
                 .ok()
         };
         let nameless = (0..programs).map(|number| make(number).map(Arc::new)).collect::<Option<_>>()?;
-        Some(Self { path, directories: Vec::new(), programs: Vec::new(), nameless })
+        Some(Self { path, directories: Vec::new(), programs: Vec::new(), nameless, ignore_list: None })
     }
 
     /// The pools that a run needs.
@@ -99,8 +101,9 @@ impl Pool {
             let path = Self::path_in(directory, &files.temp);
             ancestors.close(path.clone());
             pools.retain(|pool| pool.path != path);
-            let unseen = (directory == workspace).then(|| Self::nameless(path.clone(), FOR_THE_WORKSPACE.1));
-            pools.push(unseen.flatten().unwrap_or_else(|| Self::named(path, FOR_THE_WORKSPACE)));
+            let unseen = (directory == workspace).then(|| Self::nameless(path.clone(), FOR_THE_WORKSPACE.1 + 1));
+            let ignore_list = (directory == workspace).then(|| path.join(".gitignore"));
+pools.push(unseen.flatten().unwrap_or_else(|| Self { ignore_list, ..Self::named(path, FOR_THE_WORKSPACE) }));
         }
         pools
     }
@@ -113,9 +116,7 @@ impl Pool {
         let mut all = vec![Preallocated::Directory(c_path(&self.path), Mode::from_bits_truncate(0o711))];
         all.extend(self.directories.iter().map(|path| Preallocated::Directory(c_path(path), Mode::S_IRWXU)));
         all.extend(self.programs.iter().map(|path| Preallocated::File(c_path(path))));
-        // A pool in the workspace must not be staged.
-        if self.path.parent().is_some_and(|parent| parent.join(".git").exists()) {
-            all.push(Preallocated::Copy(c_path(self.path.join(".gitignore")), Arc::new(FileCopy::of_text("*"))));
+        if let Some(list) = &self.ignore_list { all.push(Preallocated::Copy(c_path(list), Arc::new(FileCopy::of_text("*"))));
         }
         all
     }

@@ -10,12 +10,12 @@ fn a_run_makes_what_it_likes_there_and_leaves_nothing_in_the_hosts() {
     in_containers(|scene, _| {
         for common in ["/tmp", "/dev/shm"] {
             let name = made_up(12);
-            let script = "set -e; p=$0/$1
+            let script = "set -e; p=$0/$1; run() { case $1 in /dev/*) echo $2;; *) \"$@\";; esac; }
                 echo a > $p; echo b >> $p; mv $p $p.moved; ln $p.moved $p.linked; ln -s $1.linked $p.link; cat $p.link
                 touch -h -d 2001-01-01 $p.moved; date -r $p.moved +%Y
-                for n in $(seq 20); do mkdir -p $p-$n/inner; cp /bin/echo $p-$n/inner; done; $p-1/inner/echo c
-                test ! -L $p-1; $p-20/inner/echo d; mv $p-1 $p-first; mv $p-first/inner $p.out; $p.out/echo e
-                cp /bin/echo $p.run; $p.run f; mv $p.run here; rm $p.moved; test ! -e $p.moved
+                for n in $(seq 20); do mkdir -p $p-$n/inner; cp /bin/echo $p-$n/inner; done; run $p-1/inner/echo c
+                test ! -L $p-1; run $p-20/inner/echo d; mv $p-1 $p-first; mv $p-first/inner $p.out; run $p.out/echo e
+                cp /bin/echo $p.run; run $p.run f; mv $p.run here; rm $p.moved; test ! -e $p.moved
                 mkfifo $p.pipe; echo g > $p.pipe & cat $p.pipe; wait; chmod 0 $p-2
                 python3 -c \"from socket import *
 server = socket(AF_UNIX); server.bind('$p.sock'); server.listen(); socket(AF_UNIX).connect('$p.sock')\"";

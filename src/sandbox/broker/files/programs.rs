@@ -148,14 +148,19 @@ fn take_idle(pool: &mut Pool) -> io::Result<PathBuf> {
     if let Some(index) = pool.programs.iter().position(|path| is_idle(path)) {
         return Ok(pool.programs.swap_remove(index));
     }
+    // Git must not stage the pool, and can read only a file that has a rule.
+    if !pool.nameless.is_empty() && DirBuilder::new().mode(0o711).create(&pool.path).is_ok() {
+        fs::write(name_next(pool, ".gitignore")?, "*")?;
+    }
+    let name = format!("p{}", pool.nameless.len());
+    name_next(pool, &name)
+}
+
+fn name_next(pool: &mut Pool, name: &str) -> io::Result<PathBuf> {
     let Some(file) = pool.nameless.pop() else {
         return Err(io::Error::other("too many new programs are running at once; make their directory before the run"));
     };
-    if DirBuilder::new().mode(0o711).create(&pool.path).is_ok() {
-        fs::write(pool.path.join(".gitignore"), "*")?;
-    }
-    let (from, path) =
-        (format!("/proc/self/fd/{}", file.as_raw_fd()), pool.path.join(format!("p{}", pool.nameless.len())));
+    let (from, path) = (format!("/proc/self/fd/{}", file.as_raw_fd()), pool.path.join(name));
     linkat(AT_FDCWD, from.as_str(), AT_FDCWD, &path, AtFlags::AT_SYMLINK_FOLLOW)?;
     Ok(path)
 }
