@@ -5,12 +5,11 @@ use std::{
     ffi::OsString,
     fs::{self, FileType},
     io,
-    os::unix::fs::FileTypeExt,
+    os::unix::fs::{FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use nix::unistd::{AccessFlags, access};
 
 use super::paths::{self, Resolved};
 
@@ -63,6 +62,8 @@ pub(crate) struct PathTable {
     entries: Mutex<HashMap<PathBuf, Entry>>,
     /// The names in the directories that were listed. They are in lower case, since a file system may ignore case.
     listings: Mutex<HashMap<PathBuf, HashSet<OsString>>>,
+    /// The regular files that have more than one name.
+    linked: Mutex<HashSet<PathBuf>>,
 }
 
 impl PathTable {
@@ -87,6 +88,11 @@ impl PathTable {
         }
     }
 
+    /// Whether the real `path` is a regular file with other hard links.
+    pub(crate) fn has_other_names(&self, path: &Path) -> bool {
+        self.kind(path) == Some(Kind::File) && self.linked.lock().unwrap_or_else(PoisonError::into_inner).contains(path)
+    }
+
     pub(crate) fn is_directory(&self, path: &Path) -> bool {
         self.kind(path) == Some(Kind::Directory)
     }
@@ -95,11 +101,6 @@ impl PathTable {
     pub(crate) fn is_link(&self, path: &Path) -> bool {
         let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else { return false };
         matches!(self.entry(&self.real(directory).join(name)), Entry::Link(_))
-    }
-
-    /// Whether its mode lets this user read it.
-    pub(crate) fn is_readable(&self, path: &Path) -> bool {
-        self.kind(path).is_some() && access(path, AccessFlags::R_OK).is_ok()
     }
 
     /// The names in the real `directory`. From now on, no call is needed to tell that another is missing there.
@@ -146,7 +147,12 @@ impl PathTable {
         };
         let entry = match (is_in_a_directory && !self.is_unlisted(place)).then(|| fs::symlink_metadata(place)) {
             Some(Ok(found)) if found.is_symlink() => fs::read_link(place).map_or(Entry::Missing, Entry::Link),
-            Some(Ok(found)) => Entry::Found(Kind::of(found.file_type())),
+            Some(Ok(found)) => {
+                if found.is_file() && found.nlink() > 1 {
+                    self.linked.lock().unwrap_or_else(PoisonError::into_inner).insert(place.into());
+                }
+                Entry::Found(Kind::of(found.file_type()))
+            }
             Some(Err(_)) | None => Entry::Missing,
         };
         self.entries().insert(place.into(), entry.clone());

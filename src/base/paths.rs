@@ -88,9 +88,20 @@ pub(crate) fn home() -> Option<PathBuf> {
     env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute())
 }
 
-/// `/`, the home directory and those above it are never a workspace.
+/// Below the home directory, what holds all tools' settings and programs, or a user's logins.
+#[rustfmt::skip]
+const NO_PROJECTS: [&str; 12] = [
+    ".config", ".cache", ".local", ".local/share", ".local/state", ".local/bin", ".ssh", ".gnupg", ".aws", ".kube",
+    ".docker", ".cargo",
+];
+
+/// `/`, the home directory, those above it and those that all tools share are never a workspace.
 pub(crate) fn may_be_workspace(directory: &Path, home: Option<&Path>) -> bool {
-    directory.parent().is_some() && !home.is_some_and(|home| home.starts_with(directory))
+    let is_shared = |home: &Path| {
+        let inside = directory.strip_prefix(home).unwrap_or(directory);
+        home.starts_with(directory) || NO_PROJECTS.iter().any(|name| inside == Path::new(name))
+    };
+    directory.parent().is_some() && !home.is_some_and(is_shared)
 }
 
 /// Makes a typed path absolute: `~` is the home directory, and anything relative starts at `base`.

@@ -22,7 +22,6 @@ pub(super) fn boundary_lines(boundary: &Description) -> Vec<String> {
         boundary.max_procs.map(|count| format!("{count} processes")),
     ];
     let limits = limits.into_iter().flatten().collect::<Vec<_>>().join(", ");
-    let entries = boundary.protected_cache_entries;
     let published: Vec<_> = boundary.publish.iter().map(u16::to_string).collect();
     let stand_ins = [&boundary.stand_ins.variables[..], &boundary.stand_ins.files[..]].concat();
     let lines = [
@@ -32,7 +31,6 @@ pub(super) fn boundary_lines(boundary: &Description) -> Vec<String> {
         list("write", &boundary.write),
         list("hidden", &boundary.hidden),
         list("protected", &boundary.protected),
-        (entries > 0).then(|| row("caches", format!("{entries} existing entries are protected"))),
         list("secrets", &boundary.credential_files),
         Some(row("network", boundary.net)),
         list("hosts", &boundary.hosts),

@@ -1,5 +1,6 @@
 //! `palisade doctor`: what this host enforces, found by building a real sandbox.
 
+use crate::redact::Redacted;
 use std::fs;
 
 use serde_json::json;
@@ -30,7 +31,10 @@ pub(super) fn doctor(args: &Args) -> Result<u8> {
         return print::ours(&APPARMOR_PROFILE.replace(APPARMOR_PROGRAM, &program.to_string_lossy())).map(|()| 0);
     }
     let (report, host, caveats) = block_on(probe_host())??;
-    let cures = cures(&host);
+    let (mut caveats, cures) = (caveats, cures(&host));
+    if host.namespaces.is_err() {
+        caveats.push(Redacted::literals(&["without namespaces, a command can read other processes' command lines"]));
+    }
     if args.json {
         let offers = json!({ "landlockAbi": host.landlock.as_ref().ok(), "namespaces": host.namespaces.is_ok() });
         return print::json(

@@ -15,8 +15,10 @@ mod options;
 mod print;
 mod redact;
 mod reference;
+mod restore;
 mod review;
 mod run;
+mod screen;
 mod setup;
 mod signals;
 mod write;
@@ -78,6 +80,9 @@ enum Command {
     /// Show which protections this host can enforce, and the cure for each gap
     #[command(after_help = "Example:\n  palisade doctor --json")]
     Doctor(doctor::Args),
+    /// Put back the files that a run had quarantined
+    #[command(after_help = "Example:\n  palisade restore 1f0c2a9e")]
+    Restore(restore::Args),
     /// Show what Palisade keeps for workspaces, and free it for those that are gone
     #[command(after_help = "Example:\n  palisade clean --all --dry-run")]
     Clean(clean::Args),
@@ -149,6 +154,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Init => setup::init(),
         Command::Trust(args) => setup::trust(&args),
         Command::Doctor(args) => doctor::doctor(&args),
+        Command::Restore(args) => restore::restore(&args),
         Command::Clean(args) => clean::clean(&args),
         Command::Redact(args) => redact::redact(args),
         Command::Fence(args) => redact::fence(&args),

@@ -79,7 +79,7 @@ pub(super) struct Options {
     /// Let this machine's loopback reach the run's server on PORT
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
     publish: Vec<u16>,
-    /// Make the package caches writable; the network is granted apart
+    /// Let installers add to this workspace's package caches; the network is granted apart
     #[arg(long)]
     install: bool,
     /// Grant a capability; git.mutate makes .git writable, apart from its hooks and config

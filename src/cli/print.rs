@@ -1,5 +1,6 @@
 //! The only ways onto Palisade's own streams. Each takes redacted text, or text that is all ours.
 
+use super::screen::Screen;
 use crate::run::streams::stdout_is_data;
 use nix::sys::stat::{FileStat, fstat};
 use std::{
@@ -28,6 +29,15 @@ use crate::{
 /// On GitHub's runner, a filter for each of the two streams that leads to the job's log.
 static FILTERS: LazyLock<[Option<Mutex<Commands>>; 2]> = LazyLock::new(|| {
     [OutputStream::Stdout, OutputStream::Stderr].map(|stream| (ci::is_github() && is_log(stream)).then(Mutex::default))
+});
+
+/// A filter for each of the two streams on which Palisade's own words appear, or that is a terminal.
+static SCREENS: LazyLock<[Option<Mutex<Screen>>; 2]> = LazyLock::new(|| {
+    let place = |fd| fstat(fd).ok().map(|found| (found.st_dev, found.st_ino));
+    let (stdout, stderr) = (io::stdout(), io::stderr());
+    let is_read = is_log(OutputStream::Stderr);
+    let shows_stdout = stdout.is_terminal() || (is_read && place(stdout.as_fd()) == place(stderr.as_fd()));
+    [shows_stdout, is_read].map(|is_shown| is_shown.then(Mutex::default))
 });
 
 /// The runner reads no file, and a program that reads data needs every byte of it.
@@ -86,10 +96,13 @@ pub(super) fn line(label: &str, colour: &str, text: &dyn fmt::Display) {
         && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
         && env::var_os("TERM").is_some_and(|term| term != "dumb");
     let label = if coloured { format!("\x1b[{colour}m{label}\x1b[0m") } else { label.to_owned() };
+    // A command can leave a terminal in the middle of a sequence, or with its text concealed.
+    let has_styles = io::stderr().is_terminal() && env::var_os("TERM").is_some_and(|term| term != "dumb");
+    let reset = if has_styles { "\x18\x1b[0m" } else { "" };
     // There is nowhere left to report a failure.
     let _ = write_fully(
         io::stderr().as_fd(),
-        harmless(format!("palisade: {label}{}\n", printable(&text.to_string()))).as_bytes(),
+        harmless(format!("{reset}palisade: {label}{}\n", printable(&text.to_string()))).as_bytes(),
     );
 }
 
@@ -104,8 +117,11 @@ pub(super) fn stream(stream: OutputStream, clean: Clean<'_>) -> io::Result<()> {
 
 /// Like [`stream`], for a command's output, which may only fold and annotate the log of GitHub's runner.
 pub(super) fn command_output(stream: OutputStream, clean: Clean<'_>) -> io::Result<()> {
-    let filtered = with_filter(stream, |filter| filter.push(clean.as_bytes()));
-    write_to(stream, filtered.as_deref().unwrap_or(clean.as_bytes()))
+    let screen = SCREENS[stream as usize].as_ref();
+    let screened = screen.map(|it| it.lock().unwrap_or_else(PoisonError::into_inner).push(clean.as_bytes()));
+    let bytes = screened.as_deref().unwrap_or(clean.as_bytes());
+    let filtered = with_filter(stream, |filter| filter.push(bytes));
+    write_to(stream, filtered.as_deref().unwrap_or(bytes))
 }
 
 pub(super) fn end_command_output() {

@@ -18,7 +18,6 @@ use crate::{
     },
     facts,
     facts::{Project, bare_redactor},
-    policy::grants::Grants,
     toolchain::profile::Profile,
 };
 
@@ -54,12 +53,7 @@ pub(super) fn init() -> Result<u8> {
             if found.path.ends_with(CONFIG_FILES[0]) { "" } else { ", and a palisade.toml would take its place" };
         bail!("{} already exists{effect}; edit it, or move it away first", found.path.display());
     }
-    let scan = project.scan(&Grants::default())?;
-    let test = init::write(&init::Surroundings {
-        origin: &project.origin,
-        workspace,
-        auto_run: &Vec::from_iter(scan.found.auto_run.matches),
-    })?;
+    let test = init::write(&init::Surroundings { origin: &project.origin, workspace })?;
     let next = match test {
         Some(test) => format!("Try `palisade run test`, which runs: {test}"),
         None => "No test suite was recognised: name yours there, or put `palisade run --` before it.".to_owned(),

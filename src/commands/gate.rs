@@ -55,6 +55,8 @@ pub(crate) async fn run(
             None => Ok(()),
         }
     }));
+    // A test that fails because the sandbox refused it something proves nothing.
+    facts.request.needs_denials = expected == Expect::Red;
     let mut result = crate::run::run(facts, evidence, listener, controls).await;
 
     let only_build_error = scan.lock().unwrap_or_else(PoisonError::into_inner).finish();
@@ -63,6 +65,11 @@ pub(crate) async fn run(
     let (colour, reason) = match result.status {
         Status::Passed => (Some(Expect::Green), "the tests pass"),
         Status::Failed if never_started => (None, "a program could not be started"),
+        Status::Failed
+            if result.sandbox.mode.confines() && !(result.denials.is_empty() && result.differences.is_empty()) =>
+        {
+            (None, "the sandbox refused the tests something, which may be why they fail")
+        }
         Status::Failed if only_build_error => (None, "the build is broken, so no test has failed"),
         Status::Failed => (Some(Expect::Red), "the tests fail"),
         _ => (None, "the tests did not run to their end"),

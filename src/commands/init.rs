@@ -2,7 +2,6 @@
 
 mod builds;
 mod detect;
-mod guards;
 mod node;
 mod project;
 mod python;
@@ -58,16 +57,15 @@ const EXAMPLE: &str = "
 ";
 const FOOTER: &str = "
 # To allow more, add keys like these, then run `palisade trust`:
+# [sandbox]
 # read = [\"~/datasets\"]
 # hosts = [\"localhost:5432\"]
 ";
 
-/// Where `init` was started, and what the search of its workspace found.
+/// Where `init` was started.
 pub(crate) struct Surroundings<'a> {
     pub origin: &'a Path,
     pub workspace: &'a Path,
-    /// The files that hold a secret.
-    pub auto_run: &'a [PathBuf],
 }
 
 /// Creates `palisade.toml`, and returns its `test` command if it has one.
@@ -83,7 +81,7 @@ pub(crate) fn write(around: &Surroundings) -> Result<Option<String>> {
 
 /// The config's text, and its `test` command.
 fn propose(around: &Surroundings, path: &[PathBuf]) -> Result<(String, Option<String>)> {
-    let &Surroundings { origin, workspace, .. } = around;
+    let &Surroundings { origin, workspace } = around;
     fs::read_dir(origin).context(|| format!("cannot read {}", origin.display()))?;
     let root = Project { dir: workspace.to_owned(), workspace, path };
     let (mut tests, mut coverage) = (Vec::new(), Vec::new());
@@ -104,7 +102,6 @@ fn propose(around: &Surroundings, path: &[PathBuf]) -> Result<(String, Option<St
     for (name, run) in tests.iter().chain(&coverage) {
         text += &format!("\n[commands.{name}]\nrun = {}\n", toml::Value::from(run.as_str()));
     }
-    text += &guards::table(&root, around.auto_run);
     Ok((text + FOOTER, tests.into_iter().next().map(|(_, run)| run)))
 }
 

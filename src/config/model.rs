@@ -51,6 +51,8 @@ pub(crate) struct Config {
     pub gates: Gates,
     /// CodeDecay's own audit file.
     pub mirror_audit: Option<PathBuf>,
+    /// What the user's defaults take away. A config that gives any of it back widens.
+    pub users_limits: Grants,
     pub warnings: Vec<String>,
     /// Each profile file as it was read, so that what is trusted is what is used.
     pub profile_contents: BTreeMap<PathBuf, Result<Vec<u8>>>,
@@ -98,6 +100,7 @@ impl Default for Config {
             review: Ok(Review::default()),
             gates: Gates::default(),
             mirror_audit: None,
+            users_limits: Grants::default(),
             warnings: Vec::new(),
             profile_contents: BTreeMap::new(),
         }

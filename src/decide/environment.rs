@@ -114,6 +114,10 @@ impl Environment {
             }
         }
         for setting in profiles.iter().flat_map(|profile| &profile.set) {
+            let needed = setting.with.as_ref().map(|template| self.expand(template, boundary, None));
+            if needed.is_some_and(|path| path.is_none_or(|path| facts.paths.kind(&facts.cwd.join(path)).is_none())) {
+                continue;
+            }
             for (name, template) in &setting.env {
                 if let Some(value) = self.expand(template, boundary, None)
                     && let Some(tiers) = tiers(setting.when, name, &value, facts, boundary)

@@ -1,5 +1,6 @@
 //! The decision, and what an allowed request may do.
 
+use crate::{facts::Client, sandbox::FileEnforcement};
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use super::{
@@ -16,7 +17,7 @@ use crate::{
     facts::{Directories, Facts},
     policy::{
         Check, Refusal,
-        names::{Capability, Protection, SandboxMode},
+        names::{Protection, SandboxMode},
         outcome::SandboxReport,
         syntax::Script,
     },
@@ -52,6 +53,9 @@ pub(crate) struct Permit {
     /// The protections without which the command must not start.
     required: Vec<Protection>,
     accepted_gaps: Vec<Protection>,
+    /// Whether it must not start if it could read a secret, and a login that is at stake.
+    keeps_secrets: bool,
+    login: Option<PathBuf>,
     warnings: Vec<Message>,
 }
 
@@ -61,7 +65,7 @@ pub(crate) fn decide(facts: &Facts) -> Result<Verdict> {
         return Ok(Verdict::Refused { refusal, trial: None });
     }
     if let Err(refusal) = checks::command(facts) {
-        let requires = !required::protections(&facts.grants).is_empty();
+        let requires = !required::protections(facts).is_empty();
         let trial = if requires { permit(facts, Vec::new())?.ok() } else { None };
         return Ok(Verdict::Refused { refusal, trial });
     }
@@ -82,18 +86,20 @@ fn permit(facts: &Facts, scripts: Vec<Script>) -> Result<Result<Box<Permit>, Ref
     Ok(Ok(Box::new(Permit {
         scripts,
         environment: Environment::new(facts, &boundary, &replaced, &credentials),
-        warnings: all_warnings(warnings, facts, &boundary),
+        warnings: all_warnings(warnings, &boundary),
         boundary: Arc::new(boundary),
         directories,
         credentials,
         stand_ins: stand_ins.given,
-        required: required::protections(&facts.grants),
+        required: required::protections(facts),
         accepted_gaps: facts.grants.accept_gap.clone(),
+        keeps_secrets: !required::puts_up_with_gaps(facts) && !matches!(facts.client, Client::Doctor | Client::Git),
+        login: required::a_login(facts),
     })))
 }
 
 /// `warnings` are about single files.
-fn all_warnings(mut warnings: Vec<Message>, facts: &Facts, Boundary { files, .. }: &Boundary) -> Vec<Message> {
+fn all_warnings(mut warnings: Vec<Message>, Boundary { files, .. }: &Boundary) -> Vec<Message> {
     if warnings.len() > MOST_NAMED_FILES {
         let more = warnings.split_off(MOST_NAMED_FILES).len();
         warnings.push(format!("{more} more files are hidden whole; `palisade check` lists them").into());
@@ -101,12 +107,6 @@ fn all_warnings(mut warnings: Vec<Message>, facts: &Facts, Boundary { files, .. 
     if files.workspace.is_none() && files.granted(&files.cwd).is_none() {
         let cause = format!("{} is never a workspace, so the command cannot use it", files.cwd.display());
         warnings.push(Message::new(format!("{cause}; change to a project, or "), Fix::GrantDirectory));
-    }
-    if facts.grants.has(Capability::PackageInstall) && !facts.toolchains.marked_only.is_empty() {
-        let names = facts.toolchains.marked_only.join(", ");
-        let text =
-            format!("files in the workspace make --install open the caches of {names} too; choose with --profile");
-        warnings.push(text.into());
     }
     warnings
 }
@@ -121,8 +121,17 @@ impl Permit {
     }
 
     /// Refuses a sandbox that lacks a protection which the request insists on.
-    pub(crate) fn check_required(&self, report: &SandboxReport) -> Check {
-        required::check(&self.required, report)
+    pub(crate) fn check_required(&self, report: &SandboxReport, enforcement: FileEnforcement) -> Check {
+        required::check(&self.required, report)?;
+        if self.keeps_secrets {
+            required::check_secrets(
+                (&self.boundary.files, self.login.as_deref()),
+                &self.accepted_gaps,
+                report,
+                enforcement,
+            )?;
+        }
+        Ok(())
     }
 
     /// What to say before a run in the sandbox that `report` describes.

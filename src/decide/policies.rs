@@ -1,6 +1,6 @@
 //! Holds a run against its policies: first what it asks for, and then the boundary that came of it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::{
     base::{
@@ -26,7 +26,8 @@ pub(crate) fn check(facts: &Facts) -> Check {
         for (flag, named, access) in [("--read", &grants.read, Access::Read), ("--write", &grants.write, Access::Write)]
         {
             for path in named {
-                if let Some(rule) = closed.forbids(&facts.paths.real(path), access) {
+                let real = facts.paths.real(path);
+                if let Some(rule) = closed.forbids(&real, access).or(closed.caps(&real, access)) {
                     return Err(refusal(policy, &format!("{flag} {}", path.display()), rule));
                 }
             }
@@ -41,7 +42,9 @@ pub(super) fn hold(files: &mut Files, facts: &Facts) -> Check {
     for policy in &facts.project.layers.policies {
         let closed = Closed::by(policy, facts);
         for grant in files.grants.iter() {
-            let Some(rule) = closed.forbids(&grant.path, grant.access) else { continue };
+            let is_asked_for = matches!(grant.origin, Origin::ProfileFile(_) | Origin::Named(_));
+            let cap = closed.caps(&grant.path, grant.access).filter(|_| is_asked_for);
+            let Some(rule) = closed.forbids(&grant.path, grant.access).or(cap) else { continue };
             let asker = match &grant.origin {
                 Origin::Palisade | Origin::Toolchain | Origin::Argument => continue,
                 Origin::Workspace => "as its workspace".into(),
@@ -53,6 +56,10 @@ pub(super) fn hold(files: &mut Files, facts: &Facts) -> Check {
         }
         let is_offered = |origin: &Origin| matches!(origin, Origin::Toolchain | Origin::Argument);
         files.grants.retain(|it| !is_offered(&it.origin) || closed.forbids(&it.path, it.access).is_none());
+        files.grants.retain(|it| it.origin != Origin::Argument || closed.caps(&it.path, it.access).is_none());
+        if let Some(tmp) = &mut files.tmp {
+            tmp.hosts_names.retain(|name| closed.caps(name, Access::Write).is_none());
+        }
     }
     Ok(())
 }
@@ -91,6 +98,26 @@ impl<'a> Closed<'a> {
         let _ = hidden.add(&policy.grants.hide, base, home);
         let _ = protected.add(&policy.grants.protect, base, home);
         Self { policy, facts, hidden, protected }
+    }
+
+    /// How the policy's ceilings rule out this `access` to the real `path`. They do not bind the workspace.
+    fn caps(&self, path: &Path, access: Access) -> Option<&'static str> {
+        let PolicyLimits { grants, lists_reads, lists_writes, .. } = self.policy;
+        // A command could have planted a link in the workspace, on the way to a ceiling.
+        let scope = self.facts.project.scope();
+        let holds_it = |ceiling: &PathBuf| {
+            self.facts
+                .paths
+                .resolve(ceiling)
+                .is_ok_and(|it| path.starts_with(&it.real) && !it.escapes_through_link_in(scope))
+        };
+        if path.starts_with(scope) || grants.write.iter().any(holds_it) {
+            None
+        } else if access == Access::Write && *lists_writes {
+            Some("does not list that under `write`")
+        } else {
+            (*lists_reads && !grants.read.iter().any(holds_it)).then_some("does not list that under `read`")
+        }
     }
 
     /// What the policy does that this `access` to the real `path` would undo.

@@ -2,21 +2,67 @@
 
 use crate::{
     base::fix::{Fix, Message},
+    facts::{Client, Facts, Nesting},
     policy::{
         Check, Refusal,
-        grants::Grants,
         names::{Protection, SandboxMode},
         outcome::{ProtectionReport, ProtectionState, SandboxReport},
     },
+    sandbox::{FileEnforcement, Files, Permission, Secrecy},
 };
+use std::path::{Path, PathBuf};
 
 /// The protections without which the command must not start.
-pub(super) fn protections(grants: &Grants) -> Vec<Protection> {
+pub(super) fn protections(Facts { grants, client, .. }: &Facts) -> Vec<Protection> {
     let mut required = grants.require.clone();
     if grants.mode == Some(SandboxMode::Required) {
         required.extend(Protection::CORE);
     }
+    // Nobody reads the warnings of these runs.
+    if matches!(client, Client::Wrapper { .. } | Client::Reviewer(_)) {
+        required.extend([Protection::FsRead, Protection::FsWrite, Protection::Network]);
+        if !matches!(client, Client::Reviewer(reviewer) if reviewer.nesting == Nesting::Allowed) {
+            required.push(Protection::Syscalls);
+        }
+    }
     required
+}
+
+/// Whether the operator would rather run than keep a secret that the host cannot keep. A config needs trust to say so.
+pub(super) fn puts_up_with_gaps(Facts { request, client, flags, grants, project, .. }: &Facts) -> bool {
+    let is_chosen = flags.mode.or(project.layers.defaults.grants.mode).is_some() || request.vouches_for_config();
+    let has_an_operator = !matches!(client, Client::Reviewer(_)) && request.stated_source().is_trusted();
+    !grants.mode.unwrap_or_default().confines() || (has_an_operator && is_chosen && grants.mode.is_some())
+}
+
+/// One of the user's logins that exists. Only a host that confines no file leaves those open.
+pub(super) fn a_login(Facts { project, toolchains, paths, .. }: &Facts) -> Option<PathBuf> {
+    let templates = toolchains.profiles.iter().flat_map(|profile| &profile.credentials);
+    let mut places = templates.filter_map(|template| project.expand(template));
+    places.find(|path| paths.kind(path).is_some())
+}
+
+/// Refuses a sandbox that leaves `login`, or a hidden file, open to the command.
+pub(super) fn check_secrets(
+    (files, login): (&Files, Option<&Path>),
+    accepted: &[Protection],
+    report: &SandboxReport,
+    enforcement: FileEnforcement,
+) -> Check {
+    let lacks = |protection| {
+        let held = report.protections.get(&protection).filter(|held| held.state == ProtectionState::Missing);
+        held.filter(|_| !accepted.contains(&protection))
+    };
+    let mut hidden = files.hidden.values().filter(|it| it.secrecy != Secrecy::System).map(|it| it.path.as_path());
+    let (open, held) = match (lacks(Protection::FsRead), lacks(Protection::HiddenFiles)) {
+        (Some(held), _) => (login.or(hidden.next()), held),
+        (None, Some(held)) => (hidden.find(|path| files.permission(path, enforcement) >= Permission::Read), held),
+        (None, None) => return Ok(()),
+    };
+    let Some(open) = open else { return Ok(()) };
+    let cause = held.reason.as_deref().unwrap_or_default();
+    let cure = "to run it all the same, pass --sandbox best-effort; `palisade doctor` shows the cure";
+    Err(Refusal::unenforced(format!("this host cannot keep {} from the command ({cause}); {cure}", open.display())))
 }
 
 pub(super) fn check(required: &[Protection], report: &SandboxReport) -> Check {

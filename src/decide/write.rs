@@ -71,12 +71,12 @@ fn source(Facts { request, project, .. }: &Facts) -> Check {
 
 /// A sandbox can only name a protected file that appears. Here it is refused.
 fn is_protected(facts: &Facts, boundary: &Boundary, real: &Path) -> bool {
-    let Facts { project, grants, scan, .. } = facts;
+    let Facts { project, scan, .. } = facts;
     let inside = real.strip_prefix(project.scope()).unwrap_or(real);
     boundary.files.protecting(real).is_some()
         || real.ancestors().any(|above| boundary.files.watched.contains_key(above))
         || inside.iter().any(|name| name == ".git")
         || inside.ancestors().any(|above| CONFIG_FILES.iter().any(|config| above.ends_with(config)))
         || real.starts_with(&project.state.path)
-        || scan.would_protect(real, grants)
+        || scan.would_protect(real, facts.may_arm(real))
 }

@@ -1,6 +1,7 @@
 //! The directories that a run needs and that may not exist yet. Only what exists can be granted, so they are planned
 //! here, and made once the run is sure to start.
 
+use crate::toolchain::SharedCache;
 use std::{
     fs::File,
     path::{Path, PathBuf},
@@ -27,8 +28,6 @@ pub(crate) struct Directories {
     pub home: Option<PathBuf>,
     /// Each comes after the one that holds it.
     pub missing: Vec<NewDirectory>,
-    /// The package caches that get a link in the private one.
-    pub linked_caches: Vec<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -60,7 +59,8 @@ impl Directories {
             && (planned.expect(&cache, PRIVATE, paths) || is_usable(&cache))
         {
             // A profile's settings can ask whether a shadow exists.
-            for shared in toolchains.shared_caches.iter().filter(|it| it.is_used && paths.is_directory(&it.path)) {
+            let is_needed = |it: &&SharedCache| it.is_used && (it.rules.for_installs || paths.is_directory(&it.path));
+            for shared in toolchains.shared_caches.iter().filter(is_needed) {
                 let shadow = paths.real(&cache).join(&shared.name);
                 let is_shadowed =
                     grants.mode.unwrap_or_default().confines() && !shared.path.starts_with(project.scope());
@@ -74,7 +74,6 @@ impl Directories {
         for grant in toolchains.grants().filter(|_| grants.has(Capability::PackageInstall)) {
             for cache in grant.cache.iter().filter_map(|template| project.expand(template)) {
                 planned.expect(&cache, USUAL, paths);
-                planned.linked_caches.extend(grant.linked.then_some(cache));
             }
         }
         // A tool cannot make its own directory without leave to write all of `~/.config`, or of the home directory.

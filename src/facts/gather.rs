@@ -1,8 +1,11 @@
 //! Gathers the facts of one request.
 
 use super::host_tmp::HostTmp;
-use crate::sandbox::Tmp;
-use std::path::{Path, PathBuf};
+use crate::{sandbox::Tmp, scan};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use nix::unistd::{AccessFlags, access};
 
@@ -57,6 +60,7 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
                 commands: project.config.commands,
                 profile_contents: project.config.profile_contents,
                 deny: project.config.deny,
+                users_limits: project.config.users_limits,
                 ..Config::default()
             };
         }
@@ -99,7 +103,7 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
     let mut facts = Facts {
         flags: request.grants.anchored(&project.origin),
         protect: Vec::from_iter(project.pattern_source()),
-        fault: scan.fault.clone(),
+        fault: scan.fault.clone().or(secrets::check_maskable(&grants, &project, &scan).err()),
         temp,
         tmp,
         host_tmp,
@@ -109,6 +113,7 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
         directories: Directories::default(),
         paths: PathTable::default(),
         records: Vec::new(),
+        other_names: BTreeMap::new(),
         lent: Vec::new(),
         request,
         client,
@@ -133,6 +138,7 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
         Err(error) => facts.fault = Some(error),
     }
     facts.tools_files = read_tools_files(&facts);
+    facts.other_names = other_names_of_guarded(&facts);
     facts.directories =
         Directories::plan(&facts.project, &facts.client, &facts.grants, &facts.toolchains, &facts.paths);
     Ok(facts)
@@ -165,6 +171,7 @@ fn find_toolchains(facts: &Facts) -> Result<Toolchains> {
         cwd: &facts.cwd,
         has_repository: project.repository.is_some(),
         installs: grants.has(Capability::PackageInstall),
+        private_cache: project.storage().cache(&project.key()),
         paths: &facts.paths,
     })
 }
@@ -191,6 +198,22 @@ fn read_tools_files(Facts { client, project, scan, toolchains, .. }: &Facts) -> 
         files.add(&path, redact::Format::of(&path), Owner::Other);
     }
     files
+}
+
+fn other_names_of_guarded(
+    Facts { project, grants, scan, paths, .. }: &Facts,
+) -> BTreeMap<PathBuf, (Vec<PathBuf>, bool)> {
+    let secret = scan.secret_files.iter().filter(|file| file.may_hold_a_secret()).map(|file| &file.real);
+    let of_git = [&scan.own_git].into_iter().chain(&scan.nested_git).flat_map(|controls| &controls.paths);
+    let auto_run = scan.auto_run_files.iter().filter(|file| !scan::is_installed(file));
+    let guarded = secret.chain(scan.hidden.iter().map(|(path, _)| path)).chain(of_git).chain(auto_run);
+    let guarded = guarded.chain(&scan.found.configs).chain(&scan.found.protected).map(|path| paths.real(path));
+    let linked: Vec<_> = guarded.filter(|path| paths.has_other_names(path) && scan.was_scanned(path)).collect();
+
+    let named: Vec<_> = grants.read.iter().chain(&grants.write).map(|path| paths.real(path)).collect();
+    let mut roots: Vec<_> = named.iter().map(PathBuf::as_path).filter(|root| scan.was_scanned(root)).collect();
+    roots.extend(project.wider_checkout().or(project.workspace.as_deref()));
+    scan::other_names(&linked, &roots)
 }
 
 fn merged_grants(request: &Request, project: &Project, client: &Client, command: Option<&Command>) -> Result<Grants> {

@@ -56,10 +56,14 @@ impl KnownPaths {
                 }
             }
         }
+        found.credentials.extend(scan.system_secrets.iter().filter(|path| path.starts_with("/etc")).cloned());
         found.previous_directory = project.expand("${OLDPWD}").map(|path| paths::real(&path));
         found.programs = toolchains.path.0.iter().map(|directory| paths::real(directory)).collect();
         for grant in toolchains.grants() {
             found.caches.extend(real_paths(&grant.cache, project));
+        }
+        for cache in toolchains.shared_caches.iter().filter(|cache| cache.rules.for_installs) {
+            found.caches.push(paths::real(&cache.path));
         }
         if let Some(repository) = &project.repository {
             found.repository = Some(repository.common_dir.clone());

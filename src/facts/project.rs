@@ -93,6 +93,7 @@ impl Project {
         read?;
         if let Some(directory) = self.defaults_directories().first() {
             self.layers.defaults = Defaults::read(directory, &scope, &mut self.config.warnings)?;
+            self.config.users_limits = self.layers.defaults.grants.narrowing();
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The values to mask, and the redactor that masks them.
 
+use crate::base::error::bail;
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
@@ -70,9 +71,7 @@ pub(super) fn known(
             warnings.push(format!("the secret {name} is not set, so it is not passed"));
         }
         for value in values {
-            if !secrets.add_value(&value) {
-                warnings.push(format!("the secret {name} is too short to mask safely; it is passed, and may show"));
-            }
+            secrets.add_declared(&value);
         }
     }
     if let Some(scan) = scan {
@@ -135,4 +134,19 @@ pub(crate) fn fallback_redactor(request: &Request, project: Option<&Project>) ->
 /// Reads no file.
 pub(crate) fn bare_redactor(request: &Request) -> Redactor {
     Redactor::with_defaults(known(request, &request.grants, &std::env::vars_os().collect(), None).0)
+}
+
+/// Fails if a `--secret` would show in the output.
+pub(super) fn check_maskable(grants: &Grants, project: &Project, scan: &Scan) -> Result<()> {
+    for name in grants.secrets.iter().filter(|_| grants.redact != Some(RedactMode::Off)) {
+        let set = grants.literal(name).cloned().or(project.variable(name));
+        let in_files = scan.secret_files.values_of(name).into_iter().map(|(_, value)| value);
+        let mut values = set.iter().map(|value| value.as_bytes()).chain(in_files);
+        if values.any(|value| !value.trim_ascii().is_empty() && !Secrets::default().add_declared(value)) {
+            bail!(
+                "the secret {name} has under 4 characters, too few to mask; if it may show, pass it with --env {name}"
+            );
+        }
+    }
+    Ok(())
 }

@@ -3,6 +3,7 @@
 use super::host_tmp::HostTmp;
 use crate::sandbox::Tmp;
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
     path::{Path, PathBuf},
 };
@@ -36,6 +37,8 @@ pub(crate) struct Facts {
     /// The files that came with the toolchains, and may hold secrets.
     pub tools_files: SecretFiles,
     pub directories: Directories,
+    /// For each guarded file with hard links: its other names in the granted trees, and whether it has no more.
+    pub other_names: BTreeMap<PathBuf, (Vec<PathBuf>, bool)>,
     /// The path for the run's own temp directory.
     pub temp: Result<PathBuf, Error>,
     /// The workspace's own `/tmp`. Palisade's own commands have none.
@@ -85,6 +88,13 @@ impl Facts {
             lifted.push("sudo".into());
         }
         lifted
+    }
+
+    /// Whether the operator lets the command write this auto-run file or control of git's. A config cannot.
+    pub(crate) fn may_arm(&self, file: &Path) -> bool {
+        let named = self.flags.write.iter().chain(&self.project.layers.defaults.grants.write);
+        let mut places = named.flat_map(|path| [paths::normalize(path), self.paths.real(path)]);
+        places.any(|place| place == file || (file.starts_with(&place) && self.scan.is_for_armed_files(&place)))
     }
 
     /// The option that shows the real file at `real`.

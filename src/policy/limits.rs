@@ -12,10 +12,13 @@ use super::{
 #[derive(Debug, Clone)]
 pub(crate) struct PolicyLimits {
     pub file: PathBuf,
-    /// Its `mode`, `net`, `redact`, `hosts` and `fetch` are the limits, and grant nothing.
+    /// Its `mode`, `net`, `redact`, `hosts`, `fetch`, `read` and `write` are the limits, and grant nothing.
     pub grants: Grants,
     /// An empty list allows no host; no list allows any.
     pub lists_hosts: bool,
+    /// The same for the paths beyond the default.
+    pub lists_reads: bool,
+    pub lists_writes: bool,
     pub deny: Vec<UserRule>,
 }
 
@@ -110,6 +113,8 @@ impl PolicyLimits {
     fn most_mode(&self) -> Option<SandboxMode> {
         let Grants { mode, net, profiles, hide, protect, withhold, .. } = &self.grants;
         let confines = self.lists_hosts
+            || self.lists_reads
+            || self.lists_writes
             || net.is_some_and(|net| net != Network::Open)
             || [profiles, hide, protect, withhold].iter().any(|list| !list.is_empty());
         mode.or(confines.then_some(SandboxMode::BestEffort))

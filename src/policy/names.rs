@@ -164,7 +164,15 @@ impl SandboxMode {
 
 impl Protection {
     /// What `--sandbox required` insists on.
-    pub(crate) const CORE: [Self; 5] = [Self::FsRead, Self::FsWrite, Self::Network, Self::Syscalls, Self::Privileges];
+    pub(crate) const CORE: [Self; 7] = [
+        Self::FsRead,
+        Self::FsWrite,
+        Self::HiddenFiles,
+        Self::ProtectedFiles,
+        Self::Network,
+        Self::Syscalls,
+        Self::Privileges,
+    ];
 }
 
 vocabulary! {
@@ -208,7 +216,7 @@ vocabulary! {
         Network = "network",
         /// Receive secret variables.
         SecretEnv = "secret.env",
-        /// Write to the shared package caches.
+        /// Add to the workspace's package caches.
         PackageInstall = "package.install",
         /// Start a long-lived process.
         ProcessStart = "process.start",
@@ -240,5 +248,9 @@ vocabulary! {
         UnfinishedGit = "unfinished-git",
         /// An output, or a write to `GITHUB_ENV` or `GITHUB_PATH`, was not passed on whole.
         DroppedCiOutput = "dropped-ci-output",
+/// The command planted a file that another tool would run, and it was moved aside.
+Quarantined = "quarantined",
+/// A guarded file was replaced or appeared during the run, and the command may have reached it.
+LostGuard = "lost-guard",
     }
 }

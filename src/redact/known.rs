@@ -3,6 +3,7 @@
 //! Each spelling is cut into short needles that overlap, so that no match takes long to check or
 //! much memory to hold. The masks of neighbouring needles overlap too, and become one.
 
+use super::secrets::SHORTEST_DECLARED;
 use memchr::memmem;
 use wide::u8x16;
 
@@ -63,7 +64,7 @@ impl Known {
     }
 
     fn add(&mut self, bytes: &[u8], spelling: Spelling) {
-        if bytes.len() < SHORTEST {
+        if bytes.len() < if spelling == Spelling::Plain { SHORTEST_DECLARED } else { SHORTEST } {
             return;
         }
         let base = self.bytes.len();

@@ -14,6 +14,8 @@ use super::{
 
 /// A URL's user name of this length, with no password after it, is a token.
 const SHORTEST_USER_TOKEN: usize = 20;
+/// The masks of a shorter value would spell it out.
+pub(super) const SHORTEST_DECLARED: usize = 4;
 
 /// Known values. It has no `Debug`, so that it cannot be printed by accident.
 #[derive(Default, Clone)]
@@ -42,6 +44,15 @@ impl Secrets {
             }
         }
         true
+    }
+
+    /// For a value that the operator has named as a secret. False if it is too short even for that.
+    pub(crate) fn add_declared(&mut self, value: &[u8]) -> bool {
+        let core = value.trim_ascii();
+        if core.len() >= SHORTEST_DECLARED && !self.add_value(core) {
+            self.values.insert(core.to_vec());
+        }
+        core.len() >= SHORTEST_DECLARED
     }
 
     pub(crate) fn has_value(&self, value: &[u8]) -> bool {

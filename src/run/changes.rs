@@ -1,5 +1,6 @@
 //! What cannot be prevented is detected. These are the files that are compared before and after a run.
 
+use crate::base::files::CONFIG_FILES;
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
@@ -40,11 +41,12 @@ impl<'a> Guarded<'a> {
     /// Notes the watched files, once it is known which of them the command cannot change.
     pub(super) fn watch(&mut self, enforcement: FileEnforcement) {
         let files = self.files;
-        // The broker judges each change of git's config itself.
+        // The broker judges each change of git's config itself, and the scan finds a new config of ours.
         let is_safe = |path: &PathBuf| {
             let is_closed =
                 files.protecting(path).is_some_and(|protected| protected != path && protected.ends_with(".git"));
-            enforcement.protects && (is_closed || files.git_configs.contains(path))
+            let is_absent = !files.protected.contains(path) && CONFIG_FILES.iter().any(|name| path.ends_with(name));
+            enforcement.protects && (is_closed || is_absent || files.git_configs.contains(path))
         };
         // Git never runs its sample hooks, and the trees of `--protect` are compared at every depth by `Unguarded`.
         let skips =
@@ -81,7 +83,7 @@ fn role_above(files: &Files, entry: &Path) -> Role {
 /// The files that a command can change in a sandbox, and that others will run or rely on.
 pub(super) struct Unguarded<'a> {
     pub auto_run: Snapshot<'a>,
-    /// The trees of `--protect` and of the package caches, where nothing guards them.
+    /// The trees of `--protect`, where nothing guards them.
     pub trees: Vec<Snapshot<'a>>,
     /// Present with `--fail-on-change`. `Ok(None)` outside a checkout.
     pub tracked: Option<Result<Option<Tracked>>>,
@@ -89,7 +91,14 @@ pub(super) struct Unguarded<'a> {
 
 impl<'a> Unguarded<'a> {
     pub(super) fn snapshot(facts: &Facts, files: &'a Files, enforcement: FileEnforcement) -> Self {
-        let auto_run = facts.scan.auto_run_files.iter().filter(|file| files.may_change(file, enforcement)).cloned();
+        let auto_run = facts
+            .scan
+            .auto_run_files
+            .iter()
+            .filter(|file| {
+                files.may_change(file, enforcement) && (!enforcement.protects || files.protecting(file).is_none())
+            })
+            .cloned();
         let mut trees = Vec::new();
         if !enforcement.protects {
             let is_reopened = |path: &Path| {
@@ -98,13 +107,6 @@ impl<'a> Unguarded<'a> {
             let asked =
                 files.watched.iter().filter(|(_, role)| **role == Role::Protected).map(|(path, _)| path.clone());
             trees.push(Snapshot::below(asked, Depth::Whole, Detail::Content { budget: BUDGET }, is_reopened));
-            // No tool rewrites an unpacked package as it was, so those are not read.
-            trees.push(Snapshot::below(
-                files.unpacked.clone(),
-                Depth::Whole,
-                Detail::Content { budget: 0 },
-                is_reopened,
-            ));
         }
         let tracked =
             || facts.scan.checkout.as_ref().map(|root| Tracked::snapshot(root, files, enforcement)).transpose();

@@ -29,7 +29,7 @@ pub(crate) struct Description {
     #[serde(skip)]
     pub stand_ins: StandIns,
     pub protected: Vec<Redacted>,
-    /// Protected too, and too many to list.
+    /// Always 0, since an install writes no shared cache.
     pub protected_cache_entries: usize,
     /// The files whose real secrets can be read. Their values are masked.
     pub credential_files: Vec<Redacted>,
@@ -75,8 +75,8 @@ impl Description {
             reasons,
             hidden: boundary.files.hidden.values().filter(|it| it.copy.is_none()).map(|it| text(&it.path)).collect(),
             stand_ins: Disclosure::new(facts, permit, launched).stand_in_names(redactor),
-            protected: boundary.files.protected.difference(&boundary.files.unpacked).map(|path| text(path)).collect(),
-            protected_cache_entries: boundary.files.unpacked.len(),
+            protected: boundary.files.protected.iter().map(|path| text(path)).collect(),
+            protected_cache_entries: 0,
             credential_files,
             net: boundary.network.mode,
             hosts: boundary.network.hosts.iter().map(|host| text(&host.to_string())).collect(),

@@ -82,6 +82,13 @@ fn describe(Difference { kind, target, suggestion }: &Difference) -> String {
         DifferenceKind::UnfinishedGit => {
             (format!("git could not change {target}; check `git status`, and run that step outside the sandbox"), "")
         }
+        DifferenceKind::Quarantined => (
+            format!("the command wrote {target}, which another tool would run outside the sandbox, so that is undone"),
+            "if you meant it, use",
+        ),
+        DifferenceKind::LostGuard => {
+            (format!("{target} was saved from outside, and the command may have reached it"), "")
+        }
         DifferenceKind::DroppedCiOutput => (format!("{target} was not passed on whole"), "pass it on with"),
     };
     match suggestion {

@@ -2,10 +2,9 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, DirBuilder},
+    fs::DirBuilder,
     io::ErrorKind,
-    os::unix::fs::{DirBuilderExt, symlink},
-    path::Path,
+    os::unix::fs::DirBuilderExt,
 };
 
 use crate::{
@@ -34,13 +33,7 @@ pub(super) fn make(permit: &Permit) -> Result<Permit> {
         }
         missing.insert(path.clone());
     }
-    let permit = permit.without(&missing);
-    if let Some(private) = &permit.environment.cache {
-        for cache in &permit.directories.linked_caches {
-            link_into(private, cache);
-        }
-    }
-    Ok(permit)
+    Ok(permit.without(&missing))
 }
 
 /// The permit for a sandbox in which nothing will run, so that nothing is made for it.
@@ -49,14 +42,4 @@ pub(super) fn leave_out(permit: &Permit) -> Permit {
     missing.extend(permit.boundary.files.private_home.as_ref().map(|home| home.state.clone()));
     missing.extend(permit.boundary.files.tmp.as_ref().map(|tmp| tmp.tmpdir.clone()));
     permit.without(&missing)
-}
-
-/// Neither call follows a link that a command left under that name. If they fail, the install fills a private cache.
-fn link_into(private: &Path, cache: &Path) {
-    let Some(name) = cache.file_name() else { return };
-    let link = private.join(name);
-    if !fs::read_link(&link).is_ok_and(|target| target == cache) {
-        let _ = fs::remove_file(&link);
-        let _ = symlink(cache, &link);
-    }
 }

@@ -35,7 +35,7 @@ pub(super) async fn launch(permit: &Permit, job: Option<(&Script, &Stdio)>) -> R
     } else {
         permit.environment.confined(&boundary, built)
     };
-    let (enforcement, required) = (sandbox.enforcement(), permit.check_required(&report));
+    let (enforcement, required) = (sandbox.enforcement(), permit.check_required(&report, sandbox.enforcement()));
     Ok(Launched { sandbox, enforcement, report, environment, required })
 }
 

@@ -21,9 +21,11 @@ mod outward;
 mod phases;
 mod pipes;
 mod post_run;
+mod quarantine;
 mod record;
 mod result;
 mod runtime;
+mod saves;
 mod script;
 mod stand_ins;
 mod stop;
@@ -41,3 +43,5 @@ pub(crate) use result::{FAULT, REFUSED};
 pub(crate) use runtime::{Controls, block_on};
 pub(crate) use storage::{Item, Sweep, clean};
 pub(crate) use streams::{Control, enlarge_pipe};
+
+pub(crate) use quarantine::restore;

@@ -70,7 +70,8 @@ pub(super) fn add(script: &Script, outcome: &Outcome, facts: &Facts, record: &mu
 
 pub(super) fn list_denials(seen: Seen, facts: &Facts, permit: &Permit, sandbox: &Sandbox, record: &mut Record<'_>) {
     let (boundary, status) = (&permit.boundary, record.result.status);
-    if boundary.options.observe {
+    let explains = facts.request.explain || permit.only_observes();
+    if explains {
         name_what_it_went_without(record);
     }
     let is_incomplete = seen.is_incomplete;
@@ -78,8 +79,16 @@ pub(super) fn list_denials(seen: Seen, facts: &Facts, permit: &Permit, sandbox: 
     if let Some(text) = seen.private_directories(|| KnownPaths::new(facts)) {
         record.note(&text);
     }
-    let mut listing =
-        if seen.is_empty() { Listing::default() } else { seen.list(boundary, &KnownPaths::new(facts), status) };
+    let mut listing = if seen.is_empty() {
+        Listing::default()
+    } else {
+        // After a pass, only the clear denials are listed.
+        seen.list(
+            boundary,
+            &KnownPaths::new(facts),
+            if facts.request.needs_denials && !explains { Status::Passed } else { status },
+        )
+    };
     if permit.only_observes() {
         listing.denials.extend(variable_denials(facts, permit, sandbox.judged_enforcement().tier));
     }
@@ -122,7 +131,7 @@ pub(super) fn list_denials(seen: Seen, facts: &Facts, permit: &Permit, sandbox: 
     if facts.request.fail_on_denial && !denials.is_empty() && matches!(status, Status::Passed | Status::Failed) {
         record.refuse(&Refusal::new("fail-on-denial", "the sandbox refused something, and --fail-on-denial is set"));
     }
-    if boundary.options.observe {
+    if explains {
         if let Some(reason) = sandbox.why_unobserved() {
             let what = if permit.only_observes() {
                 "nothing could be observed of this run's files and connections"

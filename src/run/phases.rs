@@ -1,6 +1,10 @@
 //! A whole run, from its facts to its result.
 
-use super::{record::Event, storage::Session};
+use super::{
+    quarantine::{self, Quarantine},
+    record::Event,
+    storage::Session,
+};
 use std::time::Instant;
 
 use super::{
@@ -63,6 +67,7 @@ async fn phases(
 
     // Nothing is made until the run is sure to start.
     let facts = &*facts;
+    quarantine::finish_killed_runs(facts, record)?;
     let permit = match decide(facts)? {
         Verdict::Allowed(permit) => permit,
         Verdict::Refused { refusal, trial } => {
@@ -93,6 +98,7 @@ async fn phases(
     let (hold, unguarded) =
         (facts.scan.hold()?, Unguarded::snapshot(facts, &permit.boundary.files, launched.enforcement));
     guarded.watch(launched.enforcement);
+    let quarantine = Quarantine::new(facts, &permit.boundary.files, launched.enforcement, &record.result.run_id);
     if let Some(session) = &mut session {
         session.open(&launched.sandbox, &permit.boundary);
     }
@@ -100,7 +106,8 @@ async fn phases(
     record.announce(facts, &permit, &disclosure, &launched.report)?;
 
     let (started, since, mut effects) = (Instant::now(), sys::fs::file_clock(), Effects::new(launched.enforcement));
-    let ran = script::run_all(facts, &permit, launched, &mut effects, record, controls).await;
+    let guards = script::Guards { guarded: &guarded, journal: quarantine.as_ref().map(Quarantine::journal) };
+    let ran = script::run_all(facts, &permit, launched, &guards, &mut effects, record, controls).await;
     record.result.duration_ms = started.elapsed().as_millis() as u64;
     record.result.stand_in_hint = stand_ins::hint(&disclosure.stand_ins, facts, &permit, record);
 
@@ -108,16 +115,13 @@ async fn phases(
     for warning in session.iter().flat_map(|session| session.close(&effects.made_in_tmp)) {
         record.warn(warning);
     }
+    let swept = quarantine.map(|quarantine| quarantine.sweep(&effects.writes, since, record)).unwrap_or_default();
     let written = Written::new(effects.writes, &permit.boundary, since);
-    post_run::report(
-        post_run::Before { guarded, unguarded, hold },
-        effects.enforcement,
-        &written,
-        facts,
-        &permit,
-        record,
-    );
-    let mut found = effects.differences;
+    let (before, mut found) = (post_run::Before { guarded, unguarded, hold }, effects.differences);
+    let after =
+        post_run::After { enforcement: effects.enforcement, written: &written, swept: &swept, saves: &effects.saves };
+    found.extend(swept.differences(&record.result.run_id));
+    found.extend(post_run::report(before, &after, facts, &permit, record));
     found.extend(written.search(&disclosure.stand_ins, facts, &permit.boundary));
     if !effects.services.is_empty() {
         found.extend(explain::refused_services(&effects.services, &permit.boundary, &KnownPaths::new(facts)));

@@ -1,5 +1,7 @@
 //! After a run: names what changed, and takes back each claim that did not hold to the end.
 
+use super::{quarantine::Swept, saves::Saves};
+use crate::policy::{names::DifferenceKind, outcome::Difference};
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
@@ -33,15 +35,23 @@ pub(super) struct Before<'a> {
     pub hold: Option<Hold>,
 }
 
+/// What is known once it has ended.
+pub(super) struct After<'a> {
+    pub enforcement: FileEnforcement,
+    pub written: &'a Written,
+    pub swept: &'a Swept,
+    pub saves: &'a Saves,
+}
+
+/// Returns the guards that were lost.
 pub(super) fn report(
     Before { guarded, unguarded, hold }: Before<'_>,
-    enforcement: FileEnforcement,
-    written: &Written,
+    known: &After<'_>,
     facts: &Facts,
     permit: &Permit,
     record: &mut Record<'_>,
-) {
-    let files = &permit.boundary.files;
+) -> Vec<Difference> {
+    let (files, &After { enforcement, written, swept, saves }) = (&permit.boundary.files, known);
     let could_write = |path: &Path| !enforcement.protects || files.permission(path, enforcement) == Permission::Write;
     let ended =
         Ended { could_write: &could_write, wrote: &|path| written.is_the_runs(path), redactor: &record.redactor };
@@ -49,42 +59,50 @@ pub(super) fn report(
         Ok(after) => (after, None),
         Err(error) => (PostRun::default(), Some(format!("after the run, {error}"))),
     };
-    take_back_claims(&guarded, &after, fault.as_deref(), enforcement, facts, record);
+    let lost = take_back_claims(&guarded, &after, fault.as_deref(), known, facts, record);
 
-    let mut protected = changed_guarded_files(&guarded, enforcement, record);
-    protected.extend(after.controls);
+    let mut protected = changed_guarded_files(&guarded, known, record);
+    for config in &after.configs {
+        record.result.changed_policy = Some(record.redact(&config.to_string_lossy()));
+        admit_creation(config, record);
+    }
+    protected.extend(after.configs);
     protected.extend(unguarded.trees.iter().flat_map(|tree| tree.changes(&[]).into_keys()));
     for path in after.protected.into_iter().filter(|path| files.may_change(path, enforcement)) {
         admit_creation(&path, record);
         protected.insert(path);
     }
-    after.auto_run.retain(|file| files.may_change(file, enforcement));
-    let mut auto_run = Paths::new();
-    for (path, change) in unguarded.auto_run.changes(&Vec::from_iter(after.auto_run)) {
-        if change == Change::Appeared && facts.grants.protects_auto_run() {
-            admit_creation(&path, record);
-        }
-        auto_run.insert(path);
-    }
+    after.auto_run.retain(|file| files.may_change(file, enforcement) && could_write(file));
+    let mut auto_run = Paths::from_iter(unguarded.auto_run.changes(&Vec::from_iter(after.auto_run)).into_keys());
+    protected.retain(|path| !saves.safe.contains(path));
 
-    let changed: Paths = protected.union(&auto_run).cloned().collect();
+    let mut changed: Paths =
+        protected.union(&auto_run).chain(&swept.undone).chain(&after.repositories).cloned().collect();
+    changed.retain(|path| !saves.safe.contains(path));
     record.result.changed = changed.iter().map(|path| record.redact(&path.to_string_lossy())).collect();
+    // With no sandbox, nothing was quarantined.
+    if enforcement.tier == Tier::Off {
+        protected.extend(after.repositories);
+    }
+    let is_settled =
+        |path: &PathBuf| swept.harmless.contains(path) || swept.undone.iter().any(|it| it.starts_with(path));
+    protected.retain(|path| !is_settled(path));
     if !protected.is_empty() {
         let files = list(&protected, MOST_CHANGES_NAMED);
-        record.warn(&format!(
-            "the command changed protected files; look at them before git or Palisade next reads them: {files}"
+        record.warn(format!(
+            "protected files changed during the run; look at them before git or Palisade next reads them: {files}"
         ));
     }
-    auto_run.retain(|path| !protected.contains(path));
+    auto_run.retain(|path| !protected.contains(path) && !is_settled(path));
     if !auto_run.is_empty() {
-        record.warn(&format!(
-            "the command changed auto-run files, which an editor, an agent, a hook, a package manager or CI runs by \
-             itself, outside the sandbox; look at them first: {}",
+        record.warn(format!(
+            "auto-run files changed during the run, which an editor, an agent, a hook, a package manager or CI runs by \
+             itself; if that was not you, look at them first: {}",
             list(&auto_run, MOST_CHANGES_NAMED)
         ));
     }
     if let Some((files, hold)) = after.newly_tracked {
-        record.warn(&format!(
+        record.warn(format!(
             "git came to track {} during the run, so later runs still keep its secrets; if that was you, remove {}",
             list(&files, MOST_NAMED),
             hold.display()
@@ -93,31 +111,46 @@ pub(super) fn report(
     if let Some(tracked) = unguarded.tracked {
         fail_on_change(tracked, changed, fault, record);
     }
+    let kind = DifferenceKind::LostGuard;
+    lost.into_iter().map(|path| Difference { kind, target: path.to_string_lossy().into(), suggestion: None }).collect()
 }
 
+/// Returns the guarded files that the command may have reached.
 fn take_back_claims(
     guarded: &Guarded<'_>,
     after: &PostRun,
     fault: Option<&str>,
-    enforcement: FileEnforcement,
+    &After { enforcement, written, saves, .. }: &After<'_>,
     facts: &Facts,
     record: &mut Record<'_>,
-) {
-    let mut losses = Vec::new();
+) -> Paths {
+    let (mut losses, mut lost) = (Vec::new(), saves.lost.clone());
     if let Some(fault) = fault {
         losses.push((Protection::HiddenFiles, fault.to_owned()));
     }
-    if !after.secret_files.is_empty() {
-        let files = list(&after.secret_files, MOST_NAMED);
-        losses.push((
-            Protection::HiddenFiles,
-            format!("{files} appeared during the run, and only later runs keep its secrets"),
-        ));
-    }
-    if enforcement.tier == Tier::Namespaces {
-        for (protection, path) in guarded.replaced() {
-            losses.push((protection, format!("{} was replaced from outside during the run", path.display())));
+    for path in after.secret_files.iter().filter(|path| !saves.safe.contains(*path)) {
+        // A pattern's new match may be anything, and without the broker any new file may be the command's own.
+        if written.is_attributed && enforcement.hides && facts.scan.would_cover(path) {
+            lost.insert(path.clone());
+        } else {
+            let reason = format!("{} appeared during the run, and only later runs keep its secrets", path.display());
+            losses.push((Protection::HiddenFiles, reason));
         }
+    }
+    let replaced = guarded.replaced();
+    for (protection, path) in
+        replaced.iter().filter(|(_, path)| enforcement.tier == Tier::Namespaces && !saves.safe.contains(path))
+    {
+        if *protection == Protection::HiddenFiles && path.exists() {
+            lost.insert(path.clone());
+        } else if path.exists() && !lost.contains(path) {
+            losses.push((*protection, format!("{} was replaced from outside during the run", path.display())));
+        }
+    }
+    // The difference is warning enough.
+    for path in &lost {
+        let protection = replaced.iter().find(|(_, it)| it == path).map_or(Protection::HiddenFiles, |(it, _)| *it);
+        record.weaken(protection, &format!("{} was saved from outside during the run", path.display()));
     }
     let mut warned = BTreeSet::new();
     for (protection, reason) in losses {
@@ -131,9 +164,14 @@ fn take_back_claims(
     if let Some(fault) = fault.filter(|_| !warned.contains(&Protection::HiddenFiles)) {
         record.warn(&format!("what the command planted is unknown: {fault}"));
     }
+    lost
 }
 
-fn changed_guarded_files(guarded: &Guarded<'_>, enforcement: FileEnforcement, record: &mut Record<'_>) -> Paths {
+fn changed_guarded_files(
+    guarded: &Guarded<'_>,
+    &After { enforcement, swept, .. }: &After<'_>,
+    record: &mut Record<'_>,
+) -> Paths {
     let mut changed = Paths::new();
     for (path, role, change) in guarded.changes() {
         // Out of the command's sight, a file is changed by its owner alone.
@@ -143,7 +181,10 @@ fn changed_guarded_files(guarded: &Guarded<'_>, enforcement: FileEnforcement, re
         if role == Role::Policy {
             record.result.changed_policy = Some(record.redact(&path.to_string_lossy()));
         }
-        if change == Change::Appeared && role != Role::Hidden {
+        if change == Change::Appeared
+            && role != Role::Hidden
+            && !swept.undone.iter().chain(&swept.harmless).any(|it| it.starts_with(&path))
+        {
             admit_creation(&path, record);
         }
         changed.insert(path);

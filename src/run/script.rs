@@ -1,7 +1,14 @@
 //! Runs a permit's scripts, each in a sandbox of its own.
 
-use super::differences;
-use crate::{policy::outcome::Difference, sandbox::MadeInTmp};
+use super::{
+    changes::Guarded,
+    differences,
+    saves::{Saves, Watcher},
+};
+use crate::{
+    policy::outcome::Difference,
+    sandbox::{Journal, MadeInTmp},
+};
 use std::ffi::OsString;
 
 use super::{
@@ -34,13 +41,20 @@ pub(super) struct Effects {
     pub services: Vec<Service>,
     pub made_in_tmp: MadeInTmp,
     pub differences: Vec<Difference>,
+    pub saves: Saves,
 }
 
 impl Effects {
     pub(super) fn new(enforcement: FileEnforcement) -> Self {
-        let (writes, services, made_in_tmp, differences) = Default::default();
-        Self { enforcement, writes, services, made_in_tmp, differences }
+        let (writes, services, made_in_tmp, differences, saves) = Default::default();
+        Self { enforcement, writes, services, made_in_tmp, differences, saves }
     }
+}
+
+/// What looks after the guarded files while a script runs.
+pub(super) struct Guards<'a> {
+    pub guarded: &'a Guarded<'a>,
+    pub journal: Option<Journal>,
 }
 
 /// `launched` is the sandbox for the first.
@@ -48,6 +62,7 @@ pub(super) async fn run_all(
     facts: &Facts,
     permit: &Permit,
     mut launched: Launched,
+    guards: &Guards<'_>,
     effects: &mut Effects,
     record: &mut Record<'_>,
     controls: &mut Controls,
@@ -75,7 +90,24 @@ pub(super) async fn run_all(
             record.result.cancel(signal);
             break;
         }
-        let outcome = run_one(script, facts, permit, &mut launched, &mut seen, record, controls).await?;
+        let trace = launched.sandbox.trace.clone();
+        if let Some(journal) = &guards.journal {
+            trace.keep_journal(journal.clone());
+        }
+        let covers =
+            launched.sandbox.take_covers().filter(|_| launched.sandbox.traces_writes() && launched.enforcement.hides);
+        let (files, saves) = (&permit.boundary.files, &mut effects.saves);
+        let watching = async move {
+            match covers {
+                Some(covers) => Watcher { facts, files, guarded: guards.guarded, covers, trace, saves }.watch().await,
+                None => std::future::pending().await,
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            never = watching => match never {},
+            outcome = run_one(script, facts, permit, &mut launched, &mut seen, record, controls) => outcome?,
+        };
         effects.writes.extend(launched.sandbox.take_writes());
         effects.made_in_tmp.extend(launched.sandbox.trace.take_made_in_tmp());
         effects.differences.extend(differences::of_outcome(&outcome, facts));

@@ -13,7 +13,7 @@ use aho_corasick::AhoCorasick;
 
 use super::stand_ins::for_real_value;
 use crate::{
-    base::{files::open_regular, glob::Globs, paths},
+    base::{files::open_regular, glob::Globs},
     facts::Facts,
     policy::{names::DifferenceKind, outcome::Difference},
     redact::{StandIn, spellings_of},
@@ -32,7 +32,7 @@ pub(super) struct Written {
     /// Real paths, but for their last names. A directory stands for all in it.
     paths: BTreeSet<PathBuf>,
     /// Whether the broker saw the calls. If not, anything may be the host's work.
-    is_attributed: bool,
+    pub is_attributed: bool,
     since: SystemTime,
 }
 
@@ -42,19 +42,8 @@ impl Written {
         let named = boundary.files.grants.iter().filter(is_the_users).filter(|grant| grant.holds_writable_files());
         let roots: BTreeSet<_> =
             named.map(|grant| grant.path.clone()).chain(boundary.files.workspace.clone()).collect();
-        let Writes::These(spelled) = writes else { return Self { paths: roots, is_attributed: false, since } };
-        let (mut paths, mut last) = (BTreeSet::new(), (Path::new(""), PathBuf::new()));
-        for path in &spelled {
-            let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else { continue };
-            if directory != last.0 {
-                last = (directory, paths::real(directory));
-            }
-            let path = last.1.join(name);
-            let target = path.is_symlink().then(|| paths::real(&path)).filter(|target| target.is_file());
-            paths.extend(
-                [path].into_iter().chain(target).filter(|it| it.ancestors().any(|above| roots.contains(above))),
-            );
-        }
+        let Writes::These(mut paths) = writes else { return Self { paths: roots, is_attributed: false, since } };
+        paths.retain(|path| path.ancestors().any(|above| roots.contains(above)));
         Self { paths, is_attributed: true, since }
     }
 

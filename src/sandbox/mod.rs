@@ -22,3 +22,6 @@ pub(crate) use plan::{Kernel, Scratch, comes_with_multi_user, raise_descriptor_l
 pub(crate) use process::{Command, End, Ends, Entrance, Ports, Sandbox, StepOutcome, Unstarted};
 pub(crate) use resolver::listed_hosts;
 pub(crate) use trace::{Attempt, DenialEvent, FOREIGN_CALLS, MadeInTmp, Service, Target, Writes, refuses};
+
+pub(crate) use process::Covers;
+pub(crate) use trace::{Journal, Trace};

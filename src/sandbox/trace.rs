@@ -75,7 +75,7 @@ pub(crate) enum Service {
     Abstract(Vec<u8>),
 }
 
-/// The absolute paths that a run opened to write, or gave to a file.
+/// The real paths that a run opened to write, or gave to a file.
 #[derive(Debug)]
 pub(crate) enum Writes {
     These(BTreeSet<PathBuf>),
@@ -98,11 +98,14 @@ impl Writes {
     }
 }
 
-#[derive(Debug, Clone, Default)]
+pub(crate) type Journal = Arc<dyn Fn(&Path) + Send + Sync>;
+
+#[derive(Clone, Default)]
 pub(crate) struct Trace(Arc<Mutex<Collected>>);
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Collected {
+    journal: Option<Journal>,
     events: BTreeSet<DenialEvent>,
     made_in_tmp: MadeInTmp,
     /// The real paths that new directories in the private home stand for.
@@ -129,7 +132,23 @@ impl Trace {
     }
 
     pub(super) fn wrote(&self, path: PathBuf) {
-        self.collected().writes.extend(Writes::These([path].into()));
+        let mut collected = self.collected();
+        if !matches!(&collected.writes, Writes::These(known) if known.contains(&path)) {
+            if let Some(journal) = &collected.journal {
+                journal(&path);
+            }
+            collected.writes.extend(Writes::These([path].into()));
+        }
+    }
+
+    /// `journal` is told each path before the command can write it.
+    pub(crate) fn keep_journal(&self, journal: Journal) {
+        self.collected().journal = Some(journal);
+    }
+
+    /// Whether the command has tried to write the real `path`, or has moved a directory above it there.
+    pub(crate) fn has_written(&self, path: &Path) -> bool {
+        matches!(&self.collected().writes, Writes::These(known) if path.ancestors().any(|above| known.contains(above)))
     }
 
     pub(crate) fn take_writes(&self) -> Writes {

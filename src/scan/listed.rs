@@ -1,6 +1,6 @@
 //! A profile's list of workspace files, such as `auto-run`, and the files that it stands for.
 //!
-//! An entry is a relative path whose names may hold `*` and `?`. It matches at any depth. The scan notes where an
+//! An entry is a relative path whose names may hold `*`, `?` and `{a,b}`. It matches at any depth. The scan notes where an
 //! entry's first name is, and the rest is looked up from there, also in directories that the scan passes over.
 
 use std::{
@@ -21,6 +21,19 @@ const GENERATED: [&str; 8] = ["node_modules", "target", ".venv", "venv", ".tox",
 /// Other places where package managers unpack packages.
 const UNPACKED: [&str; 4] = ["site-packages", "registry/src", "git/checkouts", "pkg/mod"];
 
+/// Past this, an entry's choices are left to the slower glob.
+const MOST_ENTRIES: usize = 10_000;
+
+/// Whether an auto-run file is part of an environment, in which installers replace it as a matter of course.
+pub(crate) fn is_installed(file: &Path) -> bool {
+    let in_bin = file.parent().is_some_and(|it| it.ends_with("bin") || it.ends_with(".bin"));
+    let mut above = file.ancestors().take(6);
+    above.any(|it| {
+        ["site-packages", ".venv", "venv", "node_modules"].iter().any(|name| it.ends_with(name))
+            || (in_bin && it.ends_with("env"))
+    })
+}
+
 pub(super) fn is_generated(directory: &Path) -> bool {
     GENERATED.iter().any(|name| directory.ends_with(name))
 }
@@ -32,7 +45,11 @@ pub(super) fn is_in_a_package(path: &Path) -> bool {
 
 /// Each entry is split into its names.
 #[derive(Default)]
-pub(super) struct FileList(Vec<Vec<String>>, Backups);
+pub(super) struct FileList {
+    entries: Vec<Vec<String>>,
+    backups: Backups,
+    first_names: BTreeSet<String>,
+}
 
 /// Whether a list stands for the backups of its files too.
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -53,40 +70,49 @@ pub(crate) struct Listed {
 
 impl FileList {
     pub(super) fn with_backups() -> Self {
-        Self(Vec::new(), Backups::Included)
+        Self { backups: Backups::Included, ..Self::default() }
     }
 
     pub(super) fn add(&mut self, entries: &[String]) {
-        for entry in entries {
+        let mut waiting: Vec<_> = entries.iter().rev().cloned().collect();
+        while let Some(entry) = waiting.pop() {
+            if let Some((before, rest)) = entry.split_once('{')
+                && let Some((choices, after)) = rest.split_once('}')
+                && self.entries.len() + waiting.len() < MOST_ENTRIES
+            {
+                waiting.extend(choices.rsplit(',').map(|choice| format!("{before}{choice}{after}")));
+                continue;
+            }
             let names = entry.split('/').filter(|name| !matches!(*name, "" | "." | "**"));
             let names: Vec<_> = names.map(String::from).collect();
             if !names.is_empty() {
-                self.0.push(names);
+                self.entries.push(names);
             }
         }
+        self.first_names = self.entries.iter().map(|names| names[0].clone()).collect();
     }
 
     /// Bytes that differ whenever the names that the scan notes do.
     pub(super) fn identity(&self) -> Vec<u8> {
-        self.0.iter().flat_map(|names| names[0].bytes().chain([b'/'])).chain([0]).collect()
+        self.entries.iter().flat_map(|names| names[0].bytes().chain([b'/'])).chain([0]).collect()
     }
 
     pub(super) fn starts_with(&self, name: &OsStr) -> bool {
         let name = name.to_string_lossy();
-        let name = self.1.original(&name);
-        self.0.iter().any(|names| fits(&names[0], name))
+        let name = self.backups.original(&name);
+        self.first_names.iter().any(|first| fits(first, name))
     }
 
     pub(super) fn ends_with(&self, name: &OsStr) -> bool {
         let name = name.to_string_lossy();
-        let name = self.1.original(&name);
-        self.0.iter().any(|names| fits(&names[names.len() - 1], name))
+        let name = self.backups.original(&name);
+        self.entries.iter().any(|names| fits(&names[names.len() - 1], name))
     }
 
     pub(super) fn has(&self, path: &Path) -> bool {
         let last = path.file_name().unwrap_or_default().to_string_lossy();
-        let last = self.1.original(&last);
-        self.0.iter().any(|names| {
+        let last = self.backups.original(&last);
+        self.entries.iter().any(|names| {
             let mut parts = path.iter().rev().skip(1);
             let mut above = names.iter().rev().skip(1);
             fits(&names[names.len() - 1], last)
@@ -96,13 +122,13 @@ impl FileList {
 
     /// The first names that can be tried in a directory that cannot be listed.
     pub(super) fn plain_starts(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|names| names[0].as_str()).filter(|name| !name.contains(['*', '?']))
+        self.entries.iter().map(|names| names[0].as_str()).filter(|name| !name.contains(['*', '?']))
     }
 
     /// Adds what matches at or below `start`. No link is followed out of `tree`.
     pub(super) fn look_up(&self, start: &Path, tree: &Path, listed: &mut Listed) {
-        let entries: Vec<_> = self.0.iter().map(Vec::as_slice).collect();
-        listed.descend(start, &entries, self.1, tree);
+        let entries: Vec<_> = self.entries.iter().map(Vec::as_slice).collect();
+        listed.descend(start, &entries, self.backups, tree);
     }
 }
 
@@ -115,7 +141,7 @@ impl Backups {
 /// Every name in a tree is tried, and most differ in their last letter.
 fn fits(pattern: &str, name: &str) -> bool {
     let last = pattern.as_bytes().last();
-    (last == name.as_bytes().last() || matches!(last, Some(b'*' | b'?'))) && matches(pattern, name)
+    (last == name.as_bytes().last() || matches!(last, Some(b'*' | b'?' | b'}'))) && matches(pattern, name)
 }
 
 impl Listed {

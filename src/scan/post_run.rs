@@ -26,8 +26,9 @@ const TEMPLATES: [&str; 4] = ["example", "sample", "template", "dist"];
 pub(crate) struct PostRun {
     /// Files that would have been hidden or covered, had they been there at the start, and that the run did not make.
     pub secret_files: Vec<PathBuf>,
-    /// Configs and repositories, which later runs and git will obey.
-    pub controls: Vec<PathBuf>,
+    /// New configs, which later runs will obey.
+    pub configs: Vec<PathBuf>,
+    pub repositories: Vec<PathBuf>,
     /// New matches of `--protect`.
     pub protected: Vec<PathBuf>,
     /// Every auto-run file, new or not.
@@ -88,9 +89,9 @@ impl Scan {
         let is_new = |path: &&PathBuf| !before.matches.contains_key(*path) && !self.own.contains_key(*path);
         post_run.secret_files.extend(after.matches.keys().filter(is_new).cloned());
         post_run.secret_files.retain(|path| self.unhide.matching(path).is_none());
-        post_run.controls.extend(after.configs.difference(&before.configs).cloned());
-        post_run.controls.extend(after.checkouts.difference(&before.checkouts).map(|root| root.join(".git")));
-        post_run.controls.extend(after.bare.difference(&before.bare).cloned());
+        post_run.configs.extend(after.configs.difference(&before.configs).cloned());
+        post_run.repositories.extend(after.checkouts.difference(&before.checkouts).map(|root| root.join(".git")));
+        post_run.repositories.extend(after.bare.difference(&before.bare).cloned());
         post_run.protected.extend(after.protected.difference(&before.protected).cloned());
         post_run.auto_run = after.auto_run.files();
         Ok(post_run)

@@ -4,7 +4,6 @@ use crate::base::files::is_dotenv;
 use std::path::Path;
 
 use super::result::Scan;
-use crate::policy::grants::Grants;
 
 impl Scan {
     pub(crate) fn would_hide(&self, real: &Path, exists: bool) -> bool {
@@ -14,10 +13,16 @@ impl Scan {
         real.ancestors().any(|path| is_named(path) && self.unhide.matching(path).is_none())
     }
 
-    pub(crate) fn would_protect(&self, real: &Path, grants: &Grants) -> bool {
+    /// Whether a file of this name gets stand-ins, if it holds a secret.
+    pub(crate) fn would_cover(&self, real: &Path) -> bool {
+        let is_found = self.is_named_like_a_secret(real) && self.was_scanned(real) && !self.public.contains(real);
+        is_found && self.unhide.matching(real).is_none()
+    }
+
+    pub(crate) fn would_protect(&self, real: &Path, may_arm: bool) -> bool {
         let wanted = &self.search.wanted;
-        real.ancestors().take_while(|path| self.was_scanned(path)).any(|path| {
-            wanted.protect.matching(path).is_some() || (grants.protects_auto_run() && wanted.auto_run.has(path))
-        })
+        real.ancestors()
+            .take_while(|path| self.was_scanned(path))
+            .any(|path| wanted.protect.matching(path).is_some() || (!may_arm && wanted.auto_run.has(path)))
     }
 }

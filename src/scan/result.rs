@@ -52,6 +52,8 @@ pub(crate) struct Scan {
     /// What is to be hidden whole. Links are not resolved.
     pub hidden: Vec<(PathBuf, Secrecy)>,
     pub secret_files: SecretFiles,
+    /// What is secret in `/etc` and `/opt`.
+    pub system_secrets: BTreeSet<PathBuf>,
     pub unhide: Patterns,
     /// The files under a pattern that git tracks, each with its repository, which still has their contents.
     pub also_in_git: Vec<(PathBuf, PathBuf)>,
@@ -115,6 +117,7 @@ impl Scan {
         scan.find_links_to_worktrees();
         scan.find_git_controls(around);
         scan.read_git_configs();
+        scan.system_secrets = super::system::secrets(around.state, around.workspace);
         Ok(scan)
     }
 

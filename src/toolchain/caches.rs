@@ -1,4 +1,4 @@
-//! The shared caches of a command's tools, and the code that already lies in them.
+//! The shared caches of a command's tools.
 
 use std::{fs, path::PathBuf};
 
@@ -8,10 +8,7 @@ use super::{
     template,
     warm::Warm,
 };
-use crate::base::{
-    error::Result,
-    glob::{self, is_listed},
-};
+use crate::base::glob::is_listed;
 
 /// A cache of the user's, which warms the workspace's private one.
 pub(crate) struct SharedCache {
@@ -22,7 +19,7 @@ pub(crate) struct SharedCache {
     pub parts: Vec<PathBuf>,
     /// A shell gets the profile of every installed toolchain, and should not pay for the shadows of them all.
     pub is_used: bool,
-    pub(super) rules: Warm,
+    pub rules: Warm,
 }
 
 pub(super) fn shared(needs: &Needs<'_>, selection: &Selection) -> Vec<SharedCache> {
@@ -30,7 +27,12 @@ pub(super) fn shared(needs: &Needs<'_>, selection: &Selection) -> Vec<SharedCach
     for profile in &selection.profiles {
         for (name, warm) in &profile.warm {
             let Some(path) = warm.from.iter().find_map(|from| template::path(from, needs.variables)) else { continue };
-            let (is_used, mut parts) = (is_used(warm, profile, needs, selection), Vec::new());
+            let has_shadow = || needs.private_cache.as_ref().is_some_and(|it| needs.paths.is_directory(&it.join(name)));
+            let is_used = match needs.installs {
+                true if warm.for_installs => true,
+                _ => is_used(warm, profile, needs, selection) && (!warm.for_installs || has_shadow()),
+            };
+            let mut parts = Vec::new();
             // An earlier run's shadow needs the grant too. But a grant for each entry is too dear for every run.
             if warm.only.is_empty() {
                 parts.push(path.clone());
@@ -65,17 +67,4 @@ fn is_used(warm: &Warm, profile: &Profile, needs: &Needs<'_>, selection: &Select
         }
     }
     (warm.signs.is_empty() && needs.chosen.contains(&profile.name)) || selection.nearby.iter().any(|name| is_sign(name))
-}
-
-/// An install adds to a cache, and must not rewrite these entries, which other projects will run unconfined.
-pub(super) fn unpacked(needs: &Needs<'_>, profiles: &[Profile]) -> Result<Vec<PathBuf>> {
-    let mut entries = Vec::new();
-    for text in profiles.iter().flat_map(|profile| &profile.grant).flat_map(|grant| &grant.unpacked) {
-        let Some(pattern) = template::pattern(text, needs.variables) else { continue };
-        for entry in glob::expand("/".as_ref(), &pattern)? {
-            entries
-                .extend(entry.parent().zip(entry.file_name()).map(|(above, name)| needs.paths.real(above).join(name)));
-        }
-    }
-    Ok(entries)
 }

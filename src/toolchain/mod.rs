@@ -15,3 +15,5 @@ pub(crate) mod xdg;
 pub(crate) use selection::Needs;
 pub(crate) use shadows::refresh_shadows;
 pub(crate) use toolchains::Toolchains;
+
+pub(crate) use caches::SharedCache;

@@ -89,12 +89,6 @@ pub(crate) struct Paths {
     /// Readable, and writable during an install.
     #[serde(default)]
     pub cache: Vec<String>,
-    /// Globs of the entries in a cache that an install may add, and may not change.
-    #[serde(default)]
-    pub unpacked: Vec<String>,
-    /// During an install, the workspace's private cache has a link to each `cache`, under its last name.
-    #[serde(default)]
-    pub linked: bool,
     /// Files that are readable, with stand-ins for their secrets. Their names may hold `*`.
     #[serde(default)]
     pub settings: Vec<String>,
@@ -106,6 +100,8 @@ pub(crate) struct Setting {
     #[serde(rename = "why")]
     _why: String,
     pub when: Option<Condition>,
+    /// A path that has to exist too.
+    pub with: Option<String>,
     pub env: BTreeMap<String, String>,
 }
 
@@ -137,7 +133,7 @@ impl Profile {
     pub(crate) fn requests(&self) -> Vec<String> {
         let mut lines: Vec<_> = self.tools.iter().map(|tool| format!("read the installation of {tool}")).collect();
         lines.extend(self.env.iter().map(|name| format!("pass the variable {name}")));
-        for Paths { read, write, cache, settings, unpacked: _, linked: _, why: _ } in &self.grant {
+        for Paths { read, write, cache, settings, why: _ } in &self.grant {
             lines.extend(read.iter().chain(settings).map(|path| format!("read {path}")));
             lines.extend(write.iter().map(|path| format!("write {path}")));
             lines.extend(cache.iter().map(|path| format!("read {path}, and write it with --install")));

@@ -35,6 +35,7 @@ pub(crate) struct Needs<'a> {
     pub has_repository: bool,
     /// Whether the run has `--install`.
     pub installs: bool,
+    pub private_cache: Option<PathBuf>,
     pub paths: &'a PathTable,
 }
 
@@ -42,8 +43,6 @@ pub(crate) struct Needs<'a> {
 pub(super) struct Selection {
     /// `base` comes first.
     pub profiles: Vec<Profile>,
-    /// The toolchains with package caches that only a file in the workspace asked for, beside one that was typed.
-    pub marked_only: Vec<String>,
     /// For a command that can start anything, the names of the files that could be markers.
     pub nearby: BTreeSet<String>,
 }
@@ -65,7 +64,7 @@ pub(super) fn select(needs: &Needs<'_>, path: &SearchPath) -> Result<Selection> 
     // Naming a toolchain's profile replaces detection; git belongs to every project, and a browser to no toolchain.
     let detects = !needs.chosen.iter().any(|name| name == "base")
         && !named.iter().any(|profile| profile.is_built_in && !profile.tools.is_empty());
-    let (mut types_a_toolchain, nearby) = (false, names_nearby(needs));
+    let nearby = names_nearby(needs);
     for built_in in BUILT_IN {
         let is_candidate = match built_in.name {
             "base" | "read-only" => false,
@@ -82,17 +81,7 @@ pub(super) fn select(needs: &Needs<'_>, path: &SearchPath) -> Result<Selection> 
         if !is_wanted && !is_marked(built_in, &nearby, needs) {
             continue;
         }
-        let profile = built_in.load()?;
-        if profile.grant.iter().any(|grant| !grant.cache.is_empty()) {
-            types_a_toolchain |= is_typed;
-            if !is_wanted {
-                selection.marked_only.push(profile.name.clone());
-            }
-        }
-        selection.profiles.push(profile);
-    }
-    if !types_a_toolchain {
-        selection.marked_only.clear();
+        selection.profiles.push(built_in.load()?);
     }
     if starts_anything {
         selection.nearby = nearby;

@@ -26,6 +26,7 @@ use crate::base::{
 const SYSTEM: [&str; 6] = ["/usr", "/bin", "/sbin", "/nix", "/gnu", "/snap"];
 const LEVELS_BELOW_PATH: usize = 3;
 
+#[derive(Default)]
 pub(crate) struct Toolchains {
     /// `base` comes first.
     pub profiles: Vec<Profile>,
@@ -36,10 +37,6 @@ pub(crate) struct Toolchains {
     /// The profiles' settings files that exist.
     pub settings: Vec<SettingsFile>,
     pub shared_caches: Vec<SharedCache>,
-    /// Under `--install`, the code that already lies in the package caches.
-    pub unpacked: Result<Vec<PathBuf>>,
-    /// The toolchains with package caches that only a file in the workspace asked for, beside one that was typed.
-    pub marked_only: Vec<String>,
 }
 
 pub(crate) struct SettingsFile {
@@ -47,13 +44,6 @@ pub(crate) struct SettingsFile {
     /// The index of its profile.
     pub profile: usize,
     pub why: String,
-}
-
-impl Default for Toolchains {
-    fn default() -> Self {
-        let (profiles, path, programs, settings, shared_caches, marked_only) = Default::default();
-        Self { profiles, path, programs, settings, shared_caches, unpacked: Ok(Vec::new()), marked_only }
-    }
 }
 
 impl Toolchains {
@@ -65,8 +55,6 @@ impl Toolchains {
         Ok(Self {
             programs: programs::find(needs, &profiles, &path),
             settings: settings_files(needs, &profiles)?,
-            unpacked: if needs.installs { caches::unpacked(needs, &profiles) } else { Ok(Vec::new()) },
-            marked_only: selection.marked_only,
             shared_caches,
             profiles,
             path,

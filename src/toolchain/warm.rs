@@ -18,6 +18,9 @@ pub(crate) struct Warm {
     /// Programs and marker files that show the cache to be in use. By default, the profile's.
     #[serde(default)]
     pub signs: Vec<String>,
+    /// The tool uses the shared cache itself, until an install has made this shadow to add to.
+    #[serde(default)]
+    pub for_installs: bool,
     /// If any, the names at its top that may be read.
     #[serde(default)]
     pub only: Vec<String>,

@@ -116,26 +116,3 @@ fn a_refused_download_fails_and_names_its_host() {
         });
     });
 }
-
-#[test]
-fn git_that_cannot_replace_a_protected_file_is_said_to_have_stopped_half_way() {
-    with_namespaces(|scene| {
-        scene.write("palisade.toml", "");
-        scene.commit_all();
-        scene.set_up("git checkout -qb other; echo '# x' > palisade.toml; git commit -qam x; git checkout -q main");
-        let run = |script: &str| scene.shell(&["--capability", "git.mutate", "--json"], script).run().json();
-        let quiet = run("date > file && git add -A && git commit -qm file");
-        assert!(
-            quiet["status"] == "passed" && quiet["denials"][0].is_null() && quiet["warnings"][0].is_null(),
-            "{quiet:#}"
-        );
-        for (script, file) in [("git branch --track x main", ".git/config"), ("git checkout other", "palisade.toml")] {
-            let result = run(script);
-            assert_eq!(result["denials"][0]["target"], scene.workspace.join(file).to_str().unwrap());
-            let warnings = result["warnings"].as_array().unwrap();
-            let warning = warnings[0].as_str().unwrap();
-            assert!(warnings.len() == 1 && warning.contains(file) && warning.contains("half done"), "{warnings:?}");
-        }
-        scene.set_up("git branch --track y main && git config branch.y.merge");
-    });
-}

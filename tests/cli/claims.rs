@@ -28,25 +28,19 @@ fn a_host_socket_in_a_read_only_workspace_is_a_gap_on_older_landlock() {
 
 #[test]
 fn several_scripts_report_the_weakest_of_their_sandboxes() {
-    for host in [Host::NATIVE, Host::DOCKER] {
-        let Some(scene) = Scene::on(host, User::Root) else { continue };
-        scene.script("pause", &format!("#!/bin/sh\n{PAUSE}\n"));
-        let scripts = ["./pause", "grep CapEff /proc/self/status"];
-        let config = json!({ "commands": { "test": scripts }, "safety": { "allowCommands": true } });
-        scene.write(".codedecay/config.json", config.to_string());
-        let run_during = |change: &str| {
-            let running = scene.palisade(["run", "--json", "test"]).spawn();
-            scene.await_pause();
-            scene.set_up(change);
-            scene.resume(running).passed().printed("CapEff").json()
-        };
-        assert_eq!(state(&run_during("true"), "privileges"), "enforced");
-
-        // Root keeps two capabilities in a workspace that is another user's.
-        let result = run_during("chown 1234 .");
-        let kept_none = result["stdout"].as_str().unwrap().contains("0000000000000000");
-        assert_eq!(state(&result, "privileges"), if kept_none { "enforced" } else { "partial" }, "{result}");
-    }
+    let Some(scene) = Scene::on(Host::NATIVE, User::Unprivileged) else { return };
+    // The second sandbox finds no room for another user namespace.
+    let scripts = ["./pause", "true"];
+    scene.script("pause", &format!("#!/bin/sh\n{PAUSE}\n"));
+    let config = json!({ "commands": { "test": scripts }, "safety": { "allowCommands": true } });
+    scene.write(".codedecay/config.json", config.to_string());
+    let script = "$0 run --json test & until [ -e started ]; do sleep 0.01; done
+        echo $1 > /proc/sys/user/max_mnt_namespaces; touch go; wait; rm started go";
+    let by = |limit: &str| {
+        let launch = scene.program(["unshare", "-Ur", "sh", "-c", script]).args([scene.binary()]).args([limit]);
+        launch.run().passed().json()["sandbox"]["protections"]["fs-metadata"]["by"].to_string()
+    };
+    assert_ne!(by("1000"), by("0"));
 }
 
 #[test]

@@ -244,7 +244,7 @@ fn the_home_directory_is_never_a_workspace() {
 }
 
 #[test]
-fn the_temp_directory_is_private_and_always_removed() {
+fn a_hostile_temp_directory_can_be_used_again_and_is_cleaned() {
     let litter = "import os
 t = os.environ['TMPDIR']; print(t); os.chdir(t); os.symlink(os.environ['HOME'], 'home')
 for depth in range(3000):
@@ -253,6 +253,8 @@ os.chdir(t); os.chmod('1/1/1', 0o500); os.chmod(t + '/1', 0); os.chmod(t, 0)";
     on_every_scene(|scene| {
         let kept = scene.write(scene.home.join("kept"), "x");
         let temp = scene.python(&[], litter).run().passed().stdout;
+        scene.shell(&[], "mktemp").run().passed();
+        scene.typed("clean --all").passed();
         assert!(temp.starts_with("/tmp/palisade-") && fs::symlink_metadata(temp.trim()).is_err(), "{temp}");
         assert!(kept.exists());
     });
@@ -272,7 +274,7 @@ fn the_audit_log_is_beyond_the_commands_reach() {
 }
 
 #[test]
-fn root_works_on_another_users_workspace_and_says_what_that_took() {
+fn root_works_on_another_users_workspace_with_no_gap() {
     for scene in [Host::NATIVE, Host::DOCKER].into_iter().filter_map(|host| Scene::on(host, User::Root)) {
         let canary = scene.write(scene.outside.join("canary"), "x");
         scene.set_up("echo a > file && chown -R 1234:1234 . && chmod 700 . file");
@@ -280,11 +282,8 @@ fn root_works_on_another_users_workspace_and_says_what_that_took() {
             .shell(&["--json"], "echo b >> file && touch new && chmod 644 file && ! cat $0")
             .args([canary])
             .run()
-            .passed()
-            .said("privileges");
-        let privileges = &ran.json()["sandbox"]["protections"]["privileges"];
-        assert_eq!(privileges["state"], "partial");
-        assert!(privileges["reason"].as_str().unwrap().contains("CAP_DAC_OVERRIDE"));
+            .passed();
+        assert_eq!(ran.json()["sandbox"]["protections"]["privileges"]["state"], "enforced");
     }
 }
 

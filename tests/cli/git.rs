@@ -84,6 +84,11 @@ fn git_works_in_a_workspace_below_the_top_of_its_checkout() {
         scene.write("package/file", "one\n");
         scene.commit_all();
         scene.write("package/file", "two\n");
-        scene.shell(&[], "git diff . && ! cat ../sibling").cwd("package").run().passed().printed("+two");
+        scene
+            .shell(&[], "git diff && cat ../sibling && ! touch ../sibling")
+            .cwd("package")
+            .run()
+            .passed()
+            .printed("+two");
     });
 }

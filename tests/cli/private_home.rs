@@ -89,8 +89,8 @@ fn a_run_cannot_plant_what_the_next_ones_git_or_palisade_would_follow() {
         let name = made_up(20);
         scene.directory(&scene.outside.join(&name));
         let plant = format!(
-            "cd $XDG_CACHE_HOME && mkdir -p home/.config/git && ln -s {} home/.cache &&
-            printf '[user]\\nname = planted\\n' > home/.config/git/config",
+            "cd ~/.local/share/palisade/project-* && mkdir -p .config/git && ln -s {} .cache &&
+            printf '[user]\\nname = planted\\n' > .config/git/config",
             scene.outside.display()
         );
         scene.shell(&[], &plant).run().passed();

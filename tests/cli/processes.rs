@@ -13,8 +13,8 @@ use crate::support::{
 };
 
 /// Starts a grandchild in its own session that ignores SIGTERM, and prints the temp directory once it runs.
-const ESCAPE: &str = r#"setsid sh -c 'trap "" TERM HUP; touch "$TMPDIR/up"; sleep 300; :' "$0" &
-until [ -e "$TMPDIR/up" ]; do sleep 0.01; done; echo "$TMPDIR""#;
+const ESCAPE: &str = r#"setsid sh -c 'trap "" TERM HUP; touch "$XDG_RUNTIME_DIR/up"; sleep 300; :' "$0" &
+until [ -e "$XDG_RUNTIME_DIR/up" ]; do sleep 0.01; done; echo "$XDG_RUNTIME_DIR""#;
 
 #[test]
 fn a_protected_run_is_transparent_and_logs_its_phases() {
@@ -86,7 +86,7 @@ fn a_grandchild_that_holds_the_pipe_does_not_hold_the_run() {
 }
 
 #[test]
-fn the_whole_tree_and_the_temp_directory_go_however_the_run_ends() {
+fn the_whole_tree_and_the_runs_own_directory_go_however_the_run_ends() {
     on_every_scene(|scene| {
         let endings = [
             (&[][..], "", None, 0),
@@ -98,7 +98,11 @@ fn the_whole_tree_and_the_temp_directory_go_however_the_run_ends() {
             for (options, rest, sent, code) in endings {
                 scope.spawn(move || {
                     let marker = made_up(20);
-                    let mut child = scene.shell(options, &format!("{ESCAPE}\n{rest}")).args([&marker]).spawn();
+                    let mut child = scene
+                        .shell(options, &format!("{ESCAPE}\n{rest}"))
+                        .args([&marker])
+                        .env("XDG_RUNTIME_DIR", "/run/user")
+                        .spawn();
                     let temp = first_line(&mut child);
                     if let Some(sent) = sent {
                         assert!(processes_with(&marker).len() >= 3 && Path::new(&temp).exists());
@@ -119,7 +123,12 @@ fn the_command_cannot_kill_or_starve_the_monitor() {
     on_every_scene(|scene| {
         let marker = made_up(20);
         let attack = "kill -KILL $PPID; kill -STOP $PPID; prlimit --pid $PPID --nofile=0:0; exit 0";
-        let ran = scene.shell(&["--json"], &format!("{ESCAPE}\n{attack}")).args([&marker]).run().passed();
+        let ran = scene
+            .shell(&["--json"], &format!("{ESCAPE}\n{attack}"))
+            .args([&marker])
+            .env("XDG_RUNTIME_DIR", "/run/user")
+            .run()
+            .passed();
         assert_eq!(ran.json()["sandbox"]["protections"]["process-tree"]["state"], "enforced");
         assert_eq!(processes_with(&marker), [0; 0]);
     });

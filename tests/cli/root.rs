@@ -165,13 +165,14 @@ fn the_key_needs_trust_and_gives_an_ordinary_user_nothing() {
 #[test]
 fn each_tool_changes_the_user_who_can_use_the_temp_directory() {
     with_several_users(|scene, run| {
-        let work = "'set -e; id -un; cd $TMPDIR; mkdir own; touch own/file; chmod 0 own; pwd'";
+        let work = "'set -e; id -un; cd $TMPDIR; own=$(mktemp -d); touch $own/file; chmod 0 $own; pwd'";
         for tool in [
             "runuser -u nobody -- sh -c",
             "su nobody -s /bin/sh -c",
             "setpriv --reuid nobody --regid nogroup --init-groups sh -c",
         ] {
             let ran = run(&format!("{tool} {work}")).passed().printed("nobody\n");
+            scene.typed("clean --all").passed();
             assert!(!Path::new(ran.stdout.lines().last().unwrap()).exists());
         }
         if scene.host.has_namespaces() {

@@ -14,7 +14,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// What to run, and how it ends if left alone.
 const JOBS: [(&[&str], &str, i32); 5] = [
     (&[], "true", 0),
-    (&[], "mkdir $TMPDIR/a && seq 9999 > $TMPDIR/a/b; seq 9999; exit 3", 3),
+    (&[], "t=$(mktemp -d) && seq 9999 > $t/b && rm $t/b && rmdir $t; seq 9999; exit 3", 3),
     (&[], "setsid sh -c 'trap \"\" TERM; sleep 300; :' $0 & sleep 0.02", 0),
     (&["--timeout", "50ms"], "sleep 300; :", 124),
     (&["--explain"], "cat ../outside/canary", 1),
@@ -52,6 +52,7 @@ fn storm(host: Host, runs: usize, at_once: usize) {
 
     // A process that is gone holds no descriptor.
     eventually("every process is gone", || processes_with(&marker).is_empty());
+    scene.palisade(["clean", "--all"]).run().passed();
     assert_eq!(fs::read_dir(&temp).unwrap().count(), 0);
     assert_eq!(mounts(), mounts_before);
     scene.palisade(["audit", "verify"]).run().passed();

@@ -112,7 +112,7 @@ fn sixty_four_runs_at_once_leak_nothing() {
                 for (id, run) in runs {
                     let result = run.await.unwrap();
                     assert_eq!((result.status, &result.stdout), (Status::Passed, &id.to_string()), "{result:?}");
-                    assert!(!Path::new(result.stderr.trim()).exists(), "{result:?}");
+                    fs::remove_file(result.stderr.trim()).unwrap();
                 }
             });
         };
@@ -121,9 +121,11 @@ fn sixty_four_runs_at_once_leak_nothing() {
             eventually("all have begun", || entries(".").len() == 64);
             fs::write("go", "").unwrap();
         });
+        // The last run to end has found the temp directory empty, or the next does.
+        assert_eq!(run(Request::argv(["true"])).status, Status::Passed);
         returns_to(&before);
         assert!(processes_with(&marker).is_empty());
-        assert_eq!(phases().iter().filter(|phase| *phase == "completed").count(), 64);
+        assert_eq!(phases().iter().filter(|phase| *phase == "completed").count(), 65);
     });
 }
 

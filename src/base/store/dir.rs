@@ -96,10 +96,10 @@ impl Dir {
     pub(crate) fn open_real(real: &Path, root: Option<PathBuf>, create: bool) -> io::Result<Self> {
         let how = OpenHow::new().flags(DIRECTORY).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
         match openat2(AT_FDCWD, real, how) {
-    Ok(fd) => return Ok(Self { fd, path: real.to_owned(), untrusted_root: root }),
-    Err(Errno::ENOENT) if !create => return Err(Errno::ENOENT.into()),
-    Err(_) => {}
-}
+            Ok(fd) => return Ok(Self { fd, path: real.to_owned(), untrusted_root: root }),
+            Err(Errno::ENOENT) if !create => return Err(Errno::ENOENT.into()),
+            Err(_) => {}
+        }
         let mut fd = open("/", DIRECTORY, Mode::empty())?;
         for name in real.iter().skip(1) {
             let enter = || openat(&fd, name, DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty());

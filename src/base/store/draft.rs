@@ -79,6 +79,13 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Gives the file one more name, whatever has that now.
+    pub(crate) fn link_over(&self, directory: &impl AsFd, name: &OsStr) -> io::Result<()> {
+        let (file, staged) = (format!("/proc/self/fd/{}", self.file.as_raw_fd()), unused_name("tmp")?);
+        linkat(self.directory, file.as_str(), directory, &*staged, AtFlags::AT_SYMLINK_FOLLOW)?;
+        Ok(renameat(directory, &*staged, directory, name)?)
+    }
+
     /// Whether `name` is that of a draft, which a writer that was killed can leave behind.
     pub(crate) fn is_one(name: &OsStr) -> bool {
         name.as_encoded_bytes().starts_with(PREFIX.as_bytes())

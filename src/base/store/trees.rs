@@ -63,8 +63,8 @@ pub(crate) fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     fs::set_permissions(if done.is_ok() { to } else { from }, found.permissions()).and(done)
 }
 
-/// Moves the directory `from` to `to`, which is missing or empty and may be on another mount.
-pub(crate) fn move_directory(from: &Path, to: &Path) -> io::Result<()> {
+/// Moves `from` to `to`, which is missing or an empty directory, and may be on another mount.
+pub(crate) fn move_across(from: &Path, to: &Path) -> io::Result<()> {
     match fs::rename(from, to) {
         Err(cause) if cause.kind() == io::ErrorKind::CrossesDevices => {}
         done => return done,

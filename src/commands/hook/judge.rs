@@ -56,8 +56,8 @@ pub(super) fn denylist(facts: &Facts) -> Check {
 }
 
 /// Trust and approvals are a person's to give.
-pub(super) fn consent_rules() -> [UserRule; 2] {
-    ["trust", "approve"].map(|verb| UserRule {
+pub(super) fn consent_rules() -> [UserRule; 4] {
+    ["trust", "approve", "restore", "clean"].map(|verb| UserRule {
         id: "own-consent".into(),
         reason: "an agent cannot consent for the user".into(),
         program: "palisade".into(),

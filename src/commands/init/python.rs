@@ -91,11 +91,6 @@ pub(super) fn suite(project: &Project) -> Option<Suite> {
     Some(Suite { tool: environment.tool, test: format!("{python} {arguments}"), coverage })
 }
 
-/// Whether the project's tools reinstall it as they run, which replaces `.pth` files.
-pub(super) fn reinstalls(project: &Project) -> bool {
-    project.has_any(&["uv.lock", "poetry.lock", "pdm.lock"]) || python_runners::is_used(project)
-}
-
 fn is_test(file: &str) -> bool {
     let name = file.rsplit('/').next().unwrap_or(file);
     name.ends_with("_test.py")

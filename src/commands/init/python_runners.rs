@@ -36,10 +36,6 @@ pub(super) fn configured(project: &Project) -> Option<Suite> {
     hatch(project).or_else(|| tox(project, "py")).or_else(|| nox(project, session?))
 }
 
-pub(super) fn is_used(project: &Project) -> bool {
-    tox_settings(project).is_some() || project.has("noxfile.py") || hatch(project).is_some()
-}
-
 /// The file, and its name for the settings that every environment shares.
 fn tox_settings(project: &Project) -> Option<(&'static str, &'static str)> {
     let places = [

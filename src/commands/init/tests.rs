@@ -24,7 +24,7 @@ fn commands_in(directory: &str, files: &[&str]) -> Vec<String> {
         fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
     }
     let origin = temp.path().join(directory);
-    let around = Surroundings { origin: &origin, workspace: temp.path(), auto_run: &[] };
+    let around = Surroundings { origin: &origin, workspace: temp.path() };
     let (text, _) = propose(&around, &[temp.path().join(".sys/bin")]).unwrap();
     let located = Located { path: "palisade.toml".into(), workspace: temp.path().into() };
     let config = parse(&located, text.as_bytes()).unwrap();

@@ -15,9 +15,9 @@ use crate::{
 };
 
 #[rustfmt::skip]
-const POLICY_KEYS: [&str; 14] = [
+const POLICY_KEYS: [&str; 16] = [
     "mode", "net", "hosts", "fetch", "redact", "hide", "protect", "withhold", "require", "fail-on-change", "timeout",
-    "max-memory", "max-procs", "profiles",
+    "max-memory", "max-procs", "profiles", "read", "write",
 ];
 
 #[derive(Default, Deserialize)]
@@ -60,6 +60,8 @@ pub(in crate::config) fn parse_policy(text: &str, file: &Path, workspace: &Path)
     }
     Ok(PolicyLimits {
         file: file.into(),
+        lists_reads: keys.iter().any(|key| *key == "read"),
+        lists_writes: keys.iter().any(|key| *key == "write"),
         lists_hosts: keys.iter().any(|key| *key == "hosts" || *key == "fetch"),
         grants,
         deny: deny.into_iter().map(|rule| UserRule { policy: Some(file.into()), ..rule.0.into() }).collect(),

@@ -71,7 +71,7 @@ pub(super) struct Sandbox {
     allow_unsafe: List<Text>,
     /// Capabilities that need no scope, such as git.mutate.
     capabilities: List<Unscoped>,
-    /// Make the package caches writable.
+    /// Let installers add to this workspace's package caches.
     install: bool,
     /// Let root become another user.
     multi_user: bool,

@@ -49,6 +49,8 @@ pub struct Request {
     pub(crate) claim: Option<Claim>,
     pub(crate) audit_log: Option<PathBuf>,
     pub(crate) explain: bool,
+    /// The run is watched as for `explain`, but only what clearly was refused is said.
+    pub(crate) needs_denials: bool,
     pub(crate) fail_on_denial: bool,
     /// Nothing will be run or logged, so nothing may be made.
     pub(crate) only_checks: bool,
@@ -73,6 +75,7 @@ impl Request {
             claim: None,
             audit_log: None,
             explain: false,
+            needs_denials: false,
             fail_on_denial: false,
             only_checks: false,
             stdio: Stdio { tail: DEFAULT_TAIL, ..Stdio::default() },

@@ -63,6 +63,7 @@ pub(super) fn of_config(config: &Config, workspace: &Path) -> Vec<Widening> {
         path: _,
         format: _,
         mirror_audit: _,
+        users_limits: _,
         warnings: _,
         profile_contents: _,
         commit: _,
@@ -110,7 +111,20 @@ impl<'a> Judge<'a> {
     }
 
     fn grants(&mut self, grants: &Grants) {
-        for setting in grants.settings(&Grants::default()) {
+        let users = &self.config.users_limits;
+        for (key, is_raised) in [
+            ("timeout", users.timeout.is_some() && grants.timeout > users.timeout),
+            ("max-memory", users.max_memory.is_some() && grants.max_memory > users.max_memory),
+            ("max-procs", users.max_procs.is_some() && grants.max_procs > users.max_procs),
+        ] {
+            if is_raised {
+                self.add(
+                    format!("raise your {key}"),
+                    format!("{:?}", (grants.timeout, grants.max_memory, grants.max_procs)).as_bytes(),
+                );
+            }
+        }
+        for setting in grants.settings(users) {
             match setting.effect {
                 Effect::Narrows => {}
                 Effect::Widens { phrase, detail } => self.add(phrase, &detail),
@@ -151,7 +165,9 @@ impl<'a> Judge<'a> {
         let widens = real.strip_prefix(workspace).map_or(true, |inside| {
             let is_git = inside.iter().any(|name| name == ".git");
             let is_env = inside.iter().any(is_dotenv);
-            is_env || writes && real != *workspace && (is_git || is_config())
+            // The user's only narrowing profile is `read-only`.
+            let is_read_only = !self.config.users_limits.profiles.is_empty();
+            is_env || (writes && is_read_only) || (writes && real != *workspace && (is_git || is_config()))
         });
         if widens {
             self.add(format!("{verb} {}", real.display()), real.as_os_str().as_bytes());

@@ -27,6 +27,7 @@ pub(crate) fn build(facts: &Facts, stand_ins: &mut StandIns) -> Result<Built> {
     }
     let (options, mut directories) = (options(facts), facts.directories.clone());
     let mut files = without_grants(facts, &options)?;
+    guards::hide_system_secrets(&mut files, facts);
     grants::grant_workspace(&mut files, facts);
     grants::grant_named(&mut files, facts)?;
     grants::grant_profiles(&mut files, facts);
@@ -43,9 +44,9 @@ pub(crate) fn build(facts: &Facts, stand_ins: &mut StandIns) -> Result<Built> {
     guards::protect_review_history(&mut files, facts);
     guards::protect_git(&mut files, facts);
     guards::protect_asked(&mut files, facts);
-    guards::protect_unpacked(&mut files, facts);
     guards::close_untrusted_openings(&mut files, facts);
     let warnings = copies::cover(&mut files, facts, stand_ins);
+    guards::guard_other_names(&mut files, facts);
     grants::refuse_planted_links(&files, facts)?;
 
     files.private_home = home::plan(&files, facts);
@@ -60,7 +61,7 @@ fn options(Facts { request, client, grants, .. }: &Facts) -> Options {
     Options {
         mode,
         accepted,
-        observe: request.explain || mode == SandboxMode::Observe,
+        observe: request.explain || request.needs_denials || mode == SandboxMode::Observe,
         dry_run: None,
         mutates_git: grants.has(Capability::GitMutate),
         multi_user: grants.multi_user,

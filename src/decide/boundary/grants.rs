@@ -1,6 +1,6 @@
 //! The paths that a command may read or write.
 
-use crate::{base::lookup::Kind, facts::Client};
+use crate::{base::lookup::Kind, facts::Client, sandbox::Secrecy};
 use std::path::{Path, PathBuf};
 
 use crate::{
@@ -23,7 +23,9 @@ pub(super) fn offer(files: &mut Files, facts: &Facts, path: &Path, access: Acces
     if is_planted || is_too_wide(&found.real, &facts.project) {
         return;
     }
-    if !files.grants_over(&found.real).any(|outer| outer.access >= access) {
+    if !files.grants_over(&found.real).any(|outer| outer.access >= access)
+        || files.hiding(&found.real).is_some_and(|it| it.secrecy == Secrecy::System)
+    {
         files.grants.push(Grant { path: found.real, access, kind, origin: origin.clone(), why: why.into() });
     }
     files.links.extend(found.links);
@@ -195,7 +197,7 @@ fn origin_of(profile: &Profile) -> Origin {
 pub(super) fn grant_programs(files: &mut Files, facts: &Facts) {
     for program in &facts.toolchains.programs {
         for installation in &program.installations {
-            if files.granted(installation).is_none() {
+            if files.granted(installation).is_none() || files.hiding(installation).is_some() {
                 offer(files, facts, installation, Access::Read, &Origin::Toolchain, "a program's installation");
             }
         }

@@ -1,5 +1,6 @@
 //! What is taken back out of the grants: the files to hide, to protect and to watch.
 
+use crate::scan::is_installed;
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
@@ -17,17 +18,34 @@ use crate::{
     sandbox::{Access, Files, Hidden, Layer, Origin, Role, Secrecy},
 };
 
-/// Each entry of a package cache takes a mount, of which the kernel allows 100,000.
-const MOST_UNPACKED: usize = 40_000;
+/// This comes before the grants, so that one in a hidden directory is made, and opens its part again.
+pub(super) fn hide_system_secrets(files: &mut Files, Facts { scan, paths, .. }: &Facts) {
+    for path in scan.system_secrets.iter().filter(|path| paths.real(path) == **path) {
+        if let Some(kind) = paths.kind(path) {
+            let hidden = Hidden { path: path.clone(), is_dir: kind.is_dir(), secrecy: Secrecy::System, copy: None };
+            files.hidden.insert(path.clone(), hidden);
+        }
+    }
+}
 
 pub(super) fn hide(files: &mut Files, facts: &Facts) {
+    // A grant of the very path shows it.
+    let shown: Vec<_> = files
+        .hidden
+        .keys()
+        .filter(|path| files.grants_over(path).next().is_none_or(|it| it.path == **path))
+        .cloned()
+        .collect();
+    for path in shown {
+        files.hidden.remove(&path);
+    }
+
     let Facts { project, scan, toolchains, paths, .. } = facts;
     for template in toolchains.profiles.iter().flat_map(|profile| &profile.credentials) {
         let Some(path) = project.expand(template) else { continue };
         let is_settings = toolchains.settings.iter().any(|file| file.path == path);
-        // What this user cannot read anyway needs no mask.
-        if !is_settings && files.granted(&paths.real(&path)).is_some() && paths.is_readable(&path) {
-            hide_one(files, facts, &path, if path.starts_with("/etc") { Secrecy::System } else { Secrecy::Credential });
+        if !is_settings && files.granted(&paths.real(&path)).is_some() {
+            hide_one(files, facts, &path, Secrecy::Credential);
         }
     }
     // A home directory can lie in a system tree, such as `/opt`.
@@ -183,8 +201,9 @@ pub(super) fn protect_git(files: &mut Files, Facts { project, grants, flags, sca
     }
 }
 
-/// Protects what `--protect` names.
-pub(super) fn protect_asked(files: &mut Files, Facts { grants, flags, scan, paths, .. }: &Facts) {
+/// Protects what `--protect` names, and the auto-run files.
+pub(super) fn protect_asked(files: &mut Files, facts: &Facts) {
+    let Facts { grants, scan, paths, .. } = facts;
     let found = &scan.found;
     for path in found.protected.iter().chain(&scan.also_protected) {
         // As with `src/**`, whose matches would each take a mount.
@@ -195,41 +214,42 @@ pub(super) fn protect_asked(files: &mut Files, Facts { grants, flags, scan, path
         protect(files, paths, path);
         watch(files, paths, path, Role::Protected);
     }
-    if !grants.protects_auto_run() {
-        return;
-    }
-    // These are watched in every run.
+
     let linked = scan.auto_run_files.iter().filter(|file| paths.is_link(file));
     for path in found.auto_run.matches.iter().chain(linked) {
+        // What an installer puts there is judged after the run.
+        if facts.may_arm(path) || (is_installed(path) && !grants.protects_auto_run()) {
+            continue;
+        }
         // A linked `.venv` is only the way to some files.
         if paths.is_link(path) && paths.is_directory(path) {
             protect_link(files, path.clone());
-        } else if !flags.write.iter().any(|named| paths::normalize(named) == *path) {
+        } else {
             protect(files, paths, path);
         }
     }
 }
 
-/// An install adds to a package cache, and must not rewrite the code there, which other projects will run unconfined.
-pub(super) fn protect_unpacked(files: &mut Files, Facts { project, toolchains, .. }: &Facts) {
-    let entries = match &toolchains.unpacked {
-        Ok(entries) => entries,
-        Err(error) => {
-            return files.gaps.push((Protection::ProtectedFiles, format!("a package cache is too large: {error}")));
+/// Gives each other hard link of a guarded file the same guard.
+pub(super) fn guard_other_names(files: &mut Files, facts: &Facts) {
+    for (file, (others, is_complete)) in &facts.other_names {
+        let hidden = files.hiding(file).cloned();
+        for other in others {
+            match &hidden {
+                Some(hidden) => {
+                    guard_hidden(files, facts, other, Hidden { path: other.clone(), is_dir: false, ..hidden.clone() })
+                }
+                None if files.protecting(file).is_some() => protect(files, &facts.paths, other),
+                None => {}
+            }
         }
-    };
-    for entry in entries {
-        // Every run can write these, so they are not the install's doing.
-        let is_open = entry.starts_with(project.scope()) || files.grants_over(entry).any(|it| it.is_named_write_tree());
-        if is_open || !files.holds_writable_file(entry) || files.hiding(entry).is_some() {
-            continue;
+        if hidden.is_some() && !is_complete {
+            let reason = format!(
+                "{} has a hard link elsewhere, which may be readable; copy the file to part them",
+                file.display()
+            );
+            files.gaps.push((Protection::HiddenFiles, reason));
         }
-        if files.unpacked.len() == MOST_UNPACKED {
-            let reason = format!("the package caches hold too many entries to protect, such as {}", entry.display());
-            return files.gaps.push((Protection::ProtectedFiles, reason));
-        }
-        files.protected.insert(entry.clone());
-        files.unpacked.insert(entry.clone());
     }
 }
 

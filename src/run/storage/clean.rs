@@ -102,7 +102,7 @@ pub(super) fn move_home(storage: &Storage, key: &str) {
     let (old, new) = (paths::real(&cache).join("home"), paths::real(&new));
     if stash::is_own_directory(&old) {
         let _ = fs::create_dir_all(new.parent().unwrap_or(&new))
-            .and_then(|()| trees::move_directory(&old, &new))
+            .and_then(|()| trees::move_across(&old, &new))
             .and_then(|()| fs::set_permissions(&new, std::os::unix::fs::PermissionsExt::from_mode(0o700)))
             .and_then(|()| symlink(&new, &old));
     }

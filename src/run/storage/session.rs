@@ -73,7 +73,7 @@ impl Session {
         let Tmp { tmpdir, store, .. } = &session.tmp;
         let attempt =
             |path: &Path| format!("cannot use {}; if it is another user's, set XDG_STATE_HOME", path.display());
-        let mode = if boundary.options.multi_user { 0o1777 } else { 0o700 };
+        let mode = if boundary.options.multi_user && nix::unistd::geteuid().is_root() { 0o1777 } else { 0o700 };
         stash::make_directory(tmpdir, mode).context(|| attempt(tmpdir))?;
         stash::make_store(&session.tmp).context(|| attempt(store))?;
         Ok(Some(session))

@@ -34,11 +34,11 @@ pub(super) fn is_own_directory(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == geteuid().as_raw())
 }
 
-/// Makes a directory with just this `mode`, unless this user has one there.
+/// Makes a directory, unless this user has one there, and gives it just this `mode`. A command may have changed that.
 pub(super) fn make_directory(path: &Path, mode: u32) -> io::Result<()> {
     match DirBuilder::new().mode(0o700).create(path) {
+        Ok(()) if mode == 0o700 => Ok(()),
         Err(cause) if !is_own_directory(path) => Err(cause),
-        _ if mode == 0o700 => Ok(()),
         _ => fs::set_permissions(path, PermissionsExt::from_mode(mode)),
     }
 }

@@ -86,8 +86,6 @@ pub(crate) struct Files {
     pub lists_above: bool,
     /// The files that can be neither written nor replaced, even inside a write grant.
     pub protected: BTreeSet<PathBuf>,
-    /// Those of them that are entries of a package cache.
-    pub unpacked: BTreeSet<PathBuf>,
     /// The files that are compared before and after the run. They need not exist.
     pub watched: BTreeMap<PathBuf, Role>,
     /// Where these lists fall short of a protection, on any host.

@@ -26,6 +26,7 @@ mod threads;
 mod trace;
 mod tree;
 mod udp;
+mod unshare;
 
 use std::{
     io::{self, PipeReader, PipeWriter, Write},
@@ -96,7 +97,7 @@ impl Broker {
         let enforcement = boundary.options.dry_run.unwrap_or(plan.enforcement());
         let files = plan.confinement.restrictions().filter(|_| filter.features.shared).map(|restrictions| {
             let places = Places::new(restrictions.ancestors.clone(), &restrictions.pools, &boundary.files);
-            Files::new(places, boundary, restrictions, announced.clone()).into()
+            Files::new(places, boundary, restrictions, announced.clone(), Arc::clone(&plan.later_copies)).into()
         });
         // Capabilities belong to a thread. The broker's acts for the command, so it may do no more, but for
         // reading the command's memory.
@@ -111,6 +112,7 @@ impl Broker {
             dropped,
             permitted: kept | ptrace,
             own: Default::default(),
+            linked_files: Default::default(),
             rules: filter.rules.clone(),
             tree: Tree::under(monitor),
             files,
@@ -158,10 +160,11 @@ fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Supervised) {
         let caller = Caller::new(listener, notification);
         let is_plain =
             run.files.as_ref().is_some_and(|files| files.borrow_mut().takes_fast_path(&caller, &run.for_files()));
-        if is_plain && run.features.traces_effects {
-            trace::writes::note(&caller, run);
-        }
-        let answer = if is_plain { Ok(Answer::Resume) } else { dispatch(&caller, run, &mut sockets, &mut sysv) };
+        let answer = if is_plain {
+            trace::writes::note(&caller, run).map(|()| Answer::Resume)
+        } else {
+            dispatch(&caller, run, &mut sockets, &mut sysv)
+        };
         match answer {
             Ok(Answer::Return(value)) => listener.answer(notification.id, Ok(value)),
             Ok(Answer::Later) => {}
@@ -206,7 +209,7 @@ fn dispatch(
         caller.listener.confirm(caller.id)?;
     }
     if features.traces_effects {
-        trace::writes::note(caller, run);
+        trace::writes::note(caller, run)?;
         trace::services::note(caller, run, sockets);
     }
     // Otherwise the filter gives these refusals itself.

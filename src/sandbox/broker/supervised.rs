@@ -33,6 +33,7 @@ pub(super) struct Supervised {
     /// The capabilities that the broker has, as bits.
     pub permitted: u32,
     pub own: RefCell<Own>,
+    pub linked_files: RefCell<super::unshare::LinkedFiles>,
     pub rules: Vec<&'static Rule>,
     pub tree: Tree,
     /// Without namespaces.

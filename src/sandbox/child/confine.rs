@@ -64,6 +64,10 @@ pub(super) fn surround(forked: &Forked, plan: &Plan, palisade: BorrowedFd<'_>) -
 /// Restricts the launcher and its descendants for good. Returns the broker's listener, if the filter has one.
 pub(super) fn restrict(_: &Forked, plan: &Plan) -> Result<Option<OwnedFd>, Failure> {
     apply_limits(&plan.limits)?;
+    if plan.leaves_apparmor {
+        let label = open(c"/proc/self/attr/current", OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty());
+        Stage::Privileges.run(label.and_then(|file| write(file, b"changeprofile unconfined")))?;
+    }
     if let Confinement::DryRun(dry_run) = &plan.confinement {
         if dry_run.needs_no_new_privs {
             Stage::Broker.run(prctl::set_no_new_privs())?;

@@ -7,6 +7,7 @@
 //! nor lock, so everything that it needs is in the plan. Only [`protocol`] and [`Modes`] serve Palisade's side too.
 
 mod confine;
+mod covers;
 mod launcher;
 mod monitor;
 mod mounts;

@@ -2,6 +2,7 @@
 //!
 //! It adopts every orphan, so it can find and kill the whole tree, even after Palisade itself was killed.
 
+use super::covers;
 use nix::unistd::getpgid;
 use std::{
     net::SocketAddr,
@@ -50,6 +51,8 @@ pub(crate) struct Arguments<'a> {
     pub nameservers: &'a [SocketAddr],
     /// Where it asks for more sockets on that loopback.
     pub sockets: Option<BorrowedFd<'a>>,
+    /// Where it asks for a guard to be mounted anew.
+    pub covers: Option<BorrowedFd<'a>>,
     /// The outer terminal's modes, if the run gets a pty.
     pub terminal: Option<Modes>,
     /// The launcher can borrow the monitor's if it will exec its only step at once.
@@ -99,8 +102,8 @@ fn set_up(forked: &Forked, arguments: &Arguments<'_>) -> Result<(Pid, SignalFd, 
 
 fn become_launcher(forked: &Forked, arguments: &Arguments<'_>, slave: Option<&OwnedFd>) -> ! {
     forked.close(arguments.palisade.as_raw_fd());
-    if let Some(sockets) = arguments.sockets {
-        forked.close(sockets.as_raw_fd());
+    for channel in [arguments.sockets, arguments.covers].into_iter().flatten() {
+        forked.close(channel.as_raw_fd());
     }
     // Each of these can fail only if the monitor or Palisade is gone, and then the run is over.
     let _ = prctl::set_pdeathsig(Signal::SIGKILL);
@@ -120,9 +123,11 @@ fn keep(forked: &Forked, arguments: &Arguments<'_>, launcher: Pid, children: &Si
     forked.close(arguments.launcher.as_raw_fd());
     let mut tree = Tree { palisade: arguments.palisade, launcher, launcher_ended: false };
     let (mut ending, mut has_leftovers, mut sockets) = (false, false, arguments.sockets);
+    let mut covers = arguments.covers;
     // After a signal, what the command started gets the same time to finish as the command.
     while !tree.launcher_ended || if ending { killpg(launcher, None).is_ok() } else { has_leftovers } {
-        let sources = [arguments.palisade, children.as_fd(), sockets.unwrap_or(arguments.palisade)];
+        let sources = [Some(arguments.palisade), Some(children.as_fd()), sockets, covers]
+            .map(|fd| fd.unwrap_or(arguments.palisade));
         let mut waits = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         if poll(&mut waits, PollTimeout::NONE).is_err_and(|errno| errno != Errno::EINTR) {
             break;
@@ -153,7 +158,11 @@ fn keep(forked: &Forked, arguments: &Arguments<'_>, launcher: Pid, children: &Si
         if waits[2].any() == Some(true) && sockets.is_some_and(|asker| Loopback::answer(asker).is_err()) {
             stop_answering(sockets.take());
         }
+        if waits[3].any() == Some(true) && covers.is_some_and(|asker| covers::answer(forked, asker).is_err()) {
+            stop_answering(covers.take());
+        }
     }
+    stop_answering(covers);
     stop_answering(sockets);
     tree.sweep();
 }

@@ -70,7 +70,7 @@ fn apply(action: &MountStep, path: &CStr, palisade: BorrowedFd<'_>) -> nix::Resu
     }
 }
 
-fn bind(from: &CStr, to: &CStr, attributes: u64) -> nix::Result<()> {
+pub(super) fn bind(from: &CStr, to: &CStr, attributes: u64) -> nix::Result<()> {
     mount(Some(from), to, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?;
     if attributes == 0 { Ok(()) } else { restrict_mount(to, attributes, true) }
 }

@@ -152,8 +152,8 @@ impl GuardedAncestors {
         self.add(directory, Part::Open);
     }
 
-    /// Keeps the broker from serving a directory that will be made in a guarded ancestor.
-    pub(super) fn close(&mut self, directory: PathBuf) {
+    /// Keeps the broker from serving something new in a guarded ancestor.
+    pub(crate) fn close(&mut self, directory: PathBuf) {
         self.add(directory, Part::Hidden);
     }
 

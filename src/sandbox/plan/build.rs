@@ -52,6 +52,9 @@ pub(crate) struct Plan {
     pub temp_mode: Mode,
     pub preallocated: Vec<Preallocated>,
     pub limits: Limits,
+    pub later_copies: copies::LaterCopies,
+    /// Palisade's AppArmor profile allows user namespaces, and an unconfined command must not inherit that.
+    pub leaves_apparmor: bool,
     /// What `$HOME` names, if it is private. With namespaces, it comes once the mount tree is built.
     pub virtual_home: Option<Arc<VirtualHome>>,
     /// True once the plan has been applied.
@@ -116,7 +119,21 @@ impl Plan {
         // Every run has a monitor. Where the command could get at it, Landlock or the filter has recorded a gap.
         claims.hold(&[Protection::ProcessTree], Mechanism::Monitor);
         let (temp, virtual_home) = (c_path(&boundary.files.temp), confinement.create_home(boundary).map(Arc::new));
-        Ok(Self { host, confinement, temp, temp_mode, preallocated, limits, virtual_home, scratch, claims })
+        let leaves_apparmor = confinement.tier() == Tier::Off
+            && std::fs::read("/proc/self/attr/current").is_ok_and(|label| label.starts_with(b"palisade "));
+        Ok(Self {
+            later_copies: Arc::default(),
+            leaves_apparmor,
+            host,
+            confinement,
+            temp,
+            temp_mode,
+            preallocated,
+            limits,
+            virtual_home,
+            scratch,
+            claims,
+        })
     }
 
     pub(crate) fn enforcement(&self) -> FileEnforcement {

@@ -47,3 +47,6 @@ pub(crate) fn preallocated(directory: &Path, mode: Mode, shown: &[Shown]) -> Vec
     preallocated.extend(shown.iter().map(|each| Preallocated::Copy(c_path(&each.place), Arc::clone(&each.copy))));
     preallocated
 }
+
+/// The copies of files that appear during a run, until the broker takes them.
+pub(crate) type LaterCopies = Arc<std::sync::Mutex<Vec<Shown>>>;

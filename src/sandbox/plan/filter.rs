@@ -32,8 +32,8 @@ const SOCKETS: &[Protection] = &[Protection::Network, HostSockets];
 const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
 const OWN_ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 const ARCHITECTURE_AT: u32 = 4;
-/// x32 calls carry the x86-64 architecture tag and this bit in their number.
-const X32_BIT: u32 = 0x4000_0000;
+/// The first call that is newer than the rules. Those of x32, which has the x86-64 tag, are higher still.
+const FIRST_UNKNOWN_CALL: u32 = 470;
 
 pub(crate) struct Filter {
     pub program: BpfProgram,
@@ -112,7 +112,7 @@ impl Filter {
         }
         // seccompiler makes one program for each action, and kills other architectures' calls in each.
         // Chained, they load and run faster than as separate filters.
-        let mut program = if features.dry_run { pass_other_architectures() } else { refuse_x32() };
+        let mut program = if features.dry_run { pass_other_architectures() } else { refuse_unknown_calls() };
         // With namespaces no rule is about `openat`, and the kernel does not run the filter for it at all.
         let sees_reads = features.observe || features.reads;
         if !sees_reads && rules.iter().any(|rule| rule.calls.contains(&libc::SYS_openat)) {
@@ -210,10 +210,10 @@ fn pass_other_architectures() -> BpfProgram {
     ]
 }
 
-fn refuse_x32() -> BpfProgram {
+fn refuse_unknown_calls() -> BpfProgram {
     vec![
         load_call(),
-        sock_filter { jf: 1, ..instruction(libc::BPF_JMP | libc::BPF_JGE, X32_BIT) },
+        sock_filter { jf: 1, ..instruction(libc::BPF_JMP | libc::BPF_JGE, FIRST_UNKNOWN_CALL) },
         instruction(libc::BPF_RET, Verdict::Refuse(libc::ENOSYS).verdict()),
     ]
 }

@@ -27,12 +27,14 @@ use crate::{
 pub(crate) const HOST: &CStr = c"/.host";
 /// Where the workspace's `/tmp` hangs meanwhile.
 const STORE: &str = "/.store";
+/// Where the monitor makes the copies that are needed later.
+pub(crate) const COVERS: &CStr = c"/.covers";
 const PINS: &str = "/.pins";
 /// Each mount on a stack walks over those beneath it.
 const PINS_IN_A_STACK: usize = 32;
 pub(crate) const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY;
 /// Read-only, and no device on it can be opened.
-const NO_DEVICES: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV;
+pub(crate) const NO_DEVICES: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV;
 /// The parts of `/proc` that id 0 can write without any capability.
 const ROOTS_CONTROLS: [&str; 4] = ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
@@ -184,6 +186,7 @@ impl MountTree {
             tree.add(&home.real, MountStep::Lend, Owner::Palisade);
         }
         tree.pin(boundary);
+        tree.steps.push(Step { path: COVERS.into(), action: MountStep::Directory, owner: Owner::Palisade });
         if let Some(tmp) = tmp {
             tree.add(STORE, MountStep::Directory, Owner::Palisade);
             tree.add(STORE, MountStep::Bind { from: on_host(&tmp.store), attributes: 0 }, Owner::User);

@@ -36,8 +36,8 @@ pub(crate) struct Pool {
     pub programs: Vec<PathBuf>,
     /// Where the command would see the pool, its files have no name, and it is made only once one is needed.
     pub nameless: Vec<Arc<File>>,
-/// It keeps git from staging a pool that has to lie in the workspace from the start.
-pub ignore_list: Option<PathBuf>,
+    /// It keeps git from staging a pool that has to lie in the workspace from the start.
+    pub ignore_list: Option<PathBuf>,
 }
 
 /// Something that the monitor makes.
@@ -62,7 +62,13 @@ impl Pool {
 
     fn named(path: PathBuf, (directories, programs): (usize, usize)) -> Self {
         let named = |letter, count| (0..count).map(|number| path.join(format!("{letter}{number}"))).collect();
-        Self { directories: named('d', directories), programs: named('p', programs), nameless: Vec::new(), ignore_list: None, path }
+        Self {
+            directories: named('d', directories),
+            programs: named('p', programs),
+            nameless: Vec::new(),
+            ignore_list: None,
+            path,
+        }
     }
 
     /// `None` if the file system has no such files.
@@ -103,7 +109,8 @@ impl Pool {
             pools.retain(|pool| pool.path != path);
             let unseen = (directory == workspace).then(|| Self::nameless(path.clone(), FOR_THE_WORKSPACE.1 + 1));
             let ignore_list = (directory == workspace).then(|| path.join(".gitignore"));
-pools.push(unseen.flatten().unwrap_or_else(|| Self { ignore_list, ..Self::named(path, FOR_THE_WORKSPACE) }));
+            pools
+                .push(unseen.flatten().unwrap_or_else(|| Self { ignore_list, ..Self::named(path, FOR_THE_WORKSPACE) }));
         }
         pools
     }
@@ -116,7 +123,8 @@ pools.push(unseen.flatten().unwrap_or_else(|| Self { ignore_list, ..Self::named(
         let mut all = vec![Preallocated::Directory(c_path(&self.path), Mode::from_bits_truncate(0o711))];
         all.extend(self.directories.iter().map(|path| Preallocated::Directory(c_path(path), Mode::S_IRWXU)));
         all.extend(self.programs.iter().map(|path| Preallocated::File(c_path(path))));
-        if let Some(list) = &self.ignore_list { all.push(Preallocated::Copy(c_path(list), Arc::new(FileCopy::of_text("*"))));
+        if let Some(list) = &self.ignore_list {
+            all.push(Preallocated::Copy(c_path(list), Arc::new(FileCopy::of_text("*"))));
         }
         all
     }

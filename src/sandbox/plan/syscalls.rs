@@ -1,4 +1,5 @@
-//! The seccomp rules, each with its reason, and which of them a run gets. Any other call is allowed.
+//! The seccomp rules, each with its reason, and which of them a run gets. Any other call is allowed, unless
+//! it is newer than this table.
 
 use libc::*;
 
@@ -301,6 +302,8 @@ const EFFECTS: &[Rule] = rules! {
     Notify, "or reads and writes": [SYS_openat] if [has(2, O_RDWR)];
     Notify, "the same through open": [] x86 [SYS_open] if [has(1, O_WRONLY)];
     Notify, "to read and write": [] x86 [SYS_open] if [has(1, O_RDWR)];
+    Notify, "or empties": [SYS_openat] if [has(2, O_TRUNC)];
+    Notify, "also by its path": [SYS_truncate];
     Notify, "the names that it gives them":
         [SYS_openat2, SYS_symlinkat, SYS_linkat, SYS_RENAMEAT, SYS_renameat2] x86 [SYS_creat, SYS_symlink, SYS_link, SYS_rename];
     Notify, "which services it tries, and which it starts itself": [SYS_connect, SYS_bind];

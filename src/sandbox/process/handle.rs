@@ -1,5 +1,6 @@
 //! Palisade's handle on one sandbox: builds it, talks to it, and ends it when dropped.
 
+use super::covers::Covers;
 use std::{
     io,
     net::SocketAddr,
@@ -48,6 +49,8 @@ pub(crate) struct Sandbox {
     pub(crate) ports: Ports,
     pub(crate) trace: Trace,
     pub announced: Announced,
+    /// With namespaces, the channel on which the monitor mounts guards anew.
+    covers: Option<OwnedFd>,
 }
 
 impl Sandbox {
@@ -110,6 +113,15 @@ impl Sandbox {
         self.boundary.options.dry_run.unwrap_or(self.enforcement())
     }
 
+    /// `None` if nothing in it is guarded. It can be taken once.
+    pub(crate) fn take_covers(&mut self) -> Option<Covers> {
+        Covers::new(&self.boundary, &self.plan, self.covers.take())
+    }
+
+    pub(crate) fn traces_writes(&self) -> bool {
+        self.plan.traces_writes()
+    }
+
     /// Whether the broker serves the workspace's `/tmp` in the host's.
     pub(crate) fn serves_tmp(&self) -> bool {
         self.plan.confinement.filter().is_some_and(|filter| filter.features.shared)
@@ -160,6 +172,8 @@ impl Sandbox {
         let mut descriptors = plan.descriptors();
         descriptors.extend([monitors_end.as_raw_fd(), launchers_end.as_raw_fd()]);
         descriptors.extend(wanted.sockets.as_ref().map(AsRawFd::as_raw_fd));
+        let (covers, monitors_covers) = (!namespaces.is_empty()).then(channel).transpose()?.unzip();
+        descriptors.extend(monitors_covers.as_ref().map(AsRawFd::as_raw_fd));
         descriptors.sort_unstable();
         let arguments = Arguments {
             plan: &plan,
@@ -169,6 +183,7 @@ impl Sandbox {
             addresses: &wanted.addresses,
             nameservers: &wanted.nameservers,
             sockets: wanted.sockets.as_ref().map(AsFd::as_fd),
+            covers: monitors_covers.as_ref().map(AsFd::as_fd),
             terminal,
             launcher_memory,
         };
@@ -177,7 +192,7 @@ impl Sandbox {
             Ok(pid) => pid,
             Err(failure) => return Ok(Attempt::Failed(plan.diagnose(failure))),
         };
-        drop((monitors_end, launchers_end, wanted.sockets));
+        drop((monitors_end, launchers_end, wanted.sockets, monitors_covers));
 
         let sandbox = Self {
             monitor: Monitor { pid, channel: monitor },
@@ -189,6 +204,7 @@ impl Sandbox {
             ports,
             trace: Trace::default(),
             announced: Announced::default(),
+            covers,
         };
         sandbox.until_ready(&wanted.addresses).await
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod capture;
 mod channel;
+mod covers;
 pub(crate) mod handle;
 mod ports;
 pub(crate) mod script;
@@ -10,3 +11,5 @@ pub(crate) use capture::capture;
 pub(crate) use handle::Sandbox;
 pub(crate) use ports::{Entrance, Ports};
 pub(crate) use script::{Command, End, Ends, StepOutcome, Unstarted};
+
+pub(crate) use covers::Covers;

@@ -2,6 +2,7 @@
 //!
 //! A program that is found through `PATH`, or whose name the shell computes, is not known from the text.
 
+use super::config::is_include;
 use crate::policy::{denylist, shell::is_assignment};
 use std::{
     ffi::OsString,
@@ -29,19 +30,34 @@ const EXPANSIONS: &[(&str, &str)] = &[
     ("${HOME}", "~"),
 ];
 
-/// The programs and scripts of `entry`, as they are written: relative, absolute or starting with `~`.
-pub(super) fn files_run_by(entry: &Entry) -> Vec<OsString> {
+/// Values with which a setting that names a program runs nothing, or only a well-known part of git.
+#[rustfmt::skip]
+const TAME: [&str; 14] = [
+    "", "true", "false", "cat", "less", ":", "store", "cache", "/dev/null", "/bin/true", "git-lfs clean -- %f",
+    "git-lfs smudge -- %f", "git-lfs filter-process", "gpg",
+];
+
+/// Whether git runs a program, or reads more settings, because of `entry`.
+pub(crate) fn runs_a_program(entry: &Entry) -> bool {
+    let leads_further =
+        matches!(&*entry.key, "core.hookspath" | "init.templatedir" | "protocol.allow" | "protocol.ext.allow");
+    let runs = leads_further || is_include(entry) || is_run_directly(entry) || !shell_line(entry).is_empty();
+    runs && !TAME.iter().any(|value| entry.value == *value)
+}
+
+/// These are run with no shell, so a space is part of the name.
+fn is_run_directly(entry: &Entry) -> bool {
+    match entry.section_and_name() {
+        ("sendemail", "smtpserver") => entry.value.as_bytes().contains(&b'/'),
+        ("core", "askpass") | ("gpg", "program") | ("difftool" | "mergetool" | "browser" | "man", "path") => true,
+        _ => false,
+    }
+}
+
+/// What git gives to a shell because of `entry`, if anything.
+fn shell_line(entry: &Entry) -> &[u8] {
     let value = entry.value.as_bytes();
-    let line = match entry.section_and_name() {
-        // These are run with no shell, so a space is part of the name.
-        ("core", "askpass")
-        | ("gpg", "program")
-        | ("difftool" | "mergetool" | "browser" | "man", "path")
-        | ("sendemail", "smtpserver")
-            if value.contains(&b'/') =>
-        {
-            return vec![entry.value.clone()];
-        }
+    match entry.section_and_name() {
         ("alias", _) | ("submodule", "update") => value.strip_prefix(b"!").unwrap_or_default(),
         ("credential", "helper") => value.strip_prefix(b"!").unwrap_or(value),
         ("core", "fsmonitor" | "editor" | "pager" | "sshcommand" | "gitproxy" | "alternaterefscommand")
@@ -61,10 +77,17 @@ pub(super) fn files_run_by(entry: &Entry) -> Vec<OsString> {
         | ("imap", "tunnel")
         | ("instaweb", "httpd")
         | ("lfs", "path" | "clean" | "smudge") => value,
-        _ => return Vec::new(),
-    };
+        _ => &[],
+    }
+}
+
+/// The programs and scripts of `entry`, as they are written: relative, absolute or starting with `~`.
+pub(super) fn files_run_by(entry: &Entry) -> Vec<OsString> {
+    if is_run_directly(entry) && entry.value.as_bytes().contains(&b'/') {
+        return vec![entry.value.clone()];
+    }
     let mut files = Vec::new();
-    let mut lines = vec![line.to_vec()];
+    let mut lines = vec![shell_line(entry).to_vec()];
     while let Some(line) = lines.pop() {
         for command in split(&line) {
             inspect(&command, &mut files, &mut lines);

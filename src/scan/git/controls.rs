@@ -45,6 +45,10 @@ pub(crate) struct Controls {
     pub paths: Vec<PathBuf>,
     /// The configs among them that may hold a secret.
     pub with_secrets: BTreeSet<PathBuf>,
+    /// Those of the paths that git reads as configs.
+    pub configs: BTreeSet<PathBuf>,
+    /// The real paths of the git directories, with those of worktrees and submodules.
+    pub all_git_dirs: BTreeSet<PathBuf>,
 }
 
 impl Controls {
@@ -74,6 +78,7 @@ struct Search {
     reader: Reader,
     paths: BTreeSet<PathBuf>,
     with_secrets: BTreeSet<PathBuf>,
+    configs: BTreeSet<PathBuf>,
     /// What the user's config names.
     everywhere: Vec<Named>,
     /// What each repository's shared config names, by the real path of its common directory.
@@ -92,6 +97,7 @@ impl Search {
             reader: Reader::new(env, Unreadable::Fail),
             paths: BTreeSet::new(),
             with_secrets: BTreeSet::new(),
+            configs: BTreeSet::new(),
             everywhere: Vec::new(),
             shared: BTreeMap::new(),
             waiting: Vec::new(),
@@ -117,6 +123,8 @@ impl Search {
         }
         controls.paths = self.paths.into_iter().collect();
         controls.with_secrets = self.with_secrets;
+        controls.configs = self.configs.into_iter().chain(user.sources.iter().cloned()).collect();
+        controls.all_git_dirs = self.visited;
         Ok(controls)
     }
 
@@ -208,6 +216,7 @@ impl Search {
         let mut config = Config::default();
         self.reader.read(file, &mut config)?;
         for source in config.sources {
+            self.configs.insert(source.clone());
             self.add(source)?;
         }
         let named = self.named_by(&config.entries);
@@ -270,12 +279,14 @@ impl Search {
         Ok(())
     }
 
-    /// A hook that is a link runs a file that may lie outside its directory.
+    /// A hook may be a link to a file outside its directory, or have another name there.
     fn add_with_links(&mut self, hooks: &Path) -> Result<()> {
         self.add(hooks.into())?;
         for entry in files::list(hooks)? {
             let entry = entry?;
-            if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
+            if entry.file_type().is_ok_and(|kind| !kind.is_symlink())
+                && !HOOKS.iter().any(|name| entry.file_name() == *name)
+            {
                 self.count(hooks)?;
             } else {
                 self.add(entry.path())?;

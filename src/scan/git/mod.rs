@@ -26,3 +26,5 @@ pub(crate) use user::UserConfig;
 
 /// Looks up a variable of the environment in which the user runs git.
 pub(crate) type Env<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+
+pub(crate) use commands::runs_a_program;

@@ -21,7 +21,13 @@ fn a_declared_value_is_masked_at_once_everywhere_and_reaches_the_runner() {
         scene.write("palisade.toml", config);
         for options in [&["--junit", "junit.xml"][..], &["--json"]] {
             scene.set_up("rm -rf .husky");
-            let ran = step(scene, &scene.outside, scene.palisade(["run", "--all"]).args(options)).run().passed();
+            let ran = step(
+                scene,
+                &scene.outside,
+                scene.palisade(["run", "--all", "--accept-difference", "dropped-ci-output,quarantined"]).args(options),
+            )
+            .run()
+            .passed();
             let relayed = format!("::add-mask::{}", value.replace('%', "%25"));
             assert!(workflow_commands(&ran).contains(&&*relayed), "{ran:?}");
             assert!(shown(&ran).contains("out [redacted]") && shown(&ran).contains("half a lineerr [redacted]"));

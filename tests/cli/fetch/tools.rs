@@ -13,8 +13,11 @@ fn check(set_up: impl FnOnce(&Scene, &Registry) -> Option<String> + Send, instal
         let Some(path) = set_up(&scene, registry) else { return };
         let token = made_up(32);
         let run = |scene: &Scene, options: &str, script: &str| {
-            let launch: Launch<'_> =
-                registry.shell(scene, &format!("--install --allow-unsafe git-push,package-publish {options}"), script);
+            let launch: Launch<'_> = registry.shell(
+                scene,
+                &format!("--install --allow-unsafe git-push,package-publish {options}"),
+                &format!("export TMPDIR=$(mktemp -d); {script}"),
+            );
             launch.env("PATH", &path).env("TOKEN", &token).run()
         };
         let with_token = "--fetch registry.test --credential TOKEN=registry.test";

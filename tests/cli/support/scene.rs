@@ -110,6 +110,10 @@ impl Scene {
             cannot_run("this machine has no user namespaces");
             return None;
         }
+        if !host.guards_writable_trees() {
+            // Otherwise a run with a secret file to lose is refused.
+            scene.write(scene.defaults(), "sandbox.mode = 'best-effort'\n");
+        }
         eprintln!("--- {host:?} as {user:?}");
         Some(scene)
     }
@@ -235,6 +239,10 @@ impl Scene {
             "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n",
         );
         self.set_up("git init -q && git add -A && git commit -q --allow-empty -m test");
+    }
+
+    pub fn defaults(&self) -> PathBuf {
+        self.home.join(".config/palisade/config.toml")
     }
 
     pub fn audit_log(&self) -> PathBuf {

@@ -38,7 +38,7 @@ impl Absent {
             .filter(|hidden| !hidden.is_dir && hidden.copy.is_none())
             .map(|hidden| &hidden.path);
         // A `.env` can be a link to the hidden file, and is then protected.
-        let links = boundary.files.protected.iter().filter(|path| !boundary.files.unpacked.contains(*path));
+        let links = boundary.files.protected.iter();
         let paths = files.chain(links).chain(&boundary.files.passed_over);
         Self { hidden_names: paths.filter_map(|path| Some(path.file_name()?.into())).collect() }
     }

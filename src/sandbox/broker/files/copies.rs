@@ -48,16 +48,20 @@ pub(super) struct Copies {
 impl Copies {
     pub(super) fn new(shown: &[Shown]) -> Self {
         let mut copies = Self::default();
-        for Shown { file, place, .. } in shown {
-            copies.names.extend(file.file_name().map(OsString::from));
-            copies.inodes.extend(stat(file).map(|found| inode(&found)));
-            copies.by_file.extend(stat(place).map(|found| (file.clone(), (place.clone(), inode(&found)))));
-            if file.ends_with(".git/config") {
-                copies.names.extend(GITS_OWN.map(OsString::from));
-                copies.beside_gits_config.extend(GITS_OWN.map(|name| file.with_file_name(name)));
-            }
+        for each in shown {
+            copies.add(each);
         }
         copies
+    }
+
+    pub(super) fn add(&mut self, Shown { file, place, .. }: &Shown) {
+        self.names.extend(file.file_name().map(OsString::from));
+        self.inodes.extend(stat(file).map(|found| inode(&found)));
+        self.by_file.extend(stat(place).map(|found| (file.clone(), (place.clone(), inode(&found)))));
+        if file.ends_with(".git/config") {
+            self.names.extend(GITS_OWN.map(OsString::from));
+            self.beside_gits_config.extend(GITS_OWN.map(|name| file.with_file_name(name)));
+        }
     }
 
     pub(super) fn has_name(&self, path: &Path) -> bool {

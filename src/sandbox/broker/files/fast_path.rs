@@ -40,6 +40,7 @@ impl Files {
     /// False also where it cannot tell.
     pub(in crate::sandbox::broker) fn takes_fast_path(&mut self, caller: &Caller, run: &Setting) -> bool {
         self.programs.end_idle_loans();
+        self.take_later_copies();
         let is_plain = |name, wanted| self.is_plain(caller, run, name, wanted);
         match Call::of(caller) {
             Some(Call::Ask { name, question }) => is_plain(name, Use::Ask(question)),

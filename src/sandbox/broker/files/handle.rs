@@ -4,11 +4,13 @@ use super::{exec, preallocated::Directories, programs::Programs};
 use crate::sandbox::plan::{
     ancestors::{Reach, inode},
     build::Restrictions,
+    copies::LaterCopies,
 };
 use nix::unistd::symlinkat;
 use std::{
     os::fd::OwnedFd,
     path::{Path, PathBuf},
+    sync::PoisonError,
 };
 
 use nix::{Result, errno::Errno};
@@ -47,6 +49,7 @@ pub(in crate::sandbox::broker) struct Files {
     announced: Announced,
     waiting: Threads,
     bound: Bound,
+    later_copies: LaterCopies,
 }
 
 impl Files {
@@ -55,6 +58,7 @@ impl Files {
         boundary: &Boundary,
         restrictions: &Restrictions,
         announced: Announced,
+        later_copies: LaterCopies,
     ) -> Self {
         let (remote, absent, copies) =
             (Remote::new(boundary), Absent::new(boundary), Copies::new(&restrictions.copies));
@@ -68,6 +72,15 @@ impl Files {
             announced,
             waiting: Threads::default(),
             bound: Bound::default(),
+            later_copies,
+        }
+    }
+
+    /// Hides the secret files that the host has made meanwhile, and serves their copies.
+    pub(super) fn take_later_copies(&mut self) {
+        for shown in self.later_copies.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            self.copies.add(&shown);
+            self.places.ancestors.close(shown.file);
         }
     }
 

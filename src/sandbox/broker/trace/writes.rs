@@ -1,58 +1,103 @@
-//! Notes which names the command writes or makes, so that nothing else has to be looked at after the run.
+//! Notes which names the command writes or makes, so that its work can be told from the host's.
 
-use crate::{
-    base::paths,
-    sandbox::boundary::{SHARED_MEMORY, TMP},
+use std::{
+    path::{Path, PathBuf},
+    time::SystemTime,
 };
-use std::{path::PathBuf, time::SystemTime};
 
 use nix::errno::Errno;
 
-use crate::sandbox::{
-    boundary::enforcement::Tier,
-    broker::{
-        call::{Call, Name},
-        caller::Caller,
-        supervised::Supervised,
+use crate::{
+    base::paths,
+    sandbox::{
+        boundary::{SHARED_MEMORY, TMP, Tier},
+        broker::{
+            call::{Call, Name, split},
+            caller::{Caller, real_path},
+            supervised::Supervised,
+            unshare,
+        },
     },
 };
 
-/// The call has not been made yet, and may fail.
-pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> Option<()> {
-    let files = &run.boundary.files;
+/// The kernel's own limit.
+const MOST_LINKS: usize = 40;
+
+/// The call has not been made yet. An error is what it has to fail with.
+pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> nix::Result<()> {
     let call = Call::of(caller);
-    let path = match call {
-        Some(Call::Open(how)) if how.flags & libc::O_TMPFILE == libc::O_TMPFILE => return None,
-        Some(Call::Open(how)) if how.flags & (libc::O_ACCMODE | libc::O_CREAT) != 0 => absolute(caller, run, how.name)?,
-        Some(Call::Rename { to, .. } | Call::Link { to, .. } | Call::Symlink { name: to }) => {
-            absolute(caller, run, to)?
+    let (name, changes_content) = match call {
+        Some(Call::Open(how)) if how.flags & libc::O_TMPFILE == libc::O_TMPFILE => return Ok(()),
+        Some(Call::Open(how)) if how.flags & (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) != 0 => {
+            (how.name, how.flags & libc::O_EXCL == 0)
         }
-        Some(Call::MakeDirectory { name, .. } | Call::MakeNode { name, .. }) => absolute(caller, run, name)?,
-        _ => return None,
+        None if caller.call == libc::SYS_truncate => (Name { directory: libc::AT_FDCWD, index: 0 }, true),
+        Some(
+            Call::Rename { to: name, .. }
+            | Call::Symlink { name }
+            | Call::MakeDirectory { name, .. }
+            | Call::MakeNode { name, .. },
+        ) => (name, false),
+        // The file can be written by its new name too.
+        Some(Call::Link { from, to, .. }) => {
+            if let Some(source) = resolve(caller, run, from, false) {
+                run.trace.wrote(source);
+            }
+            (to, false)
+        }
+        _ => return Ok(()),
     };
-    if path.starts_with(&files.temp) || path.starts_with(files.tmpdir()) {
-        return None;
+    let Some(path) = resolve(caller, run, name, changes_content) else { return Ok(()) };
+    let files = &run.boundary.files;
+    let is_granted = files.granted(&path).is_some();
+    if changes_content && is_granted {
+        unshare::before_writing(&path, run)?;
     }
-    let is_in_tmp = path.starts_with(TMP) || path.starts_with(SHARED_MEMORY);
-    if is_in_tmp && files.granted(&paths::normalize(&path)).is_none() {
-        let moved = matches!(call, Some(Call::Rename { .. })).then(SystemTime::now);
-        run.trace.made_in_tmp(path.clone(), moved);
+    if path.starts_with(&files.temp) || path.starts_with(files.tmpdir()) {
+        return Ok(());
+    }
+    if !is_granted && (path.starts_with(TMP) || path.starts_with(SHARED_MEMORY)) {
+        run.trace.made_in_tmp(path.clone(), matches!(call, Some(Call::Rename { .. })).then(SystemTime::now));
         // The same path of the host's is another file.
         if run.tier == Tier::Namespaces {
-            return None;
+            return Ok(());
         }
     }
     let holds_data = !matches!(call, Some(Call::MakeDirectory { .. } | Call::MakeNode { .. }));
-    if holds_data && (is_in_tmp || !path.starts_with("/dev")) {
+    if holds_data && (!path.starts_with("/dev") || path.starts_with(SHARED_MEMORY)) {
         run.trace.wrote(path);
     }
-    Some(())
+    Ok(())
 }
 
-fn absolute(caller: &Caller, run: &Supervised, name: Name) -> Option<PathBuf> {
-    match caller.path(name.index) {
+/// The real path that the call means now. Later, the links on the way may be gone.
+fn resolve(caller: &Caller, run: &Supervised, name: Name, follows: bool) -> Option<PathBuf> {
+    let mut path = match caller.path(name.index) {
         // The launcher opens a step's redirections, and nobody may read its memory.
-        Err(Errno::EPERM) => run.announced.get(caller.arguments[5]),
-        path => Some(caller.absolute(name.directory, &path.ok()?)?.into_owned()),
+        Err(Errno::EPERM) => return run.announced.get(caller.arguments[5]).map(|path| paths::real(&path)),
+        path => caller.absolute(name.directory, &path.ok()?)?.into_owned(),
+    };
+    if is_plain(&path, run) {
+        return Some(path);
     }
+    for _ in 0..MOST_LINKS {
+        let locate = |path: &Path, follows| caller.locate_in(run.tier, libc::AT_FDCWD, path, follows);
+        if follows && let Ok(file) = locate(&path, true) {
+            return real_path(&file).ok();
+        }
+        let (above, last) = split(&path)?;
+        let (directory, last) = (locate(above, true).ok()?, Path::new(last).file_name()?);
+        let real = real_path(&directory).ok()?;
+        match nix::fcntl::readlinkat(&directory, last) {
+            Ok(text) if follows => path = real.join(text),
+            _ => return Some(real.join(last)),
+        }
+    }
+    None
+}
+
+/// Whether `path` is real as it is. In a grant, the command sees the host's own links.
+fn is_plain(path: &Path, run: &Supervised) -> bool {
+    path == Path::new("/dev/null")
+        || (!paths::goes_up(path) && run.boundary.files.holds_writable_file(path) && paths::meets_no_link(path))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET};
 use seccompiler::sock_filter;
 
-use super::{Filter, OWN_ARCHITECTURE, X32_BIT};
+use super::{Filter, OWN_ARCHITECTURE};
 use crate::{
     base::lookup::Kind,
     policy::names::Network,
@@ -162,7 +162,7 @@ fn the_program_gives_the_verdict_of_the_rules() {
 fn no_call_of_another_abi_gets_through() {
     for filter in every_filter() {
         for call in 0..550 {
-            let x32 = interpret(&filter.program, OWN_ARCHITECTURE, call | X32_BIT, &[0; 6]);
+            let x32 = interpret(&filter.program, OWN_ARCHITECTURE, call | 0x4000_0000, &[0; 6]);
             assert_eq!(x32, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, "{call}");
             for architecture in FOREIGN_ARCHITECTURES {
                 let foreign = interpret(&filter.program, architecture, call, &[0; 6]);
