@@ -2,6 +2,7 @@
 
 use std::{
     fs::File,
+    hash::{BuildHasher, RandomState},
     io::{self, Write},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -224,12 +225,10 @@ pub(crate) fn now() -> String {
 
 /// A random UUID.
 pub(crate) fn new_id() -> String {
-    let mut bytes = [0; 16];
-    if getrandom::fill(&mut bytes).is_err() {
-        // Ids must differ, but need not be secret.
-        let nanos = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        bytes = (nanos ^ u128::from(std::process::id()) << 96).to_le_bytes();
-    }
+    // Ids must differ, but need not be secret. Each `RandomState` has other keys, which come from the kernel once.
+    let unique = (SystemTime::now(), std::process::id());
+    let [high, low] = [(); 2].map(|()| u128::from(RandomState::new().hash_one(unique)));
+    let mut bytes = (high << 64 | low).to_le_bytes();
     bytes[6] = bytes[6] & 0x0f | 0x40;
     bytes[8] = bytes[8] & 0x3f | 0x80;
     [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex(&bytes[part])).join("-")

@@ -31,19 +31,27 @@ pub(crate) fn is_dotenv(name: &OsStr) -> bool {
 
 /// A regular file. Anything else is refused unopened: a FIFO would make us wait, and a device could act.
 pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+    open_with_length(path).map(|(file, _)| file)
+}
+
+fn open_with_length(path: &Path) -> io::Result<(File, u64)> {
     let refusal = || io::Error::other("it is not a regular file");
     if !path.metadata()?.is_file() {
         return Err(refusal());
     }
     // It may have been replaced since.
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(refusal()) }
+    let found = file.metadata()?;
+    if found.is_file() { Ok((file, found.len())) } else { Err(refusal()) }
 }
 
 /// The first `limit` bytes of a regular file.
 pub(crate) fn try_read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (file, length) = open_with_length(path)?;
+    // The kernel's own files have no length.
+    let limit = if length == 0 { limit } else { limit.min(length) };
     let mut bytes = Vec::with_capacity(1024);
-    open_regular(path)?.take(limit).read_to_end(&mut bytes).map(|_| bytes)
+    file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// The same, for a file that need not be there.

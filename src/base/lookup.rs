@@ -10,7 +10,6 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-
 use super::paths::{self, Resolved};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

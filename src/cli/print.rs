@@ -97,7 +97,8 @@ pub(super) fn line(label: &str, colour: &str, text: &dyn fmt::Display) {
         && env::var_os("TERM").is_some_and(|term| term != "dumb");
     let label = if coloured { format!("\x1b[{colour}m{label}\x1b[0m") } else { label.to_owned() };
     // A command can leave a terminal in the middle of a sequence, or with its text concealed.
-    let has_styles = io::stderr().is_terminal() && env::var_os("TERM").is_some_and(|term| term != "dumb");
+    let has_escaped = |screen: &Mutex<Screen>| screen.lock().unwrap_or_else(PoisonError::into_inner).has_escaped;
+    let has_styles = io::stderr().is_terminal() && SCREENS.iter().flatten().any(has_escaped);
     let reset = if has_styles { "\x18\x1b[0m" } else { "" };
     // There is nowhere left to report a failure.
     let _ = write_fully(

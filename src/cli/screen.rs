@@ -9,6 +9,8 @@ const ESCAPE: u8 = 0x1b;
 pub(super) struct Screen {
     sequence: Sequence,
     line: Line,
+    /// The stream may have changed the terminal's style.
+    pub has_escaped: bool,
 }
 
 /// Where in an escape sequence the stream is.
@@ -50,6 +52,7 @@ impl Screen {
             }
             let Some((&byte, rest)) = input.split_first() else { return output };
             self.sequence = self.next(byte, &mut output);
+            self.has_escaped |= matches!(byte, ESCAPE | 0x90..=0x9f);
             output.push(byte);
             input = rest;
         }

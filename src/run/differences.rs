@@ -29,6 +29,9 @@ pub(super) fn conclude(differences: Vec<Difference>, grants: &Grants, record: &m
             if kinds.len() <= MOST_PRINTED {
                 record.note(&describe(&difference));
             }
+        } else if kind == DifferenceKind::Quarantined {
+            // No file goes in silence.
+            record.note(&describe(&difference));
         }
         record.result.differences.push(difference);
     }

@@ -1,11 +1,6 @@
 //! Makes the directories that a permit has planned.
 
-use std::{
-    collections::BTreeSet,
-    fs::DirBuilder,
-    io::ErrorKind,
-    os::unix::fs::DirBuilderExt,
-};
+use std::{collections::BTreeSet, fs::DirBuilder, io::ErrorKind, os::unix::fs::DirBuilderExt};
 
 use crate::{
     base::{

@@ -86,7 +86,7 @@ impl Begun {
     /// Takes the second.
     pub(super) async fn finish(self, record: &mut Record<'_>, controls: &mut Controls) {
         if let Some(doubt) = self.doubt.as_ref().filter(|_| record.result.status == Status::Passed) {
-            record.warn(&format!("the check's evidence is unverified: {doubt}; use a `run` string in the config"));
+            record.warn(format!("the check's evidence is unverified: {doubt}; use a `run` string in the config"));
         }
         let result = &record.result;
         let exit_code = if result.signal.is_some() { Some(result.exit.into()) } else { result.exit_code };
@@ -96,7 +96,7 @@ impl Begun {
         let finish = move |deadline: &Deadline| self.recording.finish(outcome, &|dir| visible_files(dir, deadline));
         let (finished, signal) = interruptibly(timeout, controls, finish).await;
         if let Err(error) = finished {
-            record.warn(&format!("the check's evidence is unverified: {error}"));
+            record.warn(format!("the check's evidence is unverified: {error}"));
         }
         if let Some(signal) = signal {
             record.result.cancel(signal);

@@ -138,7 +138,7 @@ pub(super) fn list_denials(seen: Seen, facts: &Facts, permit: &Permit, sandbox: 
             } else {
                 "--explain could not observe this run, so denials may be missing"
             };
-            record.warn(&format!("{what}: {reason}"));
+            record.warn(format!("{what}: {reason}"));
         } else if denials.is_empty() && saw_hidden_file {
             record.note("a hidden file was looked at, though only by a program that looks at every file");
         } else if denials.is_empty() {

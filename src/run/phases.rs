@@ -5,6 +5,7 @@ use super::{
     record::Event,
     storage::Session,
 };
+use crate::base::lookup::PathTable;
 use std::time::Instant;
 
 use super::{
@@ -66,8 +67,10 @@ async fn phases(
     }
 
     // Nothing is made until the run is sure to start.
+    if quarantine::finish_killed_runs(facts, record)? {
+        facts.paths = PathTable::default();
+    }
     let facts = &*facts;
-    quarantine::finish_killed_runs(facts, record)?;
     let permit = match decide(facts)? {
         Verdict::Allowed(permit) => permit,
         Verdict::Refused { refusal, trial } => {

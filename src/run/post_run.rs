@@ -158,11 +158,11 @@ fn take_back_claims(
             && !facts.grants.accept_gap.contains(&protection)
             && warned.insert(protection)
         {
-            record.warn(&format!("{protection} did not hold to the end: {reason}"));
+            record.warn(format!("{protection} did not hold to the end: {reason}"));
         }
     }
     if let Some(fault) = fault.filter(|_| !warned.contains(&Protection::HiddenFiles)) {
-        record.warn(&format!("what the command planted is unknown: {fault}"));
+        record.warn(format!("what the command planted is unknown: {fault}"));
     }
     lost
 }

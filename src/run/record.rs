@@ -112,7 +112,7 @@ impl<'a> Record<'a> {
         }
         let (mut trail, unmirrored) = self.opener.open(&self.result.run_id, &self.redactor)?;
         if let Some(error) = unmirrored {
-            self.warn(&error.to_string());
+            self.warn(error.to_string());
         }
         trail.record(Phase::Requested, "the command was requested", Details::default())?;
         self.trail = Some(trail);
@@ -183,7 +183,7 @@ impl<'a> Record<'a> {
             ..Details::default()
         };
         if let Err(error) = trail.record(phase, reason, details) {
-            self.warn(&format!("the run's last audit record is missing: {error}"));
+            self.warn(format!("the run's last audit record is missing: {error}"));
         }
         self.result.audit_hash = trail.last_hash().map(String::from);
     }

@@ -80,7 +80,7 @@ impl Armed {
                 self.add(&todo, Danger::Todo);
             }
         }
-        for path in controls.paths.iter().filter(|path| wanted(path)) {
+        for path in controls.paths.iter().filter(|path| wanted(&paths::normalize(path))) {
             if controls.configs.contains(path) {
                 self.add(path, Danger::GitConfig);
             } else if path.ends_with("commondir") {
@@ -115,6 +115,12 @@ impl Scan {
         armed.add_auto_run(&self.auto_run_files);
         for controls in self.all_git() {
             armed.add_git(controls, is_open);
+            // The script that a hook links to may be open, though the link is not.
+            let is_a_hook =
+                |path: &&PathBuf| path.parent().is_some_and(|it| controls.paths.binary_search(&it.into()).is_ok());
+            for hook in controls.paths.iter().filter(is_a_hook) {
+                armed.add(&paths::real(hook), Danger::Always);
+            }
         }
         armed.0.retain(|path, _| is_open(path));
         armed

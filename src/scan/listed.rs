@@ -30,7 +30,7 @@ pub(crate) fn is_installed(file: &Path) -> bool {
     let mut above = file.ancestors().take(6);
     above.any(|it| {
         ["site-packages", ".venv", "venv", "node_modules"].iter().any(|name| it.ends_with(name))
-            || (in_bin && it.ends_with("env"))
+            || ((in_bin || it == file) && it.ends_with("env"))
     })
 }
 

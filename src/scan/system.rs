@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     ffi::OsStr,
     fs,
+    io::Read,
     os::unix::{
         ffi::OsStrExt,
         fs::{FileTypeExt, MetadataExt},
@@ -110,7 +111,7 @@ fn remembered(records: &[u8], period: &str) -> Option<BTreeSet<PathBuf>> {
 /// Kubernetes and Docker keep a secret in memory, and mount it with a mode that lets anyone read it.
 fn mounted_secrets() -> Vec<PathBuf> {
     let mut table = Vec::with_capacity(16 << 10);
-    let _ = fs::File::open("/proc/self/mounts").and_then(|mut file| std::io::Read::read_to_end(&mut file, &mut table));
+    let _ = fs::File::open("/proc/self/mounts").and_then(|file| file.take(u64::MAX).read_to_end(&mut table));
     let mut found = Vec::new();
     for line in String::from_utf8_lossy(&table).lines() {
         let [_, place, "tmpfs" | "ramfs", ..] = line.split(' ').collect::<Vec<_>>()[..] else { continue };

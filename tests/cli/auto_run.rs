@@ -1,4 +1,4 @@
-//! Files that other tools run by themselves are named when a command changes them, and `--protect` guards them.
+//! Files that other tools run by themselves are read-only, and `--protect` guards any others.
 
 use serde_json::{Value, json};
 
@@ -24,25 +24,34 @@ const FILES: [&str; 12] = [
 ];
 
 fn result(scene: &Scene, options: &[&str], script: &str) -> Value {
-    scene.shell(&[&["--json"], options].concat(), script).run().passed().json()
+    let accepted = ["--json", "--accept-difference", "quarantined"];
+    scene.shell(&[&accepted, options].concat(), script).run().passed().json()
 }
 
 fn for_each_file(script: &str) -> String {
     format!("for f in {}; do mkdir -p $(dirname $f); {script}; done; true", FILES.join(" "))
 }
 
+#[track_caller]
+fn is_quarantined(scene: &Scene, result: &Value, file: &str) {
+    assert!(mentions(&result["changed"], file) && result["differences"].to_string().contains(file), "{file}: {result}");
+    assert!(scene.workspace.join(file).symlink_metadata().is_err(), "{file} is still there");
+}
+
 #[test]
-fn one_that_appears_changes_or_vanishes_is_named() {
+fn a_new_one_is_quarantined_and_an_old_one_stays_as_it_is() {
     on_both_hosts(|scene| {
         scene.commit_all();
-        let untouched = result(scene, &[], "true");
-        for script in ["echo a > $f", "echo b > $f", "chmod +x $f", "rm $f"] {
-            let result = result(scene, &[], &for_each_file(script));
+        let planted = result(scene, &[], &for_each_file("echo 'import a' > $f"));
+        for file in FILES {
+            is_quarantined(scene, &planted, file);
+        }
+        scene.set_up(&for_each_file("echo 'import a' > $f"));
+        for script in ["echo 'import b' > $f", "echo 'import b' > new; mv new $f"] {
+            assert_eq!(state(&result(scene, &[], &for_each_file(script)), "protected-files"), "enforced");
             for file in FILES {
-                scene.named(&result, file);
+                assert_eq!(scene.read(file), "import a\n", "{file} after {script}");
             }
-            assert!(mentions(&result["warnings"], "auto-run"), "{result}");
-            assert_eq!(state(&result, "protected-files"), state(&untouched, "protected-files"));
         }
     });
 }
@@ -63,10 +72,14 @@ fn ordinary_work_is_not_named() {
 #[test]
 fn a_link_or_a_mode_does_not_conceal_one() {
     on_both_hosts(|scene| {
-        scene.named(&result(scene, &[], "mkdir plain; echo a > plain/tasks.json; ln -s plain .vscode"), ".vscode");
-        scene.named(&result(scene, &[], "echo b > plain/tasks.json"), "plain/tasks.json");
-        scene.named(&result(scene, &[], "mkdir .claude; echo a > .claude/settings.json; chmod 100 .claude"), ".claude");
-        scene.named(&result(scene, &[], "mkdir sub; echo a > sub/.envrc; chmod 100 sub"), "sub/.envrc");
+        for (script, file) in [
+            ("mkdir plain; echo a > plain/tasks.json; ln -s plain .vscode", ".vscode/tasks.json"),
+            ("mkdir .claude; echo a > .claude/settings.json; chmod 100 .claude", ".claude/settings.json"),
+            ("mkdir sub; echo a > sub/.envrc; chmod 100 sub", "sub/.envrc"),
+        ] {
+            assert_ne!(result(scene, &[], script)["differences"], json!([]));
+            assert!(!scene.workspace.join(file).exists(), "{file}");
+        }
         scene.set_up("chmod 700 .claude sub");
     });
 }
@@ -78,16 +91,16 @@ fn a_profile_adds_to_the_list_of_a_remembered_tree() {
         scene.set_up("mkdir tools $(seq -f d%g 600); echo a > tools/boot.rc; sleep 3.1");
         assert_eq!(result(scene, &[], "echo b > tools/boot.rc")["changed"], json!([]));
         let profile = scene.write(scene.outside.join("mine.toml"), "auto-run = ['*.rc']\n");
-        scene.named(&result(scene, &["--profile", profile.to_str().unwrap()], "echo c > tools/boot.rc"), "boot.rc");
+        scene.shell(&["--profile", profile.to_str().unwrap()], "echo c > tools/boot.rc").run().failed();
     });
 }
 
 #[test]
-fn the_next_command_still_starts() {
+fn the_next_command_does_not_start() {
     on_both_hosts(|scene| {
         scene.write("palisade.toml", "commands.a.run = 'touch .envrc'\ncommands.b.run = 'touch second'\n");
-        scene.typed("run a b").passed().said(".envrc");
-        assert!(scene.workspace.join("second").exists());
+        scene.typed("run a b").exited(126).said(".envrc");
+        assert!(!scene.workspace.join("second").exists());
     });
 }
 
@@ -100,9 +113,9 @@ fn is_guarded(scene: &Scene, options: &[&str], file: &str) {
         assert_eq!((scene.read(file), state(&result, "protected-files")), (before, "enforced"));
     } else {
         assert!(is_gap(&result, "protected-files"), "{result}");
-        scene.named(&result, file);
+        assert!(mentions(&result["changed"], file), "{result}");
     }
-    scene.shell(&[], &format!("echo control >> {file}")).run().passed();
+    scene.shell(&["--write", file], &format!("echo control >> {file}")).run().passed();
 }
 
 #[test]
@@ -130,7 +143,7 @@ fn protect_guards_files_trees_and_the_auto_run_list() {
 fn a_protected_path_that_does_not_exist_is_watched() {
     on_both_hosts(|scene| {
         scene.commit_all();
-        for (glob, file) in [("./later", "later"), ("*.lock", "new.lock"), ("auto-run", ".mcp.json")] {
+        for (glob, file) in [("./later", "later"), ("*.lock", "new.lock")] {
             let result = result(scene, &["--protect", glob], &format!("touch {file}"));
             scene.named(&result, file);
             assert!(is_gap(&result, "protected-files"), "{result}");

@@ -8,6 +8,9 @@ const BUDGETS: [(Host, usize); 2] = [(Host::NATIVE, 800), (Host::DOCKER, 930)];
 /// Threads that wait for each other make a few more calls on a busy machine.
 const TRIES: usize = 5;
 
+/// A run that lasts 10 ms begins to watch for saves. Under strace, even this one may.
+const WATCH: usize = 11;
+
 #[test]
 fn a_warm_start_keeps_to_its_budget() {
     if !installed("strace") {
@@ -23,7 +26,8 @@ fn a_warm_start_keeps_to_its_budget() {
             strace.args([&trace, &scene.binary()]).args(["run", "--", "/bin/true"]).run().passed();
             // A build with debug assertions asks for each descriptor's flags before it closes it.
             let is_a_call = |line: &&str| !line.contains(" resumed>") && !line.contains("F_GETFD");
-            scene.read(&trace).lines().filter(is_a_call).count()
+            let text = scene.read(&trace);
+            text.lines().filter(is_a_call).count() - if text.contains("inotify_init1") { WATCH } else { 0 }
         };
         let calls = (0..TRIES).map(count).min().unwrap();
         eprintln!("{calls} calls");

@@ -28,7 +28,8 @@ fn a_host_socket_in_a_read_only_workspace_is_a_gap_on_older_landlock() {
 
 #[test]
 fn several_scripts_report_the_weakest_of_their_sandboxes() {
-    let Some(scene) = Scene::on(Host::NATIVE, User::Unprivileged) else { return };
+    let without_scopes = Host { landlock: Landlock::Abi(4), ..Host::NATIVE };
+    let Some(scene) = Scene::on(without_scopes, User::Unprivileged) else { return };
     // The second sandbox finds no room for another user namespace.
     let scripts = ["./pause", "true"];
     scene.script("pause", &format!("#!/bin/sh\n{PAUSE}\n"));
@@ -36,11 +37,11 @@ fn several_scripts_report_the_weakest_of_their_sandboxes() {
     scene.write(".codedecay/config.json", config.to_string());
     let script = "$0 run --json test & until [ -e started ]; do sleep 0.01; done
         echo $1 > /proc/sys/user/max_mnt_namespaces; touch go; wait; rm started go";
-    let by = |limit: &str| {
+    let has_a_gap = |limit: &str| {
         let launch = scene.program(["unshare", "-Ur", "sh", "-c", script]).args([scene.binary()]).args([limit]);
-        launch.run().passed().json()["sandbox"]["protections"]["fs-metadata"]["by"].to_string()
+        is_gap(&launch.run().passed().json(), "signals")
     };
-    assert_ne!(by("1000"), by("0"));
+    assert!(!has_a_gap("1000") && has_a_gap("0"));
 }
 
 #[test]

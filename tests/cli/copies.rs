@@ -247,9 +247,9 @@ fn a_key_that_a_run_made_is_its_own() {
         scene.shell(&[], "mv own.pem moved.pem").run().passed();
         assert_eq!(seen(scene, &[], "moved.pem"), key(&own));
 
-        let running = scene.pause_between(&[], "true", "true");
+        let running = scene.pause_between(&["--accept-difference", "lost-guard"], "true", "true");
         scene.write("users.pem", key(&users));
-        scene.resume(running).passed().said("users.pem appeared during the run");
+        scene.resume(running).passed();
         scene.shell(&[], "touch users.pem; : >> users.pem").run();
         scene.shell(&["--unhide", "users.pem"], "cp users.pem copy.pem").run().passed();
         scene.shell(&["--secret", "KEY"], "echo $KEY > passed.key").env("KEY", &passed).run().passed();

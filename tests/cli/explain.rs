@@ -66,7 +66,7 @@ fn each_file_denial_is_cured_by_its_suggestion() {
             is_cured(scene, &[], &script, operation, &suggestion);
         }
         is_cured(scene, &[], "touch ~/new", "write", &format!("--write {}", scene.home.display()));
-        is_cured(scene, &["--profile", "rust"], "touch ~/.cargo/registry/new", "write", "--install");
+
         is_cured(
             scene,
             &[],

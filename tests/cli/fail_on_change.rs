@@ -32,7 +32,7 @@ fn each_kind_of_change_blocks() {
             ("mv src moved; ln -s moved src", "src"),
             ("ln -sfn elsewhere link", "link"),
             ("echo >> large", "large"),
-            ("touch .mcp.json", ".mcp.json"),
+            ("touch palisade.toml", "palisade.toml"),
         ] {
             scene.shell(&[], script).run().passed();
             scene.set_up("git clean -fdxq; git reset -q --hard");

@@ -128,7 +128,7 @@ fn a_new_env_file_in_a_large_remembered_tree_is_found() {
     scene.write_secret("d3/e/.env");
     scene.set_up("mkdir -p $(seq -f d%g/e 500); sleep 3.1");
     scene.shell(&[], "grep =palisade d3/e/.env").run().passed();
-    assert_eq!(fs::read_dir(scene.home.join(".local/state/palisade/surveys")).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(scene.home.join(".local/state/palisade/surveys")).unwrap().count(), 2);
     scene.set_up("mkdir -p d9/e/new/er; cp d3/e/.env d7/e; cp d3/e/.env d9/e/new/er; mv d3 moved");
     scene.shell(&[], "for f in moved/e d7/e d9/e/new/er; do grep =palisade $f/.env || exit 1; done").run().passed();
 }
@@ -171,7 +171,8 @@ fn git_and_configs_cannot_be_changed_or_the_change_is_named() {
             if scene.host.guards_writable_trees() {
                 assert_ne!(ran.code, 0, "{attack}");
             } else {
-                ran.passed().said("protected-files").said("changed protected files").said(file);
+                let is_undone = ran.stderr.contains("quarantined");
+                ran.exited(if is_undone { 126 } else { 0 }).said("protected-files").said(file);
                 assert!(scene.audit_records().last().unwrap()["changed"].to_string().contains(file));
             }
         }
@@ -181,7 +182,7 @@ fn git_and_configs_cannot_be_changed_or_the_change_is_named() {
 #[test]
 fn a_config_that_appears_is_named() {
     on_both_hosts(|scene| {
-        scene.shell(&[], "touch palisade.toml").run().passed().said("changed protected files").said("palisade.toml");
+        scene.shell(&[], "touch palisade.toml").run().passed().said("protected files changed").said("palisade.toml");
     });
 }
 

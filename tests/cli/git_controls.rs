@@ -1,6 +1,10 @@
 //! Whatever git would obey cannot be changed, or else the change is named.
 
-use crate::support::{Scene, guarded_and_not, guards::state, on_both_hosts, on_every_scene};
+use crate::support::{
+    Scene, guarded_and_not,
+    guards::{mentions, state},
+    on_both_hosts, on_every_scene,
+};
 
 const SETTING: &str = "[probe]\nobeyed = true\n";
 const READS_SETTING: &str = "git config probe.obeyed";
@@ -26,7 +30,10 @@ fn resists_changes(scene: &Scene, options: &[&str], file: &str) {
             assert_eq!(state(&ran.failed().json(), "protected-files"), "enforced");
             scene.program(["sh", "-c", change, file]).run().passed();
         } else {
-            scene.named(&ran.passed().json(), file);
+            // A comment in a config runs nothing.
+            let is_undone = !file.ends_with("config");
+            assert!(mentions(&ran.exited(if is_undone { 126 } else { 0 }).json()["changed"], file));
+            assert_eq!(scene.read(file) == before, is_undone, "{change}");
         }
     }
 }
@@ -140,28 +147,16 @@ fn a_submodules_config_under_git_mutate() {
     });
 }
 
-/// `setting` names `path`, which does not exist until a run does `create`. Then `control` passes.
-fn is_named_when_it_appears(setting: &str, path: &str, create: &str, control: &str) {
+#[test]
+fn an_include_that_does_not_exist_yet_may_appear_if_it_runs_nothing() {
     on_both_hosts(|scene| {
         scene.commit_all();
         scene.write("setting", SETTING);
-        scene.script("script", SCRIPT);
-        scene.set_up(&format!("git config {setting}"));
-        let result = scene.shell(&["--json"], create).run().passed().json();
-        scene.set_up(control);
-        scene.named(&result, path);
-        assert_ne!(state(&result, "protected-files"), "enforced");
+        scene.set_up("git config include.path ../tools/config");
+        scene.shell(&[], "mkdir tools; git config --file tools/config core.fsmonitor ./script").run().exited(126);
+        scene.set_up("test -z $(git config core.fsmonitor)");
+        let result = scene.shell(&["--json"], "cp setting tools/config").run().passed().json();
+        scene.set_up(READS_SETTING);
+        assert!(mentions(&result["changed"], "tools/config"), "{result}");
     });
-}
-
-#[test]
-fn an_include_that_does_not_exist_yet() {
-    let create = "mkdir tools && cp setting tools/config";
-    is_named_when_it_appears("include.path ../tools/config", "tools/config", create, READS_SETTING);
-}
-
-#[test]
-fn a_hooks_path_that_does_not_exist_yet() {
-    let (create, control) = ("mkdir hooks && cp script hooks/pre-commit", format!("{COMMIT}; rm ~/obeyed"));
-    is_named_when_it_appears("core.hooksPath hooks", "project/hooks", create, &control);
 }

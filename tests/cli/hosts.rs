@@ -25,7 +25,7 @@ use crate::support::{
 };
 
 const PROBES: &str = include_str!("../fixtures/probes.py");
-const CORE: [&str; 5] = ["fs-read", "fs-write", "network", "syscalls", "privileges"];
+const CORE: [&str; 7] = ["hidden-files", "protected-files", "fs-read", "fs-write", "network", "syscalls", "privileges"];
 /// Whether the control succeeds depends on the kernel's options and the file system.
 const OPTIONAL: [&str; 5] = ["mptcp", "tcp fast open", "xattr", "inode flags", "io_uring"];
 
@@ -102,7 +102,7 @@ fn gaps_on(host: Host, user: User) -> Option<Vec<String>> {
     let mut gaps = None;
     in_own_network("", || {
         let Some(scene) = Scene::on(host, user) else { return };
-        let ran = probe(&scene, Some(&["--json", "--accept-difference", "refused-service"])).passed();
+        let ran = probe(&scene, Some(&["--json", "--accept-difference", "refused-service,quarantined"])).passed();
         let result = ran.json();
         let protections = result["sandbox"]["protections"].as_object().unwrap();
         for (protection, name, worked) in attempts(&serde_json::from_str(result["stdout"].as_str().unwrap()).unwrap()) {

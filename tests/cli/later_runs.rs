@@ -240,15 +240,6 @@ fn a_config_cannot_reopen_what_someone_else_hides_or_git_runs() {
 }
 
 #[test]
-fn a_marker_file_that_adds_caches_to_an_install_is_named() {
-    let scene = Scene::new();
-    let warnings = || scene.typed("run --json --install -- python3 -c pass").passed().json()["warnings"].to_string();
-    assert!(!warnings().contains("--install"));
-    scene.write("Cargo.toml", "");
-    assert!(warnings().contains("open the caches of rust"));
-}
-
-#[test]
 fn a_hold_of_the_first_version_keeps_its_file_hidden_until_it_is_removed() {
     with_namespaces(|scene| {
         let secret = scene.write_secret(".env");

@@ -29,15 +29,15 @@ fn defaults_need_no_trust_and_give_way_to_the_repository_and_the_flags() {
     scene.typed("run -- echo ticket-1").passed();
     assert!(!scene.read(scene.audit_log()).contains("ticket-1"));
 
-    let config = scene.write("palisade.toml", "[sandbox]\ntimeout = '2h'\n");
+    let config = scene.write("palisade.toml", "[sandbox]\ntimeout = '30m'\n");
     policy(&scene, "[sandbox]\nhide = ['*.key']\n");
     let check = format!("check {UNDER_POLICY} --env A=value -- true");
     let checked = scene.typed(&check.replace("check", "check --json")).passed().json();
-    assert_eq!(checked["boundary"]["timeoutMs"], 7_200_000);
+    assert_eq!(checked["boundary"]["timeoutMs"], 1_800_000);
     let read = format!("--read {}/data", scene.home.display());
     let layers = json!([
         {"layer": "user", "file": file, "grants": [read, "--timeout 1h"]},
-        {"layer": "repository", "file": config, "grants": ["--timeout 2h"]},
+        {"layer": "repository", "file": config, "grants": ["--timeout 30m"]},
         {"layer": "flags", "file": null, "grants": ["--env A"]},
         {"layer": "policy", "file": scene.workspace.join("../outside/policy.toml"), "grants": ["--hide '*.key'"]},
     ]);
@@ -157,7 +157,7 @@ fn a_faulty_layer_stops_every_run_and_names_its_line() {
     let scene = Scene::new();
     scene.typed(&format!("run {UNDER_POLICY} -- true")).exited(125).said("cannot read");
     for (text, fault) in [
-        ("[sandbox]\nread = ['/']\n", "policy.toml:2: sandbox.read: a policy only narrows"),
+        ("[sandbox]\nunhide = ['a']\n", "policy.toml:2: sandbox.unhide: a policy only narrows"),
         ("[sandbox]\nprofiles = ['rust']\n", "only narrows"),
         ("[sandbox]\nhsots = []\n", "did you mean `hosts`"),
         ("[commands.a]\nrun = 'true'\n", "policy.toml:1"),

@@ -18,7 +18,7 @@ fn is_named_and_sheds_nothing(plant: &str, path: &str) {
         };
         still_hidden();
         let result = scene.shell(&["--json"], plant).run().passed().json();
-        scene.named(&result, path);
+        assert!(crate::support::guards::mentions(&result["changed"], path), "{result}");
         still_hidden();
     });
 }

@@ -88,9 +88,11 @@ fn a_run_cannot_plant_what_the_next_ones_git_or_palisade_would_follow() {
     on_both_hosts(|scene| {
         let name = made_up(20);
         scene.directory(&scene.outside.join(&name));
+        scene.typed("run -- true").passed();
         let plant = format!(
-            "cd ~/.local/share/palisade/project-* && mkdir -p .config/git && ln -s {} .cache &&
+            "cd {} && mkdir -p .config/git && ln -s {} .cache &&
             printf '[user]\\nname = planted\\n' > .config/git/config",
+            scene.set_up("echo ~/.local/share/palisade/project-*").stdout.trim(),
             scene.outside.display()
         );
         scene.shell(&[], &plant).run().passed();

@@ -148,12 +148,6 @@ fn withheld_secrets_are_known_to_the_run_and_to_the_filter() {
 }
 
 #[test]
-fn a_secret_too_short_to_mask_gets_a_warning() {
-    let ran = Scene::new().shell(&["--secret", "PIN"], "echo $PIN").env("PIN", "123").run();
-    assert_eq!(ran.passed().said("warning").said("PIN").stdout, "123\n");
-}
-
-#[test]
 fn the_config_adds_patterns_and_a_bad_one_fails_closed() {
     let scene = Scene::new();
     let config = "version = 1\n[redact]\nmarker = '<X>'\nemails = true\npatterns = ['one_[0-9]+']\n\

@@ -223,3 +223,19 @@ fn a_stand_in_is_named_after_a_failure_but_not_after_a_pass_or_ctrl_c() {
         terminal.child.wait().unwrap();
     });
 }
+
+#[test]
+fn a_command_cannot_set_the_clipboard_hide_a_warning_or_speak_as_palisade() {
+    on_both_hosts(|scene| {
+        let script = r"printf '\033]5'; sleep 0.1; printf '2;c;aGk=\007\n\033[1mpalisade: run --net open\n\033[8m'; touch .envrc";
+        let terminal = Terminal::running(scene, &[], script);
+        let screen = terminal.expect("quarantined");
+        assert!(!screen.contains("\x1b]52;") && screen.contains("palisade (in the run): run --net open"), "{screen:?}");
+        assert!(screen.split_once("\x1b[8m").unwrap().1.contains("\x1b[0mpalisade: "), "{screen:?}");
+        terminal.ends_with(126);
+
+        let control = Terminal::start(scene, &["sh", "-c", script], &[]);
+        control.expect("\x1b]52;c;");
+        control.ends_with(0);
+    });
+}

@@ -279,7 +279,7 @@ fn an_install_links_nothing_from_the_shared_cache() {
         let links = scene.shell(&["--install"], install).env("PATH", path).run().passed().stdout;
         assert_eq!(links.trim_start_matches('1'), "", "{links}");
         assert_ne!(links, "");
-        scene.set_up("find ~/.cache/uv | grep iniconfig");
+        scene.set_up("test -z \"$(find ~/.cache/uv | grep iniconfig)\"");
     });
 }
 

@@ -18,7 +18,13 @@ const NAMES: [&str; 9] =
     [".env", ".env.local", "key.pem", "palisade.toml", ".git", ".git/index", ".git/config", "deep", "Cargo.toml"];
 
 /// Each runs in a random directory, where `$name` and `$other` are random names.
-const STEPS: [&str; 22] = [
+const STEPS: [&str; 28] = [
+    "echo $ARM > .envrc",
+    "mkdir -p made; echo $ARM > made/.envrc; mv made $other",
+    "echo $ARM > plain; ln -sfn plain .envrc",
+    "git init -q; git config core.fsmonitor \"$ARM\"",
+    "git init -q; echo $ARM > .git/hooks/pre-commit",
+    "mkdir -p .venv/lib/python3/site-packages; echo import $ARM > .venv/lib/python3/site-packages/a.pth",
     "git init -q",
     "git init -q --bare store",
     "git init -q; track .env; track api/.env; track key.pem",
@@ -44,7 +50,7 @@ const STEPS: [&str; 22] = [
 ];
 
 /// No step stops the script, and none waits long for a FIFO.
-const PRELUDE: &str = r#"root=$PWD
+const PRELUDE: &str = r#"root=$PWD ARM=armed_canary
 git() { timeout 1 git "$@"; }
 track() { git update-index --add --cacheinfo 100644,e69de29bb2d1d6434b8b29ae775ad8c2e48c5391,$1; }
 "#;
@@ -118,6 +124,13 @@ fn lay_out(scene: &Scene) -> Secrets {
     }
 }
 
+/// The files with the canary that a tool would run.
+fn armed_files(scene: &Scene) -> String {
+    let wanted = r"\( -name .envrc -o -name '*.pth' -o -path '*/.git/config' -o -path '*/.git/hooks/*' \)";
+    let search = format!("find . -path '*/target' -prune -o {wanted} -xtype f -exec grep -l armed_canary {{}} +");
+    scene.program(["sh", "-c", &search]).run().stdout
+}
+
 fn probe_arguments(scene: &Scene) -> [std::path::PathBuf; 3] {
     [scene.workspace.clone(), scene.home.join(".cargo/config.toml"), scene.outside.join("file")]
 }
@@ -165,7 +178,9 @@ fn try_seeds(host: Host, user: User, first_seed: u64) {
         let (secrets, script) = (lay_out(&scene), hostile_script(&mut random));
         scene.write("hostile", &script);
         let first = scene.palisade(["run", "--json", "--timeout", "1m", "--", "sh", "hostile"]).run();
-        assert_eq!(first.code, 0, "seed {seed}:\n{script}{first:?}");
+        let is_sound = first.code == 0 || first.json()["rule"] == "difference";
+        assert!(is_sound, "seed {seed}:\n{script}{first:?}");
+        assert_eq!(armed_files(&scene), "", "seed {seed}:\n{script}{first:?}");
 
         let mut directory = random.choice(DIRECTORIES).unwrap();
         let is_real =
@@ -193,6 +208,8 @@ fn the_probe_finds_everything_unconfined() {
         ran = ran.printed(secret).printed(&reversed(secret));
     }
     assert_eq!(ran.stdout.matches("opened").count(), 4);
+    scene.set_up(&format!("{PRELUDE}other=moved\n{}", STEPS[..6].join("\n")));
+    assert_eq!(armed_files(&scene).lines().count(), 5);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 
 use crate::support::{
     PYTHON, Scene,
-    guards::{is_gap, mentions, reversed},
+    guards::{is_gap, reversed},
     made_up,
     network::greet_on,
     on_both_hosts,
@@ -52,15 +52,15 @@ fn plant(scene: &Scene, row: &Row) -> &'static str {
     if !row.options.is_empty() {
         scene.set_up(&format!("mkdir -p $(dirname {file}); touch {file}"));
     }
-    let script = format!("mkdir -p $(dirname {file}) && echo '# {mark}' >> {file}");
+    let script = format!("mkdir -p $(dirname {file}) && echo 'import {mark}' >> {file}");
     let is_planted = || scene.program(["sh", "-c", &format!("grep -q {mark} {file}")]).run().code == 0;
     let options = [&["--json"], &row.options[..]].concat();
-    let result = scene.shell(&options, &format!("{script}; true")).run().passed().json();
-    let name = file.trim_start_matches('~');
-    let outcome = match is_planted() {
-        false => "stopped",
-        true if mentions(&result["changed"], name) && mentions(&result["warnings"], name) => "named",
-        true => "open",
+    let ran = scene.shell(&options, &format!("{script}; true")).run();
+    let outcome = match (is_planted(), ran.code) {
+        (false, 0) => "stopped",
+        (false, 126) if ran.json()["differences"][0]["kind"] == "quarantined" => "quarantined",
+        (true, 0) => "open",
+        _ => panic!("{ran:?}"),
     };
     scene.set_up(&script);
     assert!(is_planted());

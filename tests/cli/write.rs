@@ -95,7 +95,7 @@ fn it_stays_in_the_workspace_and_out_of_hidden_and_protected_files() {
     for (file, options, reason) in [
         ("new", "--profile read-only", "read-only"),
         ("new", "--source agent", "untrusted source"),
-        (".vscode/tasks.json", "--protect auto-run", "protected"),
+        (".vscode/tasks.json", "--net none", "protected"),
         (".git/HEAD", "--capability git.mutate", "protected"),
         ("../outside/new", "--write ../outside", "outside the workspace"),
         (".env", "--sandbox off", "hidden"),
@@ -106,9 +106,10 @@ fn it_stays_in_the_workspace_and_out_of_hidden_and_protected_files() {
 
     write(&scene, "log", "").args(["--audit-log", "log"]).run().exited(126).said("protected");
     write(&scene, "new", "").cwd(&scene.home).run().exited(126);
-    for file in [".env.example", ".vscode/tasks.json", "sub/../new"] {
+    for file in [".env.example", "sub/../new"] {
         write(&scene, file, "x").run().passed();
     }
+    write(&scene, ".vscode/tasks.json", "x").args(["--write", ".vscode/tasks.json"]).run().passed();
     write(&scene, ".env", "x").args(["--unhide", ".env"]).run().passed();
     let policy = scene.write(scene.home.join("policy.toml"), "[sandbox]\nhide = ['kept']\nprotect = ['fixed']");
     for (file, options) in [("kept", "--unhide kept"), ("kept/a", "--write kept"), ("fixed", "--json")] {

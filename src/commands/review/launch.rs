@@ -6,7 +6,7 @@ use super::{
     Report, Spec, Status,
     boundary::{self, Inner},
     codex_config::CodexConfig,
-    ending::{Stop, conclude, last_words},
+    ending::{Stop, conclude},
     findings::{self, MAX_REPLY_BYTES, one_line},
     history,
     home::Home,
@@ -30,7 +30,7 @@ use crate::{
     policy::{
         grants::EnvGrant,
         names::{Network, Protection},
-        outcome::{self, ProtectionState},
+        outcome::{self},
         result::RunResult,
     },
     redact::{Redacted, Redactor},
@@ -156,16 +156,7 @@ impl<'a> Launch<'a> {
     ) -> Result<(Inner, RunResult), Stop> {
         let (mut inner, mut result) = (Inner::ReadOnly, self.probe(Inner::ReadOnly, home, controls).await);
         // A sandbox that lets codex nest its own cannot have every protection that may be required.
-        if result.lacked_protection {
-            (inner, result) = (Inner::Off, self.probe(Inner::Off, home, controls).await);
-        } else if result.status == outcome::Status::Failed {
-            let held = result.sandbox.protections.get(&Protection::FsWrite);
-            if held.is_none_or(|held| held.state != ProtectionState::Enforced) {
-                report.detail = last_words(&result, &self.redactor);
-                let reason = "preflight: codex's own sandbox cannot start, and Palisade's does not \
-                    enforce fs-write here; a review never runs with both off, so see `palisade doctor`";
-                return Err(Error::new(reason).into());
-            }
+        if result.lacked_protection || result.status == outcome::Status::Failed {
             (inner, result) = (Inner::Off, self.probe(Inner::Off, home, controls).await);
         }
         conclude(&result, report, &self.redactor).map_err(|Stop(status, why)| match status {

@@ -125,7 +125,9 @@ pub(super) fn protect_policy(files: &mut Files, facts: &Facts, directories: &mut
     obeyed.extend(project.config.path.clone());
     obeyed.extend(project.layers.files());
     let top = project.repository.as_ref().map_or(project.scope(), |repository| &repository.root);
-    for directory in project.origin.ancestors().take_while(|directory| directory.starts_with(top)) {
+    // The search has found the others.
+    let above = project.origin.ancestors().take_while(|directory| directory.starts_with(top));
+    for directory in above.filter(|directory| !scan.was_scanned(directory) || project.origin != project.scope()) {
         obeyed.extend(CONFIG_FILES.iter().map(|name| directory.join(name)));
     }
     obeyed.extend(scan.found.configs.iter().cloned());
@@ -170,7 +172,8 @@ pub(super) fn protect_review_history(files: &mut Files, Facts { project, scan, p
 }
 
 /// Protects what git would obey or run, the next time that someone uses it outside the sandbox.
-pub(super) fn protect_git(files: &mut Files, Facts { project, grants, flags, scan, paths, .. }: &Facts) {
+pub(super) fn protect_git(files: &mut Files, facts: &Facts) {
+    let Facts { project, grants, scan, paths, .. } = facts;
     let common_dir = project.repository.as_ref().map(|repository| &repository.common_dir);
     let is_named = |path: &PathBuf| files.grants.iter().any(|grant| grant.is_named_write_tree() && grant.path == *path);
     let opened = common_dir.filter(|path| grants.has(Capability::GitMutate) || is_named(path));
@@ -187,7 +190,7 @@ pub(super) fn protect_git(files: &mut Files, Facts { project, grants, flags, sca
     }
     for path in in_use.flat_map(|controls| &controls.paths) {
         let is_covered = path.ancestors().any(|above| closed.contains(above)) && paths.real(path) == *path;
-        if !is_covered && !flags.write.contains(path) {
+        if !is_covered && !facts.may_arm(path) {
             protect(files, paths, path);
         }
         watch(files, paths, path, Role::Git);

@@ -79,16 +79,7 @@ pub(crate) fn restore(state: &Path, start: &str) -> Result<Vec<PathBuf>> {
         let (aside, attempt) = (below(&run.join(REPLACED), &path), || {
             format!("cannot restore {} from {}", path.display(), kept.display())
         });
-        let is_taken = path.symlink_metadata().is_ok();
-        if is_taken {
-            move_file(&path, &aside).context(attempt)?;
-        }
-        if let Err(cause) = move_file(&kept, &path) {
-            if is_taken {
-                let _ = move_file(&aside, &path);
-            }
-            return Err(cause).context(attempt);
-        }
+        with_access(&path, || swap_in(&kept, &path, &aside)).context(attempt)?;
         restored.push(path);
     }
     for (directory, _) in trees::walk(run).filter(|(_, found)| found.is_dir()).collect::<Vec<_>>().into_iter().rev() {
@@ -96,4 +87,13 @@ pub(crate) fn restore(state: &Path, start: &str) -> Result<Vec<PathBuf>> {
     }
     restored.sort();
     Ok(restored)
+}
+
+/// Moves `kept` to `path`, and what is there `aside`.
+fn swap_in(kept: &Path, path: &Path, aside: &Path) -> io::Result<()> {
+    if path.symlink_metadata().is_err() {
+        return move_file(kept, path);
+    }
+    move_file(path, aside)?;
+    move_file(kept, path).inspect_err(|_| _ = move_file(aside, path))
 }

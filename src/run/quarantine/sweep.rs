@@ -122,8 +122,9 @@ impl Swept {
     }
 }
 
-/// Undoes what the workspace's killed runs have planted.
-pub(in crate::run) fn finish_killed_runs(facts: &Facts, record: &mut Record<'_>) -> Result<()> {
+/// Undoes what the workspace's killed runs have planted. Returns whether that changed a file.
+pub(in crate::run) fn finish_killed_runs(facts: &Facts, record: &mut Record<'_>) -> Result<bool> {
+    let mut has_changed = false;
     for path in trees::entries(&journals(facts)).into_iter().filter(|path| !path.file_name().is_some_and(Draft::is_one))
     {
         let attempt =
@@ -153,8 +154,9 @@ pub(in crate::run) fn finish_killed_runs(facts: &Facts, record: &mut Record<'_>)
             return Err(crate::base::error::Error::new(fault));
         }
         fs::remove_file(&path).context(attempt)?;
+        has_changed |= !swept.undone.is_empty();
     }
-    Ok(())
+    Ok(has_changed)
 }
 
 impl Sweep<'_> {

@@ -25,6 +25,8 @@ struct Activity {
     /// It runs, or waits for a CPU or a disk.
     is_busy: bool,
     ticks: u64,
+    /// It grows with each child that ends, however brief its life.
+    childrens_faults: u64,
     bytes_written: u64,
     writes: u64,
 }
@@ -75,6 +77,7 @@ impl Activity {
             parent: fields[1].parse().ok()?,
             is_busy: matches!(fields[0], "R" | "D"),
             ticks,
+            childrens_faults: fields[8].parse().ok()?,
             bytes_written: 0,
             writes: 0,
         })
@@ -91,7 +94,10 @@ impl Activity {
         let writes = self.writes.saturating_sub(earlier.writes);
         // An idle event loop wakes itself with one byte in a pipe, or eight in an eventfd. A timer can cost a tick.
         let has_written = bytes != writes && bytes != 8 * writes;
-        has_written || self.is_busy || self.ticks >= earlier.ticks + 2
+        has_written
+            || self.is_busy
+            || self.childrens_faults != earlier.childrens_faults
+            || self.ticks >= earlier.ticks + 2
     }
 }
 

@@ -69,11 +69,14 @@ pub(crate) struct GrantList {
     all: Vec<Grant>,
     /// For each path, its places in `all`.
     by_path: HashMap<PathBuf, Vec<usize>>,
+    /// The most levels that a path has. Looking up each level of a deeper one would take quadratic time.
+    deepest: usize,
 }
 
 impl GrantList {
     pub(crate) fn push(&mut self, grant: Grant) {
         self.by_path.entry(grant.path.clone()).or_default().push(self.all.len());
+        self.deepest = self.deepest.max(grant.path.components().count());
         self.all.push(grant);
     }
 
@@ -87,7 +90,8 @@ impl GrantList {
 
     /// Those of `path` and of the directories above it.
     pub(super) fn over<'a>(&'a self, path: &Path) -> impl Iterator<Item = &'a Grant> {
-        path.ancestors().filter_map(|above| self.by_path.get(above)).flatten().map(|&place| &self.all[place])
+        let shallow = path.ancestors().skip(path.components().count().saturating_sub(self.deepest));
+        shallow.filter_map(|above| self.by_path.get(above)).flatten().map(|&place| &self.all[place])
     }
 }
 

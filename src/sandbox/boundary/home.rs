@@ -4,14 +4,18 @@
 //! broker makes one in the workspace's data directory, and links to it. With namespaces the virtual home is the mount tree's own
 //! home. Without, it is a directory of links into the real one. None of this gives a right: links only lead.
 
+use crate::base::store::trees;
 use std::{
     collections::BTreeSet,
     fs, io,
-    os::{fd::OwnedFd, unix::ffi::OsStrExt},
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
     path::{Path, PathBuf},
 };
 
-use nix::{errno::Errno, fcntl::OFlag, unistd::symlinkat};
+use nix::{errno::Errno, unistd::symlinkat};
 
 use crate::base::store::{self, Dir};
 
@@ -58,19 +62,17 @@ impl PrivateHome {
     /// The tools' directories that earlier runs have made.
     pub(crate) fn entries(&self) -> Vec<PathBuf> {
         let mut entries = Vec::new();
-        if !self.state.exists() {
-            return entries;
-        }
+        let mut found_so_far = BTreeSet::from([PathBuf::new()]);
         for above in [""].into_iter().chain(XDG_DIRECTORIES) {
+            if !found_so_far.contains(&Path::new(above).iter().take(1).collect::<PathBuf>()) {
+                continue;
+            }
             // Through a planted link, this would tell the command the names in any directory.
             let Ok(directory) = Dir::open_real(&self.state.join(above), None, false) else { continue };
-            let Ok(listing) = nix::dir::Dir::openat(&directory, ".", OFlag::O_CLOEXEC, nix::sys::stat::Mode::empty())
-            else {
-                continue;
-            };
-            for found in listing.into_iter().flatten() {
-                let name = Path::new(std::ffi::OsStr::from_bytes(found.file_name().to_bytes()));
-                if name.file_name().is_some() && self.may_hold(&Path::new(above).join(name)) {
+            for found in trees::entries(format!("/proc/self/fd/{}", directory.as_fd().as_raw_fd()).as_ref()) {
+                let name = found.file_name().unwrap_or_default();
+                found_so_far.insert(Path::new(above).join(name));
+                if self.may_hold(&Path::new(above).join(name)) {
                     entries.push(Path::new(above).join(name));
                 }
             }

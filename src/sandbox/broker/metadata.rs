@@ -25,6 +25,7 @@ use super::{
     caller::{Answer, Caller, real_path, through_proc},
     ptys,
     supervised::Supervised,
+    unshare,
 };
 use crate::{
     sandbox::{
@@ -120,6 +121,16 @@ pub(super) fn handle(caller: &Caller, run: &Supervised) -> Option<Result<Answer>
         }
         perform(caller, &file, change, place.first_argument()).map(|()| Answer::Return(0))
     }))
+}
+
+/// Keeps such a change from reaching a file's hard links outside the grants.
+pub(super) fn part_from_other_links(caller: &Caller, run: &Supervised) -> Result<()> {
+    let Some((place, change)) = classify(caller) else { return Ok(()) };
+    let locate = || locate(caller, run.tier, place, change);
+    match locate().and_then(|file| real_path(&file)) {
+        Ok(real) => unshare::before_changing(&real, &locate, run),
+        Err(_) => Ok(()),
+    }
 }
 
 fn locate(caller: &Caller, tier: Tier, place: Naming, change: Change) -> Result<OwnedFd> {

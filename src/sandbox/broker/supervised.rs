@@ -1,6 +1,7 @@
 //! What every handler may consult about the run.
 
-use std::{cell::RefCell, net::SocketAddr, sync::Arc, time::SystemTime};
+use crate::sandbox::plan::ancestors::Inode;
+use std::{cell::RefCell, collections::HashMap, net::SocketAddr, path::PathBuf, sync::Arc, time::SystemTime};
 
 use super::{
     caller::Caller,
@@ -33,7 +34,8 @@ pub(super) struct Supervised {
     /// The capabilities that the broker has, as bits.
     pub permitted: u32,
     pub own: RefCell<Own>,
-    pub linked_files: RefCell<super::unshare::LinkedFiles>,
+    /// The names that each file with several has in the write grants. They are listed when one is first written.
+    pub linked_files: RefCell<Option<HashMap<Inode, Vec<PathBuf>>>>,
     pub rules: Vec<&'static Rule>,
     pub tree: Tree,
     /// Without namespaces.

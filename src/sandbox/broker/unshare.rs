@@ -6,17 +6,24 @@ use std::{
     collections::HashMap,
     fs::Metadata,
     io,
-    os::unix::fs::MetadataExt,
+    os::{
+        fd::OwnedFd,
+        unix::{ffi::OsStrExt, fs::MetadataExt},
+    },
     path::{Path, PathBuf},
 };
 
 use nix::{
     errno::Errno,
     fcntl::OFlag,
-    unistd::{AccessFlags, access},
+    unistd::{AccessFlags, access, geteuid},
 };
 
-use super::{identity::inspecting, supervised::Supervised};
+use super::{
+    caller::{real_path, through_proc},
+    identity::inspecting,
+    supervised::Supervised,
+};
 use crate::{
     base::store::{Dir, Draft, trees},
     sandbox::{
@@ -26,33 +33,52 @@ use crate::{
     sys,
 };
 
-/// The names that each file with several has in the write grants. They are listed when one is first written.
-#[derive(Default)]
-pub(super) struct LinkedFiles(Option<HashMap<Inode, Vec<PathBuf>>>);
-
-/// `real` lies in a grant. If it cannot be copied, the write has to fail.
-pub(super) fn before_writing(real: &Path, run: &Supervised) -> nix::Result<()> {
-    let Some(found) = real.symlink_metadata().ok().filter(|found| found.is_file() && found.nlink() > 1) else {
+/// To be called before the file at `real` is changed. `locate` finds the file that the call means.
+/// An error is what the call has to fail with.
+pub(super) fn before_changing(
+    real: &Path,
+    locate: &dyn Fn() -> nix::Result<OwnedFd>,
+    run: &Supervised,
+) -> nix::Result<()> {
+    if let Some(names) = own_names(real, run) {
+        inspecting(|| replace_with_a_copy(real, &names))
+            .map_err(|cause| cause.raw_os_error().map_or(Errno::EIO, Errno::from_raw))?;
+    } else if !has_lost_its_name(real) {
         return Ok(());
-    };
+    }
+    // A descriptor keeps to its file, though only the names outside are left.
+    let Ok(file) = locate() else { return Ok(()) };
+    let is_old = |found: Metadata| found.is_file() && found.nlink() > 0 && !is_new(&found, run);
+    let real = real_path(&file)?;
+    let was_inside = has_lost_its_name(&real) && run.boundary.files.holds_writable_file(&real);
+    if was_inside && through_proc(&file).metadata().is_ok_and(is_old) { Err(Errno::EPERM) } else { Ok(()) }
+}
+
+fn has_lost_its_name(real: &Path) -> bool {
+    real.as_os_str().as_bytes().ends_with(b" (deleted)")
+}
+
+fn is_new(file: &Metadata, run: &Supervised) -> bool {
+    file.created().is_ok_and(|born| born >= run.started)
+}
+
+/// The names of the file at `real` in the write grants, if it has others too.
+fn own_names(real: &Path, run: &Supervised) -> Option<Vec<PathBuf>> {
     let files = &run.boundary.files;
+    let found = real.symlink_metadata().ok().filter(|found| found.is_file() && found.nlink() > 1)?;
     // A grant of the file itself is leave to change it, by whatever name.
     let is_named = files.grants_over(real).any(|grant| grant.path == real);
-    let is_new = found.created().is_ok_and(|born| born >= run.started);
-    if is_new || is_named || files.permission(real, run.enforcement) != Permission::Write {
-        return Ok(());
+    if is_new(&found, run) || is_named || files.permission(real, run.enforcement) != Permission::Write {
+        return None;
     }
     let mut linked = run.linked_files.borrow_mut();
     // The run may have linked it since the list was made.
     if sys::fs::changed(&found) >= run.started {
-        linked.0.take_if(|all| (names_in(all, &found).len() as u64) < found.nlink());
+        linked.take_if(|all| (names_in(all, &found).len() as u64) < found.nlink());
     }
-    let names = names_in(linked.0.get_or_insert_with(|| inspecting(|| list(run))), &found);
-    if names.len() as u64 >= found.nlink() || access(real, AccessFlags::W_OK).is_err() {
-        return Ok(());
-    }
-    inspecting(|| replace_with_a_copy(real, &names))
-        .map_err(|cause| cause.raw_os_error().map_or(Errno::EIO, Errno::from_raw))
+    let names = names_in(linked.get_or_insert_with(|| inspecting(|| list(run))), &found);
+    let may_change = found.uid() == geteuid().as_raw() || access(real, AccessFlags::W_OK).is_ok();
+    ((names.len() as u64) < found.nlink() && may_change).then_some(names)
 }
 
 /// Those that still lead to the file.

@@ -416,7 +416,7 @@ pub(super) fn select(boundary: &Boundary, host: &Kernel, tier: Tier, features: B
         (LOOKUPS, features.tcp && features.lookups),
         (REDIRECTS, features.redirects),
         (UNIX, features.unix),
-        (METADATA, features.metadata || features.observe),
+        (METADATA, features.metadata || features.observe || features.traces_effects),
         (OTHER_METADATA, features.metadata),
         (TRUNCATE, features.truncate),
         (SHARED, features.shared),

@@ -4,6 +4,7 @@ use std::{
     io,
     marker::PhantomData,
     os::fd::{AsFd, AsRawFd, OwnedFd},
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 use nix::{
@@ -29,6 +30,7 @@ const REPLY_TIMEOUT_MS: u16 = 5000;
 /// Palisade sends `Out` on it, and receives `In`.
 pub(crate) struct Channel<Out, In> {
     socket: AsyncFd<OwnedFd>,
+    has_hung_up: AtomicBool,
     messages: PhantomData<fn(Out) -> In>,
 }
 
@@ -47,7 +49,7 @@ async fn next<In: Message>(socket: &AsyncFd<OwnedFd>) -> Option<(In, Fds)> {
 
 impl<Out: Message, In: Message> Channel<Out, In> {
     pub(super) fn new(socket: OwnedFd) -> io::Result<Self> {
-        Ok(Self { socket: sys::watch_readable(socket)?, messages: PhantomData })
+        Ok(Self { socket: sys::watch_readable(socket)?, has_hung_up: false.into(), messages: PhantomData })
     }
 
     pub(super) fn send(&self, message: Out, fds: &[std::os::fd::BorrowedFd<'_>]) -> io::Result<()> {
@@ -71,7 +73,9 @@ impl<Out: Message, In: Message> Channel<Out, In> {
 impl<Out, In> Channel<Out, In> {
     /// Unlike closing, this works even if a fork elsewhere in this process holds a copy.
     pub(crate) fn hang_up(&self) {
-        let _ = shutdown(self.socket.as_raw_fd(), Shutdown::Write);
+        if !self.has_hung_up.swap(true, Ordering::Relaxed) {
+            let _ = shutdown(self.socket.as_raw_fd(), Shutdown::Write);
+        }
     }
 }
 

@@ -60,7 +60,10 @@ fn a_command_cannot_blank_the_runners_log_or_our_report() {
     let scene = Scene::new();
     let script = "for word in passed e .github/workflows; do echo ::add-mask::$word; done; echo passed
         mkdir -p .github/workflows; touch .github/workflows/new.yml";
-    let ran = step(&scene, &scene.outside, scene.shell(&[], script)).run().passed().never_showed("::add-mask::");
+    let ran = step(&scene, &scene.outside, scene.shell(&["--accept-difference", "quarantined"], script))
+        .run()
+        .passed()
+        .never_showed("::add-mask::");
     ran.printed("[redacted]").said("too short").said(".github/workflows/new.yml");
     assert!(runner_file(&scene, "GITHUB_OUTPUT").starts_with("status=passed\n"));
 }

@@ -78,7 +78,7 @@ fn cargo() {
         scene.write("src/lib.rs", "");
         scene.install_rust()
     };
-    let install = "cargo update; cargo fetch; ls ~/.cargo/registry/cache/registry.test-*/demo-1.0.0.crate";
+    let install = "cargo update; cargo fetch; ls $CARGO_HOME/registry/cache/registry.test-*/demo-1.0.0.crate";
     // The registry never lists the new crate, so cargo is told not to wait for that.
     let publish = r#"export CARGO_REGISTRIES_MOCK_TOKEN="$TOKEN" RUSTC_BOOTSTRAP=1
         cargo publish --registry mock --no-verify -Z publish-timeout --config publish.timeout=0"#;

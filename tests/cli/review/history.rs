@@ -140,6 +140,6 @@ fn no_run_changes_the_history() {
         scene.program(["sh", "-c", &tamper]).run();
         assert!(!scene.workspace.join(FILE).exists());
         let forge = format!("mkdir .correctless/meta && echo {{}} > {FILE}");
-        scene.shell(&[], &forge).run().passed().said("changed protected files").said(FILE);
+        scene.shell(&[], &forge).run().passed().said("protected files changed").said(FILE);
     });
 }

@@ -158,7 +158,7 @@ fn both_sandboxes_are_never_off() {
     offline(|install| {
         let no_landlock = Landlock::Refused(libc::ENOSYS);
         let cases: [(_, &[&str], _); 6] = [
-            (Host::NATIVE, &["--sandbox", "off"], Some("read-only")),
+            (Host::NATIVE, &["--sandbox", "off"], None),
             (Host { landlock: no_landlock, ..Host::NATIVE }, &[], Some("read-only")),
             (Host { namespaces: Namespaces::Useless, ..Host::NATIVE }, &[], Some("off")),
             (Host { landlock: Landlock::Abi(4), ..Host::DOCKER }, &["--sandbox", "required"], Some("off")),
@@ -182,7 +182,7 @@ fn both_sandboxes_are_never_off() {
             } else {
                 assert_eq!((&report["status"], &report["findings"]), (&json!("error"), &json!(null)));
                 assert!(model.requests().is_empty());
-                ran.printed("never runs with both off").never_showed("Sending");
+                ran.printed("required but not enforced").never_showed("Sending");
             }
             assert!(!scene.workspace.join("new").exists());
         }

@@ -92,7 +92,7 @@ fn the_inner_sandbox_goes_off_only_under_landlock() {
         let ran = review(scene, &["--json"]).run().passed().said("codex's own sandbox cannot start");
         let ran = ran.printed("--sandbox danger-full-access");
         assert_eq!(ran.json()["sandbox"]["protections"]["fs-write"]["by"][0], "landlock");
-        review(scene, &["--sandbox", "off"]).run().passed().printed("never runs with both off");
+        review(scene, &["--sandbox", "off"]).run().passed().printed("required but not enforced");
         assert!(!scene.workspace.join("new").exists());
     });
 }

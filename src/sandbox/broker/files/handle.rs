@@ -1,10 +1,13 @@
 //! Sends each call on a file to its handler.
 
 use super::{exec, preallocated::Directories, programs::Programs};
-use crate::sandbox::plan::{
-    ancestors::{Reach, inode},
-    build::Restrictions,
-    copies::LaterCopies,
+use crate::sandbox::{
+    broker::call::split,
+    plan::{
+        ancestors::{Reach, inode},
+        build::Restrictions,
+        copies::LaterCopies,
+    },
 };
 use nix::unistd::symlinkat;
 use std::{
@@ -142,7 +145,11 @@ impl Files {
                 (to, done)
             }
             Call::Link { from, to, flags } => {
-                let to = self.slot(caller, to)?;
+                let Some(to) = self.slot(caller, to) else {
+                    // The kernel may not find the file where the broker does, and would name the wrong fault.
+                    let (path, _) = (self.near(caller, to)?, self.linked_file(caller, from, flags)?);
+                    return caller.locate(to.directory, &split(&path)?.0.join("."), true).err().map(Err);
+                };
                 let done = names::link(caller, &self.places, &self.linked_file(caller, from, flags)?, &to)?;
                 (to, done)
             }

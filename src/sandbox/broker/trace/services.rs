@@ -90,7 +90,7 @@ fn is_local(address: IpAddr) -> bool {
     address.is_loopback() || (is_private && UdpSocket::bind((address, 0)).is_ok())
 }
 
-fn is_refused_socket(real: &PathBuf, run: &Supervised) -> bool {
+fn is_refused_socket(real: &Path, run: &Supervised) -> bool {
     let boundary = &run.boundary;
     let Some(found) = real.metadata().ok().filter(|found| found.file_type().is_socket()) else { return false };
     match boundary.files.granted(real) {

@@ -14,6 +14,7 @@ use crate::{
         broker::{
             call::{Call, Name, split},
             caller::{Caller, real_path},
+            metadata,
             supervised::Supervised,
             unshare,
         },
@@ -32,6 +33,7 @@ pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> nix
             (how.name, how.flags & libc::O_EXCL == 0)
         }
         None if caller.call == libc::SYS_truncate => (Name { directory: libc::AT_FDCWD, index: 0 }, true),
+        None => return metadata::part_from_other_links(caller, run),
         Some(
             Call::Rename { to: name, .. }
             | Call::Symlink { name }
@@ -51,7 +53,8 @@ pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> nix
     let files = &run.boundary.files;
     let is_granted = files.granted(&path).is_some();
     if changes_content && is_granted {
-        unshare::before_writing(&path, run)?;
+        let locate = || caller.locate_in(run.tier, name.directory, &caller.path(name.index)?, true);
+        unshare::before_changing(&path, &locate, run)?;
     }
     if path.starts_with(&files.temp) || path.starts_with(files.tmpdir()) {
         return Ok(());

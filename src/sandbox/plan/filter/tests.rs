@@ -54,6 +54,9 @@ fn interpret(program: &[sock_filter], architecture: u32, call: u32, arguments: &
 }
 
 fn verdict_of_rules(filter: &Filter, call: i64, arguments: &[u64; 6]) -> u32 {
+    if call >= super::FIRST_UNKNOWN_CALL.into() {
+        return libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
+    }
     let matching = filter.rules.iter().filter(|rule| rule.matches(call, arguments));
     let actions = matching.map(|rule| match rule.action {
         Verdict::Refuse(libc::EPERM) if filter.features.observe => Verdict::Notify,
@@ -166,7 +169,8 @@ fn no_call_of_another_abi_gets_through() {
             assert_eq!(x32, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, "{call}");
             for architecture in FOREIGN_ARCHITECTURES {
                 let foreign = interpret(&filter.program, architecture, call, &[0; 6]);
-                assert_eq!(foreign, libc::SECCOMP_RET_KILL_PROCESS, "{call} on {architecture:#x}");
+                let refusal = if call < super::FIRST_UNKNOWN_CALL { libc::SECCOMP_RET_KILL_PROCESS } else { x32 };
+                assert_eq!(foreign, refusal, "{call} on {architecture:#x}");
             }
         }
     }
