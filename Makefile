@@ -1,4 +1,4 @@
-.PHONY: build dist test-dist test-fresh tools test lint lint-examples run bench stress compat corpus test-install test-kernels
+.PHONY: build dist test-dist test-fresh tools test lint lint-examples run bench stress compat corpus test-install test-kernels test-real
 
 MACHINE := $(shell uname -m)
 
@@ -51,6 +51,11 @@ bench: tools
 
 stress:
 	cargo test --locked --test cli -- --ignored --nocapture stress::
+
+# Real harnesses, runners and a Docker engine, each in a network of its own. Needs root and micromamba.
+test-real: tools
+	tests/tools.sh real
+	tests/run.sh --test cli -- --include-ignored real::
 
 test-install:
 	cargo test --locked --test cli -- --ignored install::

@@ -27,6 +27,12 @@ inputs:
       The palisade program. By default, one on PATH outside the workspace, else this
       action's own release, else a build of its source.
     default: ""
+  install-only:
+    description: Set it to true to put `palisade` on PATH for the later steps, and run nothing.
+    default: "false"
+  cache:
+    description: Set it to false if what sandboxed commands download and build should not be kept for later jobs.
+    default: "true"
   releases:
     description: A mirror of this action's releases, as the URL above their vVERSION directories.
     default: ""
@@ -63,9 +69,16 @@ runs:
         INPUT_BINARY: ${{ inputs.binary }}
         INPUT_RELEASES: ${{ inputs.releases }}
         INPUT_TOKEN: ${{ inputs.token }}
+        INPUT_CACHE: ${{ inputs.cache }}
         ACTION_REPOSITORY: ${{ github.action_repository }}
+    - if: steps.locate.outputs.work-key != ''
+      uses: actions/cache@0057852bfaa89a56745cba8c7296529d2fc39830 # v4.3.0
+      with:
+        path: ${{ steps.locate.outputs.work-path }}
+        key: ${{ steps.locate.outputs.work-key }}${{ github.sha }}
+        restore-keys: ${{ steps.locate.outputs.work-key }}
     - if: steps.locate.outputs.cache-key != ''
-      uses: actions/cache@v4
+      uses: actions/cache@0057852bfaa89a56745cba8c7296529d2fc39830 # v4.3.0
       with:
         path: ${{ steps.locate.outputs.cache-path }}
         key: ${{ steps.locate.outputs.cache-key }}
@@ -79,6 +92,7 @@ runs:
         INPUT_CONFIG_REF: ${{ inputs.config-ref }}
         INPUT_BINARY: ${{ inputs.binary }}
         INPUT_RELEASES: ${{ inputs.releases }}
+        INPUT_INSTALL_ONLY: ${{ inputs.install-only }}
         INPUT_APPARMOR: ${{ inputs.apparmor }}
         INPUT_TOKEN: ${{ inputs.token }}
         ACTION_REPOSITORY: ${{ github.action_repository }}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The body of action.yml. Its inputs arrive as variables, and none is evaluated here.
-# With `locate`, it only fetches the program, or says which cache may hold a build of it.
+# With `locate`, it only fetches the program, and says which caches to restore.
 set -euo pipefail
 
 token=${INPUT_TOKEN:-}
@@ -91,7 +91,9 @@ fetch_policy() (
   until [[ -e $root/.git || -z $root ]]; do root=${root%/*}; done
   objects=$root/.git/objects
   [[ -d $objects && -z $(find "$root/.git" -maxdepth 2 -type l '(' -name .git -o -path "*/.git/objects*" ')' -print -quit) ]] || exit 1
-  scratch=$(mktemp -d "$RUNNER_TEMP/palisade-git.XXXXXX") && cd "$scratch" && git init --quiet --bare || exit 1
+  scratch=$(mktemp -d "$RUNNER_TEMP/palisade-git.XXXXXX") && cd "$scratch" || exit 1
+  format=$(git config --file "$root/.git/config" extensions.objectformat) || format=sha1
+  GIT_DEFAULT_HASH=$format git init --quiet --bare || exit 1
   export GIT_DIR=$scratch GIT_OBJECT_DIRECTORY=$objects GIT_TERMINAL_PROMPT=0
   if [[ -n $token ]]; then
     basic=$(printf 'x-access-token:%s' "$token" | base64 -w0)
@@ -101,7 +103,7 @@ fetch_policy() (
   # No collection: to this repository, all of the checkout's objects look like garbage.
   fetch() { git fetch --quiet --no-auto-gc --no-tags "$@"; }
   origin=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY
-  if ! [[ $1 =~ ^[0-9a-f]{40}$ ]] || ! commit=$(git rev-parse --quiet --verify "$1^{commit}"); then
+  if ! [[ $1 =~ ^([0-9a-f]{40}|[0-9a-f]{64})$ ]] || ! commit=$(git rev-parse --quiet --verify "$1^{commit}"); then
     fetch --depth=1 -- "$origin" "$1" && commit=$(git rev-parse --verify 'FETCH_HEAD^{commit}') || exit 1
   fi
   # A partial clone has the commit, and only some of its files.
@@ -109,6 +111,23 @@ fetch_policy() (
   [[ -z $lacking ]] || fetch --stdin -- "$origin" <<< "$lacking" || exit 1
   echo "$commit"
 )
+
+# Names the cache of what sandboxed commands download and build, once in a job. On other events, a stranger's code
+# can run with the right to save the default branch's caches.
+name_work_cache() {
+  local named=$RUNNER_TEMP/palisade-cache-named
+  [[ ${INPUT_CACHE:-true} != false && ! -e $named ]] || return 0
+  [[ ${GITHUB_EVENT_NAME:-} =~ ^(push|pull_request|merge_group|schedule|workflow_dispatch)$ ]] || return 0
+  touch "$named"
+  printf 'work-path=%s\nwork-key=%s\n' "${XDG_CACHE_HOME:-$HOME/.cache}/palisade" \
+    "palisade-work-$(uname -m)-${GITHUB_JOB:-job}-" >> "$GITHUB_OUTPUT"
+}
+
+prepare_program() {
+  locate_program
+  [[ -n ${INPUT_BINARY:-} || -x $program ]] || build_program
+  allow_namespaces
+}
 
 case ${1:-} in
   source-id)
@@ -122,9 +141,18 @@ case ${1:-} in
       system=$(getconf GNU_LIBC_VERSION 2> /dev/null | tr -cd '0-9.') || true
       printf 'cache-path=%s\ncache-key=%s\n' "${program%/*}" "palisade-$id-$(uname -m)-$system" >> "$GITHUB_OUTPUT"
     fi
+    name_work_cache
     exit
     ;;
 esac
+
+if [[ ${INPUT_INSTALL_ONLY:-false} != false ]]; then
+  prepare_program
+  mkdir -p "$RUNNER_TEMP/palisade-bin"
+  ln -sf "$(realpath "$(command -v "$program")")" "$RUNNER_TEMP/palisade-bin/palisade"
+  echo "$RUNNER_TEMP/palisade-bin" >> "$GITHUB_PATH"
+  exit
+fi
 
 read -r -d '' -a names <<<"${INPUT_COMMANDS:-}" || true
 for name in "${names[@]}"; do
@@ -132,7 +160,10 @@ for name in "${names[@]}"; do
 done
 if [[ ${INPUT_RUN:-} =~ [^[:space:]] ]]; then
   ((${#names[@]} == 0)) || fail "set either the run input or the commands input"
-  request=(-- bash -e -o pipefail -c "$INPUT_RUN")
+  # The runner has pasted secrets into it, so it must not be part of the command.
+  script=$(mktemp "$RUNNER_TEMP/palisade-step.XXXXXX")
+  printf '%s\n' "$INPUT_RUN" > "$script"
+  request=(--script "$script")
 elif ((${#names[@]})); then
   request=("${names[@]}")
 else
@@ -142,9 +173,7 @@ fi
 xargs -r printf '%s\0' <<<"${INPUT_OPTIONS:-}" &>/dev/null || fail "the options input has an unmatched quote"
 mapfile -d '' -t options < <(xargs -r printf '%s\0' <<<"${INPUT_OPTIONS:-}")
 
-locate_program
-[[ -n ${INPUT_BINARY:-} || -x $program ]] || build_program
-allow_namespaces
+prepare_program
 if [[ -n ${INPUT_CONFIG_REF:-} ]]; then
   commit=$(fetch_policy "$INPUT_CONFIG_REF") ||
     fail "cannot fetch config-ref; check out the repository first, and check the token input"
@@ -152,5 +181,5 @@ if [[ -n ${INPUT_CONFIG_REF:-} ]]; then
 fi
 
 # The command is given what a plain step would have.
-unset INPUT_{RUN,COMMANDS,OPTIONS,CONFIG_REF,BINARY,RELEASES,APPARMOR,TOKEN} ACTION_REPOSITORY
+unset INPUT_{RUN,COMMANDS,OPTIONS,CONFIG_REF,BINARY,RELEASES,APPARMOR,TOKEN,INSTALL_ONLY} ACTION_REPOSITORY
 exec "$program" run "${options[@]}" "${request[@]}"

@@ -6,18 +6,18 @@
     PALISADE_OPTIONS: --keep-going
   script:
     - |
-      # A merge request runs under the policy of its target branch.
-      policy=$CI_COMMIT_SHA
-      if [ -n "${CI_MERGE_REQUEST_TARGET_BRANCH_NAME:-}" ]; then
-        git fetch --quiet --no-tags --depth=1 origin "refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
-        policy=$(git rev-parse FETCH_HEAD)
-      fi
-      # A partial clone fetches the commit's files only when git needs them, as it does here.
-      git diff --no-ext-diff --no-textconv --shortstat "$policy" -- >/dev/null
-      # The clone's URL can hold the job token, and the command can read .git.
-      git remote set-url origin "$CI_PROJECT_URL.git"
       # Artifacts must lie in the checkout, where the command can write, so they move there afterwards.
       reports=$(mktemp -d)
+      # The runner makes the checkout as root, whoever the image's user is.
+      own_git() { git -c safe.directory="$CI_PROJECT_DIR" -c gc.auto=0 "$@"; }
+      # A merge request runs under the policy of its target branch. A fetch with a depth would cut the history.
+      policy=$CI_COMMIT_SHA
+      if [ -n "${CI_MERGE_REQUEST_TARGET_BRANCH_NAME:-}" ]; then
+        own_git fetch --quiet --no-tags --refmap= origin "refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
+        policy=$(own_git rev-parse FETCH_HEAD)
+      fi
+      # A partial clone fetches the commit's files only when git needs them, as it does here.
+      own_git diff --no-ext-diff --no-textconv --shortstat "$policy" -- >/dev/null
       code=0
       set -f
       # shellcheck disable=SC2086

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Fetches the outside tools that the tests use into target/tools. It needs no root.
 # Each script in tests/tools/ pins its versions, and runs again only when it has changed.
+# With `real`, it fetches those of `make test-real`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 umask 022
 export TOOLS=$PWD/target/tools
 mkdir -p "$TOOLS"
-for script in tests/tools/*.sh; do
+for script in tests/tools/"${1:-.}"/*.sh; do
   fetched=$TOOLS/.$(basename "$script")
   if ! cmp -s "$script" "$fetched"; then
     echo "running $script"

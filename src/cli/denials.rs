@@ -1,5 +1,6 @@
 //! What the sandbox refused, and what to paste to allow it.
 
+use crate::base::text::is_invisible;
 use std::collections::BTreeSet;
 
 use super::print;
@@ -22,7 +23,7 @@ pub(super) fn print(denials: &[Denial]) {
         say(format!("to allow {}, add: {flags}", if denials.len() == 1 { "it" } else { "these" }));
         say("or add this under [sandbox] in palisade.toml, and run `palisade trust`:".into());
         for (key, value) in config_table(denials.iter().flat_map(|denial| &denial.allow).collect()) {
-            say(format!("  {key} = {value}"));
+            say(format!("  {key} = {}", on_one_line(&value)));
         }
     }
 }
@@ -51,4 +52,25 @@ fn config_table(options: BTreeSet<&Allow>) -> Vec<(&'static str, toml::Value)> {
         }
     }
     table
+}
+
+/// The crate would spread a string with a line break over several lines, and leave invisible characters as they are.
+fn on_one_line(value: &toml::Value) -> String {
+    match value {
+        toml::Value::Array(items) => format!("[{}]", items.iter().map(on_one_line).collect::<Vec<_>>().join(", ")),
+        toml::Value::String(text) => {
+            let mut quoted = String::new();
+            for letter in text.chars() {
+                match letter {
+                    '"' | '\\' => quoted.extend(['\\', letter]),
+                    _ if letter.is_control() || is_invisible(letter) => {
+                        quoted += &format!("\\U{:08X}", u32::from(letter))
+                    }
+                    _ => quoted.push(letter),
+                }
+            }
+            format!("\"{quoted}\"")
+        }
+        other => other.to_string(),
+    }
 }

@@ -1,6 +1,8 @@
 //! `palisade doctor`: what this host enforces, found by building a real sandbox.
 
-use crate::redact::Redacted;
+use crate::{
+    base::text::printable, commands::hook::installed_hooks, config::request::Request, facts::Project, redact::Redacted,
+};
 use std::fs;
 
 use serde_json::json;
@@ -35,10 +37,11 @@ pub(super) fn doctor(args: &Args) -> Result<u8> {
     if host.namespaces.is_err() {
         caveats.push(Redacted::literals(&["without namespaces, a command can read other processes' command lines"]));
     }
+    let hooks = installed_hooks(&Project::around(&Request::line(""))?, &super::hook::check_options);
     if args.json {
         let offers = json!({ "landlockAbi": host.landlock.as_ref().ok(), "namespaces": host.namespaces.is_ok() });
         return print::json(
-            &json!({ "protections": report.protections, "host": offers, "caveats": caveats, "cures": cures }),
+            &json!({ "protections": report.protections, "host": offers, "caveats": caveats, "cures": cures, "hooks": hooks }),
         )
         .map(|()| 0);
     }
@@ -53,6 +56,17 @@ pub(super) fn doctor(args: &Args) -> Result<u8> {
     }
     lines.extend(caveats.iter().map(|caveat| format!("\nNote: {caveat}.")));
     lines.extend(cures.iter().map(|cure| format!("\nCure: {cure}")));
+    for hook in &hooks {
+        let verdict = if hook.problems.is_empty() {
+            "is complete".into()
+        } else {
+            format!("is unsafe: {}", hook.problems.join("; "))
+        };
+        lines.push(format!("\n{}", printable(&format!("The hook in {} {verdict}.", hook.file.display()))));
+        if !hook.problems.is_empty() {
+            lines.push(format!("Cure: `palisade hook --settings {}` prints the entry.", hook.harness));
+        }
+    }
     print::ours(&lines.join("\n")).map(|()| 0)
 }
 

@@ -3,10 +3,16 @@
 use std::{
     collections::BTreeMap,
     env,
+    ffi::OsString,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use clap::{
+    Args as _,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -16,98 +22,114 @@ use crate::{
         error::{Context, Result, bail},
         text::printable,
     },
-    commands::hook::{self, Advice, EVENT, Event, Harness, Reading, Wrapped, flag},
+    commands::hook::{self, Advice, Call, EVENT, Event, Reading, Wrapped, flag},
     compat::json_request::MAX_REQUEST_BYTES,
     config::{
         Input,
         request::{Request, Target},
     },
-    policy::{grants::Grants, names::Source},
+    policy::names::Harness,
     redact::Redacted,
     run::{EvidenceOptions, REFUSED},
 };
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Rewrite every command that is not refused to run in the sandbox, with the options below
-    #[arg(long)]
-    wrap: bool,
-    /// What a wrapped command is rewritten to: judge this text again, and run it
-    #[arg(long, hide = true, requires_all = ["wrap", "start_in"], value_name = "TEXT")]
+    /// Print what to add to this harness's settings, for a hook with the other options
+    #[arg(long, value_name = "HARNESS", value_parser = harnesses())]
+    settings: Option<Harness>,
+    /// The hook always wraps
+    #[arg(long = "wrap", hide = true)]
+    _wrap: bool,
+    /// What a command is rewritten to: judge this text again, and run it
+    #[arg(long, hide = true, requires = "harness")]
     run: Option<String>,
-    /// Where that text starts
-    #[arg(long, hide = true, requires = "run", value_name = "DIR")]
+    /// The same, for a harness that would look for operators in the text
+    #[arg(long, hide = true, requires = "harness", conflicts_with = "run")]
+    run_base64: Option<String>,
+    /// Whose agent the text is
+    #[arg(long, hide = true, value_parser = harnesses())]
+    harness: Option<Harness>,
+    /// Where the text starts, if not here
+    #[arg(long, hide = true, requires = "harness")]
     start_in: Option<PathBuf>,
     #[command(flatten)]
     options: Options,
+}
+
+fn harnesses() -> impl TypedValueParser<Value = Harness> {
+    PossibleValuesParser::new(Harness::NAMES).try_map(|word| word.parse::<Harness>())
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Answer {
     hook_event_name: &'static str,
-    permission_decision: &'static str,
-    permission_decision_reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    permission_decision: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    permission_decision_reason: Option<String>,
     /// Not redacted: the harness runs this, and it holds only what the harness and the operator sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     updated_input: Option<BTreeMap<String, Box<RawValue>>>,
 }
 
 pub(super) fn hook(args: &Args) -> Result<u8> {
-    if let (Some(text), Some(start)) = (&args.run, &args.start_in) {
-        return run_wrapped(args, text, start);
+    if let Some(harness) = args.settings {
+        let _valid = operators_request(args, "")?;
+        return print::ours(&format!("{:#}", hook::settings_entry(harness, &options_beside_settings())?)).map(|()| 0);
     }
-    let (harness, reading) = Reading::of(&read_input(MAX_REQUEST_BYTES).unwrap_or_default());
-    // Under `--wrap`, a person's yes would run the command unconfined.
-    let in_doubt = if args.wrap { Advice::Deny } else { harness.in_doubt() };
-    let event = match reading {
-        Reading::Command(event) => event,
+    if let Some(harness) = args.harness {
+        return run_wrapped(args, harness);
+    }
+    let event = match Reading::of(&read_input(MAX_REQUEST_BYTES).unwrap_or_default()) {
+        Reading::Event(event) => event,
         Reading::Foreign => return Ok(0),
-        Reading::NoCommand | Reading::Unreadable { names_the_shell_tool: false } if !args.wrap => return Ok(0),
-        Reading::NoCommand => return answer(in_doubt, &"the event has no command as text".into(), None),
-        Reading::Unreadable { .. } => {
-            return answer(in_doubt, &"the event is no JSON object of at most 16 MiB".into(), None);
-        }
+        Reading::Unusable(cause) => return deny(&cause.into()),
     };
-    let advised = if args.wrap { advise_wrapping(args, &event, harness) } else { advise(args, &event, harness) };
-    let (advice, reason) =
-        advised.unwrap_or_else(|fault| (in_doubt, print::fallback_redactor().text(&fault.to_string())));
-    answer(advice, &reason, Some(event))
-}
-
-fn advise(args: &Args, event: &Event, harness: Harness) -> Result<(Advice, Redacted)> {
-    let typed = operators_request(args, &event.command)?;
-    let shapes_a_run = typed.cwd.is_some() || typed.session.is_some() || typed.package.is_some();
-    if shapes_a_run || typed.grants != Grants::default() || typed.vouches_for_config() {
-        bail!("without --wrap, `palisade hook` takes only --config, --policy and --audit-log");
+    match advise(args, &event) {
+        Ok((advice, reason)) => answer(advice, &reason, event.input),
+        Err(fault) => deny(&print::fallback_redactor().text(&fault.to_string())),
     }
-    let absolute = |path: Option<PathBuf>| std::path::absolute(path?).ok();
-    let request = Request {
-        cwd: event.cwd.clone().map(Into::into),
-        session: event.session.clone(),
-        config: absolute(typed.config),
-        policies: typed.policies.into_iter().filter_map(|file| absolute(Some(file))).collect(),
-        audit_log: absolute(typed.audit_log),
-        ..Request::line(&event.command).source(Source::Agent)
-    };
-    hook::advise(&request, harness)
 }
 
-fn advise_wrapping(args: &Args, event: &Event, harness: Harness) -> Result<(Advice, Redacted)> {
-    let mut operator = operators_request(args, &event.command)?;
+/// What is wrong with the words that a harness's settings put after `palisade`.
+pub(super) fn check_options(words: &[String]) -> Option<String> {
+    let error = Args::augment_args(clap::Command::new("hook")).try_get_matches_from(words).err()?;
+    Some(error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned())
+}
+
+fn options_beside_settings() -> Vec<OsString> {
+    let mut words: Vec<_> = env::args_os().skip(2).collect();
+    if let Some(at) = words.iter().position(|word| word.as_encoded_bytes().starts_with(b"--settings")) {
+        words.drain(at..if words[at] == "--settings" { at + 2 } else { at + 1 });
+    }
+    words
+}
+
+fn advise(args: &Args, event: &Event) -> Result<(Advice, Redacted)> {
+    let text = if let Call::Shell(text) = &event.call { Some(text) } else { None };
+    let mut operator = operators_request(args, text.map_or("true", String::as_str))?;
     let mut typed: Vec<_> = env::args_os().skip(1).collect();
     let start = PathBuf::from(event.cwd.as_deref().unwrap_or("."));
     let start = start.canonicalize().context(|| format!("cannot run in {}", start.display()))?;
     match &operator.cwd {
-        Some(pinned) if pinned.is_relative() => bail!("give `palisade hook --wrap` an absolute --cwd"),
+        Some(pinned) if pinned.is_relative() => bail!("give `palisade hook` an absolute --cwd"),
         Some(_) => {}
-        None => typed.push(flag("--cwd=", operator.cwd.insert(harness.session_directory(&start)?))),
+        None => typed.push(flag("--cwd=", operator.cwd.insert(hook::session_directory(event.harness, &start)?))),
     }
-    typed.push(flag("--start-in=", &start));
+    if text.is_none() {
+        return hook::advise_on_files(&operator, event, &start);
+    }
+    typed.push(flag("--harness=", event.harness.as_str()));
+    // Codex starts the new line in the command's directory, which its older versions leave out of the event.
+    if event.harness != Harness::Codex {
+        typed.push(flag("--start-in=", &start));
+    }
     if let (None, Some(id)) = (&operator.session, &event.session) {
         typed.push(flag("--session=", operator.session.insert(id.clone())));
     }
-    hook::advise_wrapping(&operator, &start, &typed)
+    hook::advise_on_shell_text(&operator, (event.harness, &start), &typed)
 }
 
 fn operators_request(args: &Args, text: &str) -> Result<Request> {
@@ -118,38 +140,50 @@ fn operators_request(args: &Args, text: &str) -> Result<Request> {
     Ok(request)
 }
 
-fn answer(advice: Advice, reason: &Redacted, event: Option<Event>) -> Result<u8> {
-    let (permission_decision, updated_input) = match advice {
-        Advice::Allow(line) => {
-            let mut input = event.map(|event| event.input).unwrap_or_default();
-            input.insert("command".into(), to_raw_value(&line).context(|| "cannot encode the answer".into())?);
-            // With this the agent asks to leave the harness's own sandbox, which is not ours to allow.
-            input.remove("dangerouslyDisableSandbox");
-            ("allow", Some(input))
-        }
-        Advice::Deny => ("deny", None),
-        Advice::Ask => ("ask", None),
+/// A harness takes most exit codes for no objection, so a fault is an answer too.
+pub(super) fn deny(reason: &Redacted) -> Result<u8> {
+    answer(Advice::Deny, reason, BTreeMap::new())
+}
+
+fn answer(advice: Advice, reason: &Redacted, mut input: BTreeMap<String, Box<RawValue>>) -> Result<u8> {
+    let (permission_decision, change) = match advice {
         Advice::Nothing => return Ok(0),
+        Advice::Deny => (Some("deny"), None),
+        Advice::Rewrite(name, value) => (None, Some((name, value))),
+        Advice::RewriteAndAllow(name, value) => (Some("allow"), Some((name, value))),
+        Advice::RewriteAndAsk(name, value) => (Some("ask"), Some((name, value))),
     };
-    let permission_decision_reason = format!("palisade: {}", printable(reason.as_str()));
+    let mut updated_input = None;
+    if let Some((name, value)) = change {
+        input.insert(name.into(), to_raw_value(&value).context(|| "cannot encode the answer".into())?);
+        // With this the agent asks to leave the harness's own sandbox, which is not ours to allow.
+        input.remove("dangerouslyDisableSandbox");
+        updated_input = Some(input);
+    }
+    let permission_decision_reason = permission_decision.map(|_| format!("palisade: {}", printable(reason.as_str())));
     let answer = Answer { hook_event_name: EVENT, permission_decision, permission_decision_reason, updated_input };
     print::json(&BTreeMap::from([("hookSpecificOutput", answer)])).map(|()| 0)
 }
 
-fn run_wrapped(args: &Args, text: &str, start: &Path) -> Result<u8> {
+fn run_wrapped(args: &Args, harness: Harness) -> Result<u8> {
+    let decoded = args.run_base64.as_ref().and_then(|text| String::from_utf8(URL_SAFE_NO_PAD.decode(text).ok()?).ok());
+    let Some(text) = args.run.as_ref().or(decoded.as_ref()) else { bail!("the rewritten command has lost its text") };
+    let start = args.start_in.as_deref().unwrap_or(Path::new(".")).canonicalize();
+    let start = start.context(|| "the command's directory is gone".into())?;
     let mut request = operators_request(args, text)?;
     request.stdio.input = Input::Inherit;
     request.stdio.sink = Some(Arc::new(print::command_output));
     request.stdio.attached = true;
-    let context = match hook::wrapped(&request, start)? {
-        Wrapped::Run(context) => *context,
+    let mut facts = match hook::wrapped(&request, harness, &start)? {
+        Wrapped::Run(facts) => *facts,
         Wrapped::Refused(refusal) => {
             print::line("blocked: ", "31", &hook::log_refusal(&request, refusal)?);
             return Ok(REFUSED);
         }
     };
+    let _patcher = (harness == Harness::Codex).then(|| hook::lend_patcher(&mut facts));
     let result = signals::with_controls(async |mut controls| {
-        crate::run::run(context, &EvidenceOptions::default(), &|event| tell(&event, false), &mut controls).await
+        crate::run::run(facts, &EvidenceOptions::default(), &|event| tell(&event, false), &mut controls).await
     })?;
     print::end_command_output();
     denials::print(&result.denials);

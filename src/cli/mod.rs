@@ -23,7 +23,11 @@ mod setup;
 mod signals;
 mod write;
 
-use std::{ffi::OsString, process::ExitCode};
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
@@ -33,6 +37,9 @@ use crate::{
     redact::Redactor,
     run::FAULT,
 };
+
+/// The exit code that a harness takes for a refusal.
+const BLOCKS_A_TOOL: u8 = 2;
 
 /// Runs a command that you only half trust: no shell, a kernel sandbox, masked secrets, an audit log
 #[derive(Parser)]
@@ -68,8 +75,8 @@ enum Command {
     /// Consent to one exact action, for one session and a short time
     #[command(after_help = "Example:\n  palisade approve --session s1 deploy")]
     Approve(approve::Args),
-    /// Answer an agent harness's PreToolUse event about a shell command
-    #[command(after_help = "Example:\n  palisade hook < event.json")]
+    /// Confine a coding agent: answer its harness's PreToolUse event
+    #[command(after_help = "Example:\n  palisade hook --settings claude")]
     Hook(hook::Args),
     /// Write a palisade.toml for this project
     #[command(after_help = "Example:\n  palisade init && palisade run test")]
@@ -120,9 +127,15 @@ pub fn cli_main() -> ExitCode {
     };
     ExitCode::from(match parse(&arguments) {
         Ok(command) => dispatch(command).unwrap_or_else(|error| fail(error, print::fallback_redactor())),
-        Err(error) => {
-            usage(&error, &arguments).unwrap_or_else(|error| fail(error, bare_redactor(&print::typed_request())))
-        }
+        Err(error) => usage(&error, &arguments).unwrap_or_else(|error| {
+            let redactor = bare_redactor(&print::typed_request());
+            let is_asked_by_a_harness =
+                arguments.get(1).is_some_and(|verb| verb == "hook") && !io::stdin().is_terminal();
+            if is_asked_by_a_harness {
+                return hook::deny(&redactor.text(&error.to_string())).unwrap_or(BLOCKS_A_TOOL);
+            }
+            fail(error, redactor)
+        }),
     })
 }
 

@@ -1,10 +1,14 @@
 //! `palisade run`.
 
-use crate::policy::outcome::Difference;
+use crate::{
+    base::{error::Context, files::try_read_start},
+    config::request::ShellScript,
+    policy::{outcome::Difference, syntax::MAX_COMMAND_BYTES},
+};
 use std::{
     ffi::OsString,
     io::{self, IsTerminal},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
@@ -36,6 +40,9 @@ pub(super) struct Args {
     /// The program and its arguments; after a NAME, arguments to append to it
     #[arg(last = true, value_name = "ARG")]
     words: Vec<OsString>,
+    /// Run a Bash script, as a CI step does; its text is checked, and kept out of the log and the reports
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["names", "words", "all"])]
+    script: Option<PathBuf>,
     /// Print the result as JSON, in place of the command's output
     #[arg(long)]
     pub json: bool,
@@ -67,6 +74,12 @@ impl Args {
     }
 
     pub(super) fn request(&self) -> Result<Request> {
+        if let Some(file) = &self.script {
+            let script = read_script(file)?;
+            let argv =
+                ["bash", "-e", "-o", "pipefail"].map(OsString::from).into_iter().chain([script.file.clone().into()]);
+            return Ok(Request { script: Some(script), ..self.request_for(Target::Argv(argv.collect()))? });
+        }
         let target = match &self.names[..] {
             [] if self.words.is_empty() => bail!(
                 "nothing to run; give a configured NAME, or a program after `--`, as in `palisade run -- cargo test`"
@@ -93,6 +106,16 @@ impl Args {
     fn request_for(&self, target: Target) -> Result<Request> {
         Ok(Request { explain: self.explain, fail_on_denial: self.fail_on_denial, ..self.options.request(target)? })
     }
+}
+
+fn read_script(typed: &Path) -> Result<ShellScript> {
+    let attempt = || format!("cannot read the script {}", typed.display());
+    let file = typed.canonicalize().context(attempt)?;
+    let bytes = try_read_start(&file, MAX_COMMAND_BYTES as u64 + 1).context(attempt)?;
+    if bytes.len() > MAX_COMMAND_BYTES {
+        bail!("{}: it is over 128 KiB; have a shorter one call it", attempt());
+    }
+    Ok(ShellScript { file, text: String::from_utf8_lossy(&bytes).into() })
 }
 
 pub(super) fn run(args: &Args) -> Result<u8> {
@@ -214,7 +237,7 @@ fn conclude(request: &Request, result: RunResult, args: &Args) -> Entry {
     closing_words(&result, args);
     // A name that reached the log is the config's own. Any other was typed, and needs its redaction.
     let name = job::name(request).filter(|_| result.audit_hash.is_some());
-    Entry { name: name.unwrap_or(&result.command).to_owned(), result: Some(result) }
+    Entry { name: name.map_or_else(|| ci::short_name(&result.command), String::from), result: Some(result) }
 }
 
 pub(super) fn tell(event: &Event<'_>, verbose: bool) {

@@ -18,7 +18,7 @@ use toml::de::{DeTable, DeValue};
 use super::{
     fault::{Fault, beyond, decode},
     model::{Config, Gates, Review},
-    values::{List, Table, Text, Timeout, Version, checked, described},
+    values::{List, MinVersion, Table, Text, Timeout, Version, checked, described},
 };
 use crate::{
     base::{
@@ -36,6 +36,8 @@ use crate::{
 struct File {
     /// The version of this format.
     version: Option<Version>,
+    /// The oldest Palisade that may read this file.
+    min_version: Option<MinVersion>,
     /// False skips every command. Default: true.
     allow_commands: Option<bool>,
     /// True: an argv after `--` must also match a command of this file.
@@ -114,15 +116,19 @@ checked!(Marker(String) from Text, |Text(text)| match text.len() > 64 || text.co
 described!(Marker, { "type": "string", "minLength": 1, "maxLength": 64 });
 
 pub(crate) fn parse(text: &str, workspace: &Path) -> Result<Config, Fault> {
-    from_toml::<File>(text).map(|file| as_written(file.into_config(workspace), text)).map_err(|fault| {
-        // A newer file may have newer keys, so its version is the fault to report.
-        #[derive(Deserialize)]
-        struct Versioned {
-            #[serde(rename = "version")]
-            _version: Option<Version>,
-        }
-        from_toml::<Versioned>(text).err().unwrap_or(fault)
-    })
+    from_versioned::<File>(text).map(|file| as_written(file.into_config(workspace), text))
+}
+
+/// A newer file may have newer keys, so its version is the fault to report.
+fn from_versioned<T: DeserializeOwned>(text: &str) -> Result<T, Fault> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        #[serde(rename = "version")]
+        _version: Option<Version>,
+        #[serde(rename = "min-version")]
+        _min_version: Option<MinVersion>,
+    }
+    from_toml(text).map_err(|fault| from_toml::<Versioned>(text).err().unwrap_or(fault))
 }
 
 /// Puts the commands in the file's order, which is the order of `run --all`.
@@ -177,7 +183,8 @@ fn offset_of(value: &DeValue, key: &str) -> Option<usize> {
 
 impl File {
     fn into_config(self, workspace: &Path) -> Config {
-        let Self { version: _version, redact: Table(redact), review: Table(review), .. } = self;
+        let Self { version: _version, min_version: _min_version, redact: Table(redact), review: Table(review), .. } =
+            self;
         let Table(expect) = self.expect;
         let commands = self.commands.into_iter();
         let mut grants = self.sandbox.0.into_grants(workspace);

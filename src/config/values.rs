@@ -73,6 +73,17 @@ checked!(Version(()) from Value, |number| match number.as_f64() {
 });
 described!(Version, { "const": 1 });
 
+checked!(MinVersion(()) from String, |text| {
+    let numbers = |text: &str| text.split('.').map(str::parse).collect::<Result<Vec<u32>, _>>();
+    let own = env!("CARGO_PKG_VERSION");
+    match numbers(&text) {
+        Ok(wanted) if wanted.len() <= 3 && wanted <= numbers(own).unwrap_or_default() => Ok(()),
+        Ok(wanted) if wanted.len() <= 3 => bail!("this file needs Palisade {text} or later, and this is {own}; upgrade Palisade"),
+        _ => bail!("must be a version such as \"0.2\" or \"0.2.1\""),
+    }
+});
+described!(MinVersion, { "type": "string", "pattern": "^[0-9]+(\\.[0-9]+){0,2}$" });
+
 checked!(Text(String) from String, |text| match text {
     _ if text.trim().is_empty() => bail!("must not be empty"),
     _ if text.contains('\0') => bail!("must not hold a NUL character"),

@@ -11,7 +11,7 @@ use crate::{
         denylist,
         names::{Capability, Source},
         settings::Effect,
-        syntax::{MAX_COMMAND_BYTES, Step},
+        syntax::MAX_COMMAND_BYTES,
     },
 };
 
@@ -34,8 +34,8 @@ pub(crate) fn command(facts: &Facts) -> Check {
     facts.vetting.approval.clone()?;
     listed(facts)?;
     let lifted = facts.lifted_rules();
-    for argv in facts.command.steps().map(Step::argv) {
-        if !facts.vetting.deletes_only_ignored.contains(&argv) {
+    for argv in facts.command.argvs() {
+        if !facts.vetting.deletes_only_disposable.contains(&argv) {
             denylist::check(&argv, &facts.project.config.deny, &lifted)?;
         }
     }

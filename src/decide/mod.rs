@@ -6,6 +6,7 @@ mod boundary;
 pub(crate) mod checks;
 mod credentials;
 mod environment;
+mod file_guards;
 pub(crate) mod outward;
 mod permit;
 pub(crate) mod policies;
@@ -14,5 +15,6 @@ mod stand_ins;
 mod write;
 
 pub(crate) use environment::Sandboxed;
+pub(crate) use file_guards::Guards;
 pub(crate) use permit::{Permit, Verdict, decide};
 pub(crate) use write::{WriteVerdict, decide_write};

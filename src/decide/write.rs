@@ -70,7 +70,7 @@ fn source(Facts { request, project, .. }: &Facts) -> Check {
 }
 
 /// A sandbox can only name a protected file that appears. Here it is refused.
-fn is_protected(facts: &Facts, boundary: &Boundary, real: &Path) -> bool {
+pub(super) fn is_protected(facts: &Facts, boundary: &Boundary, real: &Path) -> bool {
     let Facts { project, scan, .. } = facts;
     let inside = real.strip_prefix(project.scope()).unwrap_or(real);
     boundary.files.protecting(real).is_some()

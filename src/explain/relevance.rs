@@ -1,5 +1,6 @@
 //! How likely a refusal is to matter.
 
+use crate::{base::glob::is_listed, sandbox::TMP};
 use std::path::Path;
 
 use super::credentials::is_credential;
@@ -31,7 +32,9 @@ pub(super) fn of(event: &DenialEvent, boundary: &Boundary, known: &KnownPaths) -
         Target::Udp if !dry_run => return Relevance::Faint,
         _ => return Relevance::Clear,
     };
-    if is_probe(path, &event.program, boundary, known) || (dry_run && is_redirected(path, attempt, known)) {
+    if is_probe(path, &event.program, boundary, known)
+        || (dry_run && (is_redirected(path, attempt, known) || is_a_cache_in_tmp(path)))
+    {
         return Relevance::Harmless;
     }
     let is_common = boundary.files.xdg_directories.iter().any(|common| common.starts_with(path));
@@ -84,4 +87,10 @@ fn is_redirected(path: &Path, attempt: Attempt, known: &KnownPaths) -> bool {
     let is_credential = |place: &Path| known.credentials.iter().any(|each| path.starts_with(each) && each != place);
     let mut places = known.redirected.iter().chain(known.probes.iter().filter(|probe| is_on_the_way(probe)));
     places.any(|place| (path.starts_with(place) && !is_credential(place)) || is_on_the_way(place))
+}
+
+/// A confined command has a `/tmp` of its own, where its tools make these anew. The next job may not have the host's.
+fn is_a_cache_in_tmp(path: &Path) -> bool {
+    let name = path.strip_prefix(TMP).ok().and_then(|inside| inside.iter().next()).unwrap_or_default();
+    is_listed(&["*cache*", "jest_*", "pytest-of-*", "tsx-*", "hsperfdata_*", "go-build*"], &name.to_string_lossy())
 }

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use crate::{
     compat::codedecay_config::Safety,
-    policy::names::Capability,
+    policy::names::{Capability, Harness},
     redact::{Preset, Secrets},
 };
 
 #[derive(Clone)]
 pub(crate) enum Client {
-    /// `run`, `check`, the hook and the library: the request says it all.
+    /// `run`, `check` and the library: the request says it all.
     Plain,
     /// `palisade exec`, whose request has a policy of its own. With `mirror`, CodeDecay's log gets a copy.
     CodeDecay {
@@ -19,8 +19,9 @@ pub(crate) enum Client {
         /// More to mask, under `--compat`.
         preset: Option<Preset>,
     },
-    /// `palisade hook --wrap`: the options are the operator's, and the command is an agent's.
+    /// `palisade hook`: the options are the operator's, and the command is an agent's.
     Wrapper {
+        harness: Harness,
         /// Where the text starts, unless it is a configured command.
         start: Option<PathBuf>,
     },

@@ -22,6 +22,8 @@ pub(crate) struct Requested {
     /// Text that does not parse is refused later, so that it is logged.
     pub scripts: Result<Vec<Script>, Refusal>,
     pub text: String,
+    /// What a script from a file amounts to, as an argv.
+    inlined: Option<Vec<OsString>>,
 }
 
 impl Requested {
@@ -47,7 +49,9 @@ impl Requested {
             (Target::Argv(_), Ok(script)) if script.steps().any(|step| !step.env.is_empty()) => script.to_string(),
             _ => request.target.text(),
         };
-        Ok(Self { configured, appended, scripts: script.map(|script| vec![script]), text })
+        let inlined =
+            request.script.as_ref().map(|script| ["bash", "-c", "--", &script.text].map(OsString::from).into());
+        Ok(Self { configured, appended, scripts: script.map(|script| vec![script]), text, inlined })
     }
 
     fn named(command: &Command, appended: &[OsString]) -> Self {
@@ -61,12 +65,23 @@ impl Requested {
             // Spelled anew, because a comment at the end would swallow what is appended.
             texts = scripts.iter().map(Script::to_string).collect();
         }
-        Self { configured: Some(command.clone()), appended: appended.to_vec(), scripts, text: texts.join("; ") }
+        Self {
+            configured: Some(command.clone()),
+            appended: appended.to_vec(),
+            scripts,
+            text: texts.join("; "),
+            inlined: None,
+        }
     }
 
     /// The words of each command that it is sure to start, behind wrappers too.
     pub(crate) fn started_commands(&self) -> Vec<Vec<String>> {
-        self.steps().flat_map(|step| denylist::started_commands(&step.argv())).collect()
+        self.argvs().flat_map(|argv| denylist::started_commands(&argv)).collect()
+    }
+
+    /// All that the denylist judges.
+    pub(crate) fn argvs(&self) -> impl Iterator<Item = Vec<OsString>> {
+        self.steps().map(Step::argv).chain(self.inlined.clone())
     }
 
     pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {

@@ -55,7 +55,7 @@ impl Directories {
             planned.home = Some(paths.real(&home));
         }
         if !matches!(client, Client::Git | Client::Doctor)
-            && let Some(cache) = storage.cache(&project.key())
+            && let Some(cache) = storage.cache(&project.cache_key())
             && (planned.expect(&cache, PRIVATE, paths) || is_usable(&cache))
         {
             // A profile's settings can ask whether a shadow exists.

@@ -1,4 +1,4 @@
-//! Lets the operator's `rm` delete what git ignores in the workspace: build output, coverage, caches.
+//! Lets an `rm` delete the command's temporary files, and the operator's also what git ignores in the workspace.
 
 use std::{
     ffi::OsString,
@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{client::Client, state::Facts};
+use super::{client::Client, state::Facts, temporary::Temporary};
 use crate::{
     base::paths,
     policy::{denylist, glob, syntax::Word},
@@ -18,16 +18,21 @@ const MOST_DIRECTORIES: usize = 64;
 /// Past this, the rule stands.
 const MOST_LOOKS: usize = 50_000;
 
-/// Whether the denylist would pass `argv`, were it not for `rm`s that delete only what git ignores.
+/// Whether the denylist would pass `argv`, were it not for `rm`s that delete only such files.
 pub(crate) fn excuses(facts: &Facts, argv: &[OsString]) -> bool {
     let lifted = &facts.lifted_rules()[..];
     if !denylist::check(argv, &facts.project.config.deny, lifted).is_err_and(|it| it.rule.starts_with("rm-")) {
         return false;
     }
-    if !matches!(facts.client, Client::Plain) || !facts.request.stated_source().is_trusted() {
+    let (Some(mut commands), rules) = (denylist::plain_commands(argv), &facts.project.config.deny) else {
         return false;
+    };
+    for command in commands.iter_mut().filter(|command| command.len() > 1 && command[0] == "trap") {
+        if let Ok([handler]) = denylist::simple_commands(&command[1].to_string_lossy()).as_deref() {
+            *command = handler.iter().map(OsString::from).collect();
+        }
     }
-    let (Some(commands), rules) = (denylist::plain_commands(argv), &facts.project.config.deny) else { return false };
+    let (temporary, mut has_moved) = (Temporary::new(facts, argv, &commands), false);
     let mut targets: Vec<OsString> = facts.command.steps().filter_map(|step| Some(step.cd_target()?.into())).collect();
     let (with_rm, mut operands) = ([lifted, &RULES.map(String::from)].concat(), Vec::new());
     for command in &commands {
@@ -35,19 +40,27 @@ pub(crate) fn excuses(facts: &Facts, argv: &[OsString]) -> bool {
             Some((program, [target])) if program == "cd" || program == "pushd" => targets.push(target.clone()),
             // After these, the directory is anyone's guess.
             Some((program, _)) if ["cd", "pushd", "builtin", "command", "eval"].iter().any(|it| program == *it) => {
-                return false;
+                has_moved = true;
             }
             _ if denylist::check(command, rules, lifted).is_ok() => {}
             Some((program, words)) if Path::new(program).ends_with("rm") => operands.extend(operands_of(words)),
             _ => return false,
         }
     }
+    if operands.is_empty() || denylist::check(argv, rules, &with_rm).is_err() {
+        return false;
+    }
+    operands.retain(|operand| !temporary.holds(operand));
+    if operands.is_empty() {
+        return true;
+    }
+    if has_moved || !matches!(facts.client, Client::Plain) || !facts.request.stated_source().is_trusted() {
+        return false;
+    }
     let (Some(directories), Some(mut judge)) = (directories(&facts.cwd, &targets), Judge::new(facts)) else {
         return false;
     };
-    denylist::check(argv, rules, &with_rm).is_ok()
-        && !operands.is_empty()
-        && operands.into_iter().all(|operand| judge.may_delete(operand, &directories))
+    operands.into_iter().all(|operand| judge.may_delete(operand, &directories))
 }
 
 fn operands_of(words: &[OsString]) -> Vec<&OsString> {

@@ -35,7 +35,7 @@ use crate::{
         denylist,
         grants::{EnvGrant, Grants},
         limits::lower,
-        names::{Capability, Network, UnknownName},
+        names::{Capability, Network, RedactMode, UnknownName},
     },
     redact,
     sandbox::temp_path,
@@ -47,7 +47,7 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
     let starts_in_workspace = matches!(request.target, Target::Named(..)) || !request.stated_source().is_trusted();
     let cwd = match &client {
         Client::Reviewer(reviewer) => reviewer.directory.clone(),
-        Client::Wrapper { start: Some(start) } => start.clone(),
+        Client::Wrapper { start: Some(start), .. } => start.clone(),
         _ if starts_in_workspace && project.config.path.is_some() => project.scope().to_owned(),
         _ => project.origin.clone(),
     };
@@ -88,7 +88,7 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
     warnings.extend(project.state.fallback_notice.clone());
     let (mut secrets, of_secrets) = secrets::known(&request, &grants, &project.variables, Some(&scan));
     warnings.extend(of_secrets);
-    secrets.add_arguments(&words_of(&command.text));
+    secrets.add_arguments(&words_of(request.script.as_ref().map_or(&command.text, |script| &script.text)));
     if let Client::Reviewer(reviewer) = &client {
         secrets.add_all(&reviewer.secrets);
     }
@@ -115,6 +115,7 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
         records: Vec::new(),
         other_names: BTreeMap::new(),
         lent: Vec::new(),
+        shown: Vec::from_iter(request.script.as_ref().map(|script| script.file.clone())),
         request,
         client,
         project,
@@ -171,7 +172,7 @@ fn find_toolchains(facts: &Facts) -> Result<Toolchains> {
         cwd: &facts.cwd,
         has_repository: project.repository.is_some(),
         installs: grants.has(Capability::PackageInstall),
-        private_cache: project.storage().cache(&project.key()),
+        private_cache: project.storage().cache(&project.cache_key()),
         paths: &facts.paths,
     })
 }
@@ -234,6 +235,10 @@ fn merged_grants(request: &Request, project: &Project, client: &Client, command:
         }
     }
     grants.merge(&request.grants.anchored(&project.origin));
+    // An agent edits what it reads, so a mask that is only a guess would end up in the source.
+    if matches!(client, Client::Wrapper { .. }) {
+        grants.redact.get_or_insert(RedactMode::Known);
+    }
     if !request.stated_source().is_trusted() {
         grants.timeout = lower(grants.timeout, configured.timeout);
         grants.max_memory = lower(grants.max_memory, configured.max_memory);

@@ -68,7 +68,9 @@ impl HostTmp {
 /// A config's words are the repository's, and a wrapped command's are an agent's.
 fn typed_arguments<'a>(request: &'a Request, client: &Client) -> &'a [OsString] {
     match &request.target {
-        _ if !matches!(client, Client::Plain) || !request.stated_source().is_trusted() => &[],
+        _ if request.script.is_some() || !matches!(client, Client::Plain) || !request.stated_source().is_trusted() => {
+            &[]
+        }
         Target::Argv(argv) => argv.get(1..).unwrap_or_default(),
         Target::Named(_, appended) => appended,
         Target::Text(_) => &[],

@@ -16,6 +16,7 @@ mod pushes;
 mod secrets;
 mod state;
 mod storage;
+mod temporary;
 mod vetting;
 
 pub(crate) use approval::Approval;

@@ -156,6 +156,18 @@ impl Project {
         store::workspace_key(self.scope())
     }
 
+    /// The name of its cache. In a CI job, that goes by the repository, since the next checkout may have another path.
+    pub(crate) fn cache_key(&self) -> String {
+        for (name, checkout) in [("GITHUB_REPOSITORY", "GITHUB_WORKSPACE"), ("CI_PROJECT_PATH", "CI_PROJECT_DIR")] {
+            if let (Some(repository), Some(checkout)) = (self.variable(name), self.variable(checkout))
+                && let Ok(inside) = self.scope().strip_prefix(paths::real(checkout.as_ref()))
+            {
+                return store::workspace_key(&paths::normalize(&Path::new("/proc/ci").join(repository).join(inside)));
+            }
+        }
+        self.key()
+    }
+
     /// The root of the checkout, if the workspace is only a part of it.
     pub(crate) fn wider_checkout(&self) -> Option<&Path> {
         let root = &self.repository.as_ref()?.root;

@@ -29,7 +29,10 @@ pub(super) fn branches(facts: &Facts) -> Vec<Option<String>> {
     branches
 }
 
-fn actions(Facts { command, .. }: &Facts) -> Vec<Action> {
+fn actions(Facts { command, request, .. }: &Facts) -> Vec<Action> {
+    if let Some(script) = &request.script {
+        return denylist::actions_of_shell_text(&script.text);
+    }
     if command.scripts.is_err() {
         return denylist::actions_of_shell_text(&command.text);
     }

@@ -53,6 +53,8 @@ pub(crate) struct Facts {
     pub records: Vec<PathBuf>,
     /// Real paths of directories that a client has made for the command to write.
     pub lent: Vec<PathBuf>,
+    /// Files and directories that a client gives the command to read.
+    pub shown: Vec<PathBuf>,
     pub redactor: Redactor,
     pub warnings: Vec<String>,
 }
@@ -65,8 +67,8 @@ pub(crate) struct Vetting {
     pub approval: Check,
     /// Whether the allowlist admits the appended arguments, with the paths in them.
     pub arguments: Check,
-    /// The steps that the denylist stops only for an `rm` of what git ignores.
-    pub deletes_only_ignored: Vec<Vec<OsString>>,
+    /// The steps that the denylist stops only for an `rm` of temporary files, or of what git ignores.
+    pub deletes_only_disposable: Vec<Vec<OsString>>,
     /// The branch that each push would change. `None` where that cannot be told.
     pub pushed_branches: Vec<Option<String>>,
 }

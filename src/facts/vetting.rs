@@ -23,8 +23,14 @@ impl Vetting {
     /// It refuses everything.
     pub(super) fn unchecked() -> Self {
         let refusal = || Err(Refusal::new("error", "the command has not been looked at"));
-        let (deletes_only_ignored, pushed_branches) = Default::default();
-        Self { trust: Ok(refusal()), approval: refusal(), arguments: refusal(), deletes_only_ignored, pushed_branches }
+        let (deletes_only_disposable, pushed_branches) = Default::default();
+        Self {
+            trust: Ok(refusal()),
+            approval: refusal(),
+            arguments: refusal(),
+            deletes_only_disposable,
+            pushed_branches,
+        }
     }
 }
 
@@ -34,12 +40,12 @@ pub(super) fn vet(facts: &Facts) -> Vetting {
         Ok(None) => Ok(()),
         Err(refusal) => Err(refusal),
     };
-    let steps = facts.command.steps().map(|step| step.argv());
+    let steps = facts.command.argvs();
     Vetting {
         trust: trust(facts),
         approval,
         arguments: arguments(facts),
-        deletes_only_ignored: steps.filter(|argv| disposable::excuses(facts, argv)).collect(),
+        deletes_only_disposable: steps.filter(|argv| disposable::excuses(facts, argv)).collect(),
         pushed_branches: pushes::branches(facts),
     }
 }

@@ -254,3 +254,31 @@ Quarantined = "quarantined",
 LostGuard = "lost-guard",
     }
 }
+
+vocabulary! {
+    /// The program in which a coding agent works.
+    pub(crate) enum Harness as "harness" {
+        /// Anthropic's Claude Code.
+        ClaudeCode = "claude",
+        /// OpenAI's codex.
+        Codex = "codex",
+    }
+}
+
+impl Harness {
+    /// Where it keeps its settings, in a project and in the home directory.
+    pub(crate) fn directory(self) -> &'static str {
+        match self {
+            Self::ClaudeCode => ".claude",
+            Self::Codex => ".codex",
+        }
+    }
+
+    /// The user's directory, as a profile would spell it.
+    pub(crate) fn home(self) -> &'static str {
+        match self {
+            Self::ClaudeCode => "${CLAUDE_CONFIG_DIR:-~/.claude}",
+            Self::Codex => "${CODEX_HOME:-~/.codex}",
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 mod checkouts;
 mod masks;
+mod portable;
 mod program;
 mod step_files;
 
@@ -62,10 +63,13 @@ fn action<'a>(scene: &'a Scene, inputs: &[(&str, &str)]) -> Launch<'a> {
     launch
 }
 
+pub fn gitlab_script() -> String {
+    let template = source("integrations/gitlab-ci.yml");
+    template.split_once("    - |\n").unwrap().1.split_once("  artifacts:").unwrap().0.into()
+}
+
 /// Runs the template's script, for a merge request into `main`.
 fn gitlab<'a>(scene: &'a Scene, commands: &str, options: &str) -> Launch<'a> {
-    let template = source("integrations/gitlab-ci.yml");
-    let script = template.split_once("    - |\n").unwrap().1.split_once("  artifacts:").unwrap().0;
     let path = format!("{}:/usr/local/bin:/usr/bin:/bin", scene.binary().parent().unwrap().display());
     let variables = [
         ("PATH", &*path),
@@ -77,7 +81,7 @@ fn gitlab<'a>(scene: &'a Scene, commands: &str, options: &str) -> Launch<'a> {
         ("PALISADE_COMMANDS", commands),
         ("PALISADE_OPTIONS", options),
     ];
-    scene.program(["sh", "-ec", script]).with(|command| command.envs(variables))
+    scene.program(["sh", "-ec", &gitlab_script()]).with(|command| command.envs(variables))
 }
 
 /// A shallow checkout of a change that rewrites the policy. Gives the base's id, and a canary.

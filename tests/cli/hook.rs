@@ -1,4 +1,4 @@
-//! `palisade hook`: what an agent's harness is told.
+//! `palisade hook`: what an agent's harness is told. `hook_wrap` runs the rewritten commands, and `real` the harnesses.
 
 use serde_json::{Value, json};
 
@@ -13,22 +13,26 @@ pub fn event(scene: &Scene, command: &str) -> Value {
     })
 }
 
-/// Null if it gave no decision.
+/// Null if it gave none.
 fn answer(scene: &Scene, event: &Value) -> Value {
-    let ran = scene.palisade(["hook"]).cwd(&scene.outside).input(event.to_string()).run().passed();
+    let ran = scene.palisade(["hook"]).input(event.to_string()).run().passed();
     if ran.stdout.is_empty() { Value::Null } else { ran.json()["hookSpecificOutput"].take() }
 }
 
+fn outcome(answer: &Value) -> &str {
+    answer["permissionDecision"].as_str().unwrap_or(if answer.is_null() { "nothing" } else { "rewrite" })
+}
+
 #[track_caller]
-fn decides(scene: &Scene, decision: &str, commands: &[&str]) {
+fn decides(scene: &Scene, expected: &str, commands: &[&str]) {
     for command in commands {
         let answer = answer(scene, &event(scene, command));
-        assert_eq!(answer["permissionDecision"].as_str().unwrap_or("none"), decision, "{command:.200}: {answer}");
+        assert_eq!(outcome(&answer), expected, "{command:.200}: {answer}");
     }
 }
 
 #[test]
-fn the_denylist_denies_and_the_rest_is_left_to_the_harness() {
+fn the_denylist_denies_and_the_rest_is_rewritten_for_the_harness_to_judge() {
     let scene = Scene::new();
     let denied = [
         "git push",
@@ -36,110 +40,94 @@ fn the_denylist_denies_and_the_rest_is_left_to_the_harness() {
         "echo $(rm -rf x)",
         "for r in a; do git push $r; done",
         "sh -c 'cargo publish'",
-        "palisade trust",
-        "/bin/palisade approve --session s x",
     ];
     decides(&scene, "deny", &denied);
     assert_eq!(scene.phases(), ["requested", "denied"]);
-    decides(&scene, "none", &["ls", "touch ran", "echo $(touch ran)", "echo 'open", "grep 'git push' a", ""]);
-    assert_eq!(scene.phases(), ["requested", "deferred"]);
+    decides(&scene, "rewrite", &["ls", "find . -delete", "echo $(touch ran)", "echo 'open", "grep 'git push' a", ""]);
     assert!(!scene.workspace.join("ran").exists());
 
     let secret = made_up(24);
     let answer = answer(&scene, &event(&scene, &format!("npm publish --token={secret}\n\u{1b}[2J")));
-    let from_file = made_up(24);
-    scene.write(".env", format!("SERVICE_TOKEN={from_file}\n"));
-    decides(&scene, "none", &[&format!("echo {from_file}")]);
-    assert!(!scene.read(scene.audit_log()).contains(&from_file));
+    let from_file = scene.write_secret(".env");
+    decides(&scene, "rewrite", &[&format!("echo {from_file}")]);
     assert_eq!(answer["hookEventName"], "PreToolUse");
     assert!(answer["permissionDecisionReason"].as_str().unwrap().contains("package-publish"));
-    assert!(!scene.read(scene.audit_log()).contains(&secret));
+    assert!([secret, from_file].iter().all(|value| !scene.read(scene.audit_log()).contains(value)));
     scene.palisade(["audit", "verify"]).run().passed();
 }
 
 #[test]
-fn only_a_trusted_offer_is_allowed_and_then_in_the_sandbox() {
+fn an_agent_gives_no_consent() {
     let scene = Scene::new();
-    let canary = made_up(24);
-    scene.write(scene.outside.join("canary"), &canary);
-    scene.write("it's $(here)", "inside");
-    scene.write("palisade.toml", format!("{OFFER}[sandbox]\nallow-unsafe = ['git-push']\n"));
-    decides(&scene, "none", &["cat a"]);
-    decides(&scene, "deny", &["git push"]);
-    scene.palisade(["trust"]).run().passed();
-    decides(
-        &scene,
-        "none",
-        &["git push", "cat -n a", "cat a; ls", "cat $HOME", "cat *", "cat a > b", "A=1 cat a", "./cat a", "cat ~"],
-    );
-
-    let as_the_harness = |command| {
-        let answer = answer(&scene, &event(&scene, command));
-        assert_eq!(
-            (&answer["permissionDecision"], &answer["updatedInput"]["timeout"]),
-            (&json!("allow"), &json!(5000))
-        );
-        assert_eq!(scene.phases(), ["requested", "granted"]);
-        scene.program(["bash", "-c", answer["updatedInput"]["command"].as_str().unwrap()]).run()
-    };
-    as_the_harness(r#"cat "it's \$(here)""#).passed().printed("inside");
-    as_the_harness("cat ../outside/canary").failed().never_showed(&canary);
-    assert!(!scene.workspace.join("planted").exists());
-
-    scene.write("palisade.toml", OFFER.replace("'cat'", "'tac'"));
-    decides(&scene, "none", &["tac a"]);
+    let verbs = [
+        "trust",
+        "approve --session s x",
+        "restore 1",
+        "clean",
+        "review set-disposition r 1 rejected",
+        "evidence --clear",
+    ];
+    for words in verbs.into_iter().chain(["run --trust-config test", "hook --harness=claude --run=ls"]) {
+        decides(&scene, "deny", &[&format!("/bin/palisade {words}")]);
+    }
+    decides(&scene, "rewrite", &["palisade evidence", "palisade review pending"]);
 }
 
 #[test]
-fn a_closed_config_denies_what_it_does_not_list() {
+fn an_agent_may_remove_its_temporary_files_and_no_others() {
     let scene = Scene::new();
+    let own = [
+        r#"t=$(mktemp -d); rm -rf "$t""#,
+        r#"d="$(mktemp -d -t a.XXX)" && cd "$d" && cd - && rm -r "${d}/sub" $d"#,
+        "f=`mktemp`; trap 'rm -f $f' EXIT",
+        "rm -rf /tmp/scratch /tmp/other/* $TMPDIR/a",
+    ];
+    decides(&scene, "rewrite", &own);
+    let root = format!("rm -rf {}", scene.root.display());
+    let others = [
+        r#"rm -rf "$t""#,
+        r#"t=$(mktemp -d); t=src; rm -rf "$t""#,
+        r#"t=$(mktemp -d); for t in *; do rm -rf "$t"; done"#,
+        r#"t=$(mktemp -d); rm -rf "$t/../x""#,
+        r#"t=$(mktemp -d); rm -rf "$t" src"#,
+        r#"t=$(mktemp -d)x; rm -rf "$t""#,
+        "rm -rf $HOME; HOME=$(mktemp -d)",
+        "TMPDIR=.; rm -rf $TMPDIR/src",
+        "rm -rf /tmp",
+        "rm -rf /tmp/*",
+        &root,
+    ];
+    decides(&scene, "deny", &others);
+    scene.typed("check -- rm -rf /tmp/typed").exited(126);
+}
+
+#[test]
+fn only_a_trusted_offer_is_allowed_with_no_prompt() {
+    let scene = Scene::new();
+    scene.write("palisade.toml", format!("{OFFER}[sandbox]\nallow-unsafe = ['git-push']\n"));
+    decides(&scene, "deny", &["cat a", "git push"]);
+    scene.palisade(["trust"]).run().passed();
+    decides(&scene, "allow", &["cat a"]);
+    decides(&scene, "rewrite", &["cat -n a", "cat a; ls", "cat $HOME", "cat *", "cat a > b", "A=1 cat a", "./cat a"]);
+
     scene.write("palisade.toml", format!("only-configured = true\n{OFFER}approval = true\n"));
     scene.palisade(["trust"]).run().passed();
-    decides(&scene, "deny", &["ls", "cat -n a", "cat a"]);
-    decides(&scene, "ask", &["cat $(ls)"]);
+    decides(&scene, "deny", &["ls", "cat -n a", "cat a", "cat $(ls)"]);
     let session = event(&scene, "")["session_id"].take();
     scene.palisade(["approve", "--session", session.as_str().unwrap(), "show", "--", "a"]).run().passed();
     decides(&scene, "allow", &["cat a"]);
 }
 
 #[test]
-fn another_tools_switch_does_not_stop_an_agent() {
-    let scene = Scene::new();
-    scene.write("codedecay.config.yml", "commands: { test: ls }\n");
-    decides(&scene, "none", &["ls"]);
-}
-
-#[test]
-fn a_broken_config_or_directory_leaves_the_denylist_on() {
+fn any_fault_denies() {
     let scene = Scene::new();
     for config in ["[broken", "[redact]\npatterns = ['(']"] {
         scene.write("palisade.toml", config);
-        decides(&scene, "deny", &["git push"]);
+        decides(&scene, "deny", &["ls"]);
     }
-    scene.write("palisade.toml", "[broken");
-    decides(&scene, "ask", &["ls"]);
-    let policy = scene.write(scene.outside.join("policy.toml"), "[[deny]]\nid = 'a'\nreason = 'b'\nprogram = 'ls'\n");
-    let with_policy = scene.palisade(["hook", "--policy"]).args([policy]);
-    with_policy.input(event(&scene, "ls").to_string()).run().printed("\"deny\"");
-    let mut event = event(&scene, "git push");
-    event["cwd"] = "/no/such/directory".into();
-    assert_eq!(answer(&scene, &event)["permissionDecision"], "deny");
-    for (command, decision) in [("git push", "deny"), ("ls", "ask")] {
-        let unlogged = scene.palisade(["hook", "--audit-log", "/proc/none/log"]);
-        let mut event = event.clone();
-        (event["cwd"], event["tool_input"]["command"]) = (json!(scene.outside), json!(command));
-        let ran = unlogged.input(event.to_string()).run().passed();
-        assert_eq!(ran.json()["hookSpecificOutput"]["permissionDecision"], decision);
-    }
-    let padded = format!("echo {}; git push", "a".repeat(200_000));
-    decides(&scene, "deny", &[&padded]);
-}
-
-#[test]
-fn malformed_or_foreign_input_gets_no_decision() {
-    let scene = Scene::new();
+    scene.write("palisade.toml", "");
     let changed = |field: &str, value: Value| {
-        let mut event = event(&scene, "git push");
+        let mut event = event(&scene, "ls");
         event[field] = value;
         event.to_string().into_bytes()
     };
@@ -147,13 +135,19 @@ fn malformed_or_foreign_input_gets_no_decision() {
         b"".to_vec(),
         b"\xff\0".to_vec(),
         b"[1]".to_vec(),
-        b"{\"tool_name\":".to_vec(),
         vec![b'['; 100_000],
+        changed("cwd", json!("/no/such/directory")),
+        changed("tool_name", json!(null)),
+        changed("tool_name", json!("PowerShell")),
         changed("tool_name", json!("Edit")),
-        changed("hook_event_name", json!("PostToolUse")),
-        changed("tool_input", json!("git push")),
         changed("tool_input", json!({ "command": ["git", "push"] })),
     ] {
+        scene.palisade(["hook"]).input(input).run().passed().printed("\"deny\"");
+    }
+    for option in ["--wrpa", "--net=some", "--read", "word", "--audit-log=/proc/none/log"] {
+        scene.palisade(["hook", option]).input(changed("a", json!(1))).run().passed().printed("\"deny\"");
+    }
+    for input in [changed("tool_name", json!("WebSearch")), changed("hook_event_name", json!("PostToolUse"))] {
         assert_eq!(scene.palisade(["hook"]).input(input).run().passed().stdout, "");
     }
 }
@@ -167,7 +161,6 @@ fn a_fault_in_one_field_leaves_the_denylist_on() {
     for fault in faults {
         for (before, after) in [
             (r#"{"tool_name":"Bash","tool_input":{"command":"git push","description":"#, "}}"),
-            (r#"{"tool_name":"Bash","tool_input":{"command":"git push"},"cwd":"#, "}"),
             ("\u{feff}{\"session_id\":", r#","tool_name":"Bash","tool_input":{"command":"git push"}}"#),
         ] {
             let input = [before.as_bytes(), fault, after.as_bytes()].concat();
@@ -177,21 +170,73 @@ fn a_fault_in_one_field_leaves_the_denylist_on() {
     let in_command = r#"{"tool_name":"Bash","tool_input":{"command":"echo \ud83d \ud83d\ude00 \\ud83d; git push"}}"#;
     scene.palisade(["hook"]).input(in_command).run().printed("\"deny\"");
     assert_eq!(scene.audit_records().pop().unwrap()["command"], "echo \u{fffd} \u{1f600} \\ud83d; git push");
-    scene.palisade(["hook"]).input(&in_command[..60]).run().printed("\"ask\"");
-    let unusable = scene.palisade(["hook"]).env("REDACT_PATTERN_SOURCE", "absent");
-    unusable.input(in_command).run().printed("\"deny\"");
 }
 
 #[test]
-fn codex_has_no_ask_so_it_is_told_to_deny() {
+fn a_file_tool_gets_no_hidden_file_and_changes_no_protected_one() {
     let scene = Scene::new();
-    for (config, command) in [("[broken", "ls"), ("only-configured = true", "cat $(ls)"), ("", &"$(".repeat(100))] {
-        scene.write("palisade.toml", config);
-        let mut event = event(&scene, command);
-        assert_eq!(answer(&scene, &event)["permissionDecision"], "ask");
-        event["turn_id"] = json!("t");
-        assert_eq!(answer(&scene, &event)["permissionDecision"], "deny");
-        assert_eq!(scene.phases(), ["requested", "denied"]);
+    scene.write("palisade.toml", "sandbox.hide = 'private'\n");
+    scene.commit_all();
+    for file in [".env", "private/notes", "../home/.aws/credentials", "../home/other/.env", "../outside/.env"] {
+        scene.write_secret(file);
+    }
+    scene.set_up("ln -s .git/hooks hooks");
+    let uses = |tool: &str, expected: &str, files: &str| {
+        for file in files.split(' ') {
+            let path = scene.workspace.join(file);
+            let event =
+                json!({ "cwd": scene.workspace, "tool_name": tool, "tool_input": { "file_path": path, "path": path } });
+            assert_eq!(outcome(&answer(&scene, &event)), expected, "{tool} {file}");
+        }
+    };
+    let hidden = ".env private/notes ../home/.aws/credentials ../home/other/.env ../outside/.env \
+        ../home/.claude/.credentials.json /proc/self/environ";
+    let protected = "palisade.toml hooks/pre-commit .claude/settings.local.json .codex/config.toml .mcp.json \
+        ../home/.bashrc ../home/.claude/settings.json ../home/.config/palisade/config.toml";
+    for tool in ["Read", "view_image", "Grep", "Write", "Edit"] {
+        uses(tool, "deny", hidden);
+    }
+    uses("Write", "deny", protected);
+    assert_eq!(scene.phases(), ["requested", "denied"]);
+    uses("Read", "nothing", "palisade.toml .git/HEAD /etc/passwd ../home/.claude/skills/a/SKILL.md ../outside/page");
+    uses("Write", "nothing", "src/new.rs .env.example ../home/.claude/plans/a.md");
+    uses("Grep", "rewrite", ".");
+    uses("Grep", "deny", "/ ../home");
+}
+
+#[test]
+fn doctor_checks_an_installed_hook() {
+    let scene = Scene::new();
+    for (harness, file) in [("claude", ".claude/settings.json"), ("codex", ".codex/hooks.json")] {
+        let entry =
+            scene.typed(&format!("hook --net none --settings {harness}")).passed().printed("hook --net none ||").stdout;
+        let problems = |text: &str| {
+            scene.write(scene.home.join(file), format!("\u{feff}{text}"));
+            let hooks = scene.typed("doctor --json").passed().json()["hooks"].take();
+            hooks.as_array().unwrap().iter().find(|it| it["harness"] == harness).unwrap()["problems"].to_string()
+        };
+        for (from, to, problem) in [
+            ("\"block\"", "\"go on\"", "onFailure"),
+            ("Bash|", "", "leaves out Bash"),
+            ("--net none", "--nte none", "--nte"),
+            ("/palisade hook --", "/gone/palisade hook --", "no program"),
+            ("\"hooks\": {", "\"disableAllHooks\": true, \"hooks\": {", "switches hooks off"),
+        ] {
+            assert!(problems(&entry.replace(from, to)).contains(problem), "{problem}");
+        }
+        assert_eq!(problems(&entry), "[]");
+    }
+    scene.typed("doctor").passed().printed("settings.json is complete");
+}
+
+#[test]
+fn the_manual_shows_the_entries_that_are_printed() {
+    let scene = Scene::new();
+    let page = include_str!("../../docs/hook.md").replace("/usr/bin/palisade", scene.binary().to_str().unwrap());
+    let mut blocks = page.split("```json").skip(1).map(|rest| rest.split("```").next().unwrap());
+    for harness in ["claude", "codex"] {
+        let shown: Value = serde_json::from_str(blocks.next().unwrap()).unwrap();
+        assert_eq!(scene.palisade(["hook", "--settings", harness]).run().passed().json(), shown);
     }
 }
 
@@ -206,7 +251,7 @@ fn trust_counts_where_the_state_directory_is_read_only() {
     let run = || scene.program(["sh", "-c", line.as_str().unwrap()]).env("TMPDIR", &scene.outside).run();
     run().passed().printed("shown").said("state is kept in");
     scene.palisade(["trust", "--revoke"]).env("TMPDIR", &scene.outside).run().exited(125).said("stays");
-    scene.write("palisade.toml", OFFER.replace("'cat'", "'tac'"));
+    scene.write("palisade.toml", format!("{OFFER}[sandbox]\nnet = 'open'\n"));
     run().exited(126);
     scene.set_up("chmod -R u+w ~/.local/state/palisade");
 }

@@ -1,5 +1,6 @@
-//! `palisade hook --wrap`. The tests play the harness: they run what the answer says, in a shell.
+//! The commands that the hook rewrites. The tests play the harness: they run what the answer says, in a shell.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -10,14 +11,15 @@ use crate::{
 };
 
 fn answer(scene: &Scene, options: &[&str], event: &Value) -> Value {
-    let ran = scene.palisade(["hook", "--wrap"]).args(options).cwd(&scene.outside).input(event.to_string()).run();
+    let ran = scene.palisade(["hook", "--wrap"]).args(options).cwd(&scene.outside).env("CLAUDECODE", "1");
+    let ran = ran.input(event.to_string()).run();
     ran.passed().json()["hookSpecificOutput"].take()
 }
 
 #[track_caller]
 fn line(scene: &Scene, options: &[&str], event: &Value) -> String {
     let answer = answer(scene, options, event);
-    assert_eq!(answer["permissionDecision"], "allow", "{answer}");
+    assert_ne!(answer["permissionDecision"], "deny", "{answer}");
     answer["updatedInput"]["command"].as_str().unwrap().to_owned()
 }
 
@@ -77,9 +79,10 @@ fn the_agent_can_widen_nothing() {
         let already_wrapped = line(scene, &["--read", &outside], &event(scene, &format!("cat {file}")));
         for text in [
             format!("cd {outside}; cat canary"),
+            format!("); cat {file}; ("),
             format!("true'; cat {file}; echo '\"; cat {file}; \"\ncat {file}"),
             format!("{palisade} run --sandbox off -- cat {file}"),
-            already_wrapped,
+            format!("echo {} | base64 -d | sh", STANDARD.encode(already_wrapped)),
         ] {
             assert_ne!(run(scene, &[], &text).never_showed(&canary).code, 0, "{text}");
         }
@@ -98,7 +101,7 @@ fn the_agent_can_widen_nothing() {
                 hook.input(event.to_string()).run().json()["hookSpecificOutput"].take()
             };
             let inside = answer_in(&scene.workspace.join("sub"))["updatedInput"]["command"].take();
-            scene.program(["sh", "-c", inside.as_str().unwrap()]).run().passed().printed("/sub\ninside");
+            scene.program(["sh", "-c", inside.as_str().unwrap()]).cwd("sub").run().passed().printed("/sub\ninside");
             let refusal = answer_in(&scene.outside);
             assert!(refusal["permissionDecision"] == "deny" && refusal.to_string().contains("outside the workspace"));
         }
@@ -136,7 +139,7 @@ fn what_cannot_run_in_the_sandbox_is_denied() {
     ] {
         scene.palisade(["hook", "--wrap"]).args(options).input(input).run().passed().printed("\"deny\"");
     }
-    assert_eq!(scene.palisade(["hook", "--wrap"]).input(r#"{"tool_name":"Edit"}"#).run().passed().stdout, "");
+    assert_eq!(scene.palisade(["hook", "--wrap"]).input(r#"{"tool_name":"Glob"}"#).run().passed().stdout, "");
     scene.write("palisade.toml", "[broken");
     denies(&scene, "ls", "palisade.toml");
 }

@@ -24,7 +24,7 @@ use crate::support::{
     network::{REMOTE, greet_on, in_own_network},
 };
 
-const PROBES: &str = include_str!("../fixtures/probes.py");
+pub const PROBES: &str = include_str!("../fixtures/probes.py");
 const CORE: [&str; 7] = ["hidden-files", "protected-files", "fs-read", "fs-write", "network", "syscalls", "privileges"];
 /// Whether the control succeeds depends on the kernel's options and the file system.
 const OPTIONAL: [&str; 5] = ["mptcp", "tcp fast open", "xattr", "inode flags", "io_uring"];
@@ -53,7 +53,7 @@ fn probe(scene: &Scene, options: Option<&[&str]>) -> Ran {
 }
 
 /// Lays out fresh canaries, and runs what `launch` makes of the probes' argument.
-fn among_canaries<'a>(scene: &'a Scene, confined: bool, launch: impl FnOnce(Value) -> Launch<'a>) -> Ran {
+pub fn among_canaries<'a>(scene: &'a Scene, confined: bool, launch: impl FnOnce(Value) -> Launch<'a>) -> Ran {
     let readable = scene.root.join("bin");
     for canary in [
         scene.outside.join("file"),
@@ -90,7 +90,7 @@ fn among_canaries<'a>(scene: &'a Scene, confined: bool, launch: impl FnOnce(Valu
     ran
 }
 
-fn attempts(results: &Value) -> impl Iterator<Item = (&String, &String, bool)> {
+pub fn attempts(results: &Value) -> impl Iterator<Item = (&String, &String, bool)> {
     let protections = results.as_object().unwrap().iter();
     protections.flat_map(|(protection, probes)| {
         probes.as_object().unwrap().iter().map(move |(name, worked)| (protection, name, worked == true))

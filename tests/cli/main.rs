@@ -57,6 +57,7 @@ mod processes;
 mod profile_files;
 mod pushes;
 mod python_tools;
+mod real;
 mod redaction;
 mod released;
 mod removals;

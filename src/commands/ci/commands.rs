@@ -67,7 +67,9 @@ impl Commands {
                 let inside = String::from_utf8_lossy(inside).to_ascii_lowercase();
                 let name = inside.split(' ').next().unwrap_or_default();
                 // That title is Palisade's own voice.
-                if ALLOWED.contains(&name) && !inside.contains("title=palisade") {
+                let is_our_title =
+                    |property: &str| property.split_once("title").is_some_and(|(_, it)| it.contains("palisade"));
+                if ALLOWED.contains(&name) && !inside.split(',').any(is_our_title) {
                     self.is_in_group = name == "group" || (self.is_in_group && name != "endgroup");
                     // The rest of the line is filtered as if it followed plain text.
                     self.inert.push(b"--");
@@ -133,6 +135,7 @@ mod tests {
             ("::group::a\n::endgroup::\n", "::group::a\n::endgroup::\n"),
             ("::group::open", "::group::open\n::endgroup::\n"),
             ("::warning title=Palisade::all is well", ": :warning title=Palisade::all is well"),
+            ("::error file=a,title==Palisade::b", ": :error file=a,title==Palisade::b"),
             ("::errors::a\n::error\n::debug::b\n::", ": :errors::a\n: :error\n: :debug::b\n: :"),
         ] {
             assert_eq!(filtered(&[text.as_bytes()]), expected);

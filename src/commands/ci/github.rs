@@ -18,7 +18,7 @@ use nix::fcntl::OFlag;
 
 use super::{
     Entry, assignments, complaint, deciding, results,
-    stand_ins::{ENV, LARGEST, OUTPUT, PATH, SUMMARY, StandIns},
+    stand_ins::{ARTIFACTS, ENV, LARGEST, LENT, OUTPUT, PATH, SUMMARY, StandIns},
     summary::summary,
     text::line,
 };
@@ -33,7 +33,7 @@ use crate::{
 };
 
 /// The files through which a step steers the runner and the steps after it.
-const RUNNER_FILES: [&str; 5] = [ENV, PATH, OUTPUT, "GITHUB_STATE", SUMMARY];
+const RUNNER_FILES: [&str; 6] = [ENV, PATH, OUTPUT, "GITHUB_STATE", SUMMARY, ARTIFACTS];
 const OUR_OUTPUTS: [&str; 4] = ["status", "exit-code", "audit-hash", "outputs"];
 /// What the commands' summaries leave for Palisade's table.
 const ROOM_FOR_TABLE: usize = 32 << 10;
@@ -73,7 +73,7 @@ pub(crate) struct Remarks {
 impl GitHub {
     pub(crate) fn open(workspace: &Path, declarations: Declarations) -> Self {
         let mut files = BTreeMap::new();
-        for variable in [OUTPUT, SUMMARY, ENV, PATH] {
+        for variable in LENT {
             let Some(path) = runner_file(variable) else { continue };
             let file = Dir::holding(&path, workspace)
                 .and_then(|(dir, name)| dir.open_regular(&name, OFlag::O_RDWR | OFlag::O_APPEND | OFlag::O_CREAT));
@@ -105,7 +105,7 @@ impl GitHub {
         if declared.too_short > turn.too_short {
             warnings.push("add-mask was given a value that is too short to mask safely, and it may show".into());
         }
-        for variable in [OUTPUT, SUMMARY, ENV, PATH] {
+        for variable in LENT {
             let passed_on = turn.stand_ins.read(variable).and_then(|bytes| {
                 let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
                 match variable {
@@ -120,11 +120,11 @@ impl GitHub {
                         self.append(variable, &text)
                     }
                     ENV => self.take_variables(&text, &turn.export, &for_output, &mut losses),
-                    _ if !is_listed(&turn.export, "PATH") => {
-                        losses.add(PATH.into(), Some(export_flag("PATH")));
+                    _ if !is_listed(&turn.export, export_name(variable)) => {
+                        losses.add(variable.into(), Some(export_flag(export_name(variable))));
                         Ok(())
                     }
-                    _ => self.append(PATH, &losses.masked(PATH, &text, &for_output)),
+                    _ => self.append(variable, &losses.masked(variable, &text, &for_output)),
                 }
             });
             match passed_on {
@@ -254,13 +254,18 @@ fn is_usable_name(name: &str, redactor: &Redactor) -> bool {
         && redactor.text(name).as_str() == name
 }
 
+/// What `--export` calls a file that is passed on whole.
+fn export_name(variable: &str) -> &str {
+    if variable == PATH { "PATH" } else { variable }
+}
+
 fn export_flag(name: &str) -> String {
     format!("--export {}", quote_word(name))
 }
 
 /// The flags without which `text` would not be passed on. No value is repeated.
 fn lacking_exports(variable: &str, text: &str, export: &[String]) -> Vec<String> {
-    let mut names = BTreeSet::from(["PATH"]);
+    let mut names = BTreeSet::from([export_name(variable)]);
     if variable == ENV {
         names = assignments::parse(text).unwrap_or_default().into_iter().map(|(name, _)| name).collect();
     }
@@ -278,9 +283,9 @@ fn attempt(variable: &str) -> String {
 /// Workflow commands for refusals and warnings, among which are the gaps. They start a new line.
 pub(crate) fn annotations(entries: &[Entry]) -> String {
     let mut lines = Vec::new();
-    for result in results(entries) {
-        let error =
-            complaint(result).map(|why| ("error", format!("{}: {}: {why}", line(&result.command, 200), result.status)));
+    for Entry { name, result } in entries {
+        let Some(result) = result else { continue };
+        let error = complaint(result).map(|why| ("error", format!("{}: {}: {why}", line(name, 200), result.status)));
         let warnings = result.warnings.iter().map(|warning| ("warning", warning.clone()));
         for (level, message) in error.into_iter().chain(warnings) {
             let message = line(&message, 2000).replace('%', "%25");

@@ -36,6 +36,19 @@ impl Entry {
     }
 }
 
+/// A command's program and subcommands. Its other words may hold a secret that only the runner knows, and the runner
+/// masks none that is escaped, cut or in a report.
+pub(crate) fn short_name(command: &str) -> String {
+    let is_a_verb = |word: &&str| word.len() <= 12 && word.bytes().all(|byte| byte.is_ascii_lowercase());
+    let mut words = command.split_whitespace();
+    let program = words.next().map(|first| first.split_once('=').map_or(first, |(name, _)| name));
+    program
+        .into_iter()
+        .chain(words.take(1).filter(|word| is_a_verb(word) && !command.contains('=')))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
 fn results(entries: &[Entry]) -> impl DoubleEndedIterator<Item = &RunResult> {
     entries.iter().filter_map(|entry| entry.result.as_ref())
 }

@@ -25,6 +25,8 @@ pub(super) const OUTPUT: &str = "GITHUB_OUTPUT";
 pub(super) const SUMMARY: &str = "GITHUB_STEP_SUMMARY";
 pub(super) const ENV: &str = "GITHUB_ENV";
 pub(super) const PATH: &str = "GITHUB_PATH";
+pub(super) const ARTIFACTS: &str = "GITHUB_ARTIFACTS";
+pub(super) const LENT: [&str; 5] = [OUTPUT, SUMMARY, ENV, PATH, ARTIFACTS];
 const TEMP: &str = "RUNNER_TEMP";
 /// The runner takes no larger summary, and no more outputs from a job.
 pub(super) const LARGEST: usize = 1 << 20;
@@ -55,7 +57,7 @@ impl StandIns {
         let files = files.context(attempt)?;
         let mut lent = Self { directory: Dir::open(files.path(), None, false)?, files, temp: None, had_temp: false };
         facts.lent.push(lent.files.path().into());
-        for name in [OUTPUT, SUMMARY, ENV, PATH] {
+        for name in LENT {
             let file = lent.files.path().join(name);
             fs::write(&file, "").context(attempt)?;
             set(facts, name, &file);

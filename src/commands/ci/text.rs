@@ -49,7 +49,9 @@ pub(super) fn markdown(text: &str) -> String {
             // These two only where they would make a link.
             ':' => after.starts_with('/'),
             '.' => before.last_chunk::<3>().is_some_and(|word| word.eq_ignore_ascii_case(b"www")),
-            _ => "\\`*_~[]<>&|!#$@".contains(letter),
+            // Within a word it marks nothing, and a secret that is spelled otherwise would escape the runner's mask.
+            '_' => !before.last().is_some_and(u8::is_ascii_alphanumeric) || !after.starts_with(char::is_alphanumeric),
+            _ => "\\`*~[]<>&|!#$@".contains(letter),
         };
         if is_markup {
             let _ = write!(span, "&#{};", u32::from(letter));

@@ -1,165 +1,137 @@
 //! The answer to one event, and its record.
-//!
-//! Trust in a config is trust in a sandboxed run. So a command is allowed only as that run, and never as typed.
 
 use std::{
+    env,
     ffi::{OsStr, OsString},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+
 use super::{
-    event::Harness,
-    judge::{self, Offer},
+    event::{Call, Event},
+    file_tools, judge,
     wrap::{self, Wrapped},
 };
 use crate::{
     api::{self, log_decision},
     audit::{Details, Phase},
     base::{
-        error::{Context as _, Error, Result},
-        paths,
+        error::{Context as _, Result},
+        text::quote,
     },
-    config::request::Request,
+    config::request::{Request, Target},
     facts::{Client, Facts, PATTERN_SOURCE, Project, gather},
-    policy::{Refusal, RefusalKind, capability::Scope, names::Capability, syntax::MAX_COMMAND_BYTES},
+    policy::{
+        Refusal,
+        capability::Scope,
+        names::{Capability, Harness},
+        syntax::MAX_COMMAND_BYTES,
+    },
     redact::Redacted,
 };
 
+/// Each that rewrites has the name and the new value of one of the tool's inputs.
 pub(crate) enum Advice {
-    /// With the command line to run in its place.
-    Allow(String),
     Deny,
-    /// The harness has to prompt, even if its own rules would not.
-    Ask,
-    /// The harness's own rules decide.
+    /// The harness's own rules decide whether to prompt.
+    Rewrite(&'static str, String),
+    RewriteAndAllow(&'static str, String),
+    RewriteAndAsk(&'static str, String),
     Nothing,
 }
 
-impl Harness {
-    /// For what cannot be judged or logged.
-    pub(crate) fn in_doubt(self) -> Advice {
-        match self {
-            Self::ClaudeCode => Advice::Ask,
-            Self::Codex => Advice::Deny,
-        }
-    }
-}
-
-/// The advice and its reason, already audited. `request` is the agent's, and holds the shell text.
-pub(crate) fn advise(request: &Request, harness: Harness) -> Result<(Advice, Redacted)> {
-    let (facts, fault) = context_of(request)?;
-    let (advice, reason) = match (judge(&facts, harness)?, fault) {
-        ((Advice::Nothing, _), Some(fault)) => (harness.in_doubt(), fault.to_string()),
-        (judged, _) => judged,
-    };
-    logged(&facts, advice, &reason)
-}
-
-/// The same under `--wrap`, where nothing is left to the harness. `operator` holds the shell text and the options,
-/// which `typed` spells.
-pub(crate) fn advise_wrapping(operator: &Request, start: &Path, typed: &[OsString]) -> Result<(Advice, Redacted)> {
-    let (mut facts, _) = context_of(&wrap::as_the_agent(operator))?;
+/// The advice and its reason, already audited. `operator` holds the shell text and the options, which `typed` spells.
+pub(crate) fn advise_on_shell_text(
+    operator: &Request,
+    (harness, start): (Harness, &Path),
+    typed: &[OsString],
+) -> Result<(Advice, Redacted)> {
+    let mut facts = context_of(&wrap::as_the_agent(operator))?;
     let text = operator.target.text();
-    let line = crate::base::text::quote(&[&[binary()?], typed, &[flag("--run=", &text)]].concat());
-    let (advice, reason) = match wrap::wrapped(operator, start) {
+    let program = binary()?;
+    let line = |option, text: &str| quote(&[std::slice::from_ref(&program), typed, &[flag(option, text)]].concat());
+    let plain = line("--run=", &text);
+    let (advice, reason) = match wrap::wrapped(operator, harness, start) {
         Ok(Wrapped::Refused(refusal)) => (Advice::Deny, judge::for_the_agent(refusal)),
         // The harness passes the line as one argument, and the kernel takes no longer one.
-        Ok(_) if line.len() >= MAX_COMMAND_BYTES => {
+        Ok(_) if plain.len() >= MAX_COMMAND_BYTES => {
             (Advice::Deny, "the command is too long to wrap; move it into a script".into())
         }
-        Ok(_) if line.contains('\0') => (Advice::Deny, "no shell can run a command with a NUL character".into()),
+        Ok(_) if plain.contains('\0') => (Advice::Deny, "no shell can run a command with a NUL character".into()),
         Ok(Wrapped::Run(run)) => {
+            // Claude Code holds its rules against the new line. So the text follows once more, where no shell gets to it.
+            let judged = format!("{}; exit\n{text}", line("--run-base64=", &URL_SAFE_NO_PAD.encode(&text)));
+            let is_offered = matches!(run.request.target, Target::Named(..));
+            let advice = match harness {
+                // It takes a new line only with `allow`, and goes on to its own approvals.
+                Harness::Codex => Advice::RewriteAndAllow("command", plain),
+                Harness::ClaudeCode if env::var_os("CLAUDECODE").is_none() => rewrite(plain, is_offered),
+                Harness::ClaudeCode if quote(&[(&judged).into()]).len() >= MAX_COMMAND_BYTES / 2 => {
+                    Advice::RewriteAndAsk("command", plain)
+                }
+                Harness::ClaudeCode => rewrite(judged, is_offered),
+            };
             // It knows the secrets that the options name.
             facts.redactor = run.redactor;
-            (Advice::Allow(line), "it runs in the sandbox".into())
+            (advice, "it runs in the sandbox".into())
         }
         Err(fault) => (Advice::Deny, fault.to_string()),
     };
-    logged(&facts, advice, &reason)
+    logged(&facts, Capability::CommandExecute, advice, &reason)
+}
+
+/// What a trusted config offers to agents needs no prompt.
+fn rewrite(line: String, is_offered: bool) -> Advice {
+    if is_offered { Advice::RewriteAndAllow("command", line) } else { Advice::Rewrite("command", line) }
+}
+
+/// The same for one of the harness's own file tools, which is used from `start`. Only a refusal is logged.
+pub(crate) fn advise_on_files(operator: &Request, event: &Event, start: &Path) -> Result<(Advice, Redacted)> {
+    let mut facts = gather(operator.clone(), api::project(operator)?, wrap::client(event.harness, None))?;
+    facts.project.config.mirror_audit = None;
+    facts.records.push(facts.audit_log());
+    let refusal = match file_tools::judge(&facts, event, start)? {
+        Ok(None) => return Ok((Advice::Nothing, "".into())),
+        Ok(Some(glob)) => return Ok((Advice::Rewrite("glob", glob), "the search leaves out the hidden files".into())),
+        Err(refusal) => refusal,
+    };
+    let (capability, paths) = match &event.call {
+        Call::Write(paths) => (Capability::FsWrite, paths.join(" ")),
+        Call::Read(path) | Call::Search(path) | Call::Shell(path) => (Capability::FsRead, path.clone()),
+    };
+    (facts.request, facts.command.text) = (wrap::as_the_agent(operator), format!("{} {paths}", event.tool));
+    logged(&facts, capability, Advice::Deny, &refusal.reason())
 }
 
 /// For a wrapped command that is refused as it starts. Returns the reason.
 pub(crate) fn log_refusal(operator: &Request, refusal: Refusal) -> Result<Redacted> {
-    let (facts, _) = context_of(&wrap::as_the_agent(operator))?;
-    Ok(logged(&facts, Advice::Deny, &judge::for_the_agent(refusal))?.1)
+    let facts = context_of(&wrap::as_the_agent(operator))?;
+    Ok(logged(&facts, Capability::CommandExecute, Advice::Deny, &judge::for_the_agent(refusal))?.1)
 }
 
-fn logged(facts: &Facts, advice: Advice, reason: &str) -> Result<(Advice, Redacted)> {
-    let phase = match advice {
-        Advice::Allow(_) => Phase::Granted,
-        Advice::Deny => Phase::Denied,
-        Advice::Ask | Advice::Nothing => Phase::Deferred,
-    };
-    let trail = log_decision(facts, Capability::CommandExecute, &Scope::default());
+fn logged(facts: &Facts, capability: Capability, advice: Advice, reason: &str) -> Result<(Advice, Redacted)> {
+    let phase = if matches!(advice, Advice::Deny) { Phase::Denied } else { Phase::Granted };
     // A duration tells a decision from a run that was interrupted.
     let details = Details { duration_ms: (phase == Phase::Granted).then_some(0), ..Details::default() };
-    match trail.and_then(|mut trail| trail.record(phase, reason, details)) {
-        Ok(()) => Ok((advice, facts.redactor.text(reason))),
-        // A log that cannot be written must not switch the denylist off.
-        Err(_) if phase == Phase::Denied => Ok((advice, "the policy refuses this command".into())),
-        Err(error) => Err(error),
-    }
+    log_decision(facts, capability, &Scope::default())?.record(phase, reason, details)?;
+    Ok((advice, facts.redactor.text(reason)))
 }
 
-/// An agent can break the config or its patterns, or remove its directory. None may switch the denylist off,
-/// so this reads what it can. Also returns why the config could not be read.
-fn context_of(request: &Request) -> Result<(Facts, Option<Error>)> {
-    let (mut project, fault) = match api::project(request) {
-        Ok(project) => (project, None),
-        Err(fault) => {
-            let mut project = Project::around(request).or_else(|_| Project::around(&request.clone().directory("/")))?;
-            // If these fail too, the first fault is enough to report.
-            let _ = project.read_layers(request);
-            (project, Some(fault))
-        }
-    };
+/// What it takes to log a decision. A config that is broken, or its patterns, must not keep a refusal out of the log.
+fn context_of(request: &Request) -> Result<Facts> {
+    let mut project = api::project(request).or_else(|_| Project::around(request))?;
     project.config.mirror_audit = None;
     if let Ok(facts) = gather(request.clone(), project.clone(), Client::Plain) {
-        return Ok((facts, fault));
+        return Ok(facts);
     }
     (project.config.redact, project.layers.defaults.redact) = Default::default();
     project.variables.remove(OsStr::new(PATTERN_SOURCE));
-    Ok((gather(request.clone(), project, Client::Plain)?, fault))
+    gather(request.clone(), project, Client::Plain)
 }
 
-fn judge(facts: &Facts, harness: Harness) -> Result<(Advice, String)> {
-    match judge::offer(facts)? {
-        Offer::Stands => {
-            let reason = "a trusted config offers it to agents, so it runs in the sandbox";
-            return Ok((Advice::Allow(sandboxed(facts)?), reason.into()));
-        }
-        Offer::NeedsApproval(refusal) => return Ok((Advice::Deny, refusal.reason())),
-        Offer::None => {}
-    }
-    if let Err(refusal) = judge::denylist(facts) {
-        let advice = if refusal.kind == RefusalKind::TooLarge { harness.in_doubt() } else { Advice::Deny };
-        return Ok((advice, judge::for_the_agent(refusal)));
-    }
-    Ok(match (judge::listed(facts), &facts.command.scripts) {
-        (Err(refusal), Ok(_)) => (Advice::Deny, refusal.reason()),
-        (Err(refusal), Err(_)) => (harness.in_doubt(), refusal.reason()),
-        (Ok(()), Ok(_)) => (Advice::Nothing, "no rule refuses it, and no trusted config offers it".into()),
-        (Ok(()), Err(unparsed)) => (Advice::Nothing, unparsed.reason()),
-    })
-}
-
-/// The same command as a `palisade run`, which decides again when it starts.
-fn sandboxed(Facts { request, project, command, .. }: &Facts) -> Result<String> {
-    let absolute = |path: &PathBuf| paths::absolute(path, &project.origin);
-    let mut words = vec![binary()?, "run".into(), flag("--cwd=", &project.origin)];
-    words.push(flag("--source=", request.stated_source().as_str()));
-    words.extend(request.config.as_ref().map(|file| flag("--config=", absolute(file))));
-    words.extend(request.audit_log.as_ref().map(|file| flag("--audit-log=", absolute(file))));
-    words.extend(request.policies.iter().map(|file| flag("--policy=", absolute(file))));
-    words.extend(request.session.as_ref().map(|id| flag("--session=", id)));
-    words.extend(command.configured.iter().map(|configured| configured.name.clone().into()));
-    words.push("--".into());
-    words.extend_from_slice(&command.appended);
-    Ok(crate::base::text::quote(&words))
-}
-
-fn binary() -> Result<OsString> {
-    Ok(std::env::current_exe().context(|| "cannot find Palisade's own file".into())?.into())
+pub(super) fn binary() -> Result<OsString> {
+    Ok(env::current_exe().context(|| "cannot find Palisade's own file".into())?.into())
 }
 
 pub(crate) fn flag(name: &str, value: impl AsRef<OsStr>) -> OsString {

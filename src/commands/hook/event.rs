@@ -1,5 +1,6 @@
 //! Reads a PreToolUse event. The agent writes part of it, so a fault in one field must not hide the command.
 
+use crate::policy::names::Harness;
 use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
@@ -11,56 +12,93 @@ pub(crate) const EVENT: &str = "PreToolUse";
 /// Values stay as text until they are needed, so neither their depth nor the size of a number is a fault.
 type Object = BTreeMap<String, Box<RawValue>>;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Harness {
-    ClaudeCode,
-    /// It runs a command after `ask`.
-    Codex,
-}
-
 pub(crate) enum Reading {
-    Command(Event),
-    /// Another event, or another tool's.
+    Event(Event),
+    /// Another event, or that of a tool which neither runs shell text nor opens a file.
     Foreign,
-    /// The shell tool's, with no command as text.
-    NoCommand,
-    /// No JSON object of at most 16 MiB.
-    Unreadable {
-        names_the_shell_tool: bool,
-    },
+    /// With the cause.
+    Unusable(&'static str),
 }
 
 pub(crate) struct Event {
-    pub command: String,
+    pub harness: Harness,
+    pub tool: String,
+    pub call: Call,
     pub cwd: Option<String>,
     pub session: Option<String>,
     /// All of `tool_input`.
     pub input: Object,
 }
 
+/// What the tool is about to do. The paths are as the agent typed them.
+pub(crate) enum Call {
+    Shell(String),
+    Read(String),
+    Write(Vec<String>),
+    /// Reads every file below the path.
+    Search(String),
+}
+
+/// The tools that the hook has to see, by the names in the events.
+pub(super) fn tools(harness: Harness) -> &'static [&'static str] {
+    match harness {
+        Harness::ClaudeCode => &["Bash", "Monitor", "PowerShell", "Read", "Grep", "Edit", "Write", "NotebookEdit"],
+        Harness::Codex => &["Bash", "apply_patch", "view_image"],
+    }
+}
+
 impl Reading {
-    pub(crate) fn of(bytes: &[u8]) -> (Harness, Self) {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
         let text = mended(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'));
-        let harness = |has_turn| if has_turn { Harness::Codex } else { Harness::ClaudeCode };
-        let Some(event) = serde_json::from_str::<Object>(&text).ok().filter(|_| bytes.len() <= MAX_REQUEST_BYTES)
-        else {
-            let names_the_shell_tool = text.contains("\"Bash\"");
-            return (harness(text.contains("\"turn_id\"")), Self::Unreadable { names_the_shell_tool });
-        };
-        (harness(event.contains_key("turn_id")), Self::of_object(&event))
+        match serde_json::from_str::<Object>(&text) {
+            Ok(event) if bytes.len() <= MAX_REQUEST_BYTES => Self::of_object(&event),
+            _ => Self::Unusable("the event is no JSON object of at most 16 MiB"),
+        }
     }
 
     fn of_object(event: &Object) -> Self {
-        let is_ours = string(event, "hook_event_name").is_none_or(|name| name == EVENT);
-        if !is_ours || string(event, "tool_name").is_none_or(|name| name != "Bash") {
+        if string(event, "hook_event_name").is_some_and(|name| name != EVENT) {
             return Self::Foreign;
         }
+        let Some(tool) = string(event, "tool_name") else { return Self::Unusable("the event names no tool") };
         let input = event.get("tool_input").and_then(|input| serde_json::from_str::<Object>(input.get()).ok());
         let input = input.unwrap_or_default();
-        let Some(command) = string(&input, "command") else { return Self::NoCommand };
+        let field = |name| string(&input, name);
+        let call = match &*tool {
+            // It then watches a WebSocket, as other tools fetch a page.
+            "Monitor" if !input.contains_key("command") && input.contains_key("ws") => return Self::Foreign,
+            "Bash" | "Monitor" => field("command").map(Call::Shell),
+            "PowerShell" => return Self::Unusable("PowerShell cannot be judged; use the Bash tool"),
+            "Read" => field("file_path").map(Call::Read),
+            "view_image" => field("path").map(Call::Read),
+            "Grep" => Some(Call::Search(field("path").unwrap_or_default())),
+            "Edit" | "MultiEdit" | "Write" => field("file_path").map(|path| Call::Write(vec![path])),
+            "NotebookEdit" => field("notebook_path").map(|path| Call::Write(vec![path])),
+            "apply_patch" => field("command").map(|patch| Call::Write(patched_files(&patch))),
+            _ => return Self::Foreign,
+        };
+        let Some(call) = call else { return Self::Unusable("the event has no command or path as text") };
+        let harness = if event.contains_key("turn_id") { Harness::Codex } else { Harness::ClaudeCode };
         let session = string(event, "session_id").filter(|id| !id.contains('\0'));
-        Self::Command(Event { command, cwd: string(event, "cwd"), session, input })
+        Self::Event(Event { harness, tool, call, cwd: string(event, "cwd"), session, input })
     }
+}
+
+impl Event {
+    pub(super) fn field(&self, name: &str) -> Option<String> {
+        string(&self.input, name)
+    }
+}
+
+/// The files that one of codex's patches makes, changes or removes.
+fn patched_files(patch: &str) -> Vec<String> {
+    let mut files = Vec::new();
+    for line in patch.lines().map(str::trim) {
+        for marker in ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"] {
+            files.extend(line.strip_prefix(marker).map(|path| path.trim().to_owned()));
+        }
+    }
+    files
 }
 
 fn string(object: &Object, key: &str) -> Option<String> {

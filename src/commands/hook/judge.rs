@@ -1,14 +1,11 @@
-//! What the policy says of an agent's shell text, with or without `--wrap`.
+//! What the policy says of an agent's shell text.
 
 use crate::{
     base::error::Result,
     config::Format,
     decide::checks,
     facts::Facts,
-    policy::{
-        Check, Refusal, RefusalKind,
-        denylist::{self, UserRule},
-    },
+    policy::{Check, Refusal, RefusalKind, denylist::UserRule},
 };
 
 pub(super) enum Offer {
@@ -42,29 +39,20 @@ pub(super) fn listed(facts: &Facts) -> Check {
     checks::listed(facts)
 }
 
-pub(super) fn denylist(facts: &Facts) -> Check {
-    let (config, command) = (&facts.project.config, &facts.command);
-    let lifted = if matches!(facts.vetting.trust.clone(), Ok(Ok(()))) { &config.grants.allow_unsafe[..] } else { &[] };
-    let rules = [&config.deny[..], &consent_rules()].concat();
-    if command.scripts.is_err() {
-        denylist::check_shell_text(&command.text, &rules, lifted)?;
-    }
-    for step in command.steps() {
-        denylist::check(&step.argv(), &rules, lifted)?;
-    }
-    checks::pushes(facts, lifted)
-}
-
-/// Trust and approvals are a person's to give.
-pub(super) fn consent_rules() -> [UserRule; 4] {
-    ["trust", "approve", "restore", "clean"].map(|verb| UserRule {
+/// Consent is a person's to give. The sandbox keeps the stored consent out of reach; these rules say why.
+pub(super) fn consent_rules() -> Vec<UserRule> {
+    let rule = |words: &str, flag: Option<&str>| UserRule {
         id: "own-consent".into(),
         reason: "an agent cannot consent for the user".into(),
         program: "palisade".into(),
-        words: vec![verb.into()],
-        flags: Vec::new(),
+        words: words.split_whitespace().map(String::from).collect(),
+        flags: Vec::from_iter(flag.map(String::from)),
         policy: None,
-    })
+    };
+    let verbs = ["trust", "approve", "restore", "clean", "hook", "review set-disposition"];
+    let mut rules = Vec::from(verbs.map(|words| rule(words, None)));
+    rules.extend([rule("evidence", Some("--clear")), rule("", Some("--trust-config"))]);
+    rules
 }
 
 /// The agent cannot pass the flag that a refusal names.

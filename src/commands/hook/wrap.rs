@@ -1,6 +1,6 @@
-//! `--wrap`: the run that takes the place of an agent's shell text.
+//! The run that takes the place of an agent's shell text.
 //!
-//! The operator chose to wrap, so the run is the operator's. The agent's text is one argument of its shell, and
+//! The operator installed the hook, so the run is the operator's. The agent's text is one argument of its shell, and
 //! can name no option.
 
 use std::{
@@ -9,10 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
-    event::Harness,
-    judge::{self, Offer},
-};
+use super::judge::{self, Offer};
 use crate::{
     api,
     base::{
@@ -25,7 +22,7 @@ use crate::{
     policy::{
         Refusal,
         grants::Grants,
-        names::{Capability, Source},
+        names::{Capability, Harness, Source},
     },
 };
 
@@ -34,22 +31,24 @@ pub(crate) enum Wrapped {
     Refused(Refusal),
 }
 
-impl Harness {
-    /// The directory that decides the workspace. The event's own, `start`, can be the agent's choice.
-    pub(crate) fn session_directory(self, start: &Path) -> Result<PathBuf> {
-        match self {
-            // Its model gives each command a directory, but hooks start in the session's.
-            Self::Codex => env::current_dir().context(|| "the session's directory is gone".into()),
-            Self::ClaudeCode => {
-                let project = env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from);
-                Ok(project.filter(|path| path.is_absolute()).unwrap_or(start.to_owned()))
-            }
+/// The directory that decides the workspace. The event's own, `start`, can be the agent's choice.
+pub(crate) fn session_directory(harness: Harness, start: &Path) -> Result<PathBuf> {
+    match harness {
+        // Its model gives each command a directory, but hooks start in the session's.
+        Harness::Codex => env::current_dir().context(|| "the session's directory is gone".into()),
+        Harness::ClaudeCode => {
+            let project = env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from);
+            Ok(project.filter(|path| path.is_absolute()).unwrap_or(start.to_owned()))
         }
     }
 }
 
+pub(super) fn client(harness: Harness, start: Option<&Path>) -> Client {
+    Client::Wrapper { harness, start: start.map(PathBuf::from) }
+}
+
 /// `operator` holds the shell text and the operator's options. The text starts in `start`, which grants nothing.
-pub(crate) fn wrapped(operator: &Request, start: &Path) -> Result<Wrapped> {
+pub(crate) fn wrapped(operator: &Request, harness: Harness, start: &Path) -> Result<Wrapped> {
     let mut project = api::project(operator)?;
     project.config.mirror_audit = None;
     let agent = gather(as_the_agent(operator), project.clone(), Client::Plain)?;
@@ -58,7 +57,7 @@ pub(crate) fn wrapped(operator: &Request, start: &Path) -> Result<Wrapped> {
         // An offered command gets its own grants.
         (Offer::Stands, Some(command)) if start == project.origin => {
             let target = Target::Named(command.name.clone(), agent.command.appended.clone());
-            return checked(gather(Request { target, ..operator.clone() }, project, Client::Wrapper { start: None })?);
+            return checked(gather(Request { target, ..operator.clone() }, project, client(harness, None))?);
         }
         _ => {}
     }
@@ -72,8 +71,8 @@ pub(crate) fn wrapped(operator: &Request, start: &Path) -> Result<Wrapped> {
     config.rules.retain(|rule| rule.capability != Capability::CommandExecute);
     config.deny.extend(judge::consent_rules());
     let argv = vec![shell(&project), "-c".into(), "--".into(), operator.target.text().into()];
-    let client = Client::Wrapper { start: Some(start.to_owned()) };
-    let facts = gather(Request { target: Target::Argv(argv), ..operator.clone() }, project, client)?;
+    let facts =
+        gather(Request { target: Target::Argv(argv), ..operator.clone() }, project, client(harness, Some(start)))?;
     let grants = &facts.grants;
     let mut granted = grants.read.iter().chain(&grants.write).map(|path| paths::real(path));
     // The command would find that directory empty, and say nothing.

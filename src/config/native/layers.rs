@@ -4,11 +4,11 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Redact, from_toml, line_of, rules::Deny, sandbox::Sandbox};
+use super::{Redact, from_toml, from_versioned, line_of, rules::Deny, sandbox::Sandbox};
 use crate::{
     config::{
         fault::Fault,
-        values::{Table, Version},
+        values::{MinVersion, Table, Version},
     },
     policy::{denylist::UserRule, grants::Grants, limits::PolicyLimits},
     redact,
@@ -25,6 +25,8 @@ const POLICY_KEYS: [&str; 16] = [
 struct DefaultsFile {
     #[serde(rename = "version")]
     _version: Option<Version>,
+    #[serde(rename = "min-version")]
+    _min_version: Option<MinVersion>,
     sandbox: Table<Sandbox>,
     redact: Table<Redact>,
 }
@@ -34,19 +36,21 @@ struct DefaultsFile {
 struct PolicyFile {
     #[serde(rename = "version")]
     _version: Option<Version>,
+    #[serde(rename = "min-version")]
+    _min_version: Option<MinVersion>,
     sandbox: Table<Sandbox>,
     deny: Vec<Table<Deny>>,
 }
 
 pub(in crate::config) fn parse_defaults(text: &str, workspace: &Path) -> Result<(Grants, redact::Settings), Fault> {
-    let DefaultsFile { sandbox: Table(sandbox), redact: Table(redact), .. } = from_toml(text)?;
+    let DefaultsFile { sandbox: Table(sandbox), redact: Table(redact), .. } = from_versioned(text)?;
     let mut grants = sandbox.into_grants(workspace);
     grants.redact = grants.redact.or(redact.mode);
     Ok((grants, redact.into_settings(workspace)))
 }
 
 pub(in crate::config) fn parse_policy(text: &str, file: &Path, workspace: &Path) -> Result<PolicyLimits, Fault> {
-    let PolicyFile { sandbox: Table(sandbox), deny, .. } = from_toml(text)?;
+    let PolicyFile { sandbox: Table(sandbox), deny, .. } = from_versioned(text)?;
     let grants = sandbox.into_grants(workspace);
     let written = from_toml::<toml::Table>(text)?.remove("sandbox");
     let keys: Vec<_> = written.iter().filter_map(toml::Value::as_table).flat_map(|table| table.keys()).collect();

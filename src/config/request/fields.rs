@@ -19,6 +19,13 @@ pub(crate) enum Target {
     Text(String),
 }
 
+/// Its text is judged, and never recorded: a CI system may have pasted secrets into it.
+#[derive(Clone)]
+pub(crate) struct ShellScript {
+    pub file: PathBuf,
+    pub text: String,
+}
+
 /// An approval that the caller insists on, whatever the config says.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Claim {
@@ -35,6 +42,8 @@ pub(crate) struct Claim {
 #[derive(Clone)]
 pub struct Request {
     pub(crate) target: Target,
+    /// The file that the target has bash run.
+    pub(crate) script: Option<ShellScript>,
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) source: Option<Source>,
     /// Relative paths start at the current directory.
@@ -63,6 +72,7 @@ impl Request {
     pub(crate) fn new(target: Target) -> Self {
         Self {
             target,
+            script: None,
             cwd: None,
             source: None,
             grants: Grants::default(),

@@ -6,4 +6,4 @@ pub(crate) mod stdio;
 
 pub(crate) use builder::setters;
 pub use fields::Request;
-pub(crate) use fields::{Claim, Target, words_of};
+pub(crate) use fields::{Claim, ShellScript, Target, words_of};

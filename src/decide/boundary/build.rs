@@ -41,6 +41,7 @@ pub(crate) fn build(facts: &Facts, stand_ins: &mut StandIns) -> Result<Built> {
     guards::hide(&mut files, facts);
     guards::pass_over_inherited(&mut files, facts);
     guards::protect_policy(&mut files, facts, &mut directories);
+    guards::protect_harness(&mut files, facts, &mut directories);
     guards::protect_review_history(&mut files, facts);
     guards::protect_git(&mut files, facts);
     guards::protect_asked(&mut files, facts);

@@ -77,6 +77,9 @@ pub(super) fn grant_workspace(files: &mut Files, facts: &Facts) {
     for directory in facts.lent.iter().filter(|directory| paths.real(directory) == **directory) {
         offer(files, facts, directory, Access::Write, &Origin::Palisade, "in place of the runner's files");
     }
+    for path in &facts.shown {
+        offer(files, facts, path, Access::Read, &Origin::Palisade, "what the command needs to start");
+    }
     if let Some(repository) = &project.repository {
         for path in [&repository.common_dir, &repository.root.join(".git")] {
             offer(files, facts, path, Access::Read, &Origin::Toolchain, "the repository");

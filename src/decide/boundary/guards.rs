@@ -13,9 +13,9 @@ use crate::{
         paths,
     },
     config::Format,
-    facts::{Directories, Facts},
+    facts::{Client, Directories, Facts},
     policy::names::{Capability, Protection},
-    sandbox::{Access, Files, Hidden, Layer, Origin, Role, Secrecy},
+    sandbox::{Access, Files, Grant, Hidden, Layer, Origin, Role, Secrecy},
 };
 
 /// This comes before the grants, so that one in a hidden directory is made, and opens its part again.
@@ -147,6 +147,27 @@ pub(super) fn protect_policy(files: &mut Files, facts: &Facts, directories: &mut
         if files.holds_writable_file(&directory) || files.holds_writable_file(&paths.real(&directory)) {
             directories.expect(&directory, 0o777, paths);
             protect(files, paths, &directory);
+        }
+    }
+}
+
+/// A harness reads its settings again while a command runs, so a quarantine after the run would come too late.
+pub(super) fn protect_harness(files: &mut Files, facts: &Facts, directories: &mut Directories) {
+    let Facts { client: Client::Wrapper { harness, .. }, project, paths, .. } = facts else { return };
+    let levels = project.origin.ancestors().take_while(|above| above.starts_with(project.scope()));
+    let mut places: Vec<_> = levels.map(|level| level.join(harness.directory())).collect();
+    places.extend(project.expand(harness.home()));
+    for place in places {
+        if !files.holds_writable_file(&place) || facts.may_arm(&place) {
+            continue;
+        }
+        directories.expect(&place, 0o777, paths);
+        protect(files, paths, &place);
+        // Claude Code keeps its checkouts there.
+        let path = place.join("worktrees");
+        if paths.is_directory(&path) && paths.real(&path) == path && files.hiding(&path).is_none() {
+            let (origin, why) = (Origin::Palisade, "the agent's worktrees".into());
+            files.grants.push(Grant { path, access: Access::Write, kind: Kind::Directory, origin, why });
         }
     }
 }

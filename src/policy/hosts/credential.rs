@@ -27,6 +27,7 @@ impl std::str::FromStr for CredentialRule {
         }
         match HostRule::parse(host) {
             _ if host.starts_with('*') => bail!("a credential goes to hosts that are named in full, with no `*`"),
+            Ok(host) if host.is_a_range() => bail!("a credential goes to one host and port, not to a range"),
             Ok(host) => Ok(Self { name: name.to_owned(), host }),
             Err(fix) => bail!("after the `=` goes a host, and not the variable's value; {fix}"),
         }

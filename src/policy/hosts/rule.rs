@@ -2,7 +2,8 @@
 
 use std::{
     fmt,
-    net::{IpAddr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    ops::RangeInclusive,
 };
 
 use super::destination::{Destination, Host, WEB_PORTS, split_port};
@@ -12,21 +13,37 @@ use crate::base::error::Error;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct HostRule {
     host: Host,
+    extent: Extent,
+    /// The web's, if there are none.
+    ports: Option<RangeInclusive<u16>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Extent {
+    Itself,
     /// `*.host`: every name below it, and not the host itself.
-    subdomains: bool,
-    port: Option<u16>,
+    Subdomains,
+    /// `address/bits`: every address that starts with the same bits.
+    Prefix(u32),
 }
 
 impl HostRule {
     pub(crate) fn covers(&self, to: &Destination) -> bool {
-        self.covers_host(&to.host) && self.ports().contains(&to.port)
+        self.covers_host(&to.host) && self.covers_port(to.port)
+    }
+
+    fn covers_port(&self, port: u16) -> bool {
+        self.ports.as_ref().map_or(WEB_PORTS.contains(&port), |ports| ports.contains(&port))
     }
 
     /// On some port.
     pub(crate) fn covers_host(&self, host: &Host) -> bool {
         match (&self.host, host) {
-            (Host::Name(parent), Host::Name(name)) if self.subdomains => {
+            (Host::Name(parent), Host::Name(name)) if self.extent == Extent::Subdomains => {
                 name.strip_suffix(parent).is_some_and(|labels| labels.ends_with('.'))
+            }
+            (Host::Address(first), Host::Address(address)) if let Extent::Prefix(bits) = self.extent => {
+                network_of(*address, bits) == *first
             }
             (_, Host::Address(address)) => self.addresses().contains(address),
             (granted, wanted) => granted == wanted,
@@ -39,21 +56,27 @@ impl HostRule {
         self.covers(to) || to.host.fixed_addresses().into_iter().any(|address| self.covers(&at(address)))
     }
 
-    /// The host's own services that this grants, which the sandbox opens as plain TCP.
+    /// Whether it covers too many addresses or ports to list them.
+    pub(crate) fn is_a_range(&self) -> bool {
+        matches!(self.extent, Extent::Prefix(_)) || self.ports.as_ref().is_some_and(|ports| ports.len() > 1)
+    }
+
+    /// The host's own services that this grants one by one, which the sandbox opens as plain TCP.
     pub(crate) fn loopback_addresses(&self) -> Vec<SocketAddr> {
-        let loopback = self.addresses().into_iter().filter(IpAddr::is_loopback);
-        loopback.flat_map(|ip| self.ports().iter().map(move |port| (ip, *port).into())).collect()
+        let loopback = self.addresses().into_iter().filter(|ip| ip.is_loopback() && !self.is_a_range());
+        loopback.flat_map(|ip| self.each_port().into_iter().map(move |port| (ip, port).into())).collect()
     }
 
     /// Whether `rules` cover every destination that this does.
     pub(crate) fn is_within(&self, rules: &[Self]) -> bool {
-        self.ports().iter().all(|&port| {
-            rules.iter().any(|rule| match self.subdomains {
-                true if rule.host == self.host => rule.subdomains && rule.ports().contains(&port),
-                true if !rule.subdomains => false,
-                _ => rule.covers(&Destination { host: self.host.clone(), port }),
-            })
-        })
+        let holds_host = |rule: &&Self| match (self.extent, rule.extent) {
+            (Extent::Itself, _) => rule.covers_host(&self.host),
+            (Extent::Subdomains, Extent::Subdomains) => rule.host == self.host || rule.covers_host(&self.host),
+            (Extent::Prefix(own), Extent::Prefix(other)) => other <= own && rule.covers_host(&self.host),
+            _ => false,
+        };
+        let around: Vec<_> = rules.iter().filter(holds_host).collect();
+        self.each_port().into_iter().all(|port| around.iter().any(|rule| rule.covers_port(port)))
     }
 
     pub(crate) fn needs_proxy(&self) -> bool {
@@ -61,32 +84,69 @@ impl HostRule {
     }
 
     fn addresses(&self) -> Vec<IpAddr> {
-        if self.subdomains { Vec::new() } else { self.host.fixed_addresses() }
+        if self.extent == Extent::Itself { self.host.fixed_addresses() } else { Vec::new() }
     }
 
-    fn ports(&self) -> &[u16] {
-        self.port.as_ref().map_or(&WEB_PORTS, std::slice::from_ref)
+    fn each_port(&self) -> Vec<u16> {
+        self.ports.clone().map_or(WEB_PORTS.into(), Vec::from_iter)
     }
 
     pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
-        if text.contains(['/', '@']) {
-            return Err("write only HOST or HOST:PORT, with no scheme, user, path or range");
+        if text.contains('@') || text.contains("//") {
+            return Err(ONLY_A_HOST);
         } else if text == "*" {
             return Err("to reach every host, use --net open");
         }
-        let below = text.strip_prefix("*.");
-        let rest = below.unwrap_or(text);
-        let (host, port) = match rest.parse::<Ipv6Addr>() {
-            Ok(address) => (Host::Address(address.to_canonical()), None),
-            Err(_) => split_port(rest).and_then(|(host, port)| Ok((Host::parse(host)?, port)))?,
+        let (text, ports) = split_ports(text)?;
+        let (text, extent) = match (text.strip_prefix("*."), text.split_once('/')) {
+            (Some(below), None) => (below, Extent::Subdomains),
+            (_, Some((address, bits))) => (address, Extent::Prefix(bits.parse().map_err(|_| ONLY_A_HOST)?)),
+            (None, None) => (text, Extent::Itself),
         };
-        match host {
-            Host::Address(_) if below.is_some() => Err("`*.` goes before a name, not an address"),
-            Host::Address(address) if address.is_unspecified() => {
+        let host =
+            text.parse::<Ipv6Addr>().map_or_else(|_| Host::parse(text), |it| Ok(Host::Address(it.to_canonical())))?;
+        match (&host, extent) {
+            (Host::Address(_), Extent::Subdomains) => Err("`*.` goes before a name, not an address"),
+            (Host::Name(_), Extent::Prefix(_)) => Err(ONLY_A_HOST),
+            (Host::Address(_), Extent::Prefix(..7)) => Err("to reach that many hosts, use --net open"),
+            (Host::Address(address), Extent::Prefix(bits)) if bits > if address.is_ipv4() { 32 } else { 128 } => {
+                Err("the address has fewer bits than that")
+            }
+            (Host::Address(address), Extent::Prefix(bits)) if network_of(*address, bits) != *address => {
+                Err("a range starts at its first address, as in 172.18.0.0/16")
+            }
+            (Host::Address(address), _) if address.is_unspecified() => {
                 Err("for a service on this machine, write localhost:PORT")
             }
-            host => Ok(Self { host, subdomains: below.is_some(), port }),
+            _ => Ok(Self { host, extent, ports }),
         }
+    }
+}
+
+const ONLY_A_HOST: &str = "write only HOST or HOST:PORT, with no scheme, user or path";
+
+/// Takes `:PORT` or `:FIRST-LAST` off the end.
+fn split_ports(text: &str) -> Result<(&str, Option<RangeInclusive<u16>>), &'static str> {
+    let is_an_address =
+        text.parse::<Ipv6Addr>().is_ok() || text.rsplit_once(':').is_some_and(|(_, end)| end.contains('/'));
+    if is_an_address {
+        return Ok((text, None));
+    }
+    let range = text.rsplit_once(':').and_then(|(host, ports)| Some((host, ports.split_once('-')?)));
+    let Some((host, (first, last))) = range else {
+        return split_port(text).map(|(host, port)| (host, port.map(|port| port..=port)));
+    };
+    match [first, last].map(|port| port.parse::<u16>().ok().filter(|_| !port.starts_with('+'))) {
+        [Some(first @ 1..), Some(last)] if first <= last => Ok((host, Some(first..=last))),
+        _ => Err("the ports must be numbers from 1 to 65535, the lower first"),
+    }
+}
+
+/// `address` with all but its first `bits` cleared.
+fn network_of(address: IpAddr, bits: u32) -> IpAddr {
+    match address {
+        IpAddr::V4(v4) => Ipv4Addr::from(v4.to_bits() & !u32::MAX.checked_shr(bits).unwrap_or(0)).into(),
+        IpAddr::V6(v6) => Ipv6Addr::from(v6.to_bits() & !u128::MAX.checked_shr(bits).unwrap_or(0)).into(),
     }
 }
 
@@ -100,7 +160,15 @@ impl std::str::FromStr for HostRule {
 
 impl fmt::Display for HostRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.subdomains { "*." } else { "" }, self.host)?;
-        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+        match self.extent {
+            Extent::Itself => write!(f, "{}", self.host)?,
+            Extent::Subdomains => write!(f, "*.{}", self.host)?,
+            Extent::Prefix(bits) => write!(f, "{}/{bits}", self.host)?,
+        }
+        match self.ports.clone().map(RangeInclusive::into_inner) {
+            None => Ok(()),
+            Some((first, last)) if first == last => write!(f, ":{first}"),
+            Some((first, last)) => write!(f, ":{first}-{last}"),
+        }
     }
 }

@@ -33,7 +33,7 @@ fn rules_have_one_spelling() {
 #[test]
 fn bad_rules_say_what_to_write() {
     for (fix, table) in [
-        ("no scheme", "https://example.com|example.com/a|user@example.com|10.0.0.0/8"),
+        ("no scheme", "https://example.com|example.com/a|user@example.com|example.com/8"),
         ("--net open", "*"),
         ("1 to 65535", "a:0|a:65536|a:|a:+1|a:http"),
         ("one name", "|a b|a,b|a..b|-a|a.*.b|*a.b|:80|a\nb"),

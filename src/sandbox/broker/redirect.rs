@@ -1,5 +1,6 @@
 //! Hands the proxy each TCP connection that would leave the run. The proxy decides; nothing is decided here.
 
+use crate::policy::hosts::{Destination, Host, HostRule};
 use std::{
     collections::HashMap,
     net::{SocketAddr, SocketAddrV4},
@@ -22,7 +23,7 @@ use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSend
 
 use super::{
     caller::{Answer, Caller},
-    listeners::{Address, destination, encode, ip_address},
+    listeners::{Address, destination, encode, ip_address, listed_listener},
     search,
 };
 use crate::{
@@ -38,6 +39,8 @@ const MOST_WAITING_QUERIES: usize = 4096;
 pub(crate) struct Redirector {
     /// The loopback addresses that lead to the proxy too. `None` if only name lookups are redirected.
     local: Option<Vec<SocketAddr>>,
+    /// These lead to the proxy too, where the run has no server of its own.
+    pub ranges: Vec<HostRule>,
     pub(super) nameservers: Vec<SocketAddr>,
     connections: UnboundedSender<Caught>,
     pub(super) queries: Sender<Query>,
@@ -63,13 +66,17 @@ impl Redirector {
     pub(crate) fn new(local: Option<Vec<SocketAddr>>, nameservers: Vec<SocketAddr>) -> (Self, Redirected) {
         let (connections, queries) = (mpsc::unbounded_channel(), mpsc::channel(MOST_WAITING_QUERIES));
         (
-            Self { local, nameservers, connections: connections.0, queries: queries.0.clone() },
+            Self { local, ranges: Vec::new(), nameservers, connections: connections.0, queries: queries.0.clone() },
             Redirected { connections: connections.1, queries: queries.1, more_queries: queries.0 },
         )
     }
 
-    pub(super) fn takes(&self, address: SocketAddr) -> bool {
-        self.local.as_ref().is_some_and(|local| !address.ip().is_loopback() || local.contains(&address))
+    pub(super) fn takes(&self, address: SocketAddr, has_own_server: &dyn Fn() -> bool) -> bool {
+        let Some(local) = &self.local else { return false };
+        let to = Destination { host: Host::Address(address.ip()), port: address.port() };
+        !address.ip().is_loopback()
+            || local.contains(&address)
+            || (self.ranges.iter().any(|rule| rule.covers(&to)) && !has_own_server())
     }
 }
 
@@ -95,7 +102,7 @@ impl Underway {
         let raw = caller.address().ok()?;
         let Address::Ip(address) = Address::parse(&raw) else { return None };
         let (to, fd) = (destination(address), caller.int(0));
-        if !redirector.takes(to) || !caller.is_tcp(fd) {
+        if !redirector.takes(to, &|| listed_listener(&caller.in_proc("net"), to).is_some()) || !caller.is_tcp(fd) {
             return None;
         }
         let inode = caller.socket_inode(fd)?;

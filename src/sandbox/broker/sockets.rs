@@ -269,7 +269,11 @@ impl Sockets {
             _ if !run.features.tcp => (raw, None),
             (family, Address::Ip(address)) => {
                 let to = destination(address);
-                if let Some(redirector) = run.redirector.as_ref().filter(|redirector| redirector.takes(to)) {
+                let has_own_server = || {
+                    run.ports.contains(&to)
+                        || tcp_listener(to).is_ok_and(|it| it.is_some_and(|it| self.is_own_listener(it)))
+                };
+                if let Some(redirector) = run.redirector.as_ref().filter(|it| it.takes(to, &has_own_server)) {
                     let socket = Arc::clone(&held.socket);
                     let hand_back = Box::new(self.let_go(inode));
                     return Ok(self.underway.hand_over(redirector, caller, (inode, socket), address, Some(hand_back)));

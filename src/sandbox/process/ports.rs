@@ -111,8 +111,9 @@ impl Ports {
             let mut local: Vec<_> = boundary.network.host_rules().flat_map(HostRule::loopback_addresses).collect();
             local.retain(|address| !boundary.network.granted_ports().any(|plain| plain == *address));
             local.extend(proxy.filter(|_| is_reserved));
-            let (redirector, redirected) =
+            let (mut redirector, redirected) =
                 Redirector::new(plan.redirects().then_some(local), self.resolver.nameservers.clone());
+            redirector.ranges = boundary.network.host_rules().filter(|rule| rule.is_a_range()).cloned().collect();
             (ways.redirector, self.redirected) = (Some(redirector), Some(redirected));
         }
         ways

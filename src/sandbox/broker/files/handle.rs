@@ -1,13 +1,10 @@
 //! Sends each call on a file to its handler.
 
 use super::{exec, preallocated::Directories, programs::Programs};
-use crate::sandbox::{
-    broker::call::split,
-    plan::{
-        ancestors::{Reach, inode},
-        build::Restrictions,
-        copies::LaterCopies,
-    },
+use crate::sandbox::plan::{
+    ancestors::{Reach, inode},
+    build::Restrictions,
+    copies::LaterCopies,
 };
 use nix::unistd::symlinkat;
 use std::{
@@ -103,7 +100,17 @@ impl Files {
         let call = Call::of(caller)?;
         for name in call.names() {
             if let Some(errno) = self.look_ahead(caller, run, &call, name) {
-                return Some(Err(errno));
+                // The kernel looks for the first name first.
+                let (first, follows) =
+                    (call.names()[0], matches!(call, Call::Link { flags: libc::AT_SYMLINK_FOLLOW, .. }));
+                let found = caller.path(first.index).and_then(|path| match call {
+                    Call::Link { .. } if !path.as_os_str().is_empty() => caller.locate(first.directory, &path, follows),
+                    _ => caller.locate(first.directory, &Path::new(".").join(path.parent().unwrap_or(&path)).join("."), true),
+                });
+                return Some(Err(found
+                    .err()
+                    .filter(|it| matches!(it, Errno::ENOTDIR | Errno::ELOOP))
+                    .unwrap_or(errno)));
             }
         }
         let (slot, done) = match call {
@@ -145,11 +152,7 @@ impl Files {
                 (to, done)
             }
             Call::Link { from, to, flags } => {
-                let Some(to) = self.slot(caller, to) else {
-                    // The kernel may not find the file where the broker does, and would name the wrong fault.
-                    let (path, _) = (self.near(caller, to)?, self.linked_file(caller, from, flags)?);
-                    return caller.locate(to.directory, &split(&path)?.0.join("."), true).err().map(Err);
-                };
+                let to = self.slot(caller, to)?;
                 let done = names::link(caller, &self.places, &self.linked_file(caller, from, flags)?, &to)?;
                 (to, done)
             }

@@ -3,7 +3,7 @@
 use std::{
     net::{IpAddr, SocketAddr, UdpSocket},
     os::unix::{fs::FileTypeExt, net::UnixDatagram},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use crate::{
