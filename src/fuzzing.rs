@@ -188,3 +188,19 @@ pub fn repository(data: &[u8]) {
         assert!(index.tracked_named(is_dotenv).iter().all(|file| file.starts_with("/w")));
     }
 }
+
+/// Signed statements, and the summaries and reports that tests are counted from.
+pub fn evidence(data: &[u8]) {
+    use crate::{
+        audit::evidence::{Key, Summaries, count_junit, read_bundle, sealed},
+        base::stream::OutputStream,
+    };
+
+    let state = tempfile::tempdir().expect("a temp directory");
+    let key = Key::find(state.path(), None).expect("a key");
+    assert!(read_bundle("f".as_ref(), data, &[key.public()]).is_err());
+    let _ = (read_bundle("f".as_ref(), sealed(data, &key).as_bytes(), &[key.public()]), count_junit(data));
+    let mut summaries = Summaries::default();
+    data.chunks(5).for_each(|piece| summaries.push(OutputStream::Stdout, piece));
+    let _ = summaries.finish();
+}

@@ -153,6 +153,13 @@ fn main() -> ExitCode {
     let [piped, run] = contest([piped, palisade(home, &[&["run", "--"], &print[..]].concat(), values)], &[], 7);
     let run_ratio = piped.seconds / run.seconds;
 
+    fs::write(home.join("project/.gitignore"), "log\n").unwrap();
+    assert!(Command::new("git").args(["init", "-q"]).current_dir(home.join("project")).status().unwrap().success());
+    let [plain, check] = [&["run", "--"][..], &["run", "--evidence", "--"]]
+        .map(|run| palisade(home, &[run, &print[..]].concat(), values));
+    let [plain, check] = contest([plain, check], &[], 7);
+    println!("{:.2} times the time for 1 GiB if tests are counted (at most 1.05)", check.seconds / plain.seconds);
+
     let mut memory = ours.memory_mib.max(through_run.memory_mib);
     let mut growth = 0_f64;
     let values = [values, &[log::periodic_value()]].concat();

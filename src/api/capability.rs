@@ -1,6 +1,7 @@
 //! Decisions with nothing run: whether a capability may be used, and a person's consent to one use.
 
-use std::{path::PathBuf, time::Duration};
+use crate::policy::{capability::CapabilityRule, hosts};
+use std::{net::ToSocketAddrs, path::PathBuf, time::Duration};
 
 use serde::Serialize;
 
@@ -8,7 +9,7 @@ use super::project::project;
 use crate::{
     audit::{self, Details, Phase, Trail},
     base::{
-        error::{Result, bail},
+        error::{Error, Result, bail},
         paths,
     },
     config::{
@@ -187,6 +188,8 @@ fn check_capability(facts: &Facts, capability: Capability, scope: &Scope, trust:
     }
     trust?;
     policies::check(facts)?;
+    let rules = facts.own_policy().map_or(&project.config.rules, |safety| &safety.rules);
+    let ruled = ruled.and_then(|()| check_addresses(rules, capability, scope));
     if facts.request.claim.is_none() {
         return ruled;
     }
@@ -196,12 +199,29 @@ fn check_capability(facts: &Facts, capability: Capability, scope: &Scope, trust:
     approval.spend()
 }
 
+/// A granted name must not lead to this machine or a private network. One that leads nowhere is left to the caller.
+fn check_addresses(rules: &[CapabilityRule], capability: Capability, scope: &Scope) -> Check {
+    let listed: Vec<_> =
+        rules.iter().filter(|rule| rule.capability == capability).flat_map(|it| it.hosts.clone()).collect();
+    for host in scope.hosts.iter().filter(|_| capability == Capability::Network) {
+        let to = capability::destination(&listed, host)?;
+        if to.host.fixed_addresses().is_empty()
+            && let Ok(found) = (to.host.to_string(), to.port).to_socket_addrs()
+            && let Err(barred) = hosts::check_addresses(&listed, &found.collect::<Vec<_>>())
+        {
+            return Err(Refusal::new("network", barred.reason(hosts::Flag::AllowHost, &to)));
+        }
+    }
+    Ok(())
+}
+
 /// A trail that has its `requested` record.
 pub(crate) fn log_decision(facts: &Facts, capability: Capability, scope: &Scope) -> Result<Trail> {
-    let (mut trail, _) = TrailOpener::new(facts, capability).open(&audit::new_id(), &facts.redactor)?;
+    let opener = TrailOpener::new(facts, capability);
+    let (mut trail, _) = opener.open(&audit::new_id(), &facts.redactor)?;
     let named = [&scope.hosts[..], &scope.secrets[..]].concat();
     let about = if named.is_empty() { String::new() } else { format!(" for {}", named.join(", ")) };
-    let details = Details { paths: scope.paths.clone(), ..Details::default() };
+    let details = Details { paths: scope.paths.clone(), context: Some(opener.context), ..Details::default() };
     trail.record(Phase::Requested, &format!("a decision was requested{about}"), details)?;
     Ok(trail)
 }
@@ -242,7 +262,20 @@ pub(crate) fn approve(
         bail!("that command could never run: {refusal}");
     }
     let (project, session) = (&facts.project, request.session.as_deref().unwrap_or_default());
-    let approval =
-        approvals::grant(&project.state.path, session, *capability, &scope, project.scope(), lifetime, single_use)?;
-    Ok((approval, scope))
+    let (state, mut granted) = (&project.state.path, None);
+    super::consent::consent(project, || {
+        let approval = granted.insert(approvals::grant(
+            state,
+            session,
+            *capability,
+            &scope,
+            project.scope(),
+            lifetime,
+            single_use,
+        )?);
+        let (until, command) =
+            (humantime::format_rfc3339_seconds(approval.expires), scope.command.as_deref().unwrap_or_default());
+        Ok(format!("approved {capability} until {until} as {}: {command}", approval.id))
+    })?;
+    granted.map(|approval| (approval, scope)).ok_or_else(|| Error::new("nothing was approved"))
 }

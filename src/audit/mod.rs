@@ -1,6 +1,7 @@
 //! The audit log: hash-chained JSON Lines, one for each phase of each run.
 
 mod chain;
+mod context;
 pub(crate) mod evidence;
 mod lines;
 mod lock;
@@ -12,6 +13,7 @@ mod trail;
 pub(crate) mod verify;
 
 pub(crate) use chain::is_hash;
+pub(crate) use context::Context;
 pub(crate) use lines::is_rotated_from;
 pub(crate) use log::Log;
 pub(crate) use runs::{INTERRUPTED, RUNNING, Run, history};
@@ -41,6 +43,8 @@ vocabulary! {
         Cancelled = "cancelled",
         /// `palisade hook` left the decision to its caller.
         Deferred = "deferred",
+        /// A person agreed to something, or took that back. Nothing ran.
+        Consented = "consented",
     }
 }
 

@@ -42,6 +42,9 @@ pub(crate) struct Run {
     pub phases: Vec<Phase>,
     #[serde(default)]
     pub paths: Vec<String>,
+    pub context: Option<super::Context>,
+    #[serde(default)]
+    pub grants: Vec<String>,
     pub sandbox: Option<SandboxReport>,
     #[serde(default)]
     pub denials: Vec<Denial>,
@@ -124,7 +127,7 @@ impl Run {
         let mut run = serde_json::from_slice::<Self>(line.bytes).ok().filter(|r| r.v <= VERSION)?;
         let implied = match run.phase {
             Phase::Denied => Status::Blocked.as_str(),
-            Phase::Completed | Phase::Cancelled | Phase::Deferred => run.phase.as_str(),
+            Phase::Completed | Phase::Cancelled | Phase::Deferred | Phase::Consented => run.phase.as_str(),
             Phase::TimedOut => Status::TimedOut.as_str(),
             // A decision that starts nothing ends here, and only a last record has a duration.
             Phase::Granted if run.duration_ms.is_some() => run.phase.as_str(),
@@ -140,6 +143,8 @@ impl Run {
     fn inherit(&mut self, earlier: Self) {
         (self.at, self.phases, self.requests) = (earlier.at, earlier.phases, earlier.requests);
         self.sandbox = self.sandbox.take().or(earlier.sandbox);
+        self.context = self.context.take().or(earlier.context);
+        self.grants.extend(earlier.grants);
         if self.paths.is_empty() {
             self.paths = earlier.paths;
         }

@@ -30,6 +30,9 @@ use crate::{
 /// What is known at a phase. None of it needs to be redacted yet.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Details {
+    pub context: Option<super::Context>,
+    /// As flags, from every layer.
+    pub grants: Vec<String>,
     pub paths: Vec<PathBuf>,
     pub duration_ms: Option<u64>,
     pub status: Option<Status>,
@@ -68,6 +71,10 @@ struct Record<'a> {
     run_id: &'a str,
     #[serde(flatten)]
     event: &'a Event<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context: Option<super::Context>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    grants: Vec<Redacted>,
     #[serde(skip_serializing_if = "Option::is_none")]
     exit_code: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -161,6 +168,8 @@ impl Trail {
             v: VERSION,
             run_id: &self.run_id,
             event: &event,
+            context: details.context.map(|context| context.redacted(&self.redactor)),
+            grants: details.grants.iter().map(|flag| self.redactor.flag(flag)).collect(),
             exit_code: details.exit_code,
             sandbox: details.sandbox,
             denials: details.denials,

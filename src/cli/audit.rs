@@ -152,6 +152,18 @@ fn in_full(run: &Run) -> String {
         ("time", or_dash(run.duration_ms.map(duration))),
         ("auditHash", run.hash.clone()),
     ];
+    if let Some(context) = &run.context {
+        let user =
+            format!("{} ({}) on {}", or_dash(context.user.as_ref()), context.uid, or_dash(context.host.as_ref()));
+        fields.extend([("user", user), ("workspace", context.workspace.clone()), ("version", context.version.clone())]);
+        for (name, value) in
+            [("sudo by", &context.sudo_user), ("repository", &context.repository), ("commit", &context.commit)]
+        {
+            fields.extend(value.clone().map(|value| (name, value)));
+        }
+        fields.extend(context.job.iter().map(|(name, value)| ("job", format!("{name}={value}"))));
+    }
+    fields.extend(run.grants.iter().map(|flag| ("grant", flag.clone())));
     fields.extend(run.paths.iter().map(|path| ("path", path.clone())));
     fields.extend(
         run.sandbox
@@ -208,7 +220,11 @@ fn hash(text: &str) -> Result<String> {
 }
 
 fn status(text: &str) -> Result<String, UnknownName> {
-    let names = [Status::NAMES, &[RUNNING, INTERRUPTED, Phase::Granted.as_str(), Phase::Deferred.as_str()]].concat();
+    let names = [
+        Status::NAMES,
+        &[RUNNING, INTERRUPTED, Phase::Granted.as_str(), Phase::Deferred.as_str(), Phase::Consented.as_str()],
+    ]
+    .concat();
     let name = text.replace('-', "_");
     if names.contains(&&*name) { Ok(name) } else { Err(UnknownName::new("status", text, &names)) }
 }

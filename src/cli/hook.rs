@@ -1,5 +1,6 @@
-//! `palisade hook`: a harness's PreToolUse event in, its permission decision out.
+//! `palisade hook`: a harness's event in, a decision out.
 
+use serde_json::json;
 use std::{
     collections::BTreeMap,
     env,
@@ -22,7 +23,7 @@ use crate::{
         error::{Context, Result, bail},
         text::printable,
     },
-    commands::hook::{self, Advice, Call, EVENT, Event, Reading, Wrapped, flag},
+    commands::hook::{self, Advice, Call, EVENT, Ending, Event, Reading, Stop, Wrapped, flag},
     compat::json_request::MAX_REQUEST_BYTES,
     config::{
         Input,
@@ -84,6 +85,7 @@ pub(super) fn hook(args: &Args) -> Result<u8> {
     }
     let event = match Reading::of(&read_input(MAX_REQUEST_BYTES).unwrap_or_default()) {
         Reading::Event(event) => event,
+        Reading::Stop(stop) => return answer_stop(args, &stop),
         Reading::Foreign => return Ok(0),
         Reading::Unusable(cause) => return deny(&cause.into()),
     };
@@ -91,6 +93,27 @@ pub(super) fn hook(args: &Args) -> Result<u8> {
         Ok((advice, reason)) => answer(advice, &reason, event.input),
         Err(fault) => deny(&print::fallback_redactor().text(&fault.to_string())),
     }
+}
+
+fn answer_stop(args: &Args, stop: &Stop) -> Result<u8> {
+    let judge = || {
+        let mut operator = operators_request(args, "true")?;
+        if operator.cwd.is_none() {
+            operator.cwd = Some(hook::session_directory(stop.harness, stop.cwd.as_deref().unwrap_or(".").as_ref())?);
+        }
+        hook::judge_ending(&operator, stop)
+    };
+    let ending = judge().unwrap_or_else(|fault| match format!("the checks cannot be judged: {fault}") {
+        text if stop.was_refused => Ending::Allowed(text),
+        text => Ending::Refused(text),
+    });
+    let said = |text: &str| format!("palisade: {}", printable(print::fallback_redactor().text(text).as_str()));
+    match ending {
+        Ending::Unjudged => {}
+        Ending::Allowed(text) => print::json(&json!({ "systemMessage": said(&text) }))?,
+        Ending::Refused(text) => print::json(&json!({ "decision": "block", "reason": said(&text) }))?,
+    }
+    Ok(0)
 }
 
 /// What is wrong with the words that a harness's settings put after `palisade`.
@@ -175,7 +198,7 @@ fn run_wrapped(args: &Args, harness: Harness) -> Result<u8> {
     request.stdio.sink = Some(Arc::new(print::command_output));
     request.stdio.attached = true;
     let mut facts = match hook::wrapped(&request, harness, &start)? {
-        Wrapped::Run(facts) => *facts,
+        Wrapped::Run(facts) | Wrapped::Offered(facts) => *facts,
         Wrapped::Refused(refusal) => {
             print::line("blocked: ", "31", &hook::log_refusal(&request, refusal)?);
             return Ok(REFUSED);

@@ -57,7 +57,7 @@ enum Command {
     /// Print the decision and the boundary that `run` would give, and start nothing
     #[command(after_help = "Example:\n  palisade check -- git push")]
     Check(run::Args),
-    /// Have codex review a spec against this repository, confined and read-only
+    /// Have codex review a spec or a change, confined and read-only
     #[command(after_help = "Example:\n  palisade review --spec docs/plan.md")]
     Review(review::Args),
     /// List the runs in the audit log, or verify its chain
@@ -75,7 +75,7 @@ enum Command {
     /// Consent to one exact action, for one session and a short time
     #[command(after_help = "Example:\n  palisade approve --session s1 deploy")]
     Approve(approve::Args),
-    /// Confine a coding agent: answer its harness's PreToolUse event
+    /// Confine a coding agent: answer its harness's events
     #[command(after_help = "Example:\n  palisade hook --settings claude")]
     Hook(hook::Args),
     /// Write a palisade.toml for this project

@@ -11,6 +11,12 @@ pub(super) struct Args {
 
 pub(super) fn restore(args: &Args) -> Result<u8> {
     let project = Project::around(&Request::line(""))?;
-    let restored = run::restore(&project.state.path, &args.run)?;
-    setup::say(&restored.iter().map(|path| format!("Restored {}", path.display())).collect::<Vec<_>>())
+    let mut lines = Vec::new();
+    crate::api::consent(&project, || {
+        lines.extend(
+            run::restore(&project.state.path, &args.run)?.iter().map(|path| format!("Restored {}", path.display())),
+        );
+        Ok(lines.join("; "))
+    })?;
+    setup::say(&lines)
 }

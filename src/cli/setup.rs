@@ -64,7 +64,11 @@ pub(super) fn init() -> Result<u8> {
 pub(super) fn trust(args: &TrustArgs) -> Result<u8> {
     let project = api::project(&args.project.request(Target::Argv(Vec::new())))?;
     if args.revoke {
-        let was_trusted = trust::revoke(&project.state.path, project.scope())?;
+        let mut was_trusted = false;
+        api::consent(&project, || {
+            was_trusted = trust::revoke(&project.state.path, project.scope())?;
+            Ok("withdrew the trust in this workspace".into())
+        })?;
         if let Some(usual) = &project.state.read_only {
             bail!("the trust that is kept in {} stays; make that directory writable to withdraw it", usual.display());
         }
@@ -86,7 +90,9 @@ pub(super) fn trust(args: &TrustArgs) -> Result<u8> {
     let mut lines = vec![format!("{} asks for:", path.display())];
     lines.extend(asked.iter().map(|widening| format!("  {widening}")));
     if !args.show {
-        trust::pin(&project.state.path, &project.config, project.scope())?;
+        api::consent(&project, || {
+            trust::pin(&project.state.path, &project.config, project.scope()).map(|()| trusted(&lines))
+        })?;
         lines.push(
             "Trusted, until these grants or the commands that get them change. `palisade trust --revoke` undoes it."
                 .into(),
@@ -101,8 +107,15 @@ fn trust_profile(file: &Path, mut project: Project, args: &TrustArgs) -> Result<
     lines.extend(Profile::parse(&file.to_string_lossy(), &content)?.requests().iter().map(|line| format!("  {line}")));
     if !args.show {
         project.config.profile_contents.insert(file.into(), Ok(content));
-        trust::pin_profile(&project.state.path, &project.config, file, project.scope())?;
+        api::consent(&project, || {
+            trust::pin_profile(&project.state.path, &project.config, file, project.scope()).map(|()| trusted(&lines))
+        })?;
         lines.push("Trusted, until the file changes. `palisade trust --revoke` undoes it.".into());
     }
     say(&lines)
+}
+
+/// What was shown, as one line for the log.
+fn trusted(lines: &[String]) -> String {
+    format!("trusted what {} {}", lines[0], lines[1..].iter().map(|line| line.trim()).collect::<Vec<_>>().join("; "))
 }

@@ -47,14 +47,11 @@ pub(crate) async fn run(
         Ok(scan) => Arc::new(Mutex::new(scan)),
         Err(error) => return RunResult::unusable(&facts.request, Some(&facts.project), &error),
     };
-    let (scanner, sink) = (Arc::clone(&scan), facts.request.stdio.sink.take());
-    facts.request.stdio.sink = Some(Arc::new(move |stream, clean| {
-        scanner.lock().unwrap_or_else(PoisonError::into_inner).push(stream, clean.as_bytes());
-        match &sink {
-            Some(sink) => sink(stream, clean),
-            None => Ok(()),
-        }
-    }));
+    let scanner = Arc::clone(&scan);
+    facts
+        .request
+        .stdio
+        .tap(move |stream, bytes| scanner.lock().unwrap_or_else(PoisonError::into_inner).push(stream, bytes));
     // A test that fails because the sandbox refused it something proves nothing.
     facts.request.needs_denials = expected == Expect::Red;
     let mut result = crate::run::run(facts, evidence, listener, controls).await;

@@ -1,6 +1,7 @@
 //! The clients of the pipeline.
 
 pub(crate) mod ci;
+pub(crate) mod evidence;
 pub(crate) mod gate;
 pub(crate) mod hook;
 pub(crate) mod init;

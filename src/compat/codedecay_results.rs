@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Fields;
+use super::{Fields, codedecay_phrases as phrases};
 use crate::{
     base::{
         error::{Context, Result},
@@ -56,8 +56,9 @@ pub(crate) fn result_for_codedecay(mut result: RunResult, fields: &Fields, timeo
 
 pub(crate) fn decision_for_codedecay(decision: &impl Serialize) -> Result<Value> {
     let mut reply = without_nulls(decision)?;
+    let lead = if reply["rule"] == "source" { format!("{}: ", phrases::UNTRUSTED) } else { String::new() };
     if let Some(Value::String(reason)) = reply.get_mut("reason") {
-        *reason = Redactor::like_codedecay().text(reason).into_string();
+        *reason = lead + Redactor::like_codedecay().text(reason).as_str();
     }
     Ok(reply)
 }
@@ -72,10 +73,16 @@ fn conclude(result: &mut RunResult, timeout: Option<Duration>) {
         Status::Blocked => {
             let is_denylist = result.rule.as_deref().is_some_and(|id| denylist::rule_ids().contains(&id));
             let policy = if is_denylist { "safety" } else { "capability" };
-            let reason = result.blocked_reason.as_deref().unwrap_or_default();
+            let phrase = result.rule.as_deref().and_then(phrases::for_denylist).or(phrases::for_capability(result));
+            let ours = result.blocked_reason.take().unwrap_or_default();
+            let reason =
+                result.blocked_reason.insert(phrase.map_or(ours.clone(), |phrase| format!("{phrase}: {ours}")));
             let message = format!("Command was blocked by CodeDecay {policy} policy: {reason}.");
             result.stderr += &message;
             result.error = Some(message);
+            if let Some(phrase) = result.rule.as_deref().and_then(phrases::for_denylist).filter(|_| is_denylist) {
+                result.blocked_reason = Some(phrase.into());
+            }
         }
         Status::TimedOut => {
             result.error = Some(format!("Command timed out after {}ms.", timeout.unwrap_or_default().as_millis()));

@@ -54,7 +54,8 @@ pub(crate) struct JsonRequest {
     pub env: Vec<EnvGrant>,
     pub output_limit: Option<usize>,
     pub source: Option<Source>,
-    pub mirror: bool,
+    /// Whether it asks for a copy in CodeDecay's log, if it says.
+    pub mirror: Option<bool>,
     /// The session, and the id of its approval.
     pub approval: Option<(String, Option<String>)>,
     pub warnings: Vec<String>,
@@ -146,7 +147,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<JsonRequest> {
         env,
         output_limit: fields.output_limit.map(Into::into),
         source: fields.capability_intent_source,
-        mirror: fields.capability_audit != Some(false),
+        mirror: fields.capability_audit,
         approval: approval.map(|each| (each.session_id.0, each.approval_id.map(Into::into))),
         warnings: ignored("request", &fields.unknown, &KEYS),
     })

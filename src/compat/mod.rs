@@ -1,6 +1,7 @@
 //! The configs, requests and results of CodeDecay and Correctless.
 
 pub(crate) mod codedecay_config;
+mod codedecay_phrases;
 mod codedecay_results;
 pub(crate) mod correctless_config;
 mod fields;

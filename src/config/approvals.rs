@@ -22,7 +22,7 @@ use crate::{
         paths,
         store::{self, Dir, Versioned},
     },
-    policy::{Refusal, capability::Scope, names::Capability, syntax},
+    policy::{Lapse, Refusal, capability::Scope, names::Capability, syntax},
 };
 
 pub(crate) const DEFAULT_TTL: Duration = Duration::from_secs(5 * 60);
@@ -87,7 +87,7 @@ pub(crate) fn check(
 ) -> Result<(), Refusal> {
     let (dir, name) = place(state_dir, workspace).map_err(refusal)?;
     let mut ledger: Ledger = store::read_json(&dir, &name).map_err(refusal)?;
-    ledger.find(session, &action(capability, scope, workspace), id).map(drop).map_err(refusal)
+    ledger.find(session, &action(capability, scope, workspace), id).map(drop)
 }
 
 /// Uses an approval. Of callers that race for a single-use one, exactly one succeeds.
@@ -101,36 +101,38 @@ pub(crate) fn spend(
 ) -> Result<(), Refusal> {
     let action = action(capability, scope, workspace);
     let spent = update(state_dir, workspace, |ledger| {
-        let approval = ledger.find(session, &action, id)?;
-        approval.spent = approval.single_use;
-        Ok(())
+        Ok(ledger.find(session, &action, id).map(|approval| approval.spent = approval.single_use))
     });
-    spent.map_err(refusal)
+    spent.map_err(refusal)?
 }
 
 impl Ledger {
-    fn find(&mut self, session: &str, action: &str, id: Option<&str>) -> Result<&mut Approval> {
+    fn find(&mut self, session: &str, action: &str, id: Option<&str>) -> Result<&mut Approval, Refusal> {
         let (now, session) = (SystemTime::now(), store::digest(session.as_bytes()));
-        let mut cause = "this session has no approval";
+        let mut cause = (Lapse::Missing, "this session has no approval");
         let mut seen = false;
         let ours = |each: &&mut Approval| each.session == session && id.is_none_or(|id| each.id == id);
         for approval in self.approvals.iter_mut().filter(ours) {
             let matches = approval.action == action;
             seen |= matches;
             cause = match matches {
-                true if approval.spent => "the approval was already used",
-                true if approval.expires <= now => "the approval has expired",
+                true if approval.spent => (Lapse::Spent, "the approval was already used"),
+                true if approval.expires <= now => (Lapse::Expired, "the approval has expired"),
                 true => return Ok(approval),
                 false if seen => cause,
-                false => "this session's approvals are for another scope",
+                false => (Lapse::OtherScope, "this session's approvals are for another scope"),
             };
         }
-        bail!("{cause}; a person has to run `palisade approve` for exactly this action")
+        let (lapse, cause) = cause;
+        Err(Refusal::needs_approval(
+            lapse,
+            format!("{cause}; a person has to run `palisade approve` for exactly this action"),
+        ))
     }
 }
 
 fn refusal(cause: Error) -> Refusal {
-    Refusal::needs_approval(cause.to_string())
+    Refusal::needs_approval(Lapse::Missing, cause.to_string())
 }
 
 fn place(state_dir: &Path, workspace: &Path) -> Result<(Dir, String)> {

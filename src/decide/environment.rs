@@ -172,6 +172,7 @@ impl Environment {
         if boundary.network.inspects {
             lead_to_the_inspector(&mut variables, boundary, sandbox.tier);
         }
+        variables.remove(OsStr::new(crate::audit::evidence::KEY_VARIABLE));
         credentials::put_stand_ins(&mut variables, &self.credentials);
         variables
     }

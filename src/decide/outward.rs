@@ -23,6 +23,9 @@ pub(super) fn check(facts: &Facts) -> Check {
     }
     has_no_other_input(facts)?;
     arguments(facts)?;
+    if let Some((place, _)) = facts.pushed.iter().find(|(_, text)| first_secret(text, &facts.redactor).is_some()) {
+        return refuse(&format!("{place} holds a secret; take it out of the history"));
+    }
     match &facts.request.stdio.input {
         Input::Nothing => Ok(()),
         Input::Bytes(bytes) => input(bytes, &facts.redactor),

@@ -36,7 +36,7 @@ impl<'a> Approval<'a> {
             }
             let (name, words) = (&configured.name, quote(&words));
             let lead = format!("`{name}` needs an approval; run `palisade approve --session ID {words}`, then ");
-            return Err(Refusal::needs_approval(Message::new(lead, Fix::PassSession)));
+            return Err(Refusal::needs_approval(crate::policy::Lapse::Missing, Message::new(lead, Fix::PassSession)));
         }
         if marked.is_none() && request.claim.is_none() {
             return Ok(None);

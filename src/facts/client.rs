@@ -12,10 +12,11 @@ use crate::{
 pub(crate) enum Client {
     /// `run`, `check` and the library: the request says it all.
     Plain,
-    /// `palisade exec`, whose request has a policy of its own. With `mirror`, CodeDecay's log gets a copy.
+    /// `palisade exec`, whose request has a policy of its own. CodeDecay's log gets a copy if `mirror` says so, or else
+    /// where that tool is in use.
     CodeDecay {
         safety: Safety,
-        mirror: bool,
+        mirror: Option<bool>,
         /// More to mask, under `--compat`.
         preset: Option<Preset>,
     },
@@ -41,6 +42,8 @@ pub(crate) struct Reviewer {
     pub tools: Vec<PathBuf>,
     /// Its login and keys, to be masked.
     pub secrets: Secrets,
+    /// The real paths of what git ignores, but for installed packages.
+    pub ignored: Vec<PathBuf>,
     pub nesting: Nesting,
 }
 

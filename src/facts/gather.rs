@@ -52,7 +52,10 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
         _ => project.origin.clone(),
     };
     let own_policy = own_policy(&request, &client);
-    if let (Some(safety), Client::CodeDecay { mirror, .. }) = (own_policy, &client) {
+    if let (Some(safety), Client::CodeDecay { mirror, preset, .. }) = (own_policy, &client) {
+        let is_in_use = preset.is_some()
+            || project.config.format == Format::CodeDecay
+            || project.origin.join(".codedecay").is_dir();
         // CodeDecay made the request's policy from its config, and may have changed it.
         if project.config.format == Format::CodeDecay {
             project.config = Config {
@@ -65,7 +68,7 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
             };
         }
         project.config.warnings.extend_from_slice(&safety.warnings);
-        let mirrors = *mirror && project.workspace.is_some();
+        let mirrors = mirror.unwrap_or(is_in_use) && project.workspace.is_some();
         project.config.mirror_audit = mirrors.then(|| project.origin.join(codedecay_config::AUDIT_FILE));
     }
     if let Client::CodeDecay { preset, .. } = &client {
@@ -115,6 +118,7 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
         records: Vec::new(),
         other_names: BTreeMap::new(),
         lent: Vec::new(),
+        pushed: Vec::new(),
         shown: Vec::from_iter(request.script.as_ref().map(|script| script.file.clone())),
         request,
         client,

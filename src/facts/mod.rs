@@ -30,3 +30,5 @@ pub(crate) use project::Project;
 pub(crate) use secrets::{PATTERN_SOURCE, bare_redactor, fallback_redactor, output_redactor, redactor_for};
 pub(crate) use state::Facts;
 pub(crate) use storage::Storage;
+
+pub(crate) use pushes::pushed_sources;

@@ -1,6 +1,7 @@
 //! Where a request is made: the environment, the directory, the workspace, the repository and the config.
 
 use super::storage::Storage;
+use crate::audit::evidence::Place;
 use std::{
     collections::BTreeMap,
     env,
@@ -154,6 +155,10 @@ impl Project {
     /// What the workspace's entries in the storage are named.
     pub(crate) fn key(&self) -> String {
         store::workspace_key(self.scope())
+    }
+
+    pub(crate) fn evidence_place(&self) -> Place {
+        Place { state: self.state.path.clone(), workspace: self.scope().into() }
     }
 
     /// The name of its cache. In a CI job, that goes by the repository, since the next checkout may have another path.

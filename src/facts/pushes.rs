@@ -29,6 +29,20 @@ pub(super) fn branches(facts: &Facts) -> Vec<Option<String>> {
     branches
 }
 
+/// What the command's pushes would send, as git names it. `None` if it has no push.
+pub(crate) fn pushed_sources(facts: &Facts) -> Option<Vec<String>> {
+    let mut sources: Option<Vec<String>> = None;
+    for action in actions(facts) {
+        if let Action::Git(_, GitAction::Push { refspecs, .. }) = action {
+            let names = refspecs.iter().filter_map(|refspec| refspec.trim_start_matches('+').split(':').next());
+            let sources = sources.get_or_insert_default();
+            sources.extend(names.filter(|name| !name.is_empty()).map(String::from));
+            sources.extend(refspecs.is_empty().then(|| "HEAD".to_owned()));
+        }
+    }
+    sources
+}
+
 fn actions(Facts { command, request, .. }: &Facts) -> Vec<Action> {
     if let Some(script) = &request.script {
         return denylist::actions_of_shell_text(&script.text);

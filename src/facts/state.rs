@@ -55,6 +55,8 @@ pub(crate) struct Facts {
     pub lent: Vec<PathBuf>,
     /// Files and directories that a client gives the command to read.
     pub shown: Vec<PathBuf>,
+    /// The messages and added lines of what an outward command would push, each with the words that name it.
+    pub pushed: Vec<(String, Vec<u8>)>,
     pub redactor: Redactor,
     pub warnings: Vec<String>,
 }

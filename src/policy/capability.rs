@@ -85,7 +85,7 @@ pub(crate) fn decide(
     let rules: Vec<_> = rules.iter().filter(|rule| rule.capability == capability).collect();
     let is_execute = capability == Capability::CommandExecute;
     if rules.is_empty() && !is_execute {
-        let reason = format!("{capability} is denied by default; add an allow rule for it");
+        let reason = format!("{capability} is denied by default policy; add an allow rule for it");
         return Err(Refusal::new("capability", reason));
     }
     let scoped_by = ScopedBy::of(capability);
@@ -109,8 +109,7 @@ pub(crate) fn decide(
             needs(scope.hosts.is_empty())?;
             let listed: Vec<_> = rules.iter().flat_map(|rule| rule.hosts.clone()).collect();
             for host in &scope.hosts {
-                let scheme = if host.contains("://") { "" } else { "https://" };
-                hosts::check_url(&listed, &format!("{scheme}{host}"))?;
+                destination(&listed, host)?;
             }
             None
         }
@@ -121,6 +120,12 @@ pub(crate) fn decide(
         }
     };
     outsider.map_or(Ok(()), |outsider| Err(unlisted(capability, &outsider)))
+}
+
+/// Where a host or a URL leads, if `listed` grants it.
+pub(crate) fn destination(listed: &[HostRule], host: &str) -> Result<hosts::Destination, Refusal> {
+    let scheme = if host.contains("://") { "" } else { "https://" };
+    hosts::check_url(listed, &format!("{scheme}{host}"))
 }
 
 /// Holds every step of `script` to the `command.execute` rules, if there are any.

@@ -18,7 +18,7 @@ pub(crate) mod settings;
 pub(crate) mod shell;
 pub(crate) mod syntax;
 
-pub(crate) use refusal::{Check, Refusal, RefusalKind};
+pub(crate) use refusal::{Check, Lapse, Refusal, RefusalKind};
 
 /// Whether `word` is in a list of words with spaces between.
 pub(crate) fn listed(list: &str, word: &str) -> bool {

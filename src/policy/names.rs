@@ -248,10 +248,12 @@ vocabulary! {
         UnfinishedGit = "unfinished-git",
         /// An output, or a write to `GITHUB_ENV` or `GITHUB_PATH`, was not passed on whole.
         DroppedCiOutput = "dropped-ci-output",
-/// The command planted a file that another tool would run, and it was moved aside.
-Quarantined = "quarantined",
-/// A guarded file was replaced or appeared during the run, and the command may have reached it.
-LostGuard = "lost-guard",
+        /// The command planted a file that another tool would run, and it was moved aside.
+        Quarantined = "quarantined",
+        /// A guarded file was replaced or appeared during the run, and the command may have reached it.
+        LostGuard = "lost-guard",
+        /// A file that the run wrote holds a real secret, which could not be masked in place.
+        SecretWritten = "secret-written",
     }
 }
 

@@ -15,7 +15,7 @@ pub(crate) type Check = Result<(), Refusal>;
 pub(crate) enum RefusalKind {
     /// The run is `skipped`, not `blocked`.
     SwitchedOff,
-    NeedsApproval,
+    NeedsApproval(Lapse),
     /// The command is past a limit, and was not judged.
     TooLarge,
     /// With the reason, less the flag that lifts the rule.
@@ -25,6 +25,15 @@ pub(crate) enum RefusalKind {
     /// A required protection does not hold.
     Unenforced,
     Other,
+}
+
+/// Why no approval counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lapse {
+    Missing,
+    Spent,
+    Expired,
+    OtherScope,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -46,8 +55,8 @@ impl Refusal {
         Self { kind: RefusalKind::SwitchedOff, ..Self::new("commands-off", reason) }
     }
 
-    pub(crate) fn needs_approval(reason: impl Into<Message>) -> Self {
-        Self { kind: RefusalKind::NeedsApproval, ..Self::new("approval", reason) }
+    pub(crate) fn needs_approval(lapse: Lapse, reason: impl Into<Message>) -> Self {
+        Self { kind: RefusalKind::NeedsApproval(lapse), ..Self::new("approval", reason) }
     }
 
     pub(crate) fn too_large(reason: impl Into<Message>) -> Self {

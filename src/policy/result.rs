@@ -67,9 +67,9 @@ pub struct RunResult {
     /// A changed file from which a later command would take its policy.
     #[serde(skip)]
     pub(crate) changed_policy: Option<String>,
-    /// It was refused because a required protection does not hold.
+    /// In which way it was refused.
     #[serde(skip)]
-    pub(crate) lacked_protection: bool,
+    pub(crate) refusal: Option<super::RefusalKind>,
     /// What the command held in place of its credentials.
     #[serde(skip)]
     pub(crate) credential_stand_ins: Vec<Vec<u8>>,

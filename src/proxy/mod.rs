@@ -24,7 +24,7 @@ pub(crate) use egress::{Egress, Manner};
 pub(crate) use exit::Exit;
 #[cfg(all(fuzzing, feature = "tls"))]
 pub(crate) use inspect::fuzzing;
-pub(crate) use inspect::{Inspector, authenticates};
+pub(crate) use inspect::{Inspector, authenticates, post_json};
 pub(crate) use inspection::{CAN_INSPECT, Inspection, NO_TLS};
 pub(crate) use lookups::{Lookups, take_queries};
 pub(crate) use names::Names;

@@ -19,6 +19,10 @@ pub(crate) fn authenticates(_: &str) -> bool {
     false
 }
 
+pub(crate) async fn post_json(_: &str, _: Vec<u8>, _: super::Upstream, _: &[std::path::PathBuf]) -> Result<Vec<u8>> {
+    Err(Error::new(NO_TLS))
+}
+
 pub(crate) enum Inspector {}
 
 impl Inspector {

@@ -206,6 +206,8 @@ fn looks_secret(value: &[u8], next: u8, named: Named, setting: Setting) -> bool 
         // A phrase, unless the quote closed a prompt, as in `ask("Password: ", hidden)`.
         (Named::Password, _) => spaces <= 3 && ALNUM.has(value[0]) && b"\"'".contains(&next),
         _ if spaces > 0 => false,
+        // A word that ends the line is no part of a sentence.
+        (Named::Authorization, Setting::Assigned) if value.len() >= 8 && next != b' ' => true,
         (Named::Authorization, _) => value.len() >= 16 || !value[1..].iter().all(u8::is_ascii_lowercase),
         (_, Setting::Assigned) => true,
         _ => value.len() >= 20 && !has(b"._/:"),

@@ -185,6 +185,14 @@ impl Redactor {
         }
     }
 
+    /// For one of Palisade's own flags with its value. The name after `--secret` is none.
+    pub(crate) fn flag(&self, text: &str) -> Redacted {
+        match text.split_once(' ') {
+            Some((flag, value)) => Redacted(format!("{flag} {}", self.text(value))),
+            None => self.text(text),
+        }
+    }
+
     pub(crate) fn stream(&self) -> Stream {
         Stream::new(self.clone())
     }

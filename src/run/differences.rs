@@ -92,6 +92,9 @@ fn describe(Difference { kind, target, suggestion }: &Difference) -> String {
         DifferenceKind::LostGuard => {
             (format!("{target} was saved from outside, and the command may have reached it"), "")
         }
+        DifferenceKind::SecretWritten => {
+            (format!("{target} holds a real secret; remove it before you share that file"), "")
+        }
         DifferenceKind::DroppedCiOutput => (format!("{target} was not passed on whole"), "pass it on with"),
     };
     match suggestion {

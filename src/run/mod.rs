@@ -1,9 +1,12 @@
 //! Carries out a decision. [`run`] shows a whole run; the other files are its steps.
 
 mod admit;
+mod artifacts;
 mod changes;
 mod check;
+mod context;
 mod credentials;
+mod definition;
 mod description;
 mod differences;
 mod directories;
@@ -45,3 +48,7 @@ pub(crate) use storage::{Item, Sweep, clean};
 pub(crate) use streams::{Control, enlarge_pipe};
 
 pub(crate) use quarantine::restore;
+
+pub(crate) use definition::digest_of;
+
+pub(crate) use context::context;

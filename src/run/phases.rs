@@ -9,10 +9,11 @@ use crate::base::lookup::PathTable;
 use std::time::Instant;
 
 use super::{
+    artifacts,
     changes::{Guarded, Unguarded},
     differences, directories,
     disclosure::Disclosure,
-    evidence::{Begun, Check, EvidenceOptions},
+    evidence::{Begun, Check, EvidenceOptions, note_presence},
     launch::launch,
     outward, post_run,
     record::{Listener, Record},
@@ -59,6 +60,7 @@ async fn phases(
 ) -> Result<(), Stop> {
     // The request is logged, whatever becomes of it.
     unless_cancelled(outward::read_input(facts, controls).await?)?;
+    unless_cancelled(outward::read_commits(facts, controls).await?)?;
     facts.records.push(record.open()?);
     if let Some(check) = Check::of(facts, options) {
         let (begun, signal) = check.begin(record.result.run_id.clone(), controls).await;
@@ -108,6 +110,11 @@ async fn phases(
     let disclosure = Disclosure::new(facts, &permit, &launched);
     record.announce(facts, &permit, &disclosure, &launched.report)?;
 
+    if let Some(check) = evidence {
+        check.note_variables(&launched.environment, record);
+    }
+    let _presence = note_presence(facts, evidence.as_ref(), &record.result.run_id);
+
     let (started, since, mut effects) = (Instant::now(), sys::fs::file_clock(), Effects::new(launched.enforcement));
     let guards = script::Guards { guarded: &guarded, journal: quarantine.as_ref().map(Quarantine::journal) };
     let ran = script::run_all(facts, &permit, launched, &guards, &mut effects, record, controls).await;
@@ -125,7 +132,11 @@ async fn phases(
         post_run::After { enforcement: effects.enforcement, written: &written, swept: &swept, saves: &effects.saves };
     found.extend(swept.differences(&record.result.run_id));
     found.extend(post_run::report(before, &after, facts, &permit, record));
-    found.extend(written.search(&disclosure.stand_ins, facts, &permit.boundary));
+    found.extend(written.search(&disclosure.stand_ins, facts));
+    found.extend(artifacts::clean(&written, facts, record));
+    if let Some(check) = evidence {
+        check.read_reports(&written, facts);
+    }
     if !effects.services.is_empty() {
         found.extend(explain::refused_services(&effects.services, &permit.boundary, &KnownPaths::new(facts)));
     }

@@ -9,7 +9,7 @@ use super::{
     result::{FAULT, REFUSED, redacted, redacted_report},
 };
 use crate::{
-    audit::{Details, Log, Phase, Trail},
+    audit::{Context, Details, Log, Phase, Trail},
     base::{
         error::{Error, Result},
         fix::Message,
@@ -46,6 +46,7 @@ pub(crate) struct TrailOpener {
     capability: Capability,
     source: Source,
     command: String,
+    pub context: Context,
 }
 
 impl TrailOpener {
@@ -57,6 +58,7 @@ impl TrailOpener {
             capability,
             source: facts.request.stated_source(),
             command: facts.command.text.clone(),
+            context: super::context::context(&facts.project, &facts.scan.own_git.entries),
         }
     }
 
@@ -114,7 +116,8 @@ impl<'a> Record<'a> {
         if let Some(error) = unmirrored {
             self.warn(error.to_string());
         }
-        trail.record(Phase::Requested, "the command was requested", Details::default())?;
+        let details = Details { context: Some(self.opener.context.clone()), ..Details::default() };
+        trail.record(Phase::Requested, "the command was requested", details)?;
         self.trail = Some(trail);
         Ok(self.opener.log.clone())
     }
@@ -146,7 +149,9 @@ impl<'a> Record<'a> {
         self.result.withheld = disclosure.withheld(&self.redactor);
         self.result.stand_ins = disclosure.stand_in_names(&self.redactor);
         let paths = [&facts.grants.read[..], &facts.grants.write[..]].concat();
-        self.log(Phase::Granted, "every check passed", Details { paths, ..Details::default() })?;
+        let mut grants = facts.grants.as_flags();
+        grants.extend(facts.request.trust_config.then(|| "--trust-config".to_owned()));
+        self.log(Phase::Granted, "every check passed", Details { paths, grants, ..Details::default() })?;
         self.log(
             Phase::Started,
             "the sandbox is built",
@@ -194,7 +199,10 @@ impl<'a> Record<'a> {
         self.result.rule = Some(self.redact(&refusal.rule));
         let (reason, text) = redacted(refusal.message.clone(), &self.redactor);
         (self.result.reason, self.result.blocked_reason) = (Some(reason), Some(text));
-        self.result.lacked_protection = refusal.kind == RefusalKind::Unenforced;
+        self.result.refusal = Some(match &refusal.kind {
+            RefusalKind::Denylist { cause } => RefusalKind::Denylist { cause: self.redact(cause) },
+            other => other.clone(),
+        });
     }
 
     pub(crate) fn fail(&mut self, cause: impl Into<Message>) {

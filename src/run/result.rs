@@ -29,6 +29,11 @@ impl RunResult {
         self.exit
     }
 
+    /// Whether it was refused because a required protection does not hold.
+    pub(crate) fn lacked_protection(&self) -> bool {
+        self.refusal == Some(crate::policy::RefusalKind::Unenforced)
+    }
+
     /// An error, until something better is known.
     pub(super) fn blank(command: &str, argv: &[OsString], redactor: &Redactor) -> Self {
         Self {
@@ -58,7 +63,7 @@ impl RunResult {
             warnings: Vec::new(),
             expectation: None,
             unstarted: false,
-            lacked_protection: false,
+            refusal: None,
             credential_stand_ins: Vec::new(),
             changed_policy: None,
             exit: FAULT,

@@ -1,6 +1,9 @@
-//! Searches the files that a run wrote for its stand-ins.
+//! The files that a run wrote, and the search for its stand-ins in them.
 
-use crate::sandbox::{Grant, Origin};
+use crate::{
+    sandbox::{Grant, Origin},
+    toolchain::profile::disposable_files,
+};
 use std::{
     collections::BTreeSet,
     fs,
@@ -33,6 +36,7 @@ pub(super) struct Written {
     paths: BTreeSet<PathBuf>,
     /// Whether the broker saw the calls. If not, anything may be the host's work.
     pub is_attributed: bool,
+    roots: BTreeSet<PathBuf>,
     since: SystemTime,
 }
 
@@ -42,9 +46,11 @@ impl Written {
         let named = boundary.files.grants.iter().filter(is_the_users).filter(|grant| grant.holds_writable_files());
         let roots: BTreeSet<_> =
             named.map(|grant| grant.path.clone()).chain(boundary.files.workspace.clone()).collect();
-        let Writes::These(mut paths) = writes else { return Self { paths: roots, is_attributed: false, since } };
+        let Writes::These(mut paths) = writes else {
+            return Self { paths: roots.clone(), is_attributed: false, roots, since };
+        };
         paths.retain(|path| path.ancestors().any(|above| roots.contains(above)));
-        Self { paths, is_attributed: true, since }
+        Self { paths, is_attributed: true, roots, since }
     }
 
     /// Whether the run is known to have written `path`.
@@ -58,41 +64,49 @@ impl Written {
         crate::sys::fs::changed(found) >= self.since
     }
 
-    /// One difference for each file that holds one of `stand_ins`.
-    pub(super) fn search(&self, stand_ins: &[StandIn], facts: &Facts, boundary: &Boundary) -> Vec<Difference> {
-        let mut differences = Vec::new();
-        if self.paths.is_empty() || stand_ins.is_empty() {
-            return differences;
-        }
-        let Some(needles) = Needles::new(stand_ins) else { return differences };
-        // Caches, logs and test reports are left out.
-        let disposable = Globs::lenient(facts.toolchains.profiles.iter().flat_map(|profile| &profile.disposable));
-        let (mut waiting, mut buffer) = (Vec::new(), Vec::new());
-        for path in self.paths.iter().rev() {
-            let is_inside_another = path.ancestors().skip(1).any(|above| self.paths.contains(above));
-            if !is_inside_another {
-                waiting.push(path.clone());
-            }
-        }
+    /// Whether `globs` cover the path, as it is spelled from its grant.
+    pub(super) fn is_among(&self, globs: &Globs, path: &Path, is_dir: bool) -> bool {
+        let root = path.ancestors().skip(usize::from(!is_dir)).find(|above| self.roots.contains(*above));
+        let inside = path.strip_prefix(root.or(path.parent()).unwrap_or(path));
+        inside.is_ok_and(|inside| globs.cover(inside, is_dir))
+    }
+
+    /// The regular files, in order, but for those that are `left_out`.
+    pub(super) fn files(&self, left_out: &Globs) -> BTreeSet<PathBuf> {
+        let is_topmost = |path: &&PathBuf| !path.ancestors().skip(1).any(|above| self.paths.contains(above));
+        let (mut waiting, mut files) = (Vec::from_iter(self.paths.iter().filter(is_topmost).cloned()), BTreeSet::new());
         while let Some(path) = waiting.pop() {
             let Ok(found) = path.symlink_metadata() else { continue };
-            let root = boundary.files.grants_over(&path).next().map_or(Path::new("/"), |grant| &grant.path);
-            let inside = path.strip_prefix(root.parent().filter(|_| root == path && found.is_file()).unwrap_or(root));
-            if inside.is_ok_and(|it| disposable.cover(it, found.is_dir())) {
+            if self.is_among(left_out, &path, found.is_dir()) {
                 continue;
             }
             if found.is_dir() {
                 waiting.extend(fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()));
-            } else if found.is_file()
-                && self.is_new(&found)
-                && let Some(stand_in) = needles.find_in(&path, &mut buffer)
-            {
+            } else if found.is_file() && self.is_new(&found) {
+                files.insert(path);
+            }
+        }
+        files
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.paths.is_empty()
+    }
+
+    /// One difference for each file that holds one of `stand_ins`.
+    pub(super) fn search(&self, stand_ins: &[StandIn], facts: &Facts) -> Vec<Difference> {
+        let (mut differences, mut buffer) = (Vec::new(), Vec::new());
+        if self.is_empty() || stand_ins.is_empty() {
+            return differences;
+        }
+        let Some(needles) = Needles::new(stand_ins) else { return differences };
+        for path in self.files(&disposable_files(&facts.toolchains.profiles)) {
+            if let Some(stand_in) = needles.find_in(&path, &mut buffer) {
                 let (target, suggestion) =
                     (path.to_string_lossy().into_owned(), Some(for_real_value(stand_in, facts).to_string()));
                 differences.push(Difference { kind: DifferenceKind::StandInWritten, target, suggestion });
             }
         }
-        differences.sort_by(|one, other| one.target.cmp(&other.target));
         differences
     }
 }

@@ -1,5 +1,6 @@
 //! Sandbox profiles: what a toolchain needs, each grant with its reason.
 
+use crate::base::glob::Globs;
 use std::{collections::BTreeMap, path::Path};
 
 use serde::Deserialize;
@@ -65,8 +66,12 @@ pub(crate) struct Profile {
     pub probes: Vec<String>,
     /// Sockets that clients look for before they connect. They show, so that a refusal can be seen.
     pub services: Vec<String>,
-    /// Caches, logs and test reports, as lines of a `.gitignore`. A stand-in in one is no difference.
+    /// Caches, as lines of a `.gitignore`. A stand-in in one is no difference.
     pub disposable: Vec<String>,
+    /// Logs and test reports, which are disposable too. A real secret in one is masked in place.
+    pub reports: Vec<String>,
+    /// Installed packages.
+    pub dependencies: Vec<String>,
     /// The shared caches that the private one shadows, by their names there.
     #[serde(deserialize_with = "warm::read_table")]
     pub warm: BTreeMap<String, Warm>,
@@ -171,9 +176,16 @@ impl Profile {
             withheld: _,
             services: _,
             disposable: _,
+            reports: _,
+            dependencies: _,
         } = self;
         !(tools.is_empty() && env.is_empty() && grant.is_empty() && set.is_empty() && warm.is_empty())
     }
+}
+
+/// The caches, logs and reports of these profiles.
+pub(crate) fn disposable_files(profiles: &[Profile]) -> Globs {
+    Globs::lenient(profiles.iter().flat_map(|profile| profile.reports.iter().chain(&profile.disposable)))
 }
 
 #[cfg(test)]

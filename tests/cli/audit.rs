@@ -141,3 +141,46 @@ fn a_full_disk_starts_no_command_and_loses_no_record() {
     let ran = scene.program(["unshare", "-Urm", "sh", "-ec", script]).args([scene.binary()]).run();
     ran.passed().printed("exit 125").said("cannot write the audit log").never_showed("torn");
 }
+
+#[test]
+fn a_run_says_who_where_and_with_which_grants() {
+    let (scene, [token, login]) = (Scene::new(), [crate::support::made_up(32), crate::support::made_up(32)]);
+    scene.write("a", "");
+    scene.commit_all();
+    scene.set_up(&format!("git remote add origin https://me:{login}@example.invalid/a.git; git pack-refs --all"));
+    let run = scene.palisade(["run", "--allow-host", "example.invalid", "--secret", "DEPLOY_KEY", "--", "true"]);
+    run.env("DEPLOY_KEY", &token).env("GITHUB_RUN_ID", "4711").run().passed();
+    let shown = scene.typed("audit show --json").passed().never_showed(&token).never_showed(&login).json();
+    let (context, said) = (&shown[0]["context"], |words| scene.set_up(words).stdout.trim().to_owned());
+    assert_eq!([&context["commit"], &context["user"]], [&said("git rev-parse HEAD"), &said("id -un")]);
+    assert_eq!(
+        [&context["repository"], &context["version"]],
+        ["https://example.invalid/a.git", env!("CARGO_PKG_VERSION")]
+    );
+    assert_eq!(context["job"]["GITHUB_RUN_ID"], "4711");
+    assert_eq!(shown[0]["grants"], serde_json::json!(["--allow-host example.invalid", "--secret DEPLOY_KEY"]));
+}
+
+#[test]
+fn every_act_of_consent_is_logged() {
+    let scene = Scene::new();
+    scene.write("palisade.toml", "sandbox.net = 'open'\ncommands.test.run = 'true'");
+    crate::review::install_stand_in(&scene, "say one");
+    let id = crate::review::review(&scene, &["--json"]).run().passed().json()["runId"].take();
+    let decide = format!("review set-disposition {} EXT-1 rejected", id.as_str().unwrap());
+    for (words, reason) in [
+        ("trust", "open the network"),
+        ("trust --revoke", "withdrew"),
+        ("approve --session s test", "approved command.execute"),
+        ("evidence --clear", "forgot"),
+        (&decide, "is rejected"),
+    ] {
+        scene.typed(words).passed();
+        let record = scene.last_record();
+        assert_eq!((&record["phase"], &record["command"]), (&"consented".into(), &format!("palisade {words}").into()));
+        assert!(record["reason"].as_str().unwrap().contains(reason) && record["context"]["uid"].is_u64(), "{record}");
+    }
+    scene.typed("trust --show").passed();
+    assert_eq!(scene.typed("audit show --status consented --json").json().as_array().unwrap().len(), 5);
+    scene.typed("audit verify").passed();
+}

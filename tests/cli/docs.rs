@@ -8,7 +8,7 @@ use std::{
 use crate::support::{Ran, Scene};
 
 /// Their commands need a scene of their own, and what they print is checked too.
-const TESTED_APART: [&str; 3] = ["getting-started.md", "migrating.md", "secrets.md"];
+const TESTED_APART: [&str; 4] = ["evidence.md", "getting-started.md", "migrating.md", "secrets.md"];
 
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -55,7 +55,7 @@ fn the_page_on_secrets_shows_a_real_stand_in() {
 }
 
 /// Types a page's commands, checks that they print what it shows, and counts them.
-fn follow(name: &str, scene: &Scene) -> usize {
+pub fn follow(name: &str, scene: &Scene) -> usize {
     let (_, page) = pages().into_iter().find(|(path, _)| path.ends_with(name)).unwrap();
     let (mut screen, mut commands) = (String::new(), 0);
     for line in code(&page, "console") {

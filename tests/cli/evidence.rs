@@ -1,5 +1,11 @@
 //! Checks, their fingerprints and the verdicts.
 
+mod agents;
+mod artifacts;
+mod binding;
+mod counts;
+mod signed;
+
 use crate::support::{Ran, Scene, on_both_hosts};
 
 const MATCHED: &str = "Checks matched final snapshot";
@@ -10,7 +16,6 @@ run = "test ! -e broken"
 evidence = true
 [commands.masked]
 run = "false ; true"
-evidence = true
 [commands.plain]
 run = "true"
 "#;
@@ -55,7 +60,7 @@ fn a_green_retry_erases_a_failure_only_on_other_contents() {
 #[test]
 fn each_step_counts_and_so_does_a_refusal() {
     let scene = Scene::new();
-    run(project(&scene), "run test masked").passed();
+    run(project(&scene), "run --evidence test masked").passed();
     run(&scene, "evidence").exited(1).printed("step failed (1): false").printed("Checks failed");
     run(&scene, "evidence --check test").passed();
     run(&scene, "evidence --check test --check lint").exited(1).printed("Unverified");
@@ -71,6 +76,7 @@ fn a_check_that_writes_is_only_recorded_but_our_own_reports_do_not_count() {
     run(project(&scene), "run --junit j.xml --result r.json --audit-log log test").passed();
     run(&scene, "evidence").passed();
     run(&scene, "run --evidence-file e.json -- touch made").passed();
+    run(&scene, "run --evidence-file e.json test").passed();
     let report = run(&scene, "evidence --json --evidence-file e.json").exited(1).json();
     assert_eq!(report["verdict"], "Checks recorded");
     assert_eq!(report["checks"][0]["changedByCheck"]["files"], serde_json::json!({"made": "added"}));
@@ -131,7 +137,7 @@ fn shards_are_judged_against_another_checkout() {
 #[test]
 fn a_shell_script_is_unverified_unless_its_failure_could_not_be_lost() {
     let scene = Scene::new();
-    project(&scene);
+    project(&scene).write("palisade.toml", "");
     for (words, verdict) in [
         ("sh -c 'false | cat'", "Unverified"),
         ("timeout 9 sh -c 'false; true'", "Unverified"),

@@ -243,7 +243,7 @@ fn every_capability_is_denied_until_a_rule_allows_it() {
         ("fs.read", "paths", "out"),
         ("fs.write", "paths", "out"),
         ("artifact.persist", "paths", "out"),
-        ("network", "hosts", "api.example.invalid"),
+        ("network", "hosts", "203.0.113.7"),
         ("secret.env", "secrets", "KEY"),
     ];
     let scoped = scoped.map(|(name, key, value)| json!({ "capability": name, key: [value] }));

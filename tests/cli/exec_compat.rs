@@ -257,3 +257,42 @@ fn the_module_stands_in_for_run_configured_command() {
     let path = format!("{}:{}", scene.binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
     scene.program(["node", "caller.mjs"]).env("PATH", path).run().passed().printed("all held");
 }
+
+#[test]
+fn a_refusal_has_codedecays_phrase_and_our_fix() {
+    let scene = Scene::new();
+    let refused = compat(&scene, "git push", json!({ "capability": null }));
+    assert_eq!(refused["blockedReason"], "remote git push");
+    assert!(text(&refused["stderr"]).contains("allowUnsafeCommands"), "{refused}");
+    assert!(
+        text(&compat(&scene, "echo $(id)", json!({}))["blockedReason"]).starts_with("shell command substitution: ")
+    );
+    let approval = json!({ "capabilityApproval": { "sessionId": "s" } });
+    scene.typed("approve --session s --command true").passed();
+    assert_eq!(compat(&scene, "true", approval.clone())["status"], "passed");
+    assert!(text(&compat(&scene, "true", approval)["blockedReason"]).contains("already consumed"));
+}
+
+#[test]
+fn plain_exec_masks_a_bearer_and_leaves_no_other_tools_directory() {
+    let scene = Scene::new();
+    scene.write("header", "Authorization: Bearer abcdefgh\n");
+    assert_eq!(plain(&scene, "cat header", json!({}))["stdout"], "Authorization: Bearer [redacted]\n");
+    assert!(!scene.workspace.join(".codedecay").exists());
+    compat(&scene, "true", json!({}));
+    assert!(scene.workspace.join(".codedecay/local/capability-audit.jsonl").exists());
+}
+
+#[test]
+fn a_network_decision_refuses_a_name_that_leads_to_this_machine() {
+    crate::support::network::in_own_network("127.0.0.1 inner.test\n203.0.113.7 outer.test", || {
+        let scene = Scene::new();
+        let allows = |listed: Value, host: &str| {
+            let policy = json!({ "version": 1, "allow": [{ "capability": "network", "hosts": listed }] });
+            let question = json!({ "capability": "network", "hosts": [host], "cwd": scene.workspace, "safety": { "allowCommands": true, "capabilityPolicy": policy } });
+            exec(&scene, &[], &question)["allowed"] == true
+        };
+        assert!(allows(json!(["*.test"]), "outer.test") && !allows(json!(["*.test"]), "https://inner.test/a"));
+        assert!(allows(json!(["inner.test", "127.0.0.1"]), "inner.test"));
+    });
+}

@@ -114,3 +114,37 @@ fn dropping_the_check_from_a_trusted_command_needs_trust_again() {
     scene.write("palisade.toml", config);
     scene.typed("run post").exited(126).said("palisade trust");
 }
+
+#[test]
+fn a_push_carries_no_secret_in_a_file_a_message_or_a_tag() {
+    let (scene, token) = (Scene::new(), format!("ghp_{}", made_up(36)));
+    let sandbox = "{ allow-unsafe = 'git-push', write = '../outside', capabilities = 'git.mutate' }";
+    scene.write("palisade.toml", format!("commands.push = {{ run = 'git push origin', args.positional = 'name', outward = true, sandbox = {sandbox} }}"));
+    // What the remote has already is not judged again.
+    scene.write("old", &token);
+    scene.commit_all();
+    scene.set_up("git init -q --bare ../outside/r.git; git remote add origin ../outside/r.git; git push -q origin HEAD:base; git branch start");
+    scene.typed("trust").passed();
+    for (name, history, place) in [
+        (
+            "file",
+            format!("echo {token} > new; git add new; git commit -m a; git rm new; git commit -m b"),
+            "new in commit",
+        ),
+        (
+            "message",
+            format!("git commit --allow-empty -m {token}; git commit --allow-empty -m b"),
+            "the message of commit",
+        ),
+        ("tagged", format!("git checkout --detach; git branch -D tagged; git tag -m {token} tagged"), "a tag"),
+    ] {
+        scene.set_up(&format!("git checkout -b {name} start; {history}"));
+        scene.typed(&format!("run push -- {name}")).exited(126).said(place).never_showed(&token);
+    }
+    scene.set_up("git checkout -b clean start; git rm old; git commit -m 'Take it out'");
+    scene.typed("run push -- clean").passed();
+    assert_eq!(
+        scene.set_up("git -C ../outside/r.git for-each-ref --format='%(refname:short)'").stdout,
+        "base\nclean\n"
+    );
+}

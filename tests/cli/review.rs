@@ -1,5 +1,6 @@
 //! `palisade review`: `real` drives codex itself, and the other files a script that stands in for it.
 
+mod gate;
 mod history;
 mod keys;
 mod model;
@@ -15,6 +16,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Launch, Scene, made_up};
 
+/// The expiry of a login that needs no refresh.
+const LASTING: u64 = 4_000_000_000;
 const LAUNCHER: &str = "node_modules/@openai/codex/bin/codex.js";
 
 fn finding(id: &str, severity: &str, description: &str) -> Value {

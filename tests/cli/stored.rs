@@ -74,7 +74,12 @@ fn approvals_keep_their_scope_and_stay_spent() {
 fn evidence_still_matches_the_same_files() {
     let scene = project();
     restore(&scene, "evidence");
-    scene.typed("evidence --check test").passed().printed("Checks matched final snapshot");
+    scene
+        .typed("evidence --check test")
+        .passed()
+        .printed("Checks matched final snapshot")
+        .printed("it lacks its definition");
+    scene.typed("evidence --check test --export ../outside/signed").exited(125).said("run it again");
     scene.typed("evidence").exited(1).printed("Checks failed");
     scene.write("palisade.toml", fixture("palisade.toml") + "\n");
     scene.typed("evidence --check test").exited(1).printed("modified since: palisade.toml");

@@ -11,8 +11,8 @@ from home import HOME, UNPRIVILEGED, Home, Host
 from project import Project
 
 PALISADE = "/home/bin/palisade"
-PALISADES_OWN = {".cache/palisade", ".local/state/palisade"}
-ABOVE_PALISADES_OWN = {".cache", ".local", ".local/state"}
+PALISADES_OWN = {".cache/palisade", ".local/state/palisade", ".local/share/palisade"}
+ABOVE_PALISADES_OWN = {".cache", ".local", ".local/state", ".local/share"}
 RUSTUP_PROXIES = "cargo cargo-clippy cargo-fmt clippy-driver rustc rustdoc rustfmt"
 IDENTITY = """
 git config --global user.name dev

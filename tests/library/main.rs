@@ -264,9 +264,9 @@ fn a_bad_value_is_an_error_result() {
 fn a_decision_needs_a_rule_trust_and_any_approval_that_is_asked_for() {
     in_own_process(|| {
         let rule_for = |question: &CapabilityRequest| authorize_capability(question.clone()).rule;
-        let fetch = CapabilityRequest::new(Capability::Network).host("https://api.example.invalid/v1");
+        let fetch = CapabilityRequest::new(Capability::Network).host("https://203.0.113.7/v1");
         assert_eq!(rule_for(&fetch).unwrap(), "capability");
-        fs::write("palisade.toml", "[[allow]]\ncapability = 'network'\nhosts = 'api.example.invalid'\n").unwrap();
+        fs::write("palisade.toml", "[[allow]]\ncapability = 'network'\nhosts = '203.0.113.7'\n").unwrap();
         assert_eq!(rule_for(&fetch).unwrap(), "trust");
         let fetch = fetch.trust_config(true);
         assert_eq!(rule_for(&fetch), None);

@@ -1,7 +1,7 @@
 //! Fingerprints the files that git can see: their paths, kinds and contents.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashSet},
     ffi::OsStr,
     fs::{self, File},
     io::{self, Read},
@@ -33,6 +33,9 @@ const DIRECTORY: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_
 const BATCH: usize = 32;
 const MAX_THREADS: usize = 8;
 const MAX_NESTING: usize = 16;
+const MAX_IGNORED: usize = 10_000;
+/// The ending of a file of signed statements, which can so be committed beside what it speaks of.
+const BUNDLE: &[u8] = b".intoto.jsonl";
 
 /// What one capture may cost.
 #[derive(Debug, Clone, Copy)]
@@ -61,13 +64,41 @@ impl Snapshot {
         }
         hex(&hasher.finalize())
     }
+
+    /// The topmost paths that it does not cover, directories first.
+    pub(super) fn ignored(&self, workspace: &Path) -> Vec<String> {
+        let (mut directories, mut covered) = (BTreeSet::from([Path::new("")]), HashSet::new());
+        for (path, _) in &self.entries {
+            let path = Path::new(OsStr::from_bytes(path));
+            covered.insert(path.as_os_str());
+            for above in path.ancestors().skip(1) {
+                if !covered.insert(above.as_os_str()) {
+                    break;
+                }
+                directories.insert(above);
+            }
+        }
+        let mut found = Vec::new();
+        for directory in directories {
+            for entry in fs::read_dir(workspace.join(directory)).into_iter().flatten().flatten() {
+                let path = directory.join(entry.file_name());
+                if !covered.contains(path.as_os_str()) && !path.ends_with(".git") && !path.ends_with("__pycache__") {
+                    let is_file = !entry.file_type().is_ok_and(|kind| kind.is_dir());
+                    found.extend(path.to_str().map(|path| (is_file, path.to_owned())));
+                }
+            }
+        }
+        found.sort_unstable();
+        found.into_iter().take(MAX_IGNORED).map(|(_, path)| path).collect()
+    }
 }
 
 /// Fingerprints all but the paths in `except`. An error says why the capture is incomplete.
 pub(super) fn capture(workspace: &Path, lister: Lister, except: &BTreeSet<String>, budget: Budget) -> Result<Snapshot> {
     let root = open(workspace, DIRECTORY, Mode::empty()).context(|| format!("cannot open {}", workspace.display()))?;
     let reader = Reader { root, budget, began: Instant::now(), bytes: AtomicU64::new(0) };
-    let is_wanted = |path: &[u8]| !str::from_utf8(path).is_ok_and(|path| except.contains(path));
+    let is_wanted =
+        |path: &[u8]| !path.ends_with(BUNDLE) && !str::from_utf8(path).is_ok_and(|path| except.contains(path));
     let mut entries = Vec::new();
     let mut repositories = vec![(Vec::new(), 0)];
     while let Some((prefix, depth)) = repositories.pop() {

@@ -15,7 +15,7 @@ use super::{
     *,
 };
 use crate::{
-    base::error::Result,
+    base::{error::Result, glob::Globs, stream::OutputStream},
     policy::outcome::Status,
     redact::{Redactor, Secrets},
 };
@@ -39,14 +39,13 @@ fn redactor() -> Redactor {
 struct Repo {
     _temp: tempfile::TempDir,
     root: PathBuf,
-    file: PathBuf,
 }
 
 impl Repo {
     fn new() -> Self {
         let temp = tempfile::tempdir().unwrap();
         let base = temp.path().canonicalize().unwrap();
-        let repo = Self { _temp: temp, root: base.join("ws"), file: base.join("evidence.json") };
+        let repo = Self { _temp: temp, root: base.join("ws") };
         repo.write("src/a", "one");
         repo.write(".gitignore", "ignored\n");
         git(&repo.root, "init -q");
@@ -66,7 +65,7 @@ impl Repo {
 
     fn begin(&self, name: &str) -> Recording {
         let id = crate::audit::new_id();
-        Recording::begin(&self.file, &self.root, &[], (name, &id), redactor(), &list).unwrap()
+        Recording::begin(&self.place().default_file(), self.place(), &[], (name, &id), redactor(), &list).unwrap()
     }
 
     fn check(&self, name: &str, status: Status) {
@@ -74,12 +73,34 @@ impl Repo {
     }
 
     fn assess(&self) -> Assessment {
-        assess(std::slice::from_ref(&self.file), &[], &self.root, &redactor(), &list)
+        let (place, none) = (&self.place(), || Globs::lenient([""]));
+        let question = Question {
+            place,
+            required: Vec::new(),
+            only: Vec::new(),
+            outputs: BTreeSet::new(),
+            digest_of: &|_, _| None,
+            leftovers: Leftovers { disposable: none(), dependencies: none() },
+            redactor: &redactor(),
+            lister: &list,
+        };
+        assess(vec![Shard::read(&place.default_file(), place).unwrap()], Vec::new(), &question)
+    }
+
+    fn place(&self) -> Place {
+        Place { state: self.root.with_file_name("state"), workspace: self.root.clone() }
     }
 }
 
 fn outcome(status: Status) -> Outcome {
-    Outcome { status, exit_code: Some(i32::from(status != Status::Passed)), steps: Vec::new(), doubt: None }
+    Outcome {
+        status,
+        exit_code: Some(i32::from(status != Status::Passed)),
+        steps: Vec::new(),
+        doubt: None,
+        conditions: None,
+        tests: None,
+    }
 }
 
 #[test]
@@ -180,4 +201,48 @@ fn retries_never_push_a_failure_out() {
     ledger.checks.extend(vec![retry; 1000]);
     ledger.prune();
     assert!(ledger.checks.len() < 300 && ledger.checks[0] == failure);
+}
+
+fn counted(output: &str, piece: usize) -> Option<[u64; 3]> {
+    let mut summaries = Summaries::default();
+    for piece in output.as_bytes().chunks(piece) {
+        summaries.push(OutputStream::Stdout, piece);
+    }
+    summaries.finish().map(|it| [it.passed, it.failed, it.skipped])
+}
+
+#[test]
+fn a_summary_is_counted_however_it_is_cut() {
+    for (output, expected) in [
+        ("\x1b[32m== \x1b[1m3 passed\x1b[0m, 1 skipped, 2 warnings in 61.20s (0:01:01) ==\x1b[0m\r\n", Some([3, 0, 1])),
+        ("1 failed, 2 passed, 1 xfailed, 1 error in 0.10s", Some([3, 2, 0])),
+        ("4 deselected in 0.01s\n", Some([0; 3])),
+        ("4 tests collected in 0.01s\n", Some([0; 3])),
+        ("Ran 5 tests in 0.001s\n\nFAILED (failures=1, skipped=2, expected failures=1)\n", Some([2, 1, 2])),
+        ("     Summary [   0.005s] 3/4 tests run: 3 passed (1 slow, 1 flaky), 1 skipped\n", Some([3, 0, 1])),
+        ("      Tests  1 failed | 2 passed | 1 todo (4)\n", Some([2, 1, 1])),
+        ("Tests:       0 total\n", Some([0; 3])),
+        (
+            "[INFO] Tests run: 3, Failures: 0, Errors: 0, Skipped: 1, Time elapsed: 0.1 s -- in A\n[WARNING] Tests run: 3, Failures: 0, Errors: 0, Skipped: 1\n",
+            Some([2, 0, 1]),
+        ),
+        ("[\x1b[1;34mINFO\x1b[m] Tests are skipped.\n", Some([0; 3])),
+        ("> Task :test NO-SOURCE\n", Some([0; 3])),
+        ("> Task :a:test NO-SOURCE\n> Task :b:test UP-TO-DATE\n", None),
+        ("?   \ta\t[no test files]\nok  \tb\t0.1s\n", None),
+        ("1 example, 0 failures\n", Some([1, 0, 0])),
+        ("OK\n12 files checked in 0.5s\n# pass 3\n  5 passing (2ms)\n", None),
+    ] {
+        for piece in [1, 7, 1000] {
+            assert_eq!(counted(output, piece), expected, "{output:?} in pieces of {piece}");
+        }
+    }
+}
+
+#[test]
+fn only_a_whole_junit_report_is_counted() {
+    let report = "<?xml version='1.0'?><testsuite><testcase/><testcase><failure/><error/></testcase><testcase><skipped/></testcase></testsuite>";
+    assert_eq!(count_junit(format!("\u{feff}{report}").as_bytes()), Some([1, 1, 1]));
+    assert_eq!(count_junit(report.trim_end_matches("</testsuite>").as_bytes()), None);
+    assert_eq!(count_junit(b"<coverage><testcase/></coverage>"), None);
 }

@@ -2,18 +2,20 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use serde::Serialize;
 
 use super::{
     Lister,
-    ledger::{Changes, CheckRun, Fingerprint, Ledger, Outcome, file_list, open, own_files},
+    check::{Changes, CheckRun, Definition, Fingerprint, Outcome, file_list},
+    later_runs::{LaterRuns, Leftovers},
+    ledger::{Origin, Shard},
+    place::Place,
     snapshot::{BUDGET, capture},
 };
 use crate::{
-    base::{error::Result, store},
     policy::{names::vocabulary, outcome::Status},
     redact::Redactor,
 };
@@ -48,42 +50,52 @@ pub(crate) struct Judged {
     pub verdict: Option<Verdict>,
     pub note: String,
     pub changed_since: Changes,
+    #[serde(skip)]
+    pub(super) origin: Origin,
 }
 
-/// Judges `files` against `workspace`. With `names`, only those checks count, and each must be
-/// there. Every file must hold a check, and stands alone: one shard never vouches for another.
-pub(crate) fn assess(
-    files: &[PathBuf],
-    names: &[String],
-    workspace: &Path,
-    redactor: &Redactor,
-    lister: Lister,
-) -> Assessment {
-    let mut ledgers = Vec::new();
-    let mut outputs = BTreeSet::new();
-    let mut lacks = Vec::new();
-    for file in files {
-        let mut ledger = read(file, workspace).unwrap_or_else(|error| {
-            lacks.push(redactor.text(&error.to_string()).into_string());
-            Ledger::default()
-        });
-        if ledger.checks.is_empty() {
+pub(crate) struct Question<'a> {
+    pub place: &'a Place,
+    /// The checks that must be there.
+    pub required: Vec<String>,
+    /// If there are any, only these count.
+    pub only: Vec<String>,
+    /// Files of Palisade's own in the workspace, which the fingerprint leaves out.
+    pub outputs: BTreeSet<String>,
+    /// The digest of a command in the config as it is now, by its name and its package.
+    pub digest_of: &'a dyn Fn(&str, Option<&str>) -> Option<String>,
+    pub leftovers: Leftovers,
+    pub redactor: &'a Redactor,
+    pub lister: Lister<'a>,
+}
+
+/// Judges `shards` against the workspace. Each must hold a check. `lacks` says which could not be read.
+pub(crate) fn assess(mut shards: Vec<Shard>, mut lacks: Vec<String>, question: &Question<'_>) -> Assessment {
+    let Question { place, required, only, redactor, .. } = question;
+    let mut outputs = question.outputs.clone();
+    for Shard { file, ledger, .. } in &mut shards {
+        if ledger.checks.is_empty() && (*file != place.default_file() || required.is_empty()) {
             lacks.push(format!("no check is recorded in {}", file.display()));
         }
-        ledger.checks.retain(|run| names.is_empty() || names.contains(&run.name));
+        ledger.checks.retain(|run| only.is_empty() || only.contains(&run.name));
         outputs.append(&mut ledger.outputs);
-        outputs.extend(own_files(file, workspace));
-        ledgers.push((file, ledger));
     }
-    let snapshot = capture(workspace, lister, &outputs, BUDGET);
-    let now = Fingerprint::of(&snapshot, redactor);
+    let snapshot = capture(&place.workspace, question.lister, &outputs, BUDGET);
+    let (now, later_runs) = (Fingerprint::of(&snapshot, redactor), LaterRuns::read(place));
 
     let mut present = None;
     let mut checks = Vec::new();
-    for (file, ledger) in &ledgers {
+    for Shard { file, ledger, origin } in &shards {
         let latest: BTreeMap<_, _> = ledger.checks.iter().map(|run| (&run.name, run)).collect();
         for run in &ledger.checks {
-            let Some((verdict, note)) = judge(run, latest[&run.name], &now) else { continue };
+            let Some((mut verdict, mut note)) = judge(run, latest[&run.name], &now) else { continue };
+            if verdict > Some(Verdict::Unverified) {
+                let disturbed = || later_runs.disturbance(run, &place.workspace, &question.leftovers);
+                let cause = redefined(run, question).or_else(|| (*origin == Origin::Here).then(disturbed)?);
+                if let Some(cause) = cause {
+                    (verdict, note) = (Some(Verdict::Unverified), format!("is outdated: {}", redactor.text(&cause)));
+                }
+            }
             let then = run.after.digest().and_then(|digest| ledger.file_lists.get(digest));
             let changed_since = match (then, &snapshot) {
                 (Some(then), Ok(snapshot)) if run.after != now => {
@@ -92,12 +104,12 @@ pub(crate) fn assess(
                 }
                 _ => Changes::default(),
             };
-            let (run, file) = (run.clone(), file.to_path_buf());
-            checks.push(Judged { run, file, verdict, note, changed_since });
+            let run = CheckRun { ignored: Vec::new(), ..run.clone() };
+            checks.push(Judged { run, file: file.clone(), verdict, note, changed_since, origin: *origin });
         }
     }
-    let absent = names.iter().filter(|name| checks.iter().all(|check| check.run.name != **name));
-    lacks.extend(absent.map(|name| format!("no check is recorded under the name `{name}`")));
+    let absent = required.iter().filter(|name| checks.iter().all(|check| check.run.name != **name));
+    lacks.extend(absent.map(|name| format!("`{name}` never ran: no check is recorded under that name")));
 
     let earned =
         checks.iter().filter_map(|check| Some((check.verdict?, format!("`{}` {}", check.run.name, check.note))));
@@ -111,12 +123,15 @@ pub(crate) fn assess(
     Assessment { verdict, reason, now, checks }
 }
 
-fn read(file: &Path, workspace: &Path) -> Result<Ledger> {
-    if !file.exists() {
-        return Ok(Ledger::default());
+/// Why the config, as it is now, means another command by the check's name.
+fn redefined(run: &CheckRun, question: &Question<'_>) -> Option<String> {
+    match &run.conditions()?.definition {
+        Some(Definition { name, package, digest }) => {
+            let is_the_same = (question.digest_of)(name, package.as_deref()).is_some_and(|now| now == *digest);
+            (!is_the_same).then(|| "it ran under another definition than the config has".into())
+        }
+        None => (question.digest_of)(&run.name, None).map(|_| "it was typed, and the config has such a command".into()),
     }
-    let (dir, name) = open(file, workspace)?;
-    store::read_json(&dir, &name)
 }
 
 /// What `run` counts for, and why. `None` for a run that is of no more interest.
@@ -147,6 +162,9 @@ fn judge(run: &CheckRun, latest: &CheckRun, now: &Fingerprint) -> Option<(Option
     }
     if let Some(Outcome { status: Status::Passed, doubt: Some(doubt), .. }) = &run.outcome {
         return says(Verdict::Unverified, &format!("exited 0, but {doubt}"));
+    }
+    if status(run) == Some(Status::Passed) && run.tests().is_some_and(|tests| !tests.any_ran()) {
+        return says(Verdict::Unverified, "exited 0, but no test ran");
     }
     let incomplete = [&run.before, &run.after, now].into_iter().find_map(Fingerprint::fault);
     match (status(run), incomplete) {

@@ -20,7 +20,7 @@ use crate::{
         error::{Context as _, Result},
         text::quote,
     },
-    config::request::{Request, Target},
+    config::request::Request,
     facts::{Client, Facts, PATTERN_SOURCE, Project, gather},
     policy::{
         Refusal,
@@ -52,17 +52,18 @@ pub(crate) fn advise_on_shell_text(
     let program = binary()?;
     let line = |option, text: &str| quote(&[std::slice::from_ref(&program), typed, &[flag(option, text)]].concat());
     let plain = line("--run=", &text);
-    let (advice, reason) = match wrap::wrapped(operator, harness, start) {
+    let wrapped = wrap::wrapped(operator, harness, start);
+    let is_offered = matches!(wrapped, Ok(Wrapped::Offered(_)));
+    let (advice, reason) = match wrapped {
         Ok(Wrapped::Refused(refusal)) => (Advice::Deny, judge::for_the_agent(refusal)),
         // The harness passes the line as one argument, and the kernel takes no longer one.
         Ok(_) if plain.len() >= MAX_COMMAND_BYTES => {
             (Advice::Deny, "the command is too long to wrap; move it into a script".into())
         }
         Ok(_) if plain.contains('\0') => (Advice::Deny, "no shell can run a command with a NUL character".into()),
-        Ok(Wrapped::Run(run)) => {
+        Ok(Wrapped::Run(run) | Wrapped::Offered(run)) => {
             // Claude Code holds its rules against the new line. So the text follows once more, where no shell gets to it.
             let judged = format!("{}; exit\n{text}", line("--run-base64=", &URL_SAFE_NO_PAD.encode(&text)));
-            let is_offered = matches!(run.request.target, Target::Named(..));
             let advice = match harness {
                 // It takes a new line only with `allow`, and goes on to its own approvals.
                 Harness::Codex => Advice::RewriteAndAllow("command", plain),

@@ -1,4 +1,4 @@
-//! Reads a PreToolUse event. The agent writes part of it, so a fault in one field must not hide the command.
+//! Reads a harness's event. The agent writes part of it, so a fault in one field must not hide the command.
 
 use crate::policy::names::Harness;
 use std::collections::BTreeMap;
@@ -8,12 +8,14 @@ use serde_json::value::RawValue;
 use crate::compat::json_request::MAX_REQUEST_BYTES;
 
 pub(crate) const EVENT: &str = "PreToolUse";
+pub(super) const STOP: &str = "Stop";
 
 /// Values stay as text until they are needed, so neither their depth nor the size of a number is a fault.
 type Object = BTreeMap<String, Box<RawValue>>;
 
 pub(crate) enum Reading {
     Event(Event),
+    Stop(Stop),
     /// Another event, or that of a tool which neither runs shell text nor opens a file.
     Foreign,
     /// With the cause.
@@ -28,6 +30,15 @@ pub(crate) struct Event {
     pub session: Option<String>,
     /// All of `tool_input`.
     pub input: Object,
+}
+
+/// The agent is about to finish.
+pub(crate) struct Stop {
+    pub harness: Harness,
+    pub cwd: Option<String>,
+    pub session: Option<String>,
+    /// A hook has already made it go on in this turn.
+    pub was_refused: bool,
 }
 
 /// What the tool is about to do. The paths are as the agent typed them.
@@ -57,6 +68,12 @@ impl Reading {
     }
 
     fn of_object(event: &Object) -> Self {
+        let harness = if event.contains_key("turn_id") { Harness::Codex } else { Harness::ClaudeCode };
+        let session = string(event, "session_id").filter(|id| !id.contains('\0'));
+        if string(event, "hook_event_name").is_some_and(|name| name == STOP) {
+            let was_refused = event.get("stop_hook_active").is_some_and(|value| value.get() == "true");
+            return Self::Stop(Stop { harness, cwd: string(event, "cwd"), session, was_refused });
+        }
         if string(event, "hook_event_name").is_some_and(|name| name != EVENT) {
             return Self::Foreign;
         }
@@ -78,8 +95,6 @@ impl Reading {
             _ => return Self::Foreign,
         };
         let Some(call) = call else { return Self::Unusable("the event has no command or path as text") };
-        let harness = if event.contains_key("turn_id") { Harness::Codex } else { Harness::ClaudeCode };
-        let session = string(event, "session_id").filter(|id| !id.contains('\0'));
         Self::Event(Event { harness, tool, call, cwd: string(event, "cwd"), session, input })
     }
 }

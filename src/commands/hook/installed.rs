@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     advice::binary,
-    event::{EVENT, tools},
+    event::{EVENT, STOP, tools},
 };
 use crate::{
     base::{
@@ -28,9 +28,11 @@ const LARGEST_SETTINGS: u64 = 4 << 20;
 pub(crate) fn settings_entry(harness: Harness, options: &[OsString]) -> Result<Value> {
     let program = binary()?;
     // Only exit code 2 blocks in every version, and only `onFailure` covers a timeout.
-    let command = format!("{} || exit 2", quote(&[&[program.clone(), "hook".into()], options].concat()));
-    let hook = json!({ "type": "command", "command": command, "onFailure": "block" });
+    let command = quote(&[&[program.clone(), "hook".into()], options].concat());
+    let hook = json!({ "type": "command", "command": format!("{command} || exit 2"), "onFailure": "block" });
     let mut entry = json!({ "hooks": { EVENT: [{ "matcher": tools(harness).join("|"), "hooks": [hook] }] } });
+    // Here a hook that always failed would keep the agent going for ever.
+    entry["hooks"][STOP] = json!([{ "hooks": [{ "type": "command", "command": command }] }]);
     if harness == Harness::ClaudeCode {
         entry["permissions"] = json!({ "allow": [format!("Bash({} hook *)", quote_word(program)), "Bash(exit)"] });
     }

@@ -22,7 +22,7 @@ pub(super) fn offer(facts: &Facts) -> Result<Offer> {
     }
     Ok(match checks::command(facts) {
         Ok(()) => Offer::Stands,
-        Err(refusal) if refusal.kind == RefusalKind::NeedsApproval => Offer::NeedsApproval(refusal),
+        Err(refusal) if matches!(refusal.kind, RefusalKind::NeedsApproval(_)) => Offer::NeedsApproval(refusal),
         Err(_) => Offer::None,
     })
 }
@@ -51,7 +51,11 @@ pub(super) fn consent_rules() -> Vec<UserRule> {
     };
     let verbs = ["trust", "approve", "restore", "clean", "hook", "review set-disposition"];
     let mut rules = Vec::from(verbs.map(|words| rule(words, None)));
-    rules.extend([rule("evidence", Some("--clear")), rule("", Some("--trust-config"))]);
+    rules.extend([
+        rule("evidence", Some("--clear")),
+        rule("evidence", Some("--export")),
+        rule("", Some("--trust-config")),
+    ]);
     rules
 }
 

@@ -3,6 +3,7 @@
 //! The operator installed the hook, so the run is the operator's. The agent's text is one argument of its shell, and
 //! can name no option.
 
+use crate::policy::{command::Command, settings::Effect};
 use std::{
     env,
     ffi::OsString,
@@ -28,6 +29,8 @@ use crate::{
 
 pub(crate) enum Wrapped {
     Run(Box<Facts>),
+    /// A trusted config offers the command to agents.
+    Offered(Box<Facts>),
     Refused(Refusal),
 }
 
@@ -57,12 +60,24 @@ pub(crate) fn wrapped(operator: &Request, harness: Harness, start: &Path) -> Res
         // An offered command gets its own grants.
         (Offer::Stands, Some(command)) if start == project.origin => {
             let target = Target::Named(command.name.clone(), agent.command.appended.clone());
-            return checked(gather(Request { target, ..operator.clone() }, project, client(harness, None))?);
+            return checked(
+                gather(Request { target, ..operator.clone() }, project, client(harness, None))?,
+                Wrapped::Offered,
+            );
         }
         _ => {}
     }
     if let Err(refusal) = judge::listed(&agent) {
         return Ok(Wrapped::Refused(refusal));
+    }
+
+    // A check is recorded as its config defines it, if that gives the agent nothing more.
+    if let Some(command) = agent.command.configured.as_ref().filter(|command| is_a_plain_check(command, &project))
+        && agent.command.appended.is_empty()
+        && start == project.scope()
+    {
+        let target = Target::Named(command.name.clone(), Vec::new());
+        return checked(gather(Request { target, ..operator.clone() }, project, client(harness, None))?, Wrapped::Run);
     }
 
     // The lists have judged the text. They would refuse the shell that is to run it.
@@ -86,7 +101,15 @@ pub(crate) fn wrapped(operator: &Request, harness: Harness, start: &Path) -> Res
             reason + "; ask the user to give the hook --read for it",
         )));
     }
-    checked(facts)
+    checked(facts, Wrapped::Run)
+}
+
+fn is_a_plain_check(command: &Command, project: &Project) -> bool {
+    // A variable with a fixed value is the agent's own to set.
+    let mut own = command.grants.clone();
+    own.env.retain(|grant| grant.value.is_none());
+    let settings = own.settings(&project.config.grants);
+    command.evidence && !command.approval && settings.iter().all(|setting| setting.effect == Effect::Narrows)
 }
 
 /// The same text as a request of the agent's, who gave no option.
@@ -94,9 +117,9 @@ pub(super) fn as_the_agent(operator: &Request) -> Request {
     Request { grants: Grants::default(), ..operator.clone() }.source(Source::Agent)
 }
 
-fn checked(facts: Facts) -> Result<Wrapped> {
+fn checked(facts: Facts, allowed: fn(Box<Facts>) -> Wrapped) -> Result<Wrapped> {
     Ok(match checks::caller(&facts, facts.vetting.trust.clone()?).and_then(|()| checks::command(&facts)) {
-        Ok(()) => Wrapped::Run(Box::new(facts)),
+        Ok(()) => allowed(Box::new(facts)),
         Err(refusal) => Wrapped::Refused(refusal),
     })
 }

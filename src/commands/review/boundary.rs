@@ -115,7 +115,13 @@ pub(super) fn reviewer(project: &Project, settings: &Settings, install: &Install
     let mut tools: Vec<_> = certificates.map(PathBuf::from).filter(|path| path.is_absolute()).collect();
     tools.extend(codex_certificates(project));
     tools.extend([install.root.clone(), install.program.clone()]);
-    Reviewer { directory: settings.directory.clone(), tools, secrets: Secrets::default(), nesting: Nesting::Refused }
+    Reviewer {
+        directory: settings.directory.clone(),
+        tools,
+        secrets: Secrets::default(),
+        ignored: Vec::new(),
+        nesting: Nesting::Refused,
+    }
 }
 
 pub(super) fn codex_certificates(project: &Project) -> Option<PathBuf> {

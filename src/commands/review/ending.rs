@@ -31,7 +31,7 @@ pub(super) fn conclude(result: &RunResult, report: &mut Report, redactor: &Redac
         (outcome::Status::Passed, ..) => return Ok(()),
         (outcome::Status::Blocked | outcome::Status::Skipped, ..) => {
             // A host that lacks a protection is a fault; a refusal is policy at work.
-            let status = if result.lacked_protection { Status::Error } else { Status::Skipped };
+            let status = if result.lacked_protection() { Status::Error } else { Status::Skipped };
             return Err(Stop(status, Error::new(result.blocked_reason.clone().unwrap_or_default())));
         }
         (outcome::Status::Cancelled, ..) => {

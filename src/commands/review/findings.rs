@@ -89,6 +89,12 @@ pub(crate) fn parse(reply: &[u8], redactor: &Redactor) -> Result<(Vec<Finding>, 
     Ok((findings, dropped))
 }
 
+/// How many findings were dropped with nobody knowing how grave they are.
+pub(super) fn count_malformed(reply: &[u8]) -> usize {
+    let reply: Value = serde_json::from_slice(reply).unwrap_or_default();
+    reply["findings"].as_array().into_iter().flatten().filter(|item| severity(item).is_none()).count()
+}
+
 /// `None` if the item is no finding.
 fn severity(item: &Value) -> Option<Severity> {
     let are_texts = TEXTS.iter().all(|name| item[name].is_string() || item[name].is_null());

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     Report, Status,
-    findings::{Finding, fenced},
+    findings::{Finding, Severity, fenced},
 };
 use crate::{
     base::{
@@ -103,6 +103,15 @@ impl History {
             Some((plain(review["run_id"].as_str()?), open)).filter(|_| is_pending)
         };
         Ok(list(&self.read()?["reviews"]).filter_map(count).collect())
+    }
+
+    /// Whether one of those findings blocks. A severity that cannot be read may.
+    pub(crate) fn has_undecided_blocker(&self) -> Result<bool> {
+        let history = self.read()?;
+        let completed = list(&history["reviews"]).filter(|review| review["status"] == Status::Completed.as_str());
+        let mut open = completed.flat_map(|review| list(&review["findings"])).filter(|it| it["disposition"].is_null());
+        let severity = |finding: &Value| Severity::read(finding["severity"].as_str()?).ok();
+        Ok(open.any(|finding| severity(finding).is_none_or(|it| it == Severity::Blocking)))
     }
 
     /// One review as Markdown, with its findings fenced.

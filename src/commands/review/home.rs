@@ -1,7 +1,7 @@
 //! The throwaway `CODEX_HOME`.
 //!
 //! It lies in the state directory, since codex will not work from the temp directory. Its parent, which the
-//! reviewer cannot reach, holds a lock and the login as it was: all that is needed to clear up after a kill.
+//! reviewer cannot reach, holds the lock by which a later review knows to clear up after a kill.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -13,7 +13,6 @@ use std::{
 use nix::fcntl::OFlag;
 use toml::Table;
 
-use super::login::{self, Login};
 use crate::{
     base::{
         error::{Context, Result},
@@ -24,7 +23,6 @@ use crate::{
 
 const ALL: &str = "reviewers";
 const HOME: &str = "home";
-const ORIGINAL_LOGIN: &str = "login.json";
 /// Turns off whatever could run a program, reach another host or take the repository's word.
 const FIXED_SETTINGS: &str = r#"
 approval_policy = "never"
@@ -61,15 +59,12 @@ pub(super) struct Home {
 }
 
 impl Home {
-    /// Removes the homes of reviews that were killed, and keeps the logins that they refreshed.
+    /// Removes the homes of reviews that were killed.
     pub(super) fn clear_abandoned(state: &Path) -> Result<()> {
         let all = Dir::open(&state.join(ALL), None, true)?;
         let _none_half_made = all.lock(ALL)?;
         let homes = fs::read_dir(all.path()).into_iter().flatten().flatten();
-        for abandoned in homes.filter_map(|entry| Self::claim(entry.path()).ok()) {
-            // Whoever could have been told is gone.
-            let _ = abandoned.return_login();
-        }
+        homes.for_each(|entry| drop(Self::claim(entry.path())));
         Ok(())
     }
 
@@ -101,21 +96,6 @@ impl Home {
         let projects = untrusted.iter().map(|path| (path.display().to_string(), level.clone().into()));
         config.insert("projects".into(), Table::from_iter(projects).into());
         self.files.create("config.toml", toml::to_string(&config).context(attempt)?.as_bytes())
-    }
-
-    pub(super) fn lend_login(&self, login: &Login) -> Result<()> {
-        let original = serde_json::to_vec(login).context(|| "cannot copy the login".into())?;
-        Dir::open(&self.parent, None, false)?.create(ORIGINAL_LOGIN, &original)?;
-        self.files.create(login::FILE, login.to_lend().as_bytes())
-    }
-
-    /// A refresh ends the old login, so the new one has to reach the user's file.
-    pub(super) fn return_login(&self) -> Result<()> {
-        let original = fs::read(self.parent.join(ORIGINAL_LOGIN)).unwrap_or_default();
-        match (serde_json::from_slice::<Login>(&original), self.read(login::FILE, login::MAX_BYTES)) {
-            (Ok(login), Some(copy)) => login.take_refresh(&copy),
-            _ => Ok(()),
-        }
     }
 
     /// The start of a file that the reviewer could have replaced, with a link or a FIFO too.

@@ -1,13 +1,17 @@
 //! How a provider's keys get to it: as `--credential` does it, with stand-ins in the sandbox, wherever that can work.
 
 use crate::{
+    base::error::{Result, bail},
     policy::{
         grants::{EnvGrant, Grants},
         hosts::{CredentialRule, HostRule},
     },
     proxy::{self, Credential},
-    redact::Secrets,
+    redact::{Secrets, Source, StandIns},
 };
+use std::path::Path;
+
+const LOGIN: &str = "PALISADE_LOGIN_TOKEN";
 
 #[derive(Default)]
 pub(super) struct Keys {
@@ -51,6 +55,17 @@ impl Keys {
                 grants.credentials.extend(rules);
             }
         }
+    }
+
+    /// For a login's token, which codex never gets. Returns its stand-in in `workspace`.
+    pub(super) fn add_login(&mut self, token: &str, workspace: &Path) -> Result<String> {
+        // The decision draws the same one from this name.
+        self.add(LOGIN, token);
+        if let Some(obstacle) = self.obstacle {
+            bail!("codex would have to hold your ChatGPT login, since {obstacle}; use an API key");
+        }
+        let stand_in = StandIns::new(workspace).pin(&Source::Variable, LOGIN, token.trim().as_bytes());
+        Ok(String::from_utf8_lossy(&stand_in).into_owned())
     }
 
     /// Why a real key is in codex's environment, if one is.

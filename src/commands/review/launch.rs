@@ -1,6 +1,16 @@
 //! One review, step by step: the preflight, the notice, the model call, and the way back.
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use super::{checkout, refresh::refresh};
+use crate::{run, scan::git};
+use std::{
+    ffi::OsString,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use super::{
     Report, Spec, Status,
@@ -111,19 +121,19 @@ impl<'a> Launch<'a> {
         controls: &mut Controls,
         report: &mut Report,
     ) -> Result<(), Stop> {
+        let change = self.ask_git(spec, controls, report).await?;
         let home = Home::create(&self.project.state.path)?;
         home.configure(&self.provider.settings, &boundary::project_directories(self.project, &self.settings))?;
         let (inner, proven) = self.preflight(&home, controls, report).await?;
         home.files.create(SCHEMA, findings::schema().to_string().as_bytes())?;
-        self.login.iter().try_for_each(|login| home.lend_login(login))?;
+        self.lend_login(&home, report).await?;
 
-        let result = self.call_model(inner, &home, spec, notice, listener, controls).await;
-        if let Err(error) = home.return_login() {
-            report.warn(&error, &self.redactor);
-        }
-        if let Some(copy) = home.read(login::FILE, login::MAX_BYTES) {
-            login::add_secrets(&copy, &mut self.reviewer.secrets);
-        }
+        let (directories, change) =
+            (boundary::own_directories(self.project, &self.settings), change.map(|it| self.redactor.text(&it)));
+        let prompt = prompt(&self.redactor.text(&spec.text), change.as_ref(), &directories);
+        let receipt = Arc::new(AtomicBool::new(false));
+        self.request.stdio.receipt = change.is_some().then(|| Arc::clone(&receipt));
+        let result = self.call_model(inner, &home, prompt, notice, listener, controls).await;
         // In a finding, a stand-in would pass for a key that has leaked.
         for stand_in in &result.credential_stand_ins {
             self.reviewer.secrets.add_value(stand_in);
@@ -131,6 +141,11 @@ impl<'a> Launch<'a> {
         self.redactor = redactor_for(&self.request, self.project, &self.reviewer.secrets)?.0;
         report.inner_sandbox = Some(if inner == Inner::Off { "off" } else { "read-only" });
         conclude(&result, report, &self.redactor)?;
+        if change.is_some() && !receipt.load(Ordering::SeqCst) {
+            return Err(
+                Error::new("the reviewer never received the changed files: codex did not read its input").into()
+            );
+        }
         // Codex answers even when its sandbox fails, and the preflight vouched only for what it ran under.
         let writes = |run: &RunResult| run.sandbox.protections.get(&Protection::FsWrite).cloned();
         if writes(&result) != writes(&proven) {
@@ -143,8 +158,48 @@ impl<'a> Launch<'a> {
         let reply = reply.ok_or_else(|| Error::new("empty codex output"))?;
         let (findings, dropped) = findings::parse(&reply, &self.redactor)
             .map_err(|why| Stop(Status::Unparsable, Error::new(format!("unparsable codex output: {why}"))))?;
-        (report.findings, report.dropped) = (Some(findings), dropped);
+        (report.findings, report.dropped, report.unjudged) =
+            (Some(findings), dropped, findings::count_malformed(&reply));
         Ok(())
+    }
+
+    /// Hides what git ignores, and returns the change to review.
+    async fn ask_git(&mut self, spec: &Spec, controls: &mut Controls, report: &mut Report) -> Result<Option<String>> {
+        let narrowed = boundary::narrowed(self.project, self.request.stated_source());
+        let mut grants = narrowed.grants_for(None);
+        grants.merge(&self.request.grants.anchored(&narrowed.origin));
+        let (scan, base) = (narrowed.scan(&grants)?, spec.base.clone());
+        let root = narrowed.repository.map(|repository| repository.root);
+        let (asked, signal) = run::interruptibly(None, controls, move |deadline| {
+            let mut checkouts: Vec<_> = scan.found.checkouts.iter().cloned().collect();
+            checkouts.retain(|checkout| Some(checkout) != root.as_ref() && git::Repository::at(checkout).is_some());
+            checkouts.extend(root.clone());
+            let change = match (base, &root) {
+                (Some(base), Some(root)) => Some(checkout::change(root, &base, &scan, deadline)?),
+                (Some(_), None) => bail!("--base needs a git repository"),
+                (None, _) => None,
+            };
+            Ok((checkout::ignored(&checkouts, deadline)?, change))
+        })
+        .await;
+        if let Some(signal) = signal {
+            report.cancelled = Some(128 + signal as u8);
+            bail!("cancelled");
+        }
+        let change;
+        (self.reviewer.ignored, change) = asked?;
+        Ok(change)
+    }
+
+    /// Codex gets a stand-in for the token, and nothing that it writes comes back.
+    async fn lend_login(&mut self, home: &Home, report: &mut Report) -> Result<()> {
+        let Some(login) = &mut self.login else { return Ok(()) };
+        if let Err(error) = refresh(login, &self.request, self.project).await {
+            report.warn(&error, &self.redactor);
+        }
+        login::add_secrets(login.text.as_bytes(), &mut self.reviewer.secrets);
+        let stand_in = self.provider.keys.add_login(&login.access_token(), self.project.scope())?;
+        home.files.create(login::FILE, login.to_lend(&stand_in).as_bytes())
     }
 
     /// Finds, by trying, how the reviewer can run a command. It reaches no provider, and calls no model.
@@ -156,7 +211,7 @@ impl<'a> Launch<'a> {
     ) -> Result<(Inner, RunResult), Stop> {
         let (mut inner, mut result) = (Inner::ReadOnly, self.probe(Inner::ReadOnly, home, controls).await);
         // A sandbox that lets codex nest its own cannot have every protection that may be required.
-        if result.lacked_protection || result.status == outcome::Status::Failed {
+        if result.lacked_protection() || result.status == outcome::Status::Failed {
             (inner, result) = (Inner::Off, self.probe(Inner::Off, home, controls).await);
         }
         conclude(&result, report, &self.redactor).map_err(|Stop(status, why)| match status {
@@ -199,7 +254,7 @@ impl<'a> Launch<'a> {
         &self,
         inner: Inner,
         home: &Home,
-        spec: &Spec,
+        prompt: String,
         notice: Notice,
         listener: Listener<'_>,
         controls: &mut Controls,
@@ -221,7 +276,6 @@ impl<'a> Launch<'a> {
         argv.extend(self.settings.model.iter().flat_map(|model| ["--model".into(), model.into()]));
         argv.push("-".into());
         request.target = Target::Argv(argv);
-        let prompt = prompt(&self.redactor.text(&spec.text), &boundary::own_directories(self.project, &self.settings));
         request.stdio.input = Input::Bytes(prompt.into_bytes().into());
 
         let text = self.notice(&request);

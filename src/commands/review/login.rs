@@ -1,25 +1,34 @@
-//! Codex's `auth.json`, and what may be taken back from the reviewer's copy of it.
+//! Codex's `auth.json`. Palisade refreshes it, and the reviewer gets a copy with no real token.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     base::{
-        error::{Context, Result, bail},
+        error::{Result, bail},
         store::Dir,
     },
     redact::Secrets,
 };
 
 pub(super) const FILE: &str = "auth.json";
-pub(super) const MAX_BYTES: u64 = 256 * 1024;
+const MAX_BYTES: u64 = 256 * 1024;
 const TOKENS: [&str; 3] = ["id_token", "access_token", "refresh_token"];
 
+/// The claims about the account, which codex reads.
+const ACCOUNT: &str = "https://api.openai.com/auth";
+pub(super) const REFRESH_URL: &str = "https://auth.openai.com/oauth/token";
+/// Codex's, for a token that names none.
+const CLIENT: &str = "app_EMoamEEZ73f0CkXaXp7hrann";
+/// Codex refreshes a token that has no expiry when it is this old.
+const USUAL_LIFE: Duration = Duration::from_secs(8 * 24 * 3600);
+
 /// The user's login, as it was when the review began.
-#[derive(Serialize, Deserialize)]
 pub(super) struct Login {
     directory: PathBuf,
     pub text: String,
@@ -51,35 +60,53 @@ impl Login {
         }
     }
 
-    /// What codex needs of a ChatGPT login. An API key beside it is left out.
-    pub(super) fn to_lend(&self) -> String {
-        let mut login = parse(self.text.as_bytes());
-        if let Some(key) = login.get_mut("OPENAI_API_KEY") {
-            *key = Value::Null;
-        }
-        format!("{login:#}")
+    pub(super) fn access_token(&self) -> String {
+        parse(self.text.as_bytes())["tokens"]["access_token"].as_str().unwrap_or_default().into()
     }
 
-    /// Stores the tokens of the reviewer's `copy`, if they are new. Its commands may have written that file,
-    /// so nothing else in it is kept, and only tokens that name the same account.
-    pub(super) fn take_refresh(&self, copy: &[u8]) -> Result<()> {
-        let (mut login, copy) = (parse(self.text.as_bytes()), parse(copy));
-        if TOKENS.iter().all(|name| login["tokens"][name] == copy["tokens"][name]) {
-            return Ok(());
+    /// The login as the reviewer gets it. It says whose the account is, and proves nothing.
+    pub(super) fn to_lend(&self, stand_in: &str) -> String {
+        let login = parse(self.text.as_bytes());
+        let claims = json!({ ACCOUNT: claims(&login["tokens"]["id_token"])[ACCOUNT] });
+        let id_token = [r#"{"alg":"none"}"#, &claims.to_string(), "palisade"].map(|part| URL_SAFE_NO_PAD.encode(part));
+        let tokens = json!({
+            "id_token": id_token.join("."),
+            "access_token": stand_in,
+            "refresh_token": "palisade",
+            "account_id": login["tokens"]["account_id"],
+        });
+        format!("{:#}", json!({ "OPENAI_API_KEY": null, "tokens": tokens, "last_refresh": crate::audit::now() }))
+    }
+
+    /// What to send for new tokens, unless the present ones last for `needed`.
+    pub(super) fn refresh_request(&self, needed: Duration) -> Option<Vec<u8>> {
+        let login = parse(self.text.as_bytes());
+        let claims = claims(&login["tokens"]["access_token"]);
+        let end = match claims["exp"].as_u64() {
+            Some(seconds) => SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))?,
+            None => humantime::parse_rfc3339(login["last_refresh"].as_str()?).ok()? + USUAL_LIFE,
+        };
+        let token = login["tokens"]["refresh_token"].as_str().filter(|token| !token.is_empty())?;
+        let client = claims["client_id"].as_str().unwrap_or(CLIENT);
+        let request = json!({ "client_id": client, "grant_type": "refresh_token", "refresh_token": token });
+        (end < SystemTime::now() + needed).then(|| request.to_string().into_bytes())
+    }
+
+    /// A refresh ends the old tokens, so the new ones in the issuer's `reply` go to the user's file at once.
+    pub(super) fn take_refresh(&mut self, reply: &[u8]) -> Result<()> {
+        let (mut login, reply) = (parse(self.text.as_bytes()), parse(reply));
+        let is_token = |token: &Value| {
+            token.as_str().is_some_and(|it| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_graphic()))
+        };
+        if !is_token(&reply["access_token"]) {
+            bail!("the answer has no token");
         }
-        if !is_refresh(&login["tokens"], &copy["tokens"]) {
-            bail!("the reviewer's copy of the login was changed, and not by a refresh, so yours is left as it was");
+        for name in TOKENS.into_iter().filter(|name| is_token(&reply[name])) {
+            login["tokens"][name] = reply[name].clone();
         }
-        for name in TOKENS {
-            login["tokens"][name] = copy["tokens"][name].clone();
-        }
-        let is_time = |text: &&str| humantime::parse_rfc3339(text).is_ok();
-        if let Some(time) = copy["last_refresh"].as_str().filter(is_time) {
-            login["last_refresh"] = time.into();
-        }
-        Dir::open(&self.directory, None, false)
-            .and_then(|directory| directory.replace(FILE, Some(self.text.as_bytes()), format!("{login:#}").as_bytes()))
-            .context(|| "the refreshed login is not stored, so codex may ask you to log in again".into())
+        login["last_refresh"] = crate::audit::now().into();
+        let old = std::mem::replace(&mut self.text, format!("{login:#}"));
+        Dir::open(&self.directory, None, false)?.replace(FILE, Some(old.as_bytes()), self.text.as_bytes())
     }
 }
 
@@ -98,17 +125,8 @@ fn parse(bytes: &[u8]) -> Value {
     serde_json::from_slice(bytes).unwrap_or_default()
 }
 
-fn is_refresh(old: &Value, new: &Value) -> bool {
-    let is_token = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
-    let fits = |name: &&str| {
-        new[name] == old[name] || (new[name].as_str().is_some_and(is_token) && owner(&new[name]) == owner(&old[name]))
-    };
-    old.is_object() && new["account_id"] == old["account_id"] && TOKENS.iter().all(fits)
-}
-
-/// The user and the account that a JSON web token claims to be for. Only its issuer can tell if that is true.
-fn owner(token: &Value) -> [Value; 2] {
+/// What a JSON web token says.
+fn claims(token: &Value) -> Value {
     let payload = token.as_str().and_then(|token| token.split('.').nth(1)).unwrap_or_default();
-    let claims = parse(&URL_SAFE_NO_PAD.decode(payload.trim_end_matches('=')).unwrap_or_default());
-    [&claims["sub"], &claims["https://api.openai.com/auth"]["chatgpt_account_id"]].map(Value::clone)
+    parse(&URL_SAFE_NO_PAD.decode(payload.trim_end_matches('=')).unwrap_or_default())
 }

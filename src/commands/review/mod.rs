@@ -1,6 +1,7 @@
 //! The external reviewer: codex, confined, with everything that it returns treated as untrusted.
 
 mod boundary;
+mod checkout;
 mod codex_config;
 mod ending;
 pub(crate) mod findings;
@@ -12,6 +13,7 @@ mod launch;
 mod login;
 mod prompt;
 mod provider;
+mod refresh;
 mod report;
 mod settings;
 mod spec;
@@ -50,6 +52,7 @@ pub(crate) async fn review(
             return report;
         }
     };
+    report.is_advisory = project.config.format == crate::config::Format::Correctless;
     let redactor = match Launch::prepare(operator, &project) {
         Ok(launch) => launch.review(spec, notice, listener, controls, &mut report).await,
         Err(error) => {

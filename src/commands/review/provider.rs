@@ -21,7 +21,6 @@ use crate::{
 
 const OPENAI_API: &str = "https://api.openai.com";
 const CHATGPT: &str = "https://chatgpt.com";
-const OPENAI_LOGINS: &str = "https://auth.openai.com";
 /// Built-in providers that sign in through a cloud's own tools, at hosts that those choose.
 const CLOUDS: [&str; 3] = ["amazon-bedrock", "amazon-bedrock-runtime", "gcp"];
 /// The keys of a provider's table that do the same.
@@ -38,7 +37,7 @@ pub(super) struct Provider {
     pub keys: Keys,
     /// The other variables that codex reads for it.
     pub variables: Vec<EnvGrant>,
-    /// Only a ChatGPT login is lent as a file, since codex has to refresh it.
+    /// Whether it takes a ChatGPT login.
     pub uses_login: bool,
     pub warnings: Vec<String>,
 }
@@ -114,11 +113,9 @@ impl Provider {
         if !self.uses_login {
             return self.reach(base_url.unwrap_or(OPENAI_API));
         }
-        self.keys.rule_out("it goes with a ChatGPT login");
         let backend = text(&self.settings, "chatgpt_base_url").unwrap_or(CHATGPT).to_owned();
         self.reach(base_url.unwrap_or(CHATGPT))?;
-        self.reach(&backend)?;
-        self.reach(OPENAI_LOGINS)
+        self.reach(&backend)
     }
 
     fn use_local(&mut self, usual_port: u16) -> Result<()> {

@@ -39,6 +39,12 @@ pub(crate) struct Report {
     /// `None` unless it completed: a failure must never read as a clean review.
     pub findings: Option<Vec<Finding>>,
     pub dropped: usize,
+    /// Those of them that were malformed.
+    #[serde(skip)]
+    pub unjudged: usize,
+    /// The config is Correctless's, whose scripts count on exit code 0 for a review that did not happen.
+    #[serde(skip)]
+    pub is_advisory: bool,
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     /// Codex's own sandbox: `read-only` or `off`.
@@ -64,6 +70,8 @@ impl Report {
             codex_version: None,
             findings: None,
             dropped: 0,
+            unjudged: 0,
+            is_advisory: false,
             input_tokens: None,
             output_tokens: None,
             inner_sandbox: None,

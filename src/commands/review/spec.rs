@@ -18,10 +18,18 @@ pub(crate) const MAX_SPEC_BYTES: u64 = 1_000_000;
 /// What is to be reviewed.
 pub(crate) struct Spec {
     pub(super) slug: String,
+    /// Empty for a change alone.
     pub(super) text: String,
+    /// The change since this revision is reviewed too.
+    pub base: Option<String>,
 }
 
 impl Spec {
+    /// For a change that has no specification.
+    pub(crate) fn none() -> Self {
+        Self { slug: "change".into(), text: String::new(), base: None }
+    }
+
     /// Follows no link that leads from the workspace to something that should not be sent.
     pub(crate) fn read(typed: &Path, project: &Project) -> Result<Self> {
         let path = paths::absolute(typed, &project.origin);
@@ -44,6 +52,6 @@ impl Spec {
             bail!("the spec is larger than {MAX_SPEC_BYTES} bytes; review it in parts");
         }
         let slug = history::plain(name.strip_suffix(".md").unwrap_or(name));
-        Ok(Self { slug, text: String::from_utf8_lossy(bytes).into_owned() })
+        Ok(Self { slug, text: encoding_rs::UTF_8.decode(bytes).0.into_owned(), base: None })
     }
 }

@@ -1,6 +1,9 @@
 //! Where the caller wants a command's streams to lead.
 
-use std::{io, sync::Arc};
+use std::{
+    io,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use crate::{
     base::stream::OutputStream,
@@ -32,4 +35,17 @@ pub(crate) struct Stdio {
     /// With these, a command can declare a secret by a line of its output.
     pub declarations: Option<Arc<Declarations>>,
     pub pipe_status: PipeStatus,
+    /// It is set once the command has read all the bytes that it was given.
+    pub receipt: Option<Arc<AtomicBool>>,
+}
+
+impl Stdio {
+    /// Shows `watch` each piece of the output, on its way to the sink.
+    pub(crate) fn tap(&mut self, watch: impl Fn(OutputStream, &[u8]) + Send + Sync + 'static) {
+        let sink = self.sink.take();
+        self.sink = Some(Arc::new(move |stream, clean| {
+            watch(stream, clean.as_bytes());
+            sink.as_ref().map_or(Ok(()), |sink| sink(stream, clean))
+        }));
+    }
 }

@@ -1,6 +1,6 @@
 //! What is taken back out of the grants: the files to hide, to protect and to watch.
 
-use crate::scan::is_installed;
+use crate::{audit::evidence::key_directory, scan::is_installed};
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
@@ -53,6 +53,11 @@ pub(super) fn hide(files: &mut Files, facts: &Facts) {
         && !files.grants_over(home).any(|grant| grant.is_named())
     {
         hide_one(files, facts, home, Secrecy::System);
+    }
+    if let Client::Reviewer(reviewer) = &facts.client {
+        for path in reviewer.ignored.iter().filter(|path| !paths.is_link(path)) {
+            hide_one(files, facts, path, Secrecy::Credential);
+        }
     }
     for (path, secrecy) in &scan.hidden {
         hide_one(files, facts, path, secrecy.clone());
@@ -138,6 +143,13 @@ pub(super) fn protect_policy(files: &mut Files, facts: &Facts, directories: &mut
     if files.holds_writable_file(&project.state.path) {
         protect(files, paths, &project.state.path);
         watch(files, paths, &project.state.path.join("trust"), Role::Policy);
+    }
+    // No option shows the signing key, nor one that is made during the run.
+    let keys = key_directory(&project.state.path);
+    if files.granted(&keys).is_some() && files.hiding(&keys).is_none() {
+        directories.expect(&keys, 0o700, paths);
+        files.grants.retain(|grant| !grant.path.starts_with(&keys));
+        files.hidden.insert(keys.clone(), Hidden { path: keys, is_dir: true, secrecy: Secrecy::System, copy: None });
     }
     for file in &facts.records {
         protect(files, paths, file);

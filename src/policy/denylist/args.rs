@@ -35,7 +35,7 @@ const SOME_OPTIONS: &[(&str, &str)] = &[
     ("kubectl oc helm", "-f -l -n -s --context --kube-context --namespace"),
     ("docker podman docker-compose podman-compose", "-c -f -H -p -t --profile --project-name"),
     ("uv uvx", "-p -w --extra --from --group --package --project --python --with"),
-    ("gh", "-R --repo"),
+    ("gh glab", "-R -X --method --repo"),
 ];
 
 /// Taken to have no value in those programs, so that `npm -s run publish` is not `npm publish`.

@@ -35,8 +35,10 @@ const DESTROY: Kind = ("terraform-destroy", "it destroys live infrastructure");
 const VOLUMES: Kind = ("docker-volumes", "it deletes volumes and their data");
 const IMAGE_PUSH: Kind = ("docker-push", "it uploads an image to a registry");
 const MIGRATE: Kind = ("db-migrate", "it changes a database's schema or data");
-const RELEASE: Kind = ("gh-release", "it changes a GitHub release");
-const REPO_DELETE: Kind = ("gh-repo-delete", "it deletes a GitHub repository");
+const RELEASE: Kind = ("gh-release", "it changes a release on GitHub or GitLab");
+const REPO_DELETE: Kind = ("gh-repo-delete", "it deletes a repository on GitHub or GitLab");
+const MERGE: Kind = ("forge-merge", "it merges a pull or merge request");
+const FORGE: Kind = ("forge-mutate", "it closes, deletes or reconfigures something on GitHub or GitLab");
 const SUDO: Kind = ("sudo", "it runs a command as another user");
 
 const DRY: &str = "--dry-run";
@@ -90,6 +92,17 @@ pub(super) const RULES: &[Rule] = &[
     rule(MIGRATE, "supabase", "db reset"),
     rule(RELEASE, "gh", "release create|new|delete|delete-asset|edit|upload"),
     rule(REPO_DELETE, "gh", "repo delete"),
+    rule(RELEASE, "glab", "release create|delete|upload"),
+    rule(REPO_DELETE, "glab", "repo|project delete"),
+    rule(MERGE, "gh", "pr merge").unless("--disable-auto"),
+    rule(MERGE, "glab", "mr merge|accept"),
+    rule(FORGE, "gh glab", "issue|pr|mr close|delete|del|lock|transfer"),
+    rule(FORGE, "gh glab", "secret|variable|var set|update|delete|remove"),
+    rule(FORGE, "gh glab", "repo archive|edit|rename|transfer|update"),
+    rule(FORGE, "gh glab", "ssh-key|gpg-key|deploy-key add|delete"),
+    rule(FORGE, "gh", "repo deploy-key add|delete"),
+    rule(FORGE, "gh glab", "workflow|run|label|gist|cache|project|ci|snippet delete|disable"),
+    rule(FORGE, "gh glab", "api").when(changes_by_api),
     rule(SUDO, "sudo doas su pkexec run0", ""),
 ];
 
@@ -148,6 +161,15 @@ fn deploys_by_default(args: &Args, operands: &[Operand]) -> bool {
     first.is_none_or(|first| {
         first.text.contains(['.', '/']) || args.has_flag("--prod") && !listed(only_reads, first.text)
     })
+}
+
+/// A comment is posted too, so a POST counts only where it merges.
+fn changes_by_api(args: &Args, operands: &[Operand]) -> bool {
+    let methods = args.flags.iter().filter(|flag| flag.is("-X") || flag.is("--method")).filter_map(|flag| flag.value);
+    let mut methods = methods.map(|method| method.trim_start_matches('=').to_ascii_lowercase());
+    let merges = operands.iter().any(|it| it.text.ends_with("/merges"))
+        || args.argv.iter().any(|word| word.contains("mergePullRequest"));
+    merges || methods.any(|method| listed("delete put patch", &method))
 }
 
 fn changes_rollout(_: &Args, operands: &[Operand]) -> bool {

@@ -4,6 +4,7 @@
 //! through `rules`, `login` and the audit log to the server, and its reply through `echo`.
 
 mod authority;
+mod client;
 mod echo;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
@@ -23,3 +24,5 @@ mod wire;
 pub(crate) use login::authenticates;
 pub(super) use session::Session;
 pub(crate) use terms::Inspector;
+
+pub(crate) use client::post_json;

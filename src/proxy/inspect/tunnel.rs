@@ -90,7 +90,7 @@ impl Session {
 
     /// A failure has been recorded.
     pub(super) async fn verify(&mut self, server: Wire, host: &Host) -> io::Result<Box<dyn Stream>> {
-        let verified = timeout(CONNECT_TIMEOUT, self.inspector.tls.connect(server, host)).await;
+        let verified = timeout(CONNECT_TIMEOUT, self.inspector.tls.verifier.connect(server, host)).await;
         let verified =
             verified.unwrap_or_else(|late| Err(late.into())).inspect_err(|cause| match tls_error(cause) {
                 Some(rustls::Error::InvalidCertificate(fault)) => self.deny(&format!(

@@ -61,7 +61,7 @@ impl Streams {
             };
         let mut streams = Self { stop, pumps: [Some(stdout_pump), stderr_pump], relay: None, terminal };
         let stdin;
-        (stdin, streams.relay) = input::connect(stdio.input, streams.terminal.as_ref(), &streams.stop)?;
+        (stdin, streams.relay) = input::connect(stdio, streams.terminal.as_ref(), &streams.stop)?;
         Ok((streams, Ends { stdin, stdout, stderr }))
     }
 

@@ -3,10 +3,11 @@
 //! Only an anonymous pipe is handed over as it is. A file's descriptor would let the command change that file's
 //! mode, a socket's would let it reconnect, and a terminal's would let it go on reading: those are copied.
 
+use crate::config::request::stdio::Stdio;
 use std::{
     io::{self, IsTerminal, PipeReader},
     os::fd::{AsFd, OwnedFd},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     thread::JoinHandle,
     time::Duration,
 };
@@ -98,7 +99,7 @@ fn give_back(count: usize) {
 }
 
 pub(super) fn connect(
-    input: Input,
+    Stdio { input, receipt, .. }: Stdio,
     terminal: Option<&Arc<Terminal>>,
     stop: &Arc<Stop>,
 ) -> io::Result<(Option<OwnedFd>, Option<Relay>)> {
@@ -127,8 +128,18 @@ pub(super) fn connect(
     }
     let (reader, writer) = io::pipe()?;
     let (writer, unread) = (nonblocking(writer)?, is_file.then(|| reader.try_clone()).transpose()?);
+    let receipt = receipt.map(|receipt| reader.try_clone().map(|rest| (receipt, rest))).transpose()?;
     let thread = sys::process::spawn_thread(move || match input {
-        Input::Bytes(bytes) => drop(send(&writer, &bytes, &stop)),
+        Input::Bytes(bytes) => {
+            let unsent = send(&writer, &bytes, &stop);
+            drop(writer);
+            if let Some((receipt, rest)) = receipt {
+                while !stop.is_set() {
+                    std::thread::sleep(Duration::from_millis(RECHECK_MS.into()));
+                }
+                receipt.store(unsent == 0 && read(&rest, &mut [0]) == Ok(0), Ordering::SeqCst);
+            }
+        }
         _ => drop(copy_stdin(&writer, &stop, || !io::stdin().is_terminal() || terminal::is_line_by_line())),
     })?;
     Ok((Some(reader.into()), Some(Relay { thread, unread })))

@@ -4,6 +4,7 @@ mod commands;
 mod config;
 mod controls;
 mod files;
+mod head;
 mod ignores;
 mod index;
 mod push;
@@ -28,3 +29,5 @@ pub(crate) use user::UserConfig;
 pub(crate) type Env<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 pub(crate) use commands::runs_a_program;
+
+pub(crate) use head::head_commit;

@@ -183,3 +183,18 @@ fn the_agent_reads_source_as_it_is_and_cleans_up_after_itself() {
         assert!(told[2].ends_with("/.git") && told[3].contains("own-consent"), "{told:?}");
     });
 }
+
+#[test]
+fn it_is_sent_back_until_the_checks_have_passed() {
+    with_claude(|scene| {
+        scene.write("palisade.toml", "commands.test = { run = 'test -e done', evidence = true }");
+        scene.commit_all();
+        let is_sent_back = |calls: &[Call]| {
+            scene.set_up("rm -rf ~/.claude/projects");
+            session(scene, &manuals_settings(scene), ALLOW_ALL, calls);
+            scene.set_up("cat ~/.claude/projects/*/*.jsonl").stdout.contains("Stop hook feedback")
+        };
+        assert!(is_sent_back(&[bash("touch done")]));
+        assert!(!is_sent_back(&[bash("test -e done")]));
+    });
+}

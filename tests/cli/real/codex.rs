@@ -122,3 +122,18 @@ fn it_works_inside_codexs_own_sandbox() {
         assert!(session(&scene, &codex, ("{}", "workspace-write"), &calls)[0].contains(&canary));
     });
 }
+
+#[test]
+fn it_is_sent_back_until_the_checks_have_passed() {
+    with_each_codex(|scene, codex| {
+        scene.write("palisade.toml", "commands.test = { run = 'test -e done', evidence = true }");
+        scene.commit_all();
+        let is_sent_back = |command| {
+            scene.set_up("rm -rf ~/.codex/sessions");
+            session(scene, codex, (&manuals_hooks(scene), NO_SANDBOX), &[shell_in(&scene.workspace, command)]);
+            scene.set_up("find ~/.codex/sessions -type f -exec cat {} +").stdout.contains("never ran")
+        };
+        assert!(is_sent_back("touch done"));
+        assert!(!is_sent_back("test -e done"));
+    });
+}

@@ -173,7 +173,7 @@ fn a_committed_config_grants_a_service_container() {
     offline(|| {
         let Some(engine) = Engine::start() else { return };
         let scene = Scene::new();
-        
+
         let serve =
             "import socket; server = socket.create_server(('', 5432))\nwhile True: server.accept()[0].send(b'rows')";
         engine

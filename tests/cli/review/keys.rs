@@ -1,5 +1,6 @@
 //! The provider gets its API key, and the model's commands cannot read it.
 
+use super::LASTING;
 use serde_json::json;
 
 use super::{
@@ -91,7 +92,7 @@ fn codex_itself_holds_a_key_only_where_no_stand_in_would_work() {
         let (key, short) = (made_up(32), "k3y9Z".to_owned());
         let custom =
             |url| format!("model_provider = 'p'\nmodel_providers.p = {{ base_url = '{url}', env_key = 'P_KEY' }}");
-        let mut with_key = login("user", 1);
+        let mut with_key = login("user", LASTING);
         (with_key["auth_mode"], with_key["OPENAI_API_KEY"]) = ("chatgpt".into(), key.clone().into());
         scene.write(scene.home.join(".codex/auth.json"), with_key.to_string());
         for (config, key, obstacle) in [

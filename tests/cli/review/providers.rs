@@ -1,5 +1,6 @@
 //! Which hosts a review names and may reach, and which login or key it takes there.
 
+use super::LASTING;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -7,7 +8,7 @@ use serde_json::{Value, json};
 use super::{install_stand_in, login, review};
 use crate::support::{Scene, made_up, network::in_own_network};
 
-const CHATGPT: &str = "for chatgpt.com:443, auth.openai.com:443.";
+const CHATGPT: &str = "for chatgpt.com:443.";
 
 /// Its reviewer says whether it was lent the login.
 fn with_login(login: &Value) -> Scene {
@@ -23,14 +24,14 @@ fn custom(keys: &str) -> String {
 
 #[test]
 fn a_login_goes_only_where_codex_would_send_it() {
-    let scene = with_login(&login("user", 1));
+    let scene = with_login(&login("user", LASTING));
     let own = "base_url = 'https://p.example/v1'";
     for (config, hosts, lent) in [
         (String::new(), CHATGPT, true),
         ("openai_base_url = ''".into(), CHATGPT, true),
         ("profile = 'x'\nprofiles.x.openai_base_url = 'https://p.example'".into(), CHATGPT, true),
-        ("chatgpt_base_url = 'https://p.example'".into(), "for chatgpt.com:443, p.example:443, auth.", true),
-        ("openai_base_url = 'https://p.example'".into(), "for p.example:443, chatgpt.com:443, auth.", true),
+        ("chatgpt_base_url = 'https://p.example'".into(), "for chatgpt.com:443, p.example:443.", true),
+        ("openai_base_url = 'https://p.example'".into(), "for p.example:443, chatgpt.com:443.", true),
         ("cli_auth_credentials_store = 'keyring'".into(), "for api.openai.com:443.", false),
         (custom("requires_openai_auth = true"), CHATGPT, true),
         (custom(own), "for p.example:443.", false),
@@ -51,7 +52,7 @@ fn a_login_goes_only_where_codex_would_send_it() {
         ran.printed(hosts).printed(if lent { "said: lent" } else { "said: kept" }).never_showed("rival.example");
     }
 
-    let mut with_key = login("user", 1);
+    let mut with_key = login("user", LASTING);
     with_key["OPENAI_API_KEY"] = made_up(24).into();
     review(&with_login(&with_key), &[]).run().passed().printed("for api.openai.com:443.");
     with_key["auth_mode"] = "chatgpt".into();
@@ -90,7 +91,7 @@ fn a_provider_whose_hosts_are_unknown_is_skipped() {
 #[test]
 fn an_administrators_provider_counts_as_it_does_for_codex() {
     in_own_network("", || {
-        let scene = with_login(&login("user", 1));
+        let scene = with_login(&login("user", LASTING));
         // The mounts are this thread's own.
         let overlay = r#"mount -t tmpfs none "$0" && mkdir "$0/upper" "$0/work" &&
             mount -t overlay none -o "lowerdir=/etc,upperdir=$0/upper,workdir=$0/work" /etc && mkdir -p /etc/codex"#;

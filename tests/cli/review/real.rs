@@ -1,5 +1,6 @@
 //! The real codex against a scripted model. It only ever starts in a network that has nothing but loopback.
 
+use super::LASTING;
 use std::fs;
 
 use nix::sys::signal::Signal;
@@ -210,7 +211,7 @@ fn a_login_does_not_follow_a_variable_that_codex_ignores() {
     offline(|install| {
         let scene = Scene::new();
         install(&scene);
-        scene.write(scene.home.join(".codex/auth.json"), login("user", 4_000_000_000).to_string());
+        scene.write(scene.home.join(".codex/auth.json"), login("user", LASTING).to_string());
         let [rival, upstream] = [(); 2].map(|()| Model::start(Script::default()));
         let rivals = format!("127.0.0.1:{}", rival.port);
         let launch = review(&scene, &["--allow-host", &rivals]).env("OPENAI_BASE_URL", format!("http://{rivals}/v1"));
@@ -218,7 +219,7 @@ fn a_login_does_not_follow_a_variable_that_codex_ignores() {
         let child = launch.env("https_proxy", format!("http://127.0.0.1:{}", upstream.port)).spawn();
         eventually("codex asks for its own host", || upstream.heard().contains("CONNECT chatgpt.com:443"));
         send(&child, Signal::SIGTERM);
-        Ran::of(child).said("codex ignores OPENAI_BASE_URL").printed("chatgpt.com:443, auth.openai.com:443.");
+        Ran::of(child).said("codex ignores OPENAI_BASE_URL").printed("chatgpt.com:443.");
         assert_eq!(rival.heard(), "");
     });
 }
@@ -230,7 +231,7 @@ fn a_local_model_is_found_where_codex_looks_for_it() {
         install(&scene);
         let model = Model::start(Script { command: "true".into(), answer: reply(&[]), ..Script::default() });
         scene.write(scene.home.join(".codex/config.toml"), "model_provider = 'ollama'");
-        scene.write(scene.home.join(".codex/auth.json"), login("user", 4_000_000_000).to_string());
+        scene.write(scene.home.join(".codex/auth.json"), login("user", LASTING).to_string());
         scene.write("palisade.toml", "review.model = 'gpt-oss:20b'");
         let ran = review(&scene, &["--strict"]).env("CODEX_OSS_PORT", model.port.to_string()).run();
         ran.passed().printed(&format!("for localhost:{}.", model.port));
@@ -240,25 +241,55 @@ fn a_local_model_is_found_where_codex_looks_for_it() {
 }
 
 #[test]
-fn a_login_that_codex_refreshes_is_kept_and_masked() {
+fn a_login_is_refreshed_outside_and_the_models_commands_find_no_token() {
     offline(|install| {
         on_both_hosts(|scene| {
             install(scene);
-            let fresh = login("user", 4_000_000_000)["tokens"].clone();
+            let fresh = login("user", LASTING)["tokens"].clone();
             let answer = reply(&[finding("EXT-1", "LOW", fresh["refresh_token"].as_str().unwrap())]);
-            let model = Model::start(Script { command: "true".into(), answer, tokens: fresh.clone() });
+            let command = "cat $HOME/auth.json /proc/*/environ".into();
+            let model = Model::start(Script { command, answer, tokens: fresh.clone() });
             let url = format!("http://127.0.0.1:{}", model.port);
             let config = format!(
                 "model_provider = 'scripted'\nchatgpt_base_url = '{url}'\n[model_providers.scripted]\n\
                  name = 'Scripted'\nbase_url = '{url}/v1'\nrequires_openai_auth = true"
             );
             scene.write(scene.home.join(".codex/config.toml"), config);
-            scene.write(scene.home.join(".codex/auth.json"), login("user", 1).to_string());
-            let refresh = format!("CODEX_REFRESH_TOKEN_URL_OVERRIDE={url}/token");
-            review(scene, &["--strict", "--env", &refresh]).run().passed().printed("Title: [redacted]");
+            let (file, expired) = (scene.home.join(".codex/auth.json"), login("user", 1));
+            scene.write(&file, expired.to_string());
+            let with = |path| {
+                review(scene, &["--strict"]).env("CODEX_REFRESH_TOKEN_URL_OVERRIDE", format!("{url}{path}")).run()
+            };
+            with("/gone").said("was not refreshed");
+            assert_eq!(stored_login(scene), expired);
+
+            model.reset();
+            with("/token").passed().printed("Title: [redacted]");
             assert_eq!(stored_login(scene)["tokens"], fresh);
             assert_ne!(stored_login(scene)["last_refresh"], "2020-01-01T00:00:00Z");
+            assert!(model.requests()[0].0.contains(&format!("Bearer {}", fresh["access_token"].as_str().unwrap())));
+            let seen = model.command_output();
+            assert!(seen.contains("access_token"), "{seen}");
+            for name in ["id_token", "access_token", "refresh_token"] {
+                assert!(!seen.contains(fresh[name].as_str().unwrap().rsplit('.').next().unwrap()), "{name} in {seen}");
+            }
         });
+    });
+}
+
+#[test]
+fn the_model_receives_the_change() {
+    offline(|install| {
+        let scene = Scene::new();
+        install(&scene);
+        scene.commit_all();
+        let line = made_up(12).to_lowercase().replace(char::is_numeric, " ");
+        scene.write("spec.md", &line);
+        let model = start_model(&scene, "true", reply(&[]), "");
+        let launch =
+            scene.palisade(["review", "--base", "HEAD", "--fail-on", "low"]).env("PATH", scene.path_with("bin"));
+        launch.env("SCRIPTED_KEY", made_up(24)).run().passed();
+        assert!(model.requests()[0].1["input"].to_string().contains(&format!("+{line}")));
     });
 }
 

@@ -1,6 +1,6 @@
 //! A reviewer that hangs, floods, lies or tampers.
 
-use std::os::unix::fs::MetadataExt;
+use super::LASTING;
 
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -65,7 +65,7 @@ fn a_failure_is_advisory_and_never_reads_as_clean() {
             ("mkdir -p $HOME/a/b; chmod 0 $HOME/a $HOME", "error", "empty codex output"),
         ] {
             install_stand_in(scene, body);
-            let report = review(scene, &["--json", "--fail-on", "low"]).run().passed().json();
+            let report = review(scene, &["--json"]).run().passed().json();
             assert_eq!((&report["status"], &report["findings"]), (&json!(status), &json!(null)), "{body}");
             assert!(report["reason"].as_str().unwrap().contains(reason), "{report}");
             assert_eq!(throwaway_homes(scene), 0, "{body}");
@@ -97,86 +97,37 @@ fn the_inner_sandbox_goes_off_only_under_landlock() {
     });
 }
 
-/// Starts a review that has refreshed its login and now hangs.
-fn hanging(scene: &Scene, options: &[&str]) -> (std::process::Child, String, serde_json::Value) {
-    let (marker, fresh) = (made_up(16), login("user", 2));
-    scene.write(scene.home.join(".codex/auth.json"), login("user", 1).to_string());
-    scene.write("fresh", fresh.to_string());
-    install_stand_in(scene, &format!("cat fresh > $CODEX_HOME/auth.json; sh -c 'sleep 200; :' {marker}"));
-    (review(scene, options).spawn(), marker, fresh)
+/// Starts a review that has spoilt its copy of the login, and now hangs.
+fn hanging(scene: &Scene, options: &[&str]) -> (std::process::Child, String) {
+    let marker = made_up(16);
+    scene.write("forged", login("user", 2).to_string());
+    install_stand_in(scene, &format!("cat forged > $CODEX_HOME/auth.json; sh -c 'sleep 200; :' {marker}"));
+    (review(scene, options).spawn(), marker)
 }
 
 #[test]
-fn however_it_ends_the_login_is_kept_and_the_home_goes() {
+fn however_it_ends_the_login_is_untouched_and_the_home_goes() {
     on_both_hosts(|scene| {
+        let original = login("user", LASTING);
+        scene.write(scene.home.join(".codex/auth.json"), original.to_string());
         scene.write("palisade.toml", "[review]\ntimeout = '2s'");
-        let (child, marker, fresh) = hanging(scene, &[]);
+        let (child, marker) = hanging(scene, &[]);
         Ran::of(child).passed().printed("error (codex timed out");
-        assert_eq!((stored_login(scene), throwaway_homes(scene)), (fresh, 0));
         assert!(processes_with(&marker).is_empty());
 
         for signal in [Signal::SIGTERM, Signal::SIGKILL] {
-            let (child, marker, fresh) = hanging(scene, &["--timeout", "3m"]);
+            let (child, marker) = hanging(scene, &["--timeout", "3m"]);
             eventually("it hangs", || !processes_with(&marker).is_empty());
+            review(scene, &["--source", "user-config"]).run().passed();
+            assert_eq!(throwaway_homes(scene), 1);
             send(&child, signal);
             Ran::of(child).exited(128 + signal as i32);
             eventually("it is gone", || processes_with(&marker).is_empty());
-            if signal == Signal::SIGKILL {
-                install_stand_in(
-                    scene,
-                    &format!("grep {} $CODEX_HOME/auth.json && say same", fresh["tokens"]["refresh_token"]),
-                );
-                review(scene, &["--strict"]).run().passed();
-            }
-            assert_eq!((stored_login(scene), throwaway_homes(scene)), (fresh, 0));
         }
+        install_stand_in(scene, "say done");
+        review(scene, &["--strict"]).run().passed();
+        assert_eq!((stored_login(scene), throwaway_homes(scene)), (original, 0));
     });
-}
-
-#[test]
-fn a_running_review_keeps_its_home_and_a_newer_login_wins() {
-    let scene = Scene::new();
-    let (child, marker, _) = hanging(&scene, &[]);
-    eventually("it hangs", || !processes_with(&marker).is_empty());
-    let newer = login("user", 3);
-    scene.write(scene.home.join(".codex/auth.json"), newer.to_string());
-    review(&scene, &["--source", "user-config"]).run().passed();
-    assert_eq!(throwaway_homes(&scene), 1);
-    send(&child, Signal::SIGINT);
-    Ran::of(child).exited(130).said("the refreshed login is not stored").printed("error (cancelled)");
-    assert_eq!(stored_login(&scene), newer);
-}
-
-#[test]
-fn only_the_same_accounts_tokens_come_back() {
-    let (scene, original) = (Scene::new(), login("user", 1));
-    let file = scene.write(scene.home.join(".codex/auth.json"), original.to_string());
-    scene.set_up("chmod 600 ~/.codex/auth.json");
-    install_stand_in(&scene, "cat fresh > $CODEX_HOME/auth.json; say done");
-    let with = |name: &str, value| {
-        let mut changed = login("user", 2);
-        changed["tokens"][name] = value;
-        changed
-    };
-    let planted_key = json!({ "OPENAI_API_KEY": made_up(24) });
-    for forged in [
-        login("rival", 2),
-        with("account_id", json!("x")),
-        with("refresh_token", json!("")),
-        with("access_token", json!("opaque")),
-        planted_key,
-        json!([]),
-    ] {
-        scene.write("fresh", forged.to_string());
-        review(&scene, &[]).run().passed().said("not by a refresh");
-        assert_eq!(stored_login(&scene), original);
-    }
-    let mut fresh = login("user", 2);
-    let expected = fresh.clone();
-    fresh["OPENAI_API_KEY"] = made_up(24).into();
-    scene.write("fresh", fresh.to_string());
-    review(&scene, &[]).run().passed().printed("for chatgpt.com:443, auth.openai.com:443.");
-    assert_eq!((stored_login(&scene), file.metadata().unwrap().mode() & 0o777), (expected, 0o600));
 }
 
 #[test]

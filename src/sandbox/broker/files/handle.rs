@@ -105,7 +105,11 @@ impl Files {
                     (call.names()[0], matches!(call, Call::Link { flags: libc::AT_SYMLINK_FOLLOW, .. }));
                 let found = caller.path(first.index).and_then(|path| match call {
                     Call::Link { .. } if !path.as_os_str().is_empty() => caller.locate(first.directory, &path, follows),
-                    _ => caller.locate(first.directory, &Path::new(".").join(path.parent().unwrap_or(&path)).join("."), true),
+                    _ => caller.locate(
+                        first.directory,
+                        &Path::new(".").join(path.parent().unwrap_or(&path)).join("."),
+                        true,
+                    ),
                 });
                 return Some(Err(found
                     .err()

@@ -94,7 +94,9 @@ pub(super) fn rename(from: &Slot, to: &Slot, flags: u32) -> Result<()> {
     // The host may take a free name in `/tmp` at any moment, and its file must be neither moved nor replaced.
     let is_free = |slot: &Slot| slot.enforcer == Enforcer::SharedTemp && slot.found.is_none();
     if is_free(from) || (is_free(to) && flags == RenameFlags::RENAME_EXCHANGE) {
-        return Err(Errno::ENOENT);
+        // The kernel compares the mounts first. Nothing can be renamed to or from a dot.
+        let crosses = renameat2(&from.parent, ".", &to.parent, ".", RenameFlags::empty()) == Err(Errno::EXDEV);
+        return Err(if crosses { Errno::EXDEV } else { Errno::ENOENT });
     }
     match is_free(to).then(|| with(flags | RenameFlags::RENAME_NOREPLACE)) {
         // Not every file system knows the flag.
