@@ -204,3 +204,8 @@ pub fn evidence(data: &[u8]) {
     data.chunks(5).for_each(|piece| summaries.push(OutputStream::Stdout, piece));
     let _ = summaries.finish();
 }
+
+/// The rules for a command's requests to a container engine.
+pub fn containers(data: &[u8]) {
+    crate::containers::fuzzing::check(data);
+}

@@ -32,6 +32,7 @@ mod cli;
 mod commands;
 mod compat;
 mod config;
+mod containers;
 mod decide;
 mod explain;
 mod facts;

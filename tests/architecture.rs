@@ -7,8 +7,7 @@ use std::{
 };
 
 /// Each folder may use only those after it.
-const ORDER: &str =
-    "cli commands api run explain decide facts toolchain scan compat config audit proxy sandbox policy redact base sys";
+const ORDER: &str = "cli commands api run containers explain decide facts toolchain scan compat config audit proxy sandbox policy redact base sys";
 
 /// The names that lead to a module, or to an item in one.
 type Names = Vec<String>;

@@ -92,6 +92,7 @@ fn every_text_is_redacted_in_the_log_and_its_mirror() {
         paths: vec![secret.clone().into()],
         sandbox: serde_json::from_value(sandbox).unwrap(),
         denials: vec![Denial {
+            was_told: false,
             operation: secret.clone(),
             target: secret.clone(),
             suggestion: text(),

@@ -15,12 +15,17 @@ pub(crate) enum Allow {
     Env(String),
     Secret(String),
     Capability(String),
+    Publish(u16),
+    Container(String),
     Install,
     OpenNetwork,
     MultiUser,
 }
 
 impl Allow {
+    /// What a person has to replace, where Palisade cannot know the image.
+    pub(crate) const SOME_IMAGE: &str = "IMAGE";
+
     pub(crate) fn read(path: &Path) -> Self {
         Self::Read(path.to_string_lossy().into_owned())
     }
@@ -39,29 +44,40 @@ impl Allow {
             | Self::Fetch(value)
             | Self::Env(value)
             | Self::Secret(value)
+            | Self::Container(value)
             | Self::Capability(value) => Some(value),
-            Self::Install | Self::OpenNetwork | Self::MultiUser => None,
+            Self::Publish(_) | Self::Install | Self::OpenNetwork | Self::MultiUser => None,
         }
+    }
+
+    /// Its flag, and the value if it takes one.
+    pub(crate) fn parts(&self) -> (&'static str, Option<String>) {
+        let (flag, value) = match self {
+            Self::Read(path) => ("--read", path.clone()),
+            Self::Write(path) => ("--write", path.clone()),
+            Self::Unhide(glob) => ("--unhide", glob.clone()),
+            Self::Host(host) => ("--allow-host", host.clone()),
+            Self::Fetch(host) => ("--fetch", host.clone()),
+            Self::Env(name) => ("--env", name.clone()),
+            Self::Secret(name) => ("--secret", name.clone()),
+            Self::Capability(name) => ("--capability", name.clone()),
+            Self::Publish(port) => ("--publish", port.to_string()),
+            Self::Container(image) => ("--container", image.clone()),
+            Self::OpenNetwork => ("--net", "open".into()),
+            Self::Install => return ("--install", None),
+            Self::MultiUser => return ("--multi-user", None),
+        };
+        (flag, Some(value))
     }
 }
 
 /// As a flag, ready to be pasted into a shell.
 impl fmt::Display for Allow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (flag, value) = match self {
-            Self::Read(path) => ("--read", path),
-            Self::Write(path) => ("--write", path),
-            Self::Unhide(glob) => ("--unhide", glob),
-            Self::Host(host) => ("--allow-host", host),
-            Self::Fetch(host) => ("--fetch", host),
-            Self::Env(name) => ("--env", name),
-            Self::Secret(name) => ("--secret", name),
-            Self::Capability(name) => ("--capability", name),
-            Self::Install => return f.write_str("--install"),
-            Self::OpenNetwork => return f.write_str("--net open"),
-            Self::MultiUser => return f.write_str("--multi-user"),
-        };
-        write!(f, "{flag} {}", quote_word(value))
+        match self.parts() {
+            (flag, Some(value)) => write!(f, "{flag} {}", quote_word(value)),
+            (flag, None) => f.write_str(flag),
+        }
     }
 }
 

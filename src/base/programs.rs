@@ -11,6 +11,9 @@ use super::{lookup::PathTable, paths::resolve};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
+/// The name of the directory that holds the shims. Palisade never looks there, so no shim can start itself.
+pub(crate) const SHIMS: &str = "palisade-shims";
+
 /// The absolute entries of `PATH`. A relative one means the workspace, whose files must not stand in for tools.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct SearchPath(pub Vec<PathBuf>);
@@ -19,7 +22,7 @@ impl SearchPath {
     pub(crate) fn new(value: Option<&OsStr>) -> Self {
         let mut directories = Vec::new();
         for directory in env::split_paths(value.unwrap_or(DEFAULT_PATH.as_ref())) {
-            if directory.is_absolute() && !directories.contains(&directory) {
+            if directory.is_absolute() && !directory.ends_with(SHIMS) && !directories.contains(&directory) {
                 directories.push(directory);
             }
         }

@@ -1,57 +1,39 @@
 //! What the sandbox refused, and what to paste to allow it.
 
-use crate::base::text::is_invisible;
+use crate::{
+    base::text::is_invisible,
+    config::allowed::{Entry, as_table},
+};
 use std::collections::BTreeSet;
 
 use super::print;
 use crate::{base::fix::Allow, policy::outcome::Denial};
 
-/// `denials` have been redacted.
+/// `denial` has been redacted.
+pub(super) fn describe(Denial { operation, target, suggestion, program, note, .. }: &Denial) -> String {
+    let program = program.as_ref().map(|name| format!(" (by {name})")).unwrap_or_default();
+    let flags = suggestion.as_ref().map(|flags| format!("; allow it with {flags}")).unwrap_or_default();
+    let note = note.as_ref().map(|note| format!("; {note}")).unwrap_or_default();
+    format!("denied: {operation} {target}{program}{flags}{note}")
+}
+
+/// After the run. Those that were named at the time are only summed up.
 pub(super) fn print(denials: &[Denial]) {
     let say = |text: String| print::line("", "", &text);
-    for Denial { operation, target, suggestion, program, note, .. } in denials {
-        let program = program.as_ref().map(|name| format!(" (by {name})")).unwrap_or_default();
-        let advice = [
-            suggestion.as_ref().map(|flags| format!("; allow it with {flags}")),
-            note.as_ref().map(|note| format!("; {note}")),
-        ];
-        say(format!("denied: {operation} {target}{program}{}", advice.into_iter().flatten().collect::<String>()));
+    for denial in denials.iter().filter(|denial| !denial.was_told) {
+        say(describe(denial));
     }
     let suggestions: BTreeSet<&str> = denials.iter().filter_map(|denial| denial.suggestion.as_deref()).collect();
     if !suggestions.is_empty() {
         let flags = Vec::from_iter(suggestions).join(" ");
         say(format!("to allow {}, add: {flags}", if denials.len() == 1 { "it" } else { "these" }));
         say("or add this under [sandbox] in palisade.toml, and run `palisade trust`:".into());
-        for (key, value) in config_table(denials.iter().flat_map(|denial| &denial.allow).collect()) {
+        let options: BTreeSet<&Allow> = denials.iter().flat_map(|denial| &denial.allow).collect();
+        let entry = |(flag, value): (&str, _)| Entry { flag: flag.into(), value };
+        for (key, value) in as_table(&options.into_iter().map(|option| entry(option.parts())).collect::<Vec<_>>()) {
             say(format!("  {key} = {}", on_one_line(&value)));
         }
     }
-}
-
-/// The keys of a `[sandbox]` table that allow the same.
-fn config_table(options: BTreeSet<&Allow>) -> Vec<(&'static str, toml::Value)> {
-    let mut table: Vec<(&str, toml::Value)> = Vec::new();
-    for option in options {
-        let listed = |key, item: &String| (key, toml::Value::from(vec![item.as_str()]));
-        let (key, value) = match option {
-            Allow::Read(path) => listed("read", path),
-            Allow::Write(path) => listed("write", path),
-            Allow::Unhide(glob) => listed("unhide", glob),
-            Allow::Host(host) => listed("hosts", host),
-            Allow::Fetch(host) => listed("fetch", host),
-            Allow::Env(name) => listed("env", name),
-            Allow::Secret(name) => listed("secrets", name),
-            Allow::Capability(name) => listed("capabilities", name),
-            Allow::Install => ("install", true.into()),
-            Allow::OpenNetwork => ("net", "open".into()),
-            Allow::MultiUser => ("multi-user", true.into()),
-        };
-        match (table.last_mut(), value) {
-            (Some((last, toml::Value::Array(items))), toml::Value::Array(more)) if *last == key => items.extend(more),
-            (_, value) => table.push((key, value)),
-        }
-    }
-    table
 }
 
 /// The crate would spread a string with a line break over several lines, and leave invisible characters as they are.

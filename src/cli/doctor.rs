@@ -1,7 +1,11 @@
 //! `palisade doctor`: what this host enforces, found by building a real sandbox.
 
 use crate::{
-    base::text::printable, commands::hook::installed_hooks, config::request::Request, facts::Project, redact::Redacted,
+    base::text::printable,
+    commands::{hook::installed_hooks, shims::Shims},
+    config::request::Request,
+    facts::Project,
+    redact::Redacted,
 };
 use std::fs;
 
@@ -37,7 +41,12 @@ pub(super) fn doctor(args: &Args) -> Result<u8> {
     if host.namespaces.is_err() {
         caveats.push(Redacted::literals(&["without namespaces, a command can read other processes' command lines"]));
     }
-    let hooks = installed_hooks(&Project::around(&Request::line(""))?, &super::hook::check_options);
+    let project = Project::around(&Request::line(""))?;
+    let hooks = installed_hooks(&project, &super::hook::check_options);
+    let shims = project.shims().map(|directory| Shims { directory });
+    for fault in shims.iter().flat_map(|shims| shims.faults(&project.variable("PATH").unwrap_or_default())) {
+        caveats.push(print::fallback_redactor().text(&format!("{fault}; {}", super::shim::CURE)));
+    }
     if args.json {
         let offers = json!({ "landlockAbi": host.landlock.as_ref().ok(), "namespaces": host.namespaces.is_ok() });
         return print::json(

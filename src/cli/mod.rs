@@ -1,11 +1,15 @@
 //! Arguments, and what people read. No decisions.
 
+mod allow;
 mod approve;
+mod asides;
+mod ask;
 mod audit;
 mod boundary;
 mod check;
 mod clean;
 mod denials;
+mod descriptors;
 mod doctor;
 mod evidence;
 mod exec;
@@ -20,6 +24,7 @@ mod review;
 mod run;
 mod screen;
 mod setup;
+mod shim;
 mod signals;
 mod write;
 
@@ -84,6 +89,12 @@ enum Command {
     /// Show what the config asks for beyond the default sandbox, and agree to it
     #[command(after_help = "Example:\n  palisade trust")]
     Trust(setup::TrustArgs),
+    /// Keep grants of your own for this repository and its worktrees
+    #[command(after_help = "Examples:\n  palisade allow --last\n  palisade allow --allow-host localhost:5432")]
+    Allow(allow::Args),
+    /// Make programs run confined with no prefix
+    #[command(after_help = "Example:\n  palisade shim npm pytest cargo")]
+    Shim(shim::Args),
     /// Show which protections this host can enforce, and the cure for each gap
     #[command(after_help = "Example:\n  palisade doctor --json")]
     Doctor(doctor::Args),
@@ -120,7 +131,16 @@ enum Command {
 pub fn cli_main() -> ExitCode {
     crate::sandbox::raise_descriptor_limit();
     crate::sys::names::use_built_in_name_services();
-    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    if arguments.get(1).is_some_and(|word| word == shim::MARK) {
+        arguments = match shim::as_a_run(&arguments) {
+            Ok(arguments) => arguments,
+            Err(error) => {
+                print::error(&print::fallback_redactor().text(&error.to_string()));
+                return ExitCode::from(shim::NOT_FOUND);
+            }
+        };
+    }
     let fail = |error: Error, redactor: Redactor| {
         print::error(&redactor.text(&error.to_string()));
         FAULT
@@ -166,6 +186,8 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Review(args) => review::review(&args),
         Command::Init => setup::init(),
         Command::Trust(args) => setup::trust(&args),
+        Command::Allow(args) => allow::allow(&args),
+        Command::Shim(args) => shim::shim(&args),
         Command::Doctor(args) => doctor::doctor(&args),
         Command::Restore(args) => restore::restore(&args),
         Command::Clean(args) => clean::clean(&args),

@@ -1,5 +1,6 @@
 //! The options that shape a request, shared by every subcommand that starts or judges a command.
 
+use crate::policy::images::ImageRule;
 use std::{
     ffi::{OsStr, OsString},
     os::unix::ffi::OsStrExt,
@@ -70,7 +71,7 @@ pub(super) struct Options {
     /// Reach a host through the proxy, or a loopback port as plain TCP
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_host: Vec<HostRule>,
-    /// Download from a host, and upload nothing to it
+    /// Download from a host, and upload nothing to it; @registries stands for the package registries
     #[arg(long, value_name = "HOST[:PORT]")]
     fetch: Vec<HostRule>,
     /// Reach a host with the value of $NAME, while the command holds only a stand-in
@@ -79,6 +80,9 @@ pub(super) struct Options {
     /// Let this machine's loopback reach the run's server on PORT
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
     publish: Vec<u16>,
+    /// Let the command start containers of this image, such as 'postgres:*'
+    #[arg(long, value_name = "IMAGE")]
+    container: Vec<ImageRule>,
     /// Let installers add to this workspace's package caches; the network is granted apart
     #[arg(long)]
     install: bool,
@@ -196,6 +200,7 @@ impl Options {
             fetch: options.fetch,
             credentials: credentials.context(|| "--credential".into())?,
             publish: options.publish,
+            containers: options.container,
             env: options.env,
             secrets: options.secret,
             export: options.export,

@@ -1,6 +1,6 @@
 //! The only ways onto Palisade's own streams. Each takes redacted text, or text that is all ours.
 
-use super::screen::Screen;
+use super::{asides, screen::Screen};
 use crate::run::streams::stdout_is_data;
 use nix::sys::stat::{FileStat, fstat};
 use std::{
@@ -33,11 +33,15 @@ static FILTERS: LazyLock<[Option<Mutex<Commands>>; 2]> = LazyLock::new(|| {
 
 /// A filter for each of the two streams on which Palisade's own words appear, or that is a terminal.
 static SCREENS: LazyLock<[Option<Mutex<Screen>>; 2]> = LazyLock::new(|| {
-    let place = |fd| fstat(fd).ok().map(|found| (found.st_dev, found.st_ino));
-    let (stdout, stderr) = (io::stdout(), io::stderr());
     let is_read = is_log(OutputStream::Stderr);
-    let shows_stdout = stdout.is_terminal() || (is_read && place(stdout.as_fd()) == place(stderr.as_fd()));
+    let shows_stdout = io::stdout().is_terminal() || (is_read && *STREAMS_MEET);
     [shows_stdout, is_read].map(|is_shown| is_shown.then(Mutex::default))
+});
+
+/// Whether both streams lead to one place.
+static STREAMS_MEET: LazyLock<bool> = LazyLock::new(|| {
+    let place = |fd| fstat(fd).ok().map(|found| (found.st_dev, found.st_ino));
+    place(io::stdout().as_fd()) == place(io::stderr().as_fd())
 });
 
 /// The runner reads no file, and a program that reads data needs every byte of it.
@@ -122,7 +126,16 @@ pub(super) fn command_output(stream: OutputStream, clean: Clean<'_>) -> io::Resu
     let screened = screen.map(|it| it.lock().unwrap_or_else(PoisonError::into_inner).push(clean.as_bytes()));
     let bytes = screened.as_deref().unwrap_or(clean.as_bytes());
     let filtered = with_filter(stream, |filter| filter.push(bytes));
-    write_to(stream, filtered.as_deref().unwrap_or(bytes))
+    let bytes = filtered.as_deref().unwrap_or(bytes);
+    if stream == OutputStream::Stderr || *STREAMS_MEET {
+        return asides::around(bytes, || write_to(stream, bytes));
+    }
+    write_to(stream, bytes)
+}
+
+/// A [`line`] while the command is printing.
+pub(super) fn aside(text: &str) {
+    asides::say(harmless(format!("palisade: {}", printable(text))));
 }
 
 pub(super) fn end_command_output() {

@@ -1,5 +1,6 @@
 //! `palisade run`.
 
+use super::{asides, descriptors};
 use crate::{
     base::{error::Context, files::try_read_start},
     config::request::ShellScript,
@@ -124,6 +125,7 @@ pub(super) fn run(args: &Args) -> Result<u8> {
         false => args.request()?,
     };
     request.stdio.input = Input::Inherit;
+    descriptors::pass_on(&mut request);
     if !args.json {
         request.stdio.sink = Some(Arc::new(print::command_output));
         request.stdio.attached = true;
@@ -244,6 +246,9 @@ pub(super) fn tell(event: &Event<'_>, verbose: bool) {
     match event {
         Event::Warning(text) => print::warning(text),
         Event::Note(text) => print::note(text),
+        Event::Aside(text) => print::aside(text.as_str()),
+        Event::Denied(denial) => print::aside(&denials::describe(denial)),
+        Event::Quiet => asides::flush(),
         Event::Starting(describe) if verbose => {
             boundary_lines(&describe()).iter().for_each(|line| print::line("", "", line))
         }
@@ -253,6 +258,9 @@ pub(super) fn tell(event: &Event<'_>, verbose: bool) {
 
 fn closing_words(result: &RunResult, args: &Args) {
     denials::print(&result.denials);
+    if result.has_an_offer && io::stderr().is_terminal() {
+        print::line("", "", &"to keep such grants for yourself in this repository, run `palisade allow --last`");
+    }
     if let Some(error) = &result.error {
         print::line("error: ", "31", error);
     } else if let Some(reason) = &result.blocked_reason {

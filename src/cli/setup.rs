@@ -1,5 +1,6 @@
 //! `palisade init` and `palisade trust`.
 
+use super::ask;
 use std::path::{Path, PathBuf};
 
 use super::{options::ConfigOptions, print};
@@ -77,42 +78,60 @@ pub(super) fn trust(args: &TrustArgs) -> Result<u8> {
     if let Some(file) = &args.profile {
         return trust_profile(&paths::normalize(&paths::absolute(file, &project.origin)), project.clone(), args);
     }
-    let Some(path) = &project.config.path else {
-        bail!("there is no config here to trust; run `palisade init`, or pass --config or --profile")
-    };
-    let asked = trust::all_widenings(&project.config, project.scope());
-    if asked.is_empty() {
-        return say(&[format!(
-            "{} asks for nothing beyond the default sandbox, so it needs no trust.",
-            path.display()
-        )]);
+    let (asked, registries) =
+        (trust::all_widenings(&project.config, project.scope()), facts::registries_to_trust(&project)?);
+    let mut lines = Vec::new();
+    match &project.config.path {
+        Some(path) if !asked.is_empty() => lines.push(format!("{} asks for:", path.display())),
+        _ if !registries.is_empty() => lines.push(format!("{} asks for:", project.scope().display())),
+        Some(path) => {
+            return say(&[format!(
+                "{} asks for nothing beyond the default sandbox, so it needs no trust.",
+                path.display()
+            )]);
+        }
+        None => bail!("there is no config here to trust; run `palisade init`, or pass --config or --profile"),
     }
-    let mut lines = vec![format!("{} asks for:", path.display())];
     lines.extend(asked.iter().map(|widening| format!("  {widening}")));
-    if !args.show {
-        api::consent(&project, || {
-            trust::pin(&project.state.path, &project.config, project.scope()).map(|()| trusted(&lines))
-        })?;
-        lines.push(
-            "Trusted, until these grants or the commands that get them change. `palisade trust --revoke` undoes it."
-                .into(),
-        );
+    for (host, file) in &registries {
+        lines.push(format!("  download from {host}, which {} names (with --fetch @registries)", file.display()));
     }
-    say(&lines)
+    let hosts: Vec<_> = registries.iter().map(|(host, _)| host.to_string()).collect();
+    agree(&lines, "these grants or the commands that get them change", &project, args, || {
+        if !hosts.is_empty() {
+            trust::pin_registries(&project.state.path, &hosts, project.scope())?;
+        }
+        trust::pin(&project.state.path, &project.config, project.scope())
+    })
 }
 
 fn trust_profile(file: &Path, mut project: Project, args: &TrustArgs) -> Result<u8> {
     let content = project.config.profile_file(file)?;
     let mut lines = vec![format!("{} asks for:", file.display())];
     lines.extend(Profile::parse(&file.to_string_lossy(), &content)?.requests().iter().map(|line| format!("  {line}")));
-    if !args.show {
-        project.config.profile_contents.insert(file.into(), Ok(content));
-        api::consent(&project, || {
-            trust::pin_profile(&project.state.path, &project.config, file, project.scope()).map(|()| trusted(&lines))
-        })?;
-        lines.push("Trusted, until the file changes. `palisade trust --revoke` undoes it.".into());
+    project.config.profile_contents.insert(file.into(), Ok(content));
+    agree(&lines, "the file changes", &project, args, || {
+        trust::pin_profile(&project.state.path, &project.config, file, project.scope())
+    })
+}
+
+/// Shows `lines`, and has `pin` store the trust unless a person at the terminal declines.
+fn agree(
+    lines: &[String],
+    until: &str,
+    project: &Project,
+    args: &TrustArgs,
+    pin: impl FnOnce() -> Result<()>,
+) -> Result<u8> {
+    say(lines)?;
+    if args.show {
+        return Ok(0);
     }
-    say(&lines)
+    if ask::has_a_terminal() && !ask::agrees("Trust this?")? {
+        return say(&["Nothing was trusted.".into()]).map(|_| ask::DECLINED);
+    }
+    api::consent(project, || pin().map(|()| trusted(lines)))?;
+    say(&[format!("Trusted, until {until}. `palisade trust --revoke` undoes it.")])
 }
 
 /// What was shown, as one line for the log.

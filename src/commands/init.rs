@@ -1,5 +1,6 @@
 //! `palisade init`: a first config, from the files of a project. It runs no program.
 
+mod arguments;
 mod builds;
 mod detect;
 mod node;
@@ -101,6 +102,9 @@ fn propose(around: &Surroundings, path: &[PathBuf]) -> Result<(String, Option<St
     }
     for (name, run) in tests.iter().chain(&coverage) {
         text += &format!("\n[commands.{name}]\nrun = {}\n", toml::Value::from(run.as_str()));
+        if name.starts_with("test") {
+            text += &arguments::table(run);
+        }
     }
     Ok((text + FOOTER, tests.into_iter().next().map(|(_, run)| run)))
 }

@@ -6,3 +6,4 @@ pub(crate) mod gate;
 pub(crate) mod hook;
 pub(crate) mod init;
 pub(crate) mod review;
+pub(crate) mod shims;

@@ -1,5 +1,6 @@
 //! The layers around a repository's config: a person's defaults below it, and a company's policies above.
 
+use super::allowed::Store;
 use std::{
     io,
     path::{Path, PathBuf},
@@ -32,7 +33,11 @@ pub(crate) struct Layers {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Defaults {
     pub file: Option<PathBuf>,
+    /// Those of the file, and then those of `palisade allow`.
     pub grants: Grants,
+    pub in_the_file: Grants,
+    /// What `palisade allow` keeps for this repository, and where.
+    pub allowed: Option<(PathBuf, Grants)>,
     pub redact: redact::Settings,
 }
 
@@ -57,7 +62,22 @@ impl Defaults {
             }
             (grants, redact) = narrowing;
         }
-        Ok(Self { file: Some(file), grants, redact })
+        Ok(Self { file: Some(file), in_the_file: grants.clone(), grants, allowed: None, redact })
+    }
+
+    pub(crate) fn add_allowed(&mut self, store: &Store<'_>) -> Result<()> {
+        let entries = store.entries()?;
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let mut grants = store.grants_of(&entries)?;
+        // A path that has gone since must not stop every run.
+        for paths in [&mut grants.read, &mut grants.write] {
+            paths.retain(|path| path.exists() || path.starts_with(store.checkout));
+        }
+        self.grants.merge(&grants);
+        self.allowed = Some((store.file(), grants));
+        Ok(())
     }
 }
 

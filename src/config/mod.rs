@@ -1,5 +1,6 @@
 //! Our config and other tools', trust and approvals: all become `policy` types.
 
+pub(crate) mod allowed;
 pub(crate) mod approvals;
 pub(crate) mod fault;
 mod layers;

@@ -8,7 +8,7 @@ mod sandbox;
 use std::{collections::BTreeMap, path::Path};
 
 use command::CheckedCommand;
-pub(super) use layers::{parse_defaults, parse_policy};
+pub(super) use layers::{grants_of_table, parse_defaults, parse_policy};
 use rules::{CheckedAllow, Deny};
 use sandbox::Sandbox;
 use schemars::{JsonSchema, generate::SchemaSettings, transform::RecursiveTransform};

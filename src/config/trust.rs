@@ -114,6 +114,27 @@ pub(crate) fn pin_profile(state_dir: &Path, config: &Config, file: &Path, worksp
     })
 }
 
+/// The registries that a repository names are filed like a config, under this key.
+const REGISTRIES: &str = "@registries";
+
+pub(crate) fn are_registries_trusted(state_dir: &Path, hosts: &[String], workspace: &Path) -> Result<bool> {
+    let (dir, name) = place(state_dir, workspace)?;
+    let record: Record = store::read_json(&dir, &name)?;
+    let is_pinned = |host: &String| {
+        record.configs.get(REGISTRIES).is_some_and(|pins| pins.shared.contains(&store::digest(host.as_bytes())))
+    };
+    Ok(hosts.iter().all(is_pinned))
+}
+
+pub(crate) fn pin_registries(state_dir: &Path, hosts: &[String], workspace: &Path) -> Result<()> {
+    let (dir, name) = place(state_dir, workspace)?;
+    store::update_json(&dir, &name, |record: &mut Record| {
+        let pins = record.configs.entry(REGISTRIES.into()).or_default();
+        pins.shared.extend(hosts.iter().map(|host| store::digest(host.as_bytes())));
+        Ok(())
+    })
+}
+
 /// Forgets every config of the workspace. False if none was trusted.
 pub(crate) fn revoke(state_dir: &Path, workspace: &Path) -> Result<bool> {
     let (dir, name) = place(state_dir, workspace)?;

@@ -41,6 +41,8 @@ pub(crate) struct Environment {
     /// What `--env` and `--secret` give.
     granted: Variables,
     credentials: Vec<Arc<Credential>>,
+    avoids_proxy: bool,
+    installs: bool,
     /// The workspace's private cache.
     pub cache: Option<PathBuf>,
 }
@@ -52,6 +54,8 @@ pub(crate) struct Sandboxed<'a> {
     /// The virtual home, where no mount tree can put it in the real one's place.
     pub moved_home: Option<&'a Path>,
     pub proxy_port: Option<u16>,
+    /// Whether a connection reaches the proxy without the proxy variables.
+    pub redirects: bool,
 }
 
 /// A variable that a profile sets.
@@ -99,6 +103,8 @@ impl Environment {
             settings: Vec::new(),
             granted: granted(facts),
             credentials: credentials.to_vec(),
+            avoids_proxy: facts.toolchains.profiles.iter().any(|profile| profile.avoids_proxy),
+            installs: facts.grants.has(Capability::PackageInstall),
             cache: facts.directories.cache.clone(),
         };
         environment.add_settings(facts, boundary);
@@ -165,12 +171,17 @@ impl Environment {
     }
 
     fn with_grants(&self, mut variables: Variables, boundary: &Boundary, sandbox: Sandboxed<'_>) -> Variables {
-        for (name, value) in sandbox.proxy_port.into_iter().flat_map(proxy::variables) {
-            variables.insert(name.into(), value.into());
+        if let Some(port) = sandbox.proxy_port.filter(|_| !(sandbox.redirects && self.avoids_proxy)) {
+            variables.extend(proxy::variables(port).into_iter().map(|(name, value)| (name.into(), value.into())));
+            // Node 22 warns of this.
+            if !sandbox.redirects {
+                variables.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+            }
         }
         variables.extend(self.granted.clone());
         if boundary.network.inspects {
             lead_to_the_inspector(&mut variables, boundary, sandbox.tier);
+            lead_python_to_the_inspector(&mut variables, &boundary.files.temp, self.installs);
         }
         variables.remove(OsStr::new(crate::audit::evidence::KEY_VARIABLE));
         credentials::put_stand_ins(&mut variables, &self.credentials);
@@ -251,8 +262,12 @@ fn reaches_no_host(Boundary { network, .. }: &Boundary) -> bool {
 /// The bundle holds what these variables named before.
 fn lead_to_the_inspector(variables: &mut Variables, Boundary { files, network, .. }: &Boundary, tier: Tier) {
     for name in bundle::VARIABLES {
-        variables.insert(name.into(), bundle::pem_file(&files.temp).into());
+        if !bundle::OUTRANKING.contains(&name) || variables.contains_key(OsStr::new(name)) {
+            variables.insert(name.into(), bundle::pem_file(&files.temp).into());
+        }
     }
+    let wgetrc = if variables.contains_key(OsStr::new("WGETRC")) { "SYSTEM_WGETRC" } else { "WGETRC" };
+    variables.insert(wgetrc.into(), bundle::wget_file(&files.temp).into());
     let options = variables.entry("JAVA_TOOL_OPTIONS".into()).or_default();
     options.push(if options.is_empty() { "" } else { " " });
     options.push(bundle::java_option(&files.temp));
@@ -260,6 +275,19 @@ fn lead_to_the_inspector(variables: &mut Variables, Boundary { files, network, .
     if (network.mode == Network::Open || tier == Tier::Off) && network.credential_ports().next().is_some() {
         variables.retain(|name, _| !name.eq_ignore_ascii_case("no_proxy"));
     }
+}
+
+/// Installers often run isolated from `PYTHONPATH`, and have no authority of their own to outrank.
+fn lead_python_to_the_inspector(variables: &mut Variables, temp: &Path, installs: bool) {
+    if installs {
+        variables.extend(bundle::OUTRANKING.map(|name| (name.into(), bundle::pem_file(temp).into())));
+        return;
+    }
+    let mut search_path = bundle::python_directory(temp).into_os_string();
+    if let Some(others) = variables.get(OsStr::new("PYTHONPATH")).filter(|others| !others.is_empty()) {
+        search_path.extend([OsStr::new(":"), others]);
+    }
+    variables.insert("PYTHONPATH".into(), search_path);
 }
 
 fn move_home(variables: &mut Variables, virtual_home: &Path) {

@@ -23,7 +23,8 @@ pub(super) fn check(facts: &Facts) -> Check {
     }
     has_no_other_input(facts)?;
     arguments(facts)?;
-    if let Some((place, _)) = facts.pushed.iter().find(|(_, text)| first_secret(text, &facts.redactor).is_some()) {
+    let certain = facts.redactor.without_guesses();
+    if let Some((place, _)) = facts.pushed.iter().find(|(_, text)| first_secret(text, &certain).is_some()) {
         return refuse(&format!("{place} holds a secret; take it out of the history"));
     }
     match &facts.request.stdio.input {

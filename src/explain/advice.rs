@@ -74,12 +74,15 @@ pub(super) fn on(target: &Target, boundary: &Boundary, known: &KnownPaths) -> (S
                 Advice { note: Some(note.into()), ..Advice::allow(Allow::Write("/dev/pts".into())) },
             )
         }
-        Target::Other(what) => (what.clone(), Advice::note("no flag allows this")),
+        Target::Other(what) | Target::Unsupported(what) => (what.clone(), Advice::note("no flag allows this")),
     };
     (text, Some(advice))
 }
 
 fn on_file(path: &Path, attempt: Attempt, boundary: &Boundary, known: &KnownPaths) -> Option<Advice> {
+    if let Some(advice) = on_engine(path, known) {
+        return Some(advice);
+    }
     let hidden = boundary.files.hiding(path);
     let is_control = known.controls.iter().any(|control| path.starts_with(control));
     if let Some(hidden) = hidden.filter(|it| is_hidden_in_project(path, boundary) && !(is_control && it.copy.is_some()))
@@ -123,6 +126,13 @@ fn on_file(path: &Path, attempt: Attempt, boundary: &Boundary, known: &KnownPath
         return Some(Advice { concern: Concern::Credential, ..Advice::note(note) });
     }
     None
+}
+
+/// The socket itself is the whole machine.
+pub(super) fn on_engine(path: &Path, known: &KnownPaths) -> Option<Advice> {
+    let is_an_engine =
+        known.engines.iter().any(|it| it == path) || path.ends_with("docker.sock") || path.ends_with("podman.sock");
+    is_an_engine.then(|| Advice::allow(Allow::Container(Allow::SOME_IMAGE.into())))
 }
 
 pub(super) fn on_address(address: SocketAddr, boundary: &Boundary) -> Advice {

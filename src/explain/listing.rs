@@ -37,7 +37,7 @@ struct Entry {
 }
 
 impl Listing {
-    pub(super) fn new(
+    pub(crate) fn new(
         events: &[DenialEvent],
         mut denials: Vec<Denial>,
         boundary: &Boundary,

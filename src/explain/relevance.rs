@@ -28,6 +28,8 @@ pub(super) fn of(event: &DenialEvent, boundary: &Boundary, known: &KnownPaths) -
         Target::File(path, attempt) => (path, *attempt),
         // Tools try the next name, as Xvfb does.
         Target::Taken(_) => return Relevance::Faint,
+        Target::Unsupported(_) => return Relevance::Faint,
+        Target::Other(what) if what.starts_with("/proc/") => return Relevance::Faint,
         // Tools try UDP to rank addresses.
         Target::Udp if !dry_run => return Relevance::Faint,
         _ => return Relevance::Clear,

@@ -1,7 +1,8 @@
 //! Recognises, in a command's output, that git could not write to the repository.
 
 /// What git says of its index, objects and refs. A stash, and lint-staged, give no cause.
-const FAILURES: [&str; 7] = [
+const FAILURES: [&str; 8] = [
+    "error: could not write config file",
     ".lock': Read-only file system",
     ".lock': Permission denied",
     "unable to create temporary file: Read-only file system",

@@ -29,8 +29,8 @@ pub(crate) struct Seen {
 }
 
 impl Seen {
-    pub(crate) fn add(&mut self, sandbox: &Sandbox, boundary: &Boundary, steps: &[StepOutcome], hosts: Vec<Denial>) {
-        self.refused_hosts.extend(hosts);
+    pub(crate) fn add(&mut self, sandbox: &Sandbox, boundary: &Boundary, steps: &[StepOutcome]) {
+        self.refused_hosts.extend(sandbox.trace.take_refusals());
         self.is_incomplete |= sandbox.trace.is_full();
         self.private.extend(sandbox.trace.take_private());
         self.events.extend(sandbox.trace.take());

@@ -1,29 +1,31 @@
-//! The services of this machine that a run was refused, as differences.
+//! The services of this machine that a run was refused.
 
 use super::advice;
 use crate::{
-    base::fix::{Allow, as_flags},
+    base::fix::Allow,
     facts::KnownPaths,
-    policy::{names::DifferenceKind, outcome::Difference},
+    policy::outcome::Denial,
     sandbox::{Boundary, Service},
 };
 
-pub(crate) fn refused_services(services: &[Service], boundary: &Boundary, known: &KnownPaths) -> Vec<Difference> {
-    let mut differences: Vec<Difference> = Vec::new();
+pub(crate) fn refused_services(services: &[Service], boundary: &Boundary, known: &KnownPaths) -> Vec<Denial> {
+    let mut denials: Vec<Denial> = Vec::new();
     for service in services {
         let (target, allow) = match service {
             Service::Tcp(address) => (address.to_string(), advice::on_address(*address, boundary).allow),
             Service::Socket(path) if known.probes.iter().any(|probe| path.starts_with(probe)) => continue,
             // Git does without its own daemons.
             Service::Socket(path) if known.repository.as_ref().is_some_and(|it| path.starts_with(it)) => continue,
-            Service::Socket(path) => (path.display().to_string(), vec![Allow::write(path)]),
+            Service::Socket(path) => (
+                path.display().to_string(),
+                advice::on_engine(path, known).map_or(vec![Allow::write(path)], |it| it.allow),
+            ),
             Service::Abstract(name) => (format!("@{}", String::from_utf8_lossy(name)), Vec::new()),
         };
-        let suggestion = (!allow.is_empty()).then(|| as_flags(&allow));
         // The two addresses of `localhost` have one cure.
-        if suggestion.is_none() || differences.iter().all(|known| known.suggestion != suggestion) {
-            differences.push(Difference { kind: DifferenceKind::RefusedService, target, suggestion });
+        if allow.is_empty() || denials.iter().all(|known| known.allow != allow) {
+            denials.push(Denial::new("connect", target, allow, None));
         }
     }
-    differences
+    denials
 }

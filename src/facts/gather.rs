@@ -1,10 +1,20 @@
 //! Gathers the facts of one request.
 
-use super::host_tmp::HostTmp;
-use crate::{sandbox::Tmp, scan};
+use super::{
+    engine::{self, Engine},
+    host_tmp::HostTmp,
+    registries,
+};
+use crate::{
+    base::{files::read_start, paths, store::trees},
+    sandbox::{FileCopy, Tmp},
+    scan,
+};
+use nix::unistd::geteuid;
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use nix::unistd::{AccessFlags, access};
@@ -42,6 +52,8 @@ use crate::{
     scan::{Owner, Scan, SecretFiles},
     toolchain::{Needs, Toolchains},
 };
+
+const LARGEST_SETTINGS: u64 = 1 << 20;
 
 pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> Result<Facts> {
     let starts_in_workspace = matches!(request.target, Target::Named(..)) || !request.stated_source().is_trusted();
@@ -118,6 +130,8 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
         records: Vec::new(),
         other_names: BTreeMap::new(),
         lent: Vec::new(),
+        owner_checked: Vec::new(),
+        engine: None,
         pushed: Vec::new(),
         shown: Vec::from_iter(request.script.as_ref().map(|script| script.file.clone())),
         request,
@@ -142,11 +156,40 @@ pub(crate) fn gather(request: Request, mut project: Project, client: Client) -> 
         Ok(toolchains) => facts.toolchains = toolchains,
         Err(error) => facts.fault = Some(error),
     }
+    registries::expand(&mut facts)?;
+    look_for_an_engine(&mut facts)?;
+    facts.shown.extend(borrowed_objects(&facts));
+    facts.owner_checked = read_owner_checked(&facts);
     facts.tools_files = read_tools_files(&facts);
     facts.other_names = other_names_of_guarded(&facts);
     facts.directories =
         Directories::plan(&facts.project, &facts.client, &facts.grants, &facts.toolchains, &facts.paths);
     Ok(facts)
+}
+
+fn look_for_an_engine(Facts { project, grants, paths, engine, fault, warnings, .. }: &mut Facts) -> Result<()> {
+    let named: Vec<_> = grants.read.iter().chain(&grants.write).map(|path| paths.real(path)).collect();
+    let sockets = if named.is_empty() { Vec::new() } else { engine::sockets(project) };
+    if let Some(socket) = sockets
+        .iter()
+        .find(|it| named.iter().any(|path| it.starts_with(path) && path.parent().is_some()) && it.exists())
+    {
+        warnings.push(format!(
+            "with {}, the command can start a container that has the whole machine, your secrets too; --container IMAGE gives only what tests need",
+            socket.display()
+        ));
+    }
+    if grants.containers.is_empty() {
+        return Ok(());
+    }
+    if grants.net == Some(Network::None) {
+        bail!("with the network at `none`, no container can be reached; use --net loopback");
+    }
+    match Engine::find(project) {
+        Ok(found) => *engine = Some(found),
+        Err(error) => _ = fault.get_or_insert(error),
+    }
+    Ok(())
 }
 
 fn own_tmp(project: &Project, client: &Client, temp: Option<&Path>) -> Option<Tmp> {
@@ -190,6 +233,36 @@ fn typed_program(Facts { request, cwd, command, paths, .. }: &Facts) -> Option<P
     }
     let path = cwd.join(first);
     (paths.kind(&path) == Some(Kind::File) && access(&path, AccessFlags::X_OK).is_ok()).then_some(path)
+}
+
+/// Of the repository, its submodules and those in the workspace. A forged `.git` file can name any other.
+fn borrowed_objects(Facts { project, scan, .. }: &Facts) -> Vec<PathBuf> {
+    let common_dir = project.repository.as_ref().map(|repository| &repository.common_dir);
+    let is_ours = |git_dir: &&PathBuf| {
+        git_dir.starts_with(project.scope()) || common_dir.is_some_and(|own| git_dir.starts_with(own.join("modules")))
+    };
+    let others = [&scan.own_git].into_iter().chain(&scan.nested_git).flat_map(|controls| &controls.all_git_dirs);
+    let git_dirs: BTreeSet<_> = others.filter(is_ours).chain(common_dir).collect();
+    git_dirs.into_iter().flat_map(|git_dir| scan::git::borrowed_objects(git_dir)).collect()
+}
+
+fn read_owner_checked(Facts { client, toolchains, .. }: &Facts) -> Vec<(PathBuf, Arc<FileCopy>)> {
+    if geteuid().is_root() || matches!(client, Client::Git) {
+        return Vec::new();
+    }
+    let mut copies = Vec::new();
+    for place in toolchains.profiles.iter().flat_map(|profile| &profile.owner_checked) {
+        let files = if place.ends_with('/') { trees::entries(place.as_ref()) } else { vec![place.into()] };
+        for file in files {
+            if let Ok(found) = file.metadata()
+                && found.len() <= LARGEST_SETTINGS
+                && let Some(content) = read_start(&file, LARGEST_SETTINGS)
+            {
+                copies.push((paths::real(&file), Arc::new(FileCopy::new(content, &found))));
+            }
+        }
+    }
+    copies
 }
 
 fn read_tools_files(Facts { client, project, scan, toolchains, .. }: &Facts) -> SecretFiles {

@@ -9,6 +9,8 @@ use crate::base::paths;
 #[derive(Default)]
 pub(crate) struct KnownPaths {
     /// What tools try, and do without.
+    /// The sockets of container engines.
+    pub engines: Vec<PathBuf>,
     pub probes: Vec<PathBuf>,
     pub credentials: Vec<PathBuf>,
     /// What `--install` opens.
@@ -57,6 +59,7 @@ impl KnownPaths {
             }
         }
         found.credentials.extend(scan.system_secrets.iter().filter(|path| path.starts_with("/etc")).cloned());
+        found.engines = super::engine::sockets(project);
         found.previous_directory = project.expand("${OLDPWD}").map(|path| paths::real(&path));
         found.programs = toolchains.path.0.iter().map(|directory| paths::real(directory)).collect();
         for grant in toolchains.grants() {

@@ -7,12 +7,14 @@ mod command;
 mod directories;
 mod disposable;
 mod enclosing;
+mod engine;
 mod gather;
 mod host_tmp;
 mod known_paths;
 mod locate;
 mod project;
 mod pushes;
+mod registries;
 mod secrets;
 mod state;
 mod storage;
@@ -32,3 +34,7 @@ pub(crate) use state::Facts;
 pub(crate) use storage::Storage;
 
 pub(crate) use pushes::pushed_sources;
+
+pub(crate) use registries::registries_to_trust;
+
+pub(crate) use engine::Engine;

@@ -1,7 +1,7 @@
 //! Where a request is made: the environment, the directory, the workspace, the repository and the config.
 
 use super::storage::Storage;
-use crate::audit::evidence::Place;
+use crate::{audit::evidence::Place, base::programs, config::allowed};
 use std::{
     collections::BTreeMap,
     env,
@@ -94,9 +94,30 @@ impl Project {
         read?;
         if let Some(directory) = self.defaults_directories().first() {
             self.layers.defaults = Defaults::read(directory, &scope, &mut self.config.warnings)?;
-            self.config.users_limits = self.layers.defaults.grants.narrowing();
         }
+        let mut defaults = std::mem::take(&mut self.layers.defaults);
+        if let Some(store) = self.allowed_store() {
+            defaults.add_allowed(&store)?;
+        }
+        self.config.users_limits = defaults.grants.narrowing();
+        self.layers.defaults = defaults;
         Ok(())
+    }
+
+    /// `None` where there is no workspace.
+    pub(crate) fn allowed_store(&self) -> Option<allowed::Store<'_>> {
+        let (state, workspace) = (&self.state.path, self.workspace.as_deref()?);
+        Some(match self.repository.as_ref().filter(|repository| workspace.starts_with(&repository.root)) {
+            Some(repository) => {
+                allowed::Store { state, repository: &repository.common_dir, checkout: &repository.root }
+            }
+            None => allowed::Store { state, repository: workspace, checkout: workspace },
+        })
+    }
+
+    /// Where `palisade shim` keeps its programs.
+    pub(crate) fn shims(&self) -> Option<PathBuf> {
+        Some(self.storage().data?.with_file_name(programs::SHIMS))
     }
 
     /// Where the user's defaults are, then where they are when `XDG_CONFIG_HOME` is not set.

@@ -1,11 +1,12 @@
 //! All that the decision may look at.
 
-use super::host_tmp::HostTmp;
-use crate::sandbox::Tmp;
+use super::{engine::Engine, host_tmp::HostTmp};
+use crate::sandbox::{FileCopy, Tmp};
 use std::{
     collections::BTreeMap,
     ffi::OsString,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use super::{client::Client, command::Requested, directories::Directories, project::Project, secrets};
@@ -55,6 +56,10 @@ pub(crate) struct Facts {
     pub lent: Vec<PathBuf>,
     /// Files and directories that a client gives the command to read.
     pub shown: Vec<PathBuf>,
+    /// The system's files that a tool takes only from root or the user, by their real paths.
+    pub owner_checked: Vec<(PathBuf, Arc<FileCopy>)>,
+    /// Under `--container`.
+    pub engine: Option<Engine>,
     /// The messages and added lines of what an outward command would push, each with the words that name it.
     pub pushed: Vec<(String, Vec<u8>)>,
     pub redactor: Redactor,

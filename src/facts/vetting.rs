@@ -74,7 +74,7 @@ fn trust(Facts { request, flags, project, command, .. }: &Facts) -> Result<Check
     Ok(Ok(()))
 }
 
-fn untrusted(asked: &str, cure: &str) -> Refusal {
+pub(super) fn untrusted(asked: &str, cure: &str) -> Refusal {
     let cause = format!("the repository asks for more than the default sandbox: {asked}");
     Refusal::new("trust", format!("{cause}. If you agree, run `{cure}`, or pass --trust-config"))
 }

@@ -29,6 +29,7 @@ pub(crate) fn check(argv: &[OsString], user: &[UserRule], lifted: &[String]) -> 
 }
 
 /// Judges the commands written out in a shell script. It cannot know what variables will hold.
+#[cfg(any(test, fuzzing))]
 pub(crate) fn check_shell_text(text: &str, user: &[UserRule], lifted: &[String]) -> Result<(), Refusal> {
     Walk::new(text.len(), user, &mut |args| judge(args, user, lifted)).shell_text(text)
 }

@@ -1,5 +1,6 @@
 //! One layer of sandbox settings: a config table, a command's own table or the flags.
 
+use super::images::ImageRule;
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
@@ -45,6 +46,8 @@ pub(crate) struct Grants {
     pub credentials: Vec<CredentialRule>,
     /// Ports on which the host's loopback reaches the run's servers.
     pub publish: Vec<u16>,
+    /// The images of which the run may start containers.
+    pub containers: Vec<ImageRule>,
     pub env: Vec<EnvGrant>,
     pub secrets: Vec<String>,
     /// Names or globs of the variables that a command may set for a CI job's later steps.
@@ -85,6 +88,7 @@ impl Grants {
         self.fetch.extend_from_slice(&later.fetch);
         self.credentials.extend_from_slice(&later.credentials);
         self.publish.extend_from_slice(&later.publish);
+        self.containers.extend_from_slice(&later.containers);
         self.env.extend_from_slice(&later.env);
         self.secrets.extend_from_slice(&later.secrets);
         self.export.extend_from_slice(&later.export);

@@ -19,6 +19,7 @@ pub(crate) struct PolicyLimits {
     /// The same for the paths beyond the default.
     pub lists_reads: bool,
     pub lists_writes: bool,
+    pub lists_containers: bool,
     pub deny: Vec<UserRule>,
 }
 
@@ -84,6 +85,12 @@ impl PolicyLimits {
         {
             return Some((format!("--redact {redact}"), format!("allows at most `{most}`")));
         }
+        // An engine pulls from the network, so a policy that limits that has to name the images.
+        let limits_images = self.lists_containers || most_net.is_some_and(|net| net != Network::Open);
+        if let Some(image) = asked.containers.iter().find(|it| limits_images && !it.is_within(&self.grants.containers))
+        {
+            return Some((format!("--container {image}"), "does not list that under `containers`".into()));
+        }
         let (any, read_only) = (&self.grants.hosts, [&self.grants.hosts[..], &self.grants.fetch[..]].concat());
         let mut with_login: Vec<_> = asked.credentials.iter().map(|rule| rule.host.clone()).collect();
         // A host that is named by both takes only downloads.
@@ -113,6 +120,7 @@ impl PolicyLimits {
     fn most_mode(&self) -> Option<SandboxMode> {
         let Grants { mode, net, profiles, hide, protect, withhold, .. } = &self.grants;
         let confines = self.lists_hosts
+            || self.lists_containers
             || self.lists_reads
             || self.lists_writes
             || net.is_some_and(|net| net != Network::Open)

@@ -8,6 +8,7 @@ pub(crate) mod git_settings;
 pub(crate) mod glob;
 pub(crate) mod grants;
 pub(crate) mod hosts;
+pub(crate) mod images;
 pub(crate) mod limits;
 pub(crate) mod names;
 pub(crate) mod outcome;

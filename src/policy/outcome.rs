@@ -125,12 +125,15 @@ pub struct Denial {
     /// What `suggestion` spells out.
     #[serde(skip)]
     pub(crate) allow: Vec<Allow>,
+    /// Whether it was named while the command ran.
+    #[serde(skip)]
+    pub(crate) was_told: bool,
 }
 
 /// One that was stored and read again equals its original.
 impl PartialEq for Denial {
     fn eq(&self, other: &Self) -> bool {
-        let Self { operation, target, suggestion, program, note, allow: _ } = self;
+        let Self { operation, target, suggestion, program, note, allow: _, was_told: _ } = self;
         (operation, target, suggestion, program, note)
             == (&other.operation, &other.target, &other.suggestion, &other.program, &other.note)
     }
@@ -139,7 +142,8 @@ impl PartialEq for Denial {
 impl Denial {
     pub(crate) fn new(operation: &str, target: impl Into<String>, allow: Vec<Allow>, note: Option<String>) -> Self {
         let (operation, target) = (operation.into(), target.into());
-        let mut denial = Self { operation, target, suggestion: None, program: None, note, allow: Vec::new() };
+        let mut denial =
+            Self { operation, target, suggestion: None, program: None, note, allow: Vec::new(), was_told: false };
         denial.suggest(allow);
         denial
     }
@@ -151,7 +155,7 @@ impl Denial {
 
     /// Everything in it that could hold a secret.
     pub(crate) fn texts(&mut self) -> impl Iterator<Item = &mut String> {
-        let Self { operation, target, suggestion, program, note, allow } = self;
+        let Self { operation, target, suggestion, program, note, allow, was_told: _ } = self;
         let values = allow.iter_mut().filter_map(Allow::value_mut);
         [operation, target].into_iter().chain(suggestion).chain(program).chain(note).chain(values)
     }

@@ -64,6 +64,9 @@ pub struct RunResult {
     /// After a failure, the flags for the real values that it most likely needed.
     #[serde(skip)]
     pub(crate) stand_in_hint: Option<String>,
+    /// Whether `palisade allow --last` has something to offer.
+    #[serde(skip)]
+    pub(crate) has_an_offer: bool,
     /// A changed file from which a later command would take its policy.
     #[serde(skip)]
     pub(crate) changed_policy: Option<String>,

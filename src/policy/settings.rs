@@ -13,7 +13,7 @@ use crate::base::text::quote_word;
 pub(crate) struct Setting {
     pub flag: &'static str,
     /// Of a variable, only the name.
-    value: Option<String>,
+    pub value: Option<String>,
     pub effect: Effect,
 }
 
@@ -36,8 +36,7 @@ impl Grants {
         let Self {
             mode, net, profiles, read, write, hide, unhide, protect, fail_on_change, redact, withhold, hosts, fetch,
             credentials, publish, env, secrets, export, require, accept_gap, accept_difference, allow_unsafe,
-            capabilities,
-            multi_user, timeout, max_memory, max_procs,
+            capabilities, containers, multi_user, timeout, max_memory, max_procs,
         } = self;
         let mut all = Settings::default();
         if let Some(mode) = *mode {
@@ -84,6 +83,7 @@ impl Grants {
             all.add("--credential", rule, widens(format!("{verb} {host} with the credential {name}")));
         }
         all.widening("--publish", "publish the port", publish);
+        all.widening("--container", "start containers of", containers);
         // A literal too: `PATH` or `LD_PRELOAD` would take over an argv that the operator typed.
         for EnvGrant { name, value } in env {
             let effect = match value {

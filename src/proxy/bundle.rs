@@ -6,7 +6,7 @@ use std::{
 };
 
 /// Each names a file of roots to some clients: OpenSSL and Go, curl, Python, pip, Node, git, cargo and others.
-pub(crate) const VARIABLES: [&str; 12] = [
+pub(crate) const VARIABLES: [&str; 14] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "REQUESTS_CA_BUNDLE",
@@ -20,7 +20,21 @@ pub(crate) const VARIABLES: [&str; 12] = [
     "DENO_CERT",
     "NIX_SSL_CERT_FILE",
     "CODEX_CA_CERTIFICATE",
+    "HEX_CACERTS_PATH",
+    "CONDA_SSL_VERIFY",
 ];
+
+/// Python's requests takes these over the authority that a program gives its session.
+pub(crate) const OUTRANKING: [&str; 2] = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
+
+pub(crate) fn wget_file(temp: &Path) -> PathBuf {
+    temp.join(".palisade-wgetrc")
+}
+
+/// It holds a `certifi` that names the bundle.
+pub(crate) fn python_directory(temp: &Path) -> PathBuf {
+    temp.join(".palisade-python")
+}
 
 pub(crate) fn pem_file(temp: &Path) -> PathBuf {
     temp.join(".palisade-roots.pem")

@@ -75,7 +75,7 @@ impl Connections {
         }
     }
 
-    pub(super) fn inside(&self, stream: TcpStream) -> Inside {
+    pub(crate) fn inside(&self, stream: TcpStream) -> Inside {
         Inside { stream, sending: Some(self.sending.subscribe()), was_ended: false }
     }
 
@@ -100,7 +100,7 @@ impl Connections {
 }
 
 /// A connection whose other end is a process of the run.
-pub(super) struct Inside {
+pub(crate) struct Inside {
     pub stream: TcpStream,
     sending: Option<watch::Receiver<()>>,
     was_ended: bool,

@@ -28,12 +28,12 @@ const HOP_BY_HOP: &str = "connection keep-alive proxy-authenticate proxy-authori
     proxy-connection te transfer-encoding upgrade";
 
 /// A connection of any kind.
-pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
 
-pub(super) type Content = UnsyncBoxBody<Bytes, hyper::Error>;
-pub(super) type Reply = Response<Content>;
+pub(crate) type Content = UnsyncBoxBody<Bytes, hyper::Error>;
+pub(crate) type Reply = Response<Content>;
 
 /// A request that was not sent on, and the line that tells the client why.
 pub(super) struct Failure(pub StatusCode, pub String);
@@ -51,12 +51,12 @@ pub(super) fn unreachable<E: Display>(to: &Destination) -> impl FnOnce(E) -> Fai
     move |cause| Failure(StatusCode::BAD_GATEWAY, format!("cannot reach {to}: {cause}"))
 }
 
-pub(super) fn content(bytes: impl Into<Bytes>) -> Content {
+pub(crate) fn content(bytes: impl Into<Bytes>) -> Content {
     Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
 }
 
 /// How a client is served.
-pub(super) fn server() -> server::conn::http1::Builder {
+pub(crate) fn server() -> server::conn::http1::Builder {
     let mut builder = server::conn::http1::Builder::new();
     builder
         .timer(TokioTimer::new())
@@ -70,7 +70,7 @@ pub(super) fn server() -> server::conn::http1::Builder {
 }
 
 /// Starts to speak to a server. The connection lasts no longer than the returned set of tasks.
-pub(super) async fn handshake<B>(server: impl Stream) -> hyper::Result<(SendRequest<B>, JoinSet<()>)>
+pub(crate) async fn handshake<B>(server: impl Stream) -> hyper::Result<(SendRequest<B>, JoinSet<()>)>
 where
     B: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static,
 {

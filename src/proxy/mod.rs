@@ -6,7 +6,7 @@ mod credential;
 mod direct;
 mod egress;
 mod exit;
-mod http;
+pub(crate) mod http;
 #[cfg_attr(not(feature = "tls"), path = "uninspected.rs")]
 mod inspect;
 mod inspection;
@@ -14,7 +14,7 @@ mod lookups;
 mod names;
 mod rendezvous;
 mod request;
-mod tcp;
+pub(crate) mod tcp;
 mod upstream;
 
 pub(crate) use connections::Connections;
@@ -34,7 +34,7 @@ pub(crate) use upstream::Upstream;
 /// What sends the child's HTTP clients to a proxy on `port`, and not its own servers' traffic.
 pub(crate) fn variables(port: u16) -> Vec<(String, String)> {
     let url = format!("http://127.0.0.1:{port}");
-    let mut variables = vec![("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned())];
+    let mut variables = Vec::new();
     for (name, value) in [
         ("http_proxy", url.as_str()),
         ("https_proxy", &url),

@@ -68,7 +68,7 @@ async fn connect_inside(loopback: &Loopback, address: SocketAddr) -> io::Result<
 }
 
 /// A client for which there is no room is reset at once.
-pub(super) async fn accept_forever<F>(
+pub(crate) async fn accept_forever<F>(
     listener: std::net::TcpListener,
     connections: &Connections,
     handle: impl Fn(TcpStream) -> F,
@@ -104,7 +104,7 @@ pub(super) async fn accept_forever<F>(
 }
 
 /// The first address to answer. A silent one, such as IPv6 with no route, delays the next briefly.
-pub(super) async fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
+pub(crate) async fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     let mut waiting = addresses.iter();
     let mut attempts = JoinSet::new();
     let mut failure = io::Error::other("the name has no address");
@@ -125,13 +125,13 @@ pub(super) async fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
 
 /// The bytes that a relay has moved, as its client sees them.
 #[derive(Default)]
-pub(super) struct Traffic {
+pub(crate) struct Traffic {
     pub sent: u64,
     pub received: u64,
 }
 
 /// Copies both ways until both are done, passing a half-close on.
-pub(super) async fn relay(client: impl AsyncRead + AsyncWrite, server: impl AsyncRead + AsyncWrite) -> Traffic {
+pub(crate) async fn relay(client: impl AsyncRead + AsyncWrite, server: impl AsyncRead + AsyncWrite) -> Traffic {
     let ((from_client, to_client), (from_server, to_server)) = (split(client), split(server));
     let mut traffic = Traffic::default();
     // After an error both are dropped, which tells each end.

@@ -1,8 +1,8 @@
-//! Secrets that only their surroundings give away: `NAME=v`, `"name": "v"`, headers and URLs.
+//! Secrets that only their surroundings give away: `NAME=v`, `"name": "v"` and headers.
 
 use super::{
     names::{self, Named},
-    text::{ALNUM, Answer, Class, Run, Scan, Tail, Text, URL_SAFE},
+    text::{ALNUM, Answer, Class, HEX, Run, Scan, Tail, Text, URL_SAFE},
 };
 
 /// A secret's name holds one of these, in any letter case. `passed` is too common for `pass`.
@@ -30,6 +30,7 @@ static NAME: Class = Class::of("A-Za-z0-9_.-");
 static AFTER_NAME: Class = Class::of(">=: \t\\\"'");
 static PREFIX: Class = Class::of("A-Za-z0-9:");
 static BLANK: Class = Class::of(" \t");
+static SPACE: Class = Class::of(" \t\r\n");
 static QUOTING: Class = Class::of("\\\"'");
 static PRINTABLE: Class = Class::except("");
 static BARE: Class = Class::except(" \"'`\\,;&()[]{}<>");
@@ -76,13 +77,19 @@ pub(super) fn find_named(text: Text, at: usize, keyword: &str, found: &mut Scan)
         // `<add key="Password" value="v"/>`
         b'v' if QUOTING.has(text.at(name_end)?) && text.has(next, "value=")? => 6,
         _ if (is_flag || is_bearer) && text.at(name_end)? == b' ' => 0,
+        // `['--password', 'v']`
+        b',' if is_flag && QUOTING.has(text.at(name_end)?) => 1,
         _ => return Ok(()),
     };
     // Alone, `auth` is a field in Docker's and npm's logins, and much else besides.
     let is_auth = matches!(name, b"auth" | b"_auth");
     let lone = is_bearer.then_some(Named::Token).or(is_auth.then_some(Named::AnyKey));
     let Some(named) = names::classify(name).or(lone) else { return Ok(()) };
-    let mut start = text.run(next + separator, &BLANK, 32)?;
+    let is_listed = separator == 1 && text.at(next)? == b',';
+    let mut start = text.run(next + separator, if is_listed { &SPACE } else { &BLANK }, 32)?;
+    if is_listed && !QUOTING.has(text.at(start)?) {
+        return Ok(());
+    }
     let is_tight = start == name_end + 1 && text.at(name_end)? == b'=';
     let is_variable = !name.iter().any(u8::is_ascii_lowercase);
     let is_parameter = b"?&".contains(&text.before(name_start));
@@ -118,13 +125,26 @@ pub(super) fn find_named(text: Text, at: usize, keyword: &str, found: &mut Scan)
     found.claim = Some(start);
     let mut end = start;
     run.follow(text, &mut end, start + SAMPLE)?;
+    let value = &text.bytes[start..end];
+    // In a list of a program's options, a flag is followed by its other spelling or its description.
+    if (is_listed && (value.starts_with(b"-") || value.contains(&b' '))) || is_notebook_link(text, name_start, value) {
+        return Ok(());
+    }
     // In `NAME: Type = 1`, what follows the colon is no value.
-    if looks_secret(&text.bytes[start..end], text.at(end)?, named, setting)
-        && !(setting == Setting::Loose && text.has(end, " = ")?)
-    {
+    if looks_secret(value, text.at(end)?, named, setting) && !(setting == Setting::Loose && text.has(end, " = ")?) {
         found.mask(start..end, Some(Tail::Run(run)));
     }
     Ok(())
+}
+
+/// Whether this is the link that Jupyter prints for the server that it has just started on this machine.
+fn is_notebook_link(text: Text, name_start: usize, value: &[u8]) -> bool {
+    if value.len() != 48 || !value.iter().all(|&byte| HEX.has(byte)) || !text.bytes[name_start..].starts_with(b"token=")
+    {
+        return false;
+    }
+    let link = &text.bytes[text.run_back(name_start, &SHELL_WORD, 64)..name_start];
+    link.ends_with(b"?") && (link.starts_with(b"http://localhost:") || link.starts_with(b"http://127.0.0.1:"))
 }
 
 /// The quote in `Some("v")` or `Secret(String("v"))`, if that is what begins at `start`.
@@ -137,7 +157,6 @@ fn inside_wrappers(text: Text, start: usize) -> Answer<usize> {
             break;
         }
         // Rust's `{:#?}` breaks the line here.
-        static SPACE: Class = Class::of(" \r\n");
         at = text.run(end + 1, &SPACE, 64)?;
     }
     Ok(if QUOTING.has(text.at(at)?) { at } else { start })
@@ -187,6 +206,9 @@ fn looks_secret(value: &[u8], next: u8, named: Named, setting: Setting) -> bool 
     if matches!(setting, Setting::Loose | Setting::Keyword) && b"([<{".contains(&next) {
         return false;
     }
+    if is_requirement(value) || (named != Named::Password && (is_key_type(value) || is_host(value))) {
+        return false;
+    }
     if spaces == 0 && names::is_random(value) {
         return true;
     }
@@ -207,11 +229,38 @@ fn looks_secret(value: &[u8], next: u8, named: Named, setting: Setting) -> bool 
         (Named::Password, _) => spaces <= 3 && ALNUM.has(value[0]) && b"\"'".contains(&next),
         _ if spaces > 0 => false,
         // A word that ends the line is no part of a sentence.
-        (Named::Authorization, Setting::Assigned) if value.len() >= 8 && next != b' ' => true,
+        (Named::Authorization, Setting::Assigned) if value.len() >= 8 && next != b' ' => !value.starts_with(b"auth"),
         (Named::Authorization, _) => value.len() >= 16 || !value[1..].iter().all(u8::is_ascii_lowercase),
         (_, Setting::Assigned) => true,
         _ => value.len() >= 20 && !has(b"._/:"),
     }
+}
+
+/// Whether a value says which version of a package is wanted, as under the name `auth-token` in a lock file.
+fn is_requirement(value: &[u8]) -> bool {
+    const PROTOCOLS: &str = "npm jsr workspace catalog link file portal patch github";
+    if let Some(colon) = memchr::memchr(b':', value) {
+        return names::listed(PROTOCOLS, &value[..colon]) && value.iter().any(|byte| b".^*/~".contains(byte));
+    }
+    let signs = value.iter().take_while(|byte| b"^~<>=v ".contains(byte)).count();
+    let mut numbers = value[signs..].splitn(3, |&byte| byte == b'.');
+    let is_number = |part: &[u8]| matches!(part.len(), 1..=4) && part.iter().all(u8::is_ascii_digit);
+    numbers.by_ref().take(2).all(is_number) && numbers.next().and_then(<[u8]>::first).is_some_and(u8::is_ascii_digit)
+}
+
+/// Whether a value is a type's name, such as `Ed25519PrivateKey`.
+fn is_key_type(value: &[u8]) -> bool {
+    const ENDINGS: [&str; 7] = ["Key", "KeyPair", "Keypair", "Token", "Credentials", "Bytes", "Types"];
+    value[0].is_ascii_uppercase()
+        && value.len() <= 32
+        && value.iter().all(u8::is_ascii_alphanumeric)
+        && ENDINGS.iter().any(|ending| value.ends_with(ending.as_bytes()))
+}
+
+/// As in `--credential GH_TOKEN=github.com`.
+fn is_host(value: &[u8]) -> bool {
+    value.iter().all(|byte| byte.is_ascii_lowercase() || b".-".contains(byte))
+        && [".com", ".org", ".net", ".io", ".dev"].iter().any(|ending| value.ends_with(ending.as_bytes()))
 }
 
 /// Whether a bare word is a path, or a variable or a type in a list, as in `f(password=password1)`.
@@ -220,59 +269,4 @@ fn is_code(value: &[u8], next: u8) -> bool {
     let is_name = value.contains(&b'_') || !value.iter().any(u8::is_ascii_digit) || names::talks_of_secrets(value);
     value.iter().all(|&byte| PATH.has(byte))
         && (value.iter().any(|byte| b".:*".contains(byte)) || next == b'`' || (b",);".contains(&next) && is_name))
-}
-
-/// Matches the password of the URL that has `://` at `at`.
-pub(super) fn find_url_password(text: Text, at: usize, found: &mut Scan) -> Answer {
-    static USER: Class = Class::except(" \"'`<>/\\:?#,[");
-    static REST: Class = Class::except(" \"`<>/\\");
-    if !text.has(at, "://")? {
-        return Ok(());
-    }
-    let colon = text.run(at + 3, &USER, 256)?;
-    if text.at(colon)? != b':' {
-        return Ok(());
-    }
-    let start = colon + 1;
-    found.claim = Some(start);
-    let rest = &text.bytes[start..text.run(start, &REST, 2048)?];
-    let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let is_port = digits > 0 && rest.get(digits).is_some_and(|byte| b"?#,".contains(byte));
-    if let Some(length @ 1..) = memchr::memrchr(b'@', rest)
-        && !is_port
-        && !names::is_ordinary(&rest[..length])
-        && !names::is_example_login(&text.bytes[at + 3..colon], &rest[..length])
-    {
-        found.mask(start..start + length, None);
-    }
-    Ok(())
-}
-
-static MAILBOX: Class = Class::of("A-Za-z0-9._+-");
-
-/// Where an e-mail address would begin whose `@` is at `at`.
-pub(super) fn mailbox_start(text: Text, at: usize) -> usize {
-    let start = text.run_back(at, &MAILBOX, 64);
-    (start..at).find(|&index| ALNUM.has(text.bytes[index])).unwrap_or(at)
-}
-
-/// Matches the e-mail address that has its `@` at `at`.
-pub(super) fn find_email(text: Text, at: usize, found: &mut Scan) -> Answer {
-    const NOT_DOMAINS: &str = "png jpg jpeg gif svg webp avif ico pdf js ts css json service socket";
-    let start = mailbox_start(text, at);
-    if text.bytes[at] != b'@' || start == at || &text.bytes[start..at] == b"git" {
-        return Ok(());
-    }
-    found.claim = Some(start);
-    let mut end = at + 1;
-    Run::joined(&URL_SAFE, b'.').follow(text, &mut end, at + 256)?;
-    let domain = &text.bytes[at + 1..end];
-    if let Some(dot @ 1..) = memchr::memrchr(b'.', domain)
-        && let top @ [_, _, ..] = &domain[dot + 1..]
-        && top.iter().all(u8::is_ascii_alphabetic)
-        && !names::listed(NOT_DOMAINS, top)
-    {
-        found.mask(start..end, None);
-    }
-    Ok(())
 }

@@ -4,6 +4,8 @@
 //! value, a token shape, a key block or a telling context may begin, runs the user's patterns, and
 //! writes everything up to the first byte that some matcher is still undecided about.
 
+mod addresses;
+mod allowlist;
 mod codedecay;
 mod colours;
 mod connection_strings;
@@ -161,6 +163,16 @@ impl Redactor {
         self.narrowed(self.0.secrets.clone(), Reach::Known)
     }
 
+    /// For source code, in which a guess from a name is mostly wrong.
+    pub(crate) fn without_guesses(&self) -> Self {
+        let Shared { secrets, marker, loaded, .. } = &*self.0;
+        let (secrets, marker, loaded) = (secrets.clone(), marker.clone(), loaded.clone());
+        Self(
+            Arc::new(Shared { secrets, marker, reach: Reach::Certain, preset: None, loaded, rules: OnceLock::new() }),
+            None,
+        )
+    }
+
     /// For a command's output under `--redact off`.
     pub(crate) fn switched_off(&self) -> Self {
         self.narrowed(Secrets::default(), Reach::Nothing)
@@ -169,6 +181,10 @@ impl Redactor {
     fn narrowed(&self, secrets: Secrets, reach: Reach) -> Self {
         let (marker, loaded) = (self.0.marker.clone(), Loaded::default());
         Self(Arc::new(Shared { secrets, marker, reach, preset: None, loaded, rules: OnceLock::new() }), None)
+    }
+
+    pub(crate) fn marker(&self) -> &str {
+        &self.0.marker
     }
 
     /// What the pattern files ask for and do not get.

@@ -1,6 +1,10 @@
 //! A user's regular expression, matched as the text arrives.
 
-use std::{cell::LazyCell, sync::OnceLock};
+use super::allowlist::Allowlist;
+use std::{
+    cell::LazyCell,
+    sync::{Arc, OnceLock},
+};
 
 use memchr::{memchr, memmem, memrchr};
 use regex_automata::{Input, meta};
@@ -28,6 +32,7 @@ pub(super) struct Conditions {
     pub(super) entropy: f64,
     /// In lower case.
     pub(super) keywords: Vec<String>,
+    pub(super) allowlists: Vec<Arc<Allowlist>>,
 }
 
 #[derive(Clone)]
@@ -156,8 +161,17 @@ impl Pattern {
             group => groups.get_group(group),
         };
         let span = span.map_or(hit.get_range(), |span| span.range());
-        (!span.is_empty() && entropy(&hit.haystack()[span.clone()]) >= conditions.entropy).then_some(span)
+        let (whole, secret) = (&hit.haystack()[hit.get_range()], &hit.haystack()[span.clone()]);
+        let is_excused = || conditions.allowlists.iter().any(|allowlist| allowlist.excuses(whole, secret));
+        (!span.is_empty() && entropy(secret) >= conditions.entropy && !is_excused()).then_some(span)
     }
+}
+
+/// For text that is all there.
+pub(super) fn plain_regex(expression: &str) -> Result<meta::Regex, String> {
+    let parse = |unicode| ParserBuilder::new().unicode(unicode).utf8(false).build().parse(expression).ok();
+    let syntax = parse(false).or_else(|| parse(true)).ok_or("an allowlist's entry is not a regular expression")?;
+    Ok(compile(&syntax, Some(10 << 20)).map_err(|_| "an allowlist's entry is too large")?)
 }
 
 fn compile(syntax: &Hir, size_limit: Option<usize>) -> Result<meta::Regex, Box<meta::BuildError>> {

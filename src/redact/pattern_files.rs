@@ -1,10 +1,12 @@
 //! Reads the user's patterns: from the config, a list of expressions, or a `gitleaks.toml`.
 
+use super::allowlist::Written;
 use std::{
     fs::OpenOptions,
     io::{self, Read},
     os::unix::fs::OpenOptionsExt,
     path::Path,
+    sync::Arc,
 };
 
 use serde::Deserialize;
@@ -39,12 +41,14 @@ pub(super) struct Loaded {
     pub(super) warnings: Vec<String>,
 }
 
-/// Allowlists are not read: nothing in the output may switch masking off.
 #[derive(Deserialize)]
 struct Gitleaks {
     #[serde(default)]
     rules: Vec<Spanned<GitleaksRule>>,
     extend: Option<Extend>,
+    allowlist: Option<Written>,
+    #[serde(default)]
+    allowlists: Vec<Written>,
 }
 
 #[derive(Deserialize)]
@@ -64,6 +68,11 @@ struct GitleaksRule {
     entropy: f64,
     #[serde(default)]
     keywords: Vec<String>,
+    #[serde(default)]
+    id: String,
+    allowlist: Option<Written>,
+    #[serde(default)]
+    allowlists: Vec<Written>,
 }
 
 pub(super) fn load(settings: &Settings) -> Result<Loaded> {
@@ -169,10 +178,17 @@ fn parse_gitleaks(text: &str, dialect: Dialect) -> Result<Loaded> {
     if file.rules.is_empty() && file.extend.is_none() && !text.contains("allowlist") {
         bail!("it has no [[rules]]; a list with one expression a line must not end in .toml");
     }
+    // Correctless reads no allowlist, and we mask all that it does.
+    let compile = |written: &Written| if dialect == Dialect::Ours { written.compile() } else { Ok(None) };
+    let mut shared = Vec::new();
+    for written in file.allowlist.iter().chain(&file.allowlists) {
+        shared.extend(compile(written).map_err(Error::new)?.map(|it| (&written.target_rules, Arc::new(it))));
+    }
     let mut patterns = Vec::new();
     for rule in file.rules {
         let start = rule.span().start;
-        let GitleaksRule { regex, path, secret_group, entropy, keywords } = rule.into_inner();
+        let GitleaksRule { regex, path, secret_group, entropy, keywords, id, allowlist, allowlists: own } =
+            rule.into_inner();
         let regex = match regex {
             Some(regex) => regex,
             // A rule about file names, or one that amends a default rule.
@@ -180,7 +196,12 @@ fn parse_gitleaks(text: &str, dialect: Dialect) -> Result<Loaded> {
             None => bail!("line {}: the rule has no `regex`", line(start)),
         };
         let keywords = keywords.iter().map(|word| word.to_ascii_lowercase()).collect();
-        let conditions = Conditions { group: secret_group, entropy, keywords };
+        let applying = shared.iter().filter(|(targets, _)| targets.is_empty() || targets.contains(&id));
+        let mut allowlists: Vec<_> = applying.map(|(_, allowlist)| Arc::clone(allowlist)).collect();
+        for written in allowlist.iter().chain(&own) {
+            allowlists.extend(compile(written).context(|| format!("line {}", line(start)))?.map(Arc::new));
+        }
+        let conditions = Conditions { group: secret_group, entropy, keywords, allowlists };
         let pattern = Pattern::new(&re2::translate(regex.get_ref()), Some(conditions), dialect);
         patterns.push(pattern.context(|| format!("line {}", line(regex.span().start)))?);
     }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::OnceLock};
 
 use super::{
-    contexts, http, key_block,
+    addresses, contexts, http, key_block,
     known::{self, Known},
     secrets::Secrets,
     shapes::{SHAPES, Shape},
@@ -19,7 +19,11 @@ const LONG_GROUPS: u8 = 0xf0;
 /// Which matchers run.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reach {
-    Everything { emails: bool },
+    Everything {
+        emails: bool,
+    },
+    /// The known values, tokens and keys, and nothing that is guessed from its context.
+    Certain,
     Known,
     Nothing,
 }
@@ -33,6 +37,7 @@ enum Rule {
     Curl,
     UserFlag,
     Url,
+    Transport,
     Email,
 }
 
@@ -61,25 +66,28 @@ fn slot(byte: u8) -> usize {
     usize::from(byte.to_ascii_uppercase() % 64)
 }
 
-fn triggers(emails: bool) -> Vec<(&'static str, Rule)> {
+fn triggers(reach: Reach) -> Vec<(&'static str, Rule)> {
+    if matches!(reach, Reach::Known | Reach::Nothing) {
+        return Vec::new();
+    }
     let mut triggers = Vec::with_capacity(u128::BITS as usize);
     for shape in SHAPES {
         triggers.extend(shape.prefixes.iter().map(|&prefix| (prefix, Rule::Shape(shape))));
     }
-    triggers.extend(contexts::KEYWORDS.iter().map(|&keyword| (keyword, Rule::Keyword)));
-    triggers.extend(http::USER_FLAGS.iter().map(|&flag| (flag, Rule::UserFlag)));
-    triggers.extend([(http::COOKIE, Rule::Cookie), (http::CURL, Rule::Curl)]);
-    triggers.extend([(key_block::HEADER, Rule::KeyBlock), ("://", Rule::Url)]);
-    triggers.extend(emails.then_some(("@", Rule::Email)));
+    triggers.push((key_block::HEADER, Rule::KeyBlock));
+    if let Reach::Everything { emails } = reach {
+        triggers.extend(contexts::KEYWORDS.iter().map(|&keyword| (keyword, Rule::Keyword)));
+        triggers.extend(http::USER_FLAGS.iter().map(|&flag| (flag, Rule::UserFlag)));
+        triggers.extend(addresses::TRANSPORTS.iter().map(|&transport| (transport, Rule::Transport)));
+        triggers.extend([(http::COOKIE, Rule::Cookie), (http::CURL, Rule::Curl), ("://", Rule::Url)]);
+        triggers.extend(emails.then_some(("@", Rule::Email)));
+    }
     triggers
 }
 
 impl Rules {
     pub(super) fn new(secrets: &Secrets, reach: Reach) -> Self {
-        let (triggers, emails) = match reach {
-            Reach::Everything { emails } => (triggers(emails), emails),
-            Reach::Known | Reach::Nothing => (Vec::new(), false),
-        };
+        let (triggers, emails) = (triggers(reach), reach == Reach::Everything { emails: true });
         assert!(triggers.len() <= u128::BITS as usize, "each trigger needs a bit");
 
         let mut by_byte = [[0; 64]; 3];
@@ -137,7 +145,7 @@ impl Rules {
         if !text.ended {
             open.hold = open.hold.min(self.known.held_for_cut(text).unwrap_or(end));
             if self.emails {
-                open.hold = open.hold.min(contexts::mailbox_start(text, end));
+                open.hold = open.hold.min(addresses::mailbox_start(text, end));
             }
         }
         open
@@ -177,8 +185,9 @@ impl Pass<'_> {
                 Rule::Cookie => http::find_cookies(text, at, found),
                 Rule::Curl => http::find_curl(text, at, found),
                 Rule::UserFlag => http::find_user_flag(text, at, trigger, found),
-                Rule::Url => contexts::find_url_password(text, at, found),
-                Rule::Email => contexts::find_email(text, at, found),
+                Rule::Url => addresses::find_url_password(text, at, found),
+                Rule::Transport => addresses::find_password_before(text, at, trigger, found),
+                Rule::Email => addresses::find_email(text, at, found),
             });
         }
     }

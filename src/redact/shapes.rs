@@ -47,6 +47,7 @@ pub(super) static SHAPES: &[Shape] = &[
     shape(&["ghp_", "ghs_", "ghu_", "gho_", "ghr_"], &[Many(&ALNUM, 36)], AN),
     shape(&["github_pat_"], &[Many(&WORD, 82)], Run::of(&WORD)),
     shape(&["glpat-", "gldt-", "glrt-", "GR1348941"], &[Many(&URL_SAFE, 20)], URL_PARTS),
+    shape(&["glrtr-", "glft-", "glimt-", "glsoat-", "glffct-", "glwt-"], &[Many(&URL_SAFE, 20)], URL_PARTS),
     shape(&["glcbt-"], &[Between(&ALNUM, 1, 5), Literal("_"), Many(&URL_SAFE, 20)], URL_PARTS),
     shape(&["glagent-", "gloas-"], &[Many(&URL_SAFE, 50)], URL),
     // AWS, Google, Azure, Alibaba

@@ -6,7 +6,7 @@ use std::ops::{
 };
 
 use super::{
-    Clean, Preset, Redactor, Secrets, codedecay,
+    Clean, Preset, Redactor, Secrets, addresses, codedecay,
     colours::Uncoloured,
     key_block, pattern,
     rules::Reach,
@@ -36,6 +36,9 @@ pub(crate) struct Stream {
     masks: Vec<Range<usize>>,
     /// The end of the last mask whose marker has been written.
     masked_until: usize,
+    /// How much of the text has been written.
+    written: usize,
+    shows_typing: bool,
     output: Vec<u8>,
     count: u64,
 }
@@ -70,9 +73,16 @@ impl Stream {
             tails: Vec::new(),
             masks: Vec::new(),
             masked_until: 0,
+            written: 0,
+            shows_typing: false,
             output: Vec::new(),
             count: 0,
         }
+    }
+
+    /// For a terminal that echoes keys: `test:unit` must show as it is typed, though an `@` could follow.
+    pub(crate) fn show_typing(&mut self) {
+        self.shows_typing = true;
     }
 
     /// Takes more input, and returns all that cannot be part of a secret any more.
@@ -129,6 +139,9 @@ impl Stream {
         let patterns = &self.redactor.0.loaded.patterns;
         pattern::scan(patterns, &mut self.cursors, text, self.forgotten, &mut found);
         let mut hold = self.cursors.iter().copied().fold(progress.hold, usize::min);
+        if !ended && !self.shows_typing && matches!(self.redactor.0.reach, Reach::Everything { .. }) {
+            hold = hold.min(addresses::open_login_start(text).max(self.written));
+        }
         if self.redactor.0.preset == Some(Preset::CodeDecay) {
             hold = hold.min(codedecay::scan(text, &mut self.preset_cursor, &mut found, &mut self.addresses));
         }
@@ -140,6 +153,12 @@ impl Stream {
         }
         found.secrets.sort_by_key(|secret| secret.span.start);
         for Secret { mut span, tail } in found.secrets {
+            if self.shows_typing && span.start < self.written && tail.is_none() {
+                span.start = self.written;
+                if span.is_empty() {
+                    continue;
+                }
+            }
             // A tail inside another of its kind ends with it. Following both would be quadratic.
             if let Some(tail) = tail
                 && !self.tails.iter().any(|f| f.span.contains(&(span.end - 1)) && f.tail == tail)
@@ -210,6 +229,7 @@ impl Stream {
         }
         self.addresses.retain(|start| *start >= hold);
         self.window.copy_until(hold, &mut self.output);
+        self.written = self.written.max(hold);
     }
 
     fn forget(&mut self, hold: usize) {
@@ -221,7 +241,7 @@ impl Stream {
             .flat_map(|span| [&mut span.start, &mut span.end])
             .chain(&mut self.cursors)
             .chain(&mut self.addresses)
-            .chain([&mut self.resume, &mut self.preset_cursor, &mut self.masked_until])
+            .chain([&mut self.resume, &mut self.preset_cursor, &mut self.masked_until, &mut self.written])
             .for_each(|position| *position = position.saturating_sub(length));
     }
 }

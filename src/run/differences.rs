@@ -10,7 +10,7 @@ use crate::{
         Refusal,
         grants::Grants,
         names::DifferenceKind,
-        outcome::{Difference, Status},
+        outcome::{Denial, Difference, Status},
     },
 };
 use std::{collections::BTreeSet, path::PathBuf};
@@ -101,4 +101,9 @@ fn describe(Difference { kind, target, suggestion }: &Difference) -> String {
         Some(flags) => format!("{kind}: {what}; {cure} {flags}"),
         None => format!("{kind}: {what}"),
     }
+}
+
+pub(super) fn of_services(refused: &[Denial]) -> impl Iterator<Item = Difference> {
+    let kind = DifferenceKind::RefusedService;
+    refused.iter().map(move |it| Difference { kind, target: it.target.clone(), suggestion: it.suggestion.clone() })
 }

@@ -85,7 +85,9 @@ fn absent_variables(Facts { project, grants, toolchains, .. }: &Facts, passed: &
 
 /// The variables that a confined run of this tier would go without. No flag is proposed for a secret.
 pub(super) fn variable_denials(facts: &Facts, permit: &Permit, tier: Tier) -> Vec<Denial> {
-    let passed = permit.environment.confined(&permit.boundary, Sandboxed { tier, moved_home: None, proxy_port: None });
+    let passed = permit
+        .environment
+        .confined(&permit.boundary, Sandboxed { tier, moved_home: None, proxy_port: None, redirects: false });
     let (absent, mut denials) = (absent_variables(facts, &passed), Vec::new());
     for name in facts.project.variables.keys() {
         let text = name.to_string_lossy().into_owned();

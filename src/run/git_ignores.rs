@@ -1,8 +1,9 @@
 //! Under `git.mutate`, keeps git from staging a hidden file or a copy with stand-ins.
 
+use super::git_settings::{escaped, include_where, quoted};
 use std::{
     collections::BTreeSet,
-    ffi::{OsStr, OsString},
+    ffi::OsStr,
     fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -122,9 +123,8 @@ impl Ignores {
         }
         let [ignores_file, attributes_file, config_file] =
             [".gitignore-hidden", ".gitattributes-hidden", ".gitconfig-hidden"].map(|name| temp.join(name));
-        let quoted = |file: &Path| file.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
         let config = format!(
-            "[core]\nexcludesFile = \"{}\"\nattributesFile = \"{}\"\n\
+            "[core]\nexcludesFile = {}\nattributesFile = {}\n\
              [filter \"palisade\"]\nclean = \"{FILTER}\"\nsmudge = cat\nrequired = true\n",
             quoted(&ignores_file),
             quoted(&attributes_file)
@@ -133,25 +133,7 @@ impl Ignores {
         {
             fs::write(file, content).context(|| format!("cannot write {}", file.display()))?;
         }
-        let count = environment.get(OsStr::new("GIT_CONFIG_COUNT")).and_then(|text| text.to_str()?.parse().ok());
-        let count: u32 = count.unwrap_or(0);
-        let key = [b"includeIf.gitdir:", &escaped(&self.hidden.repository.git_dir)[..], b".path"].concat();
-        environment.insert(format!("GIT_CONFIG_KEY_{count}").into(), OsString::from(OsStr::from_bytes(&key)));
-        environment.insert(format!("GIT_CONFIG_VALUE_{count}").into(), config_file.into());
-        environment.insert("GIT_CONFIG_COUNT".into(), count.saturating_add(1).to_string().into());
+        include_where(environment, &escaped(&self.hidden.repository.git_dir), &config_file);
         Ok(())
     }
-}
-
-/// As a pattern of git's.
-fn escaped(path: &Path) -> Vec<u8> {
-    let mut pattern = Vec::new();
-    for &byte in path.as_os_str().as_bytes() {
-        match byte {
-            b'\\' | b'*' | b'?' | b'[' => pattern.extend([b'\\', byte]),
-            b' ' | b'\t' | b'\n' | b'\r' => pattern.extend(b"[[:space:]]"),
-            _ => pattern.push(byte),
-        }
-    }
-    pattern
 }

@@ -1,5 +1,6 @@
 //! The one place where a sandbox is built: for `run`, `check`, `doctor` and confined git.
 
+use crate::sandbox::Job;
 use std::sync::Arc;
 
 use super::streams::terminal_modes;
@@ -24,12 +25,22 @@ pub(super) struct Launched {
 /// `job` has the one of the permit's scripts that will run there, if any will.
 pub(super) async fn launch(permit: &Permit, job: Option<(&Script, &Stdio)>) -> Result<Launched> {
     let boundary = if permit.only_observes() { dry_run(&permit.boundary).await? } else { Arc::clone(&permit.boundary) };
-    let sandbox = Sandbox::start(&boundary, job.map(|(script, stdio)| (script, terminal_modes(stdio)))).await?;
+    let job = job.map(|(script, stdio)| Job {
+        script,
+        terminal: terminal_modes(stdio),
+        inherited: stdio.inherited.iter().map(|inherited| inherited.fd).collect(),
+    });
+    let sandbox = Sandbox::start(&boundary, job.as_ref()).await?;
     let mut report = sandbox.report();
     for (protection, reason) in &boundary.files.gaps {
         report.weaken(*protection, reason);
     }
-    let built = Sandboxed { tier: sandbox.tier(), moved_home: sandbox.moved_home(), proxy_port: sandbox.proxy_port() };
+    let built = Sandboxed {
+        tier: sandbox.tier(),
+        moved_home: sandbox.moved_home(),
+        proxy_port: sandbox.proxy_port(),
+        redirects: sandbox.redirects(),
+    };
     let environment = if permit.only_observes() {
         permit.environment.whole(&boundary, built)
     } else {

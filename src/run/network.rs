@@ -1,26 +1,22 @@
 //! The proxy, and the relays for granted and published ports, for as long as one script runs.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use crate::sandbox::Trace;
+use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
 use crate::{
     facts::Facts,
-    policy::{
-        hosts::{Flag, HostRule},
-        outcome::Denial,
-    },
+    policy::hosts::{Flag, HostRule},
     proxy::{self, Connections, Direct, Egress, Exit, Inspector, Lookups, Manner, Names, Upstream},
     sandbox::{Boundary, Entrance, Ports, Sandbox, broker::Owner},
 };
-
-const MOST_REFUSED_HOSTS: usize = 4096;
 
 /// Ends when it is dropped.
 pub(super) struct Gateway {
     tasks: JoinSet<()>,
     connections: Arc<Connections>,
-    refused: Arc<Mutex<Vec<Denial>>>,
+    trace: Trace,
 }
 
 impl Gateway {
@@ -28,9 +24,10 @@ impl Gateway {
         sandbox: &mut Sandbox,
         facts: &Facts,
         boundary: &Boundary,
+        connections: Arc<Connections>,
         inspector: Option<Inspector>,
     ) -> Self {
-        let mut gateway = Self { tasks: JoinSet::new(), connections: Connections::new(), refused: Arc::default() };
+        let mut gateway = Self { tasks: JoinSet::new(), connections, trace: sandbox.trace.clone() };
         let mut ports = std::mem::take(&mut sandbox.ports);
         for (listener, address) in ports.forwards.drain(..) {
             // `localhost` is two addresses, and the server may listen on either.
@@ -69,13 +66,8 @@ impl Gateway {
     }
 
     fn egress(&self, facts: &Facts, boundary: &Boundary) -> Egress {
-        let refused = Arc::clone(&self.refused);
-        let on_refusal = move |denial| {
-            let mut refused = refused.lock().unwrap_or_else(PoisonError::into_inner);
-            if refused.len() < MOST_REFUSED_HOSTS && !refused.contains(&denial) {
-                refused.push(denial);
-            }
-        };
+        let trace = self.trace.clone();
+        let on_refusal = move |denial| trace.add_refusal(denial);
         let rules = boundary.network.host_rules().cloned().collect();
         let mut egress = Egress::new(rules, Upstream::from_variables(&facts.project.variables), Arc::new(on_refusal));
         egress.manner = Manner::of(boundary);
@@ -87,10 +79,5 @@ impl Gateway {
     /// Passes on what the command sent last. Returns the warnings about its connections.
     pub(super) async fn finish(&self) -> Vec<String> {
         if self.tasks.is_empty() { Vec::new() } else { self.connections.finish().await }
-    }
-
-    /// Returns the hosts that were refused.
-    pub(super) fn close(self) -> Vec<Denial> {
-        std::mem::take(&mut self.refused.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

@@ -8,7 +8,7 @@ use crate::{facts::Facts, redact::Redacted};
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Origin {
-    /// `user`, `repository`, `flags` or `policy`.
+    /// `user`, `allow`, `repository`, `flags` or `policy`.
     pub layer: &'static str,
     pub file: Option<Redacted>,
     /// Spelled as flags.
@@ -21,10 +21,13 @@ pub(super) fn origins(Facts { request, project, command, redactor, .. }: &Facts)
     let mut add = |layer, file: Option<&Path>, flags: Vec<String>| {
         if !flags.is_empty() {
             let file = file.map(|file| redactor.text(&file.to_string_lossy()));
-            origins.push(Origin { layer, file, grants: flags.iter().map(|flag| redactor.text(flag)).collect() });
+            origins.push(Origin { layer, file, grants: flags.iter().map(|flag| redactor.flag(flag)).collect() });
         }
     };
-    add("user", defaults.file.as_deref(), defaults.grants.as_flags());
+    add("user", defaults.file.as_deref(), defaults.in_the_file.as_flags());
+    if let Some((file, grants)) = &defaults.allowed {
+        add("allow", Some(file), grants.as_flags());
+    }
     let configured = project.config.grants_for(command.configured.as_ref(), project.scope());
     add("repository", project.config.path.as_deref(), configured.as_flags());
     add("flags", None, request.grants.anchored(&project.origin).as_flags());

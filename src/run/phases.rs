@@ -1,6 +1,7 @@
 //! A whole run, from its facts to its result.
 
 use super::{
+    offers,
     quarantine::{self, Quarantine},
     record::Event,
     storage::Session,
@@ -137,9 +138,12 @@ async fn phases(
     if let Some(check) = evidence {
         check.read_reports(&written, facts);
     }
+    let mut services = Vec::new();
     if !effects.services.is_empty() {
-        found.extend(explain::refused_services(&effects.services, &permit.boundary, &KnownPaths::new(facts)));
+        services = explain::refused_services(&effects.services, &permit.boundary, &KnownPaths::new(facts));
     }
+    found.extend(differences::of_services(&services));
+    offers::keep(facts, &services, &effects.announcer.unpublished, &disclosure.stand_ins, record);
     (record.listener)(Event::Ended(&mut found));
     differences::conclude(found, &facts.grants, record);
     Ok(ran?)

@@ -1,6 +1,6 @@
 //! What is told of one run: its result, its audit records and Palisade's own words. All of it is redacted here.
 
-use crate::policy::outcome::Difference;
+use crate::policy::outcome::{Denial, Difference};
 use std::path::PathBuf;
 
 use super::{
@@ -30,8 +30,14 @@ use crate::{
 pub(crate) enum Event<'a> {
     Warning(&'a Redacted),
     Note(&'a Redacted),
+    /// A note while the command runs.
+    Aside(&'a Redacted),
+    /// Something has just been refused. It is redacted.
+    Denied(&'a Denial),
     /// The sandbox is built, and the command is about to start.
     Starting(&'a dyn Fn() -> Description),
+    /// The command prints no more, so nothing that Palisade says has to wait for it.
+    Quiet,
     /// The command has ended. The listener adds the differences that only it knows of.
     Ended(&'a mut Vec<Difference>),
 }

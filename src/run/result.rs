@@ -60,6 +60,7 @@ impl RunResult {
             stand_ins: StandIns::default(),
             differences: Vec::new(),
             stand_in_hint: None,
+            has_an_offer: false,
             warnings: Vec::new(),
             expectation: None,
             unstarted: false,

@@ -2,12 +2,15 @@
 
 use super::{
     changes::Guarded,
-    differences,
+    differences, git_settings,
+    live::Announcer,
     saves::{Saves, Watcher},
 };
 use crate::{
+    containers,
     policy::outcome::Difference,
-    sandbox::{Journal, MadeInTmp},
+    proxy::Connections,
+    sandbox::{Journal, MadeInTmp, Tier},
 };
 use std::ffi::OsString;
 
@@ -42,12 +45,13 @@ pub(super) struct Effects {
     pub made_in_tmp: MadeInTmp,
     pub differences: Vec<Difference>,
     pub saves: Saves,
+    pub announcer: Announcer,
 }
 
 impl Effects {
     pub(super) fn new(enforcement: FileEnforcement) -> Self {
-        let (writes, services, made_in_tmp, differences, saves) = Default::default();
-        Self { enforcement, writes, services, made_in_tmp, differences, saves }
+        let (writes, services, made_in_tmp, differences, saves, announcer) = Default::default();
+        Self { enforcement, writes, services, made_in_tmp, differences, saves, announcer }
     }
 }
 
@@ -82,6 +86,9 @@ pub(super) async fn run_all(
                 record.warn(warning);
             }
         }
+        if launched.enforcement.tier != Tier::Off {
+            git_settings::prepare(facts, &permit.boundary.files, &mut launched.environment)?;
+        }
         let mut signal = git_ignores::prepare(facts, &permit.boundary, &mut launched, record, controls).await?;
         if signal.is_none() {
             signal = git_stash::prepare(facts, &permit.boundary, &mut launched, record, controls).await;
@@ -106,8 +113,9 @@ pub(super) async fn run_all(
         let outcome = tokio::select! {
             biased;
             never = watching => match never {},
-            outcome = run_one(script, facts, permit, &mut launched, &mut seen, record, controls) => outcome?,
+            outcome = run_one(script, facts, permit, &mut launched, &mut effects.announcer, record, controls) => outcome?,
         };
+        seen.add(&launched.sandbox, &permit.boundary, &outcome.steps);
         effects.writes.extend(launched.sandbox.take_writes());
         effects.made_in_tmp.extend(launched.sandbox.trace.take_made_in_tmp());
         effects.differences.extend(differences::of_outcome(&outcome, facts));
@@ -124,6 +132,9 @@ pub(super) async fn run_all(
         effects.differences.extend(differences::of_git(seen.refused_to_git(&permit.boundary)));
     }
     outcome::list_denials(seen, facts, permit, &launched.sandbox, record);
+    for denial in &mut record.result.denials {
+        denial.was_told = effects.announcer.has_told(denial);
+    }
     record.spent_sandbox = Some(launched.sandbox);
     Ok(())
 }
@@ -133,24 +144,39 @@ async fn run_one(
     facts: &Facts,
     permit: &Permit,
     launched: &mut Launched,
-    seen: &mut Seen,
+    announcer: &mut Announcer,
     record: &mut Record<'_>,
     controls: &mut Controls,
 ) -> Result<Outcome> {
     let (boundary, redactor) = (&permit.boundary, &record.redactor);
     (record.listener)(Event::Starting(&|| Description::new(facts, permit, launched, redactor)));
     let Launched { sandbox, environment, .. } = launched;
-    let gateway = Gateway::open(sandbox, facts, boundary, inspection::inspector(facts, permit, record)?);
+    let (connections, terms) = (Connections::new(), inspection::terms_for_containers(facts, permit, record)?);
+    let containers = terms.map(|terms| containers::Service::start(terms, sandbox, connections.clone())).transpose()?;
+    if let Some(containers) = &containers {
+        containers.announce(environment, &boundary.files.temp);
+    }
+    let gateway = Gateway::open(sandbox, facts, boundary, connections, inspection::inspector(facts, permit, record)?);
     let admit = |step: &_, argv: &[OsString]| admit(facts, step, argv);
     let command = Command { script, cwd: &boundary.files.cwd, environment, admit: &admit };
     let (stdio, for_output) = (facts.request.stdio.clone(), output_redactor(redactor, &facts.grants));
-    let outcome = streams::supervise(sandbox, &command, stdio, &for_output, facts.grants.timeout, controls).await?;
+    let (trace, listens_privately) = (sandbox.trace.clone(), sandbox.listens_privately());
+    let outcome = tokio::select! {
+        biased;
+        outcome = streams::supervise(sandbox, &command, stdio, &for_output, facts.grants.timeout, controls) => outcome?,
+        never = announcer.follow(&trace, listens_privately, (facts, boundary), record) => match never {},
+    };
+    (record.listener)(Event::Quiet);
     if sandbox.serves_tmp() {
         sandbox.stop_broker();
     }
     for warning in gateway.finish().await {
         record.warn(warning);
     }
-    seen.add(sandbox, boundary, &outcome.steps, gateway.close());
+    if let Some(containers) = containers
+        && let Some(warning) = containers.finish().await
+    {
+        record.warn(warning);
+    }
     Ok(outcome)
 }

@@ -1,8 +1,11 @@
 //! Makes sockets on the run's loopback, for Palisade's own use.
 
+use nix::sys::socket::{SockaddrStorage, bind, setsockopt, sockopt};
 use std::{
-    os::fd::{AsFd, OwnedFd},
-    sync::{Mutex, PoisonError},
+    io,
+    net::{SocketAddr, TcpListener},
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+    sync::{Arc, Mutex, PoisonError, Weak},
 };
 
 use nix::{Result, errno::Errno};
@@ -44,4 +47,29 @@ impl Loopback {
 
 fn make(family: i32) -> Result<OwnedFd> {
     sys::net::socket(family, libc::SOCK_STREAM | libc::SOCK_NONBLOCK, 0)
+}
+
+/// Where Palisade itself listens for the run, beyond what was planned. The broker admits connections there.
+#[derive(Clone, Default)]
+pub(crate) struct OpenedPorts(Arc<Mutex<Vec<Weak<SocketAddr>>>>);
+
+/// The port is the run's for as long as this is kept. Drop it before the listener.
+pub(crate) type OpenedPort = Arc<SocketAddr>;
+
+impl OpenedPorts {
+    pub(crate) fn listen(&self, loopback: &Loopback, address: SocketAddr) -> io::Result<(OpenedPort, TcpListener)> {
+        let socket = loopback.socket(sys::net::family(address))?;
+        setsockopt(&socket, sockopt::ReuseAddr, &true)?;
+        bind(socket.as_raw_fd(), &SockaddrStorage::from(address))?;
+        sys::net::listen(&socket, libc::SOMAXCONN)?;
+        let listener = TcpListener::from(socket);
+        let (port, mut all) = (Arc::new(listener.local_addr()?), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        all.retain(|other| other.strong_count() > 0);
+        all.push(Arc::downgrade(&port));
+        Ok((port, listener))
+    }
+
+    pub(super) fn has(&self, is_it: impl Fn(SocketAddr) -> bool) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade).any(|port| is_it(*port))
+    }
 }

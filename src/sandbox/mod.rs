@@ -17,11 +17,11 @@ pub(crate) use boundary::{
     Options, Origin, Ownership, Permission, PrivateHome, ResourceLimits, Role, Secrecy, TMP, Tier, Tmp, is_dotted,
 };
 pub(crate) use child::Modes;
-pub(crate) use loopback::Loopback;
+pub(crate) use loopback::{Loopback, OpenedPort, OpenedPorts};
 pub(crate) use plan::{Kernel, Scratch, comes_with_multi_user, raise_descriptor_limit, remove_leftovers, temp_path};
 pub(crate) use process::{Command, End, Ends, Entrance, Ports, Sandbox, StepOutcome, Unstarted};
 pub(crate) use resolver::listed_hosts;
 pub(crate) use trace::{Attempt, DenialEvent, FOREIGN_CALLS, MadeInTmp, Service, Target, Writes, refuses};
 
-pub(crate) use process::Covers;
-pub(crate) use trace::{Journal, Trace};
+pub(crate) use process::{Covers, handle::Job};
+pub(crate) use trace::{Journal, News, Trace};

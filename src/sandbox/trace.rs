@@ -1,12 +1,14 @@
 //! What the sandbox was seen to refuse, before it is put into words.
 
+use crate::policy::outcome::Denial;
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::SystemTime,
+    time::{Duration, Instant, SystemTime},
 };
+use tokio::sync::Notify;
 
 use nix::unistd::{AccessFlags, access};
 
@@ -15,6 +17,10 @@ use crate::sandbox::boundary::enforcement::Tier;
 
 /// Enough for any explanation, however long the command keeps trying.
 const MOST_EVENTS: usize = 250_000;
+
+const MOST_REFUSALS: usize = 4096;
+/// Most programs ask for their terminal, and most tests visit their server, sooner than this.
+const SETTLING_TIME: Duration = Duration::from_secs(1);
 
 /// The only thing for which the filter kills.
 pub(crate) const FOREIGN_CALLS: &str = "the system calls of another architecture, such as 32-bit x86";
@@ -42,6 +48,8 @@ pub(crate) enum Target {
     Terminal,
     /// Something that no flag allows.
     Other(String),
+    /// The same, refused as an older kernel would, so that most programs do without.
+    Unsupported(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -101,7 +109,20 @@ impl Writes {
 pub(crate) type Journal = Arc<dyn Fn(&Path) + Send + Sync>;
 
 #[derive(Clone, Default)]
-pub(crate) struct Trace(Arc<Mutex<Collected>>);
+pub(crate) struct Trace(Arc<Mutex<Collected>>, Arc<Notify>);
+
+/// What has happened since it was last asked.
+#[derive(Default)]
+pub(crate) struct News {
+    pub events: Vec<DenialEvent>,
+    /// What the proxy refused, even if it had before.
+    pub refusals: Vec<Denial>,
+    pub services: Vec<Service>,
+    /// The fixed ports that were bound a while ago, and that nothing in the run has connected to.
+    pub unvisited: Vec<SocketAddr>,
+    /// Whether there may be more without a new event.
+    pub is_pending: bool,
+}
 
 #[derive(Default)]
 struct Collected {
@@ -111,7 +132,11 @@ struct Collected {
     /// The real paths that new directories in the private home stand for.
     private: BTreeSet<PathBuf>,
     /// The sessions that went without their controlling terminal, and their leaders' programs.
-    without_terminal: BTreeMap<i32, String>,
+    without_terminal: BTreeMap<i32, (String, Instant)>,
+    refusals: Vec<Denial>,
+    /// By port.
+    unvisited: BTreeMap<u16, (SocketAddr, Instant)>,
+    news: News,
     writes: Writes,
     /// The host's services that the command was refused, and the addresses that it took for servers of its own.
     refused: BTreeSet<Service>,
@@ -168,7 +193,55 @@ impl Trace {
     }
 
     pub(super) fn refused(&self, service: Service) {
-        self.collected().refused.insert(service);
+        let mut collected = self.collected();
+        if collected.refused.insert(service.clone()) {
+            collected.news.services.push(service);
+            self.1.notify_one();
+        }
+    }
+
+    /// For what is refused outside the broker, and comes in words.
+    pub(crate) fn add_refusal(&self, denial: Denial) {
+        let Collected { refusals, news, .. } = &mut *self.collected();
+        for list in [refusals, &mut news.refusals] {
+            if list.len() < MOST_REFUSALS && !list.contains(&denial) {
+                list.push(denial.clone());
+            }
+        }
+        self.1.notify_one();
+    }
+
+    pub(crate) fn take_refusals(&self) -> Vec<Denial> {
+        std::mem::take(&mut self.collected().refusals)
+    }
+
+    pub(super) fn bound(&self, address: SocketAddr) {
+        self.collected().unvisited.insert(address.port(), (address, Instant::now()));
+        self.1.notify_one();
+    }
+
+    pub(super) fn visited(&self, port: u16) {
+        self.collected().unvisited.remove(&port);
+    }
+
+    pub(crate) async fn wait_for_news(&self) {
+        self.1.notified().await;
+    }
+
+    pub(crate) fn take_news(&self) -> News {
+        let Collected { news, events, unvisited, without_terminal, .. } = &mut *self.collected();
+        for (program, since) in without_terminal.values() {
+            let event = DenialEvent { target: Target::Terminal, operation: "open", program: program.clone() };
+            if since.elapsed() < SETTLING_TIME {
+                news.is_pending = true;
+            } else if events.insert(event.clone()) {
+                news.events.push(event);
+            }
+        }
+        news.unvisited.extend(unvisited.values().filter(|(_, since)| since.elapsed() >= SETTLING_TIME).map(|it| it.0));
+        unvisited.retain(|_, (address, _)| !news.unvisited.contains(address));
+        news.is_pending |= !unvisited.is_empty();
+        std::mem::take(news)
     }
 
     pub(super) fn served(&self, service: Service) {
@@ -200,7 +273,8 @@ impl Trace {
     }
 
     pub(super) fn lacks_terminal(&self, session: i32, program: String) {
-        self.collected().without_terminal.insert(session, program);
+        self.collected().without_terminal.insert(session, (program, Instant::now()));
+        self.1.notify_one();
     }
 
     pub(super) fn takes_terminal(&self, session: i32) {
@@ -209,8 +283,9 @@ impl Trace {
 
     pub(crate) fn add(&self, event: DenialEvent) {
         let mut collected = self.collected();
-        if collected.events.len() < MOST_EVENTS {
-            collected.events.insert(event);
+        if collected.events.len() < MOST_EVENTS && collected.events.insert(event.clone()) {
+            collected.news.events.push(event);
+            self.1.notify_one();
         }
     }
 
@@ -221,7 +296,7 @@ impl Trace {
 
     pub(crate) fn take(&self) -> impl Iterator<Item = DenialEvent> + use<> {
         let mut collected = self.collected();
-        for program in std::mem::take(&mut collected.without_terminal).into_values() {
+        for (program, _) in std::mem::take(&mut collected.without_terminal).into_values() {
             collected.events.insert(DenialEvent { target: Target::Terminal, operation: "open", program });
         }
         let mut events = std::mem::take(&mut collected.events);

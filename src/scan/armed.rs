@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    git::{Controls, runs_a_program},
+    git::{ALTERNATES, Controls, runs_a_program},
     result::Scan,
     search::Found,
     startup,
@@ -29,6 +29,8 @@ pub(crate) enum Danger {
     CommonDir,
     /// An `exec` line in a rebase's to-do list.
     Todo,
+    /// Borrowing the objects of a repository that the command could not read.
+    Alternates,
 }
 
 /// Real paths, but for their last names. They need not exist.
@@ -39,7 +41,7 @@ impl Danger {
     /// Whether a tool would run something with the content `new` that it did not with `old`.
     pub(crate) fn is_in(self, path: &Path, old: &[u8], new: &[u8]) -> bool {
         match self {
-            Self::Always => true,
+            Self::Always | Self::Alternates => true,
             Self::PathFile => startup::runs_something_new(old, new),
             Self::GitConfig => {
                 let (old, Ok(new)) = (git_config::parse(old).unwrap_or_default(), git_config::parse(new)) else {
@@ -83,6 +85,8 @@ impl Armed {
         for path in controls.paths.iter().filter(|path| wanted(&paths::normalize(path))) {
             if controls.configs.contains(path) {
                 self.add(path, Danger::GitConfig);
+            } else if path.ends_with(ALTERNATES) {
+                self.add(path, Danger::Alternates);
             } else if path.ends_with("commondir") {
                 self.add(path, Danger::CommonDir);
             } else if !path.ends_with("gitdir") && !path.ends_with("attributes") && !path.ends_with(".gitattributes") {

@@ -1,5 +1,6 @@
 //! What the scan found before a run.
 
+use super::git::{IgnoreRules, UsersList, users_list};
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
@@ -69,6 +70,8 @@ pub(crate) struct Scan {
     pub own_git: Controls,
     pub nested_git: Vec<Controls>,
     pub bare_git: Vec<Controls>,
+    /// The clones in directories that git ignores, as a build fetches them. They are watched, and can be removed.
+    pub fetched_clones: Vec<PathBuf>,
     /// What could not be looked at.
     pub gaps: Vec<(Protection, String)>,
     /// Why no command may run here. Text can still be masked, and a refusal logged.
@@ -116,6 +119,7 @@ impl Scan {
         scan.read_secret_files(around.workspace, &mut indexes);
         scan.find_links_to_worktrees();
         scan.find_git_controls(around);
+        scan.fetched_clones = scan.find_fetched_clones(around);
         scan.read_git_configs();
         scan.system_secrets = super::system::secrets(around.state, around.workspace);
         Ok(scan)
@@ -218,6 +222,23 @@ impl Scan {
             self.gaps.push((Protection::ProtectedFiles, format!("not all that git obeys is known: {error}")));
         }
         self.user_git = known;
+    }
+
+    fn find_fetched_clones(&self, around: &Surroundings<'_>) -> Vec<PathBuf> {
+        let nested = self.found.checkouts.iter().filter(|root| Some(root.as_path()) != around.checkout);
+        let mut clones: Vec<_> = nested.filter(|root| root.join(".git").is_dir()).cloned().collect();
+        let Some(repository) = around.checkout.filter(|_| !clones.is_empty()).and_then(Repository::at) else {
+            return Vec::new();
+        };
+        let settings = self.user_git.entries.iter().chain(&self.own_git.entries);
+        let mut rules =
+            IgnoreRules::new(&repository, users_list(UsersList::Ignore, settings, &repository.root, around.env));
+        clones.retain(|root| root.parent().is_some_and(|above| above != repository.root && rules.ignores(above, true)));
+        clones
+    }
+
+    pub(crate) fn is_in_a_fetched_clone(&self, path: &Path) -> bool {
+        self.fetched_clones.iter().any(|root| path.starts_with(root))
     }
 
     /// Whether `path` lies in a tree that was searched.

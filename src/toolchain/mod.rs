@@ -4,6 +4,7 @@ mod caches;
 mod mirrors;
 pub(crate) mod profile;
 mod programs;
+mod registries;
 mod selection;
 mod shadow;
 mod shadows;
@@ -17,3 +18,5 @@ pub(crate) use shadows::refresh_shadows;
 pub(crate) use toolchains::Toolchains;
 
 pub(crate) use caches::SharedCache;
+
+pub(crate) use registries::Registries;

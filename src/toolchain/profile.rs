@@ -66,6 +66,14 @@ pub(crate) struct Profile {
     pub probes: Vec<String>,
     /// Sockets that clients look for before they connect. They show, so that a refusal can be seen.
     pub services: Vec<String>,
+    /// Directories in which a server puts its socket. A run with namespaces has an empty one of its own.
+    pub socket_directories: Vec<String>,
+    /// Files that a tool takes only from root or the user. A name that ends in a slash stands for the files in it.
+    pub owner_checked: Vec<String>,
+    /// A tool fails with the proxy variables, so they are left out where connections reach the proxy without them.
+    pub avoids_proxy: bool,
+    /// What `--fetch @registries` stands for.
+    pub registries: Vec<Registry>,
     /// Caches, as lines of a `.gitignore`. A stand-in in one is no difference.
     pub disposable: Vec<String>,
     /// Logs and test reports, which are disposable too. A real secret in one is masked in place.
@@ -81,6 +89,19 @@ pub(crate) struct Profile {
     pub lists_above: bool,
     pub grant: Vec<Paths>,
     pub set: Vec<Setting>,
+}
+
+/// Where one package manager learns its registries.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct Registry {
+    pub hosts: Vec<String>,
+    pub variables: Vec<String>,
+    /// The user's and the system's.
+    pub files: Vec<String>,
+    pub project_files: Vec<String>,
+    /// In lower case: the words that come before a registry's URL in those files.
+    pub keys: Vec<String>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -146,6 +167,9 @@ impl Profile {
         for warm in self.warm.values() {
             lines.extend(warm.from.iter().map(|path| format!("read {path}")));
         }
+        for Registry { hosts, variables, files, .. } in &self.registries {
+            lines.extend(hosts.iter().chain(variables).chain(files).map(|it| format!("take {it} for @registries")));
+        }
         for setting in &self.set {
             lines.extend(setting.env.iter().map(|(name, value)| format!("set {name}={value}")));
         }
@@ -160,6 +184,10 @@ impl Profile {
             grant,
             set,
             warm,
+            registries,
+            socket_directories: _,
+            owner_checked: _,
+            avoids_proxy: _,
             name: _,
             is_built_in: _,
             about: _,
@@ -179,7 +207,12 @@ impl Profile {
             reports: _,
             dependencies: _,
         } = self;
-        !(tools.is_empty() && env.is_empty() && grant.is_empty() && set.is_empty() && warm.is_empty())
+        !(tools.is_empty()
+            && env.is_empty()
+            && grant.is_empty()
+            && set.is_empty()
+            && warm.is_empty()
+            && registries.is_empty())
     }
 }
 

@@ -156,7 +156,7 @@ fn a_reply_that_repeats_the_value_is_masked_or_held_back() {
         assert!(all[0].contains(&stand_in) && all[1].ends_with(&format!("Bearer {}", stand_in.trim())), "{all:?}");
         assert!(all[2].contains("502") && all[2].contains("compressed its reply"), "{}", all[2]);
         let asked = &registry.arrived()[0]["headers"];
-        assert!(asked["accept-encoding"] == "identity" && asked["range"].is_null(), "{asked}");
+        assert!(asked["accept-encoding"] == "identity", "{asked}");
     });
 }
 

@@ -184,12 +184,12 @@ fn a_config_ref_outranks_the_requests_policy() {
 }
 
 #[test]
-fn codedecays_log_is_written_unless_declined() {
+fn codedecays_log_is_written_on_request() {
     let scene = Scene::new();
     run(&scene, "true", json!({ "capabilityAudit": false }));
     assert!(!scene.workspace.join(".codedecay").exists());
     assert_eq!(scene.audit_records().len(), 4);
-    run(&scene, "true", json!({}));
+    run(&scene, "true", json!({ "capabilityAudit": true }));
     assert_eq!(scene.read(MIRROR).lines().count(), 4);
 }
 

@@ -193,16 +193,16 @@ fn a_refusal_names_the_field_that_lifts_it() {
         ("true", json!({ "capabilityIntentSource": "agent", "env": { "A": "1" } }), "`env`"),
     ] {
         let result = compat(&scene, command, changes.clone());
-        let reason = text(&result["blockedReason"]).replace("approve --session", "");
+        let reason = text(&result["error"]).replace("approve --session", "");
         assert!(reason.contains(field) && !reason.contains(" --"), "{result}");
         assert!(text(&plain(&scene, command, changes)["blockedReason"]).contains(field));
     }
     // No field lifts these.
-    assert!(text(&compat(&scene, "make", json!({}))["blockedReason"]).ends_with("--allow-unsafe mine"));
+    assert!(text(&compat(&scene, "make", json!({}))["error"]).ends_with("--allow-unsafe mine."));
     scene.commit_all();
     let at_revision =
         exec(&scene, &["--compat=codedecay", "--config-ref=main"], &request(&scene, "git push", json!({})));
-    assert!(text(&at_revision["blockedReason"]).ends_with("--allow-unsafe git-push"));
+    assert!(text(&at_revision["error"]).ends_with("--allow-unsafe git-push."));
 }
 
 #[test]

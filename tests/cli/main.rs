@@ -20,6 +20,7 @@ mod degrading;
 mod differences;
 mod docs;
 mod ecosystems;
+mod everyday;
 mod evidence;
 mod exec;
 mod exec_compat;

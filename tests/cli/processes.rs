@@ -64,10 +64,9 @@ fn arguments_arrive_unchanged() {
 }
 
 #[test]
-fn variables_are_inherited_and_no_descriptor_is() {
+fn variables_are_inherited_and_no_descriptor_that_was_left_open() {
     on_every_scene(|scene| {
-        let script =
-            r#"exec 7< /etc/passwd; exec "$0" run --env NAMED --env SET=to -- sh -c 'env; ls /proc/$$/fd | tr "\n" ,'"#;
+        let script = r#"exec 7< /etc/passwd; "$0" run --env NAMED --env SET=to -- sh -c 'env; ls /proc/$$/fd | tr "\n" ,'; exit"#;
         let launch = scene.program(["sh", "-c", script]).args([scene.binary()]);
         let ran = launch.env("NAMED", "yes").env("OTHER", "too").env("SSH_AUTH_SOCK", "/agent").run().passed();
         ran.printed("NAMED=yes")

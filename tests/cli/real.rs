@@ -3,6 +3,7 @@
 
 mod claude;
 mod codex;
+mod containers;
 mod docker;
 mod model;
 mod runners;

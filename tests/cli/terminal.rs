@@ -19,7 +19,7 @@ use nix::{
 
 use crate::support::{PYTHON, Ran, Scene, eventually, made_up, on_both_hosts, send};
 
-struct Terminal {
+pub struct Terminal {
     keyboard: File,
     slave: OwnedFd,
     screen: Arc<Mutex<String>>,
@@ -28,7 +28,7 @@ struct Terminal {
 
 impl Terminal {
     /// Starts `argv` as the session leader of a new terminal of 30 rows.
-    fn start(scene: &Scene, argv: &[&str], variables: &[(&str, &str)]) -> Self {
+    pub fn start(scene: &Scene, argv: &[&str], variables: &[(&str, &str)]) -> Self {
         let pty = openpty(&Winsize { ws_row: 30, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
         [&pty.master, &pty.slave]
             .into_iter()
@@ -49,7 +49,7 @@ impl Terminal {
         Self { keyboard, slave: pty.slave, screen, child }
     }
 
-    fn running(scene: &Scene, options: &[&str], script: &str) -> Self {
+    pub fn running(scene: &Scene, options: &[&str], script: &str) -> Self {
         Self::start(
             scene,
             &[&[scene.binary().to_str().unwrap(), "run"], options, &["--", "sh", "-c", script]].concat(),
@@ -59,7 +59,7 @@ impl Terminal {
 
     /// Waits for `text`, and returns and forgets the screen up to its end.
     #[track_caller]
-    fn expect(&self, text: &str) -> String {
+    pub fn expect(&self, text: &str) -> String {
         let mut last = String::new();
         eventually(&format!("{text:?} shows"), || {
             let screen = self.screen.lock().unwrap();
@@ -72,7 +72,7 @@ impl Terminal {
         self.screen.lock().unwrap().drain(..last.find(text).unwrap() + text.len()).collect()
     }
 
-    fn press(&mut self, keys: &str) {
+    pub fn press(&mut self, keys: &str) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
@@ -81,7 +81,7 @@ impl Terminal {
     }
 
     #[track_caller]
-    fn ends_with(self, code: i32) {
+    pub fn ends_with(self, code: i32) {
         Ran::of(self.child).exited(code);
         eventually("the terminal is restored", || Self::is_cooked(&self.slave));
     }

@@ -49,7 +49,7 @@ pub(super) fn consent_rules() -> Vec<UserRule> {
         flags: Vec::from_iter(flag.map(String::from)),
         policy: None,
     };
-    let verbs = ["trust", "approve", "restore", "clean", "hook", "review set-disposition"];
+    let verbs = ["trust", "allow", "shim", "approve", "restore", "clean", "hook", "review set-disposition"];
     let mut rules = Vec::from(verbs.map(|words| rule(words, None)));
     rules.extend([
         rule("evidence", Some("--clear")),

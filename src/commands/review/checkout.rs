@@ -24,7 +24,13 @@ pub(super) fn ignored(checkouts: &[PathBuf], deadline: &Deadline) -> Result<Vec<
     let mut found = Vec::new();
     for root in checkouts {
         let words = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-        for name in names(&confined_git(root, &words, &[], deadline)?) {
+        let listing = confined_git(root, &words, &[], deadline)?;
+        let mut names = names(&listing).peekable();
+        while let Some(name) = names.next() {
+            // Git also lists a directory that holds nothing but ignored files, and then those.
+            if names.peek().is_some_and(|next| next.starts_with(name)) {
+                continue;
+            }
             let path: PathBuf = root.join(name).components().collect();
             if !dependencies.cover(name, path.is_dir()) && !path.join("pyvenv.cfg").is_file() {
                 found.push(path);

@@ -1,5 +1,6 @@
 //! The files of the other layers, which take some of `palisade.toml`'s tables.
 
+use crate::policy::hosts::HostRule;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -15,9 +16,9 @@ use crate::{
 };
 
 #[rustfmt::skip]
-const POLICY_KEYS: [&str; 16] = [
+const POLICY_KEYS: [&str; 17] = [
     "mode", "net", "hosts", "fetch", "redact", "hide", "protect", "withhold", "require", "fail-on-change", "timeout",
-    "max-memory", "max-procs", "profiles", "read", "write",
+    "max-memory", "max-procs", "profiles", "read", "write", "containers",
 ];
 
 #[derive(Default, Deserialize)]
@@ -49,12 +50,22 @@ pub(in crate::config) fn parse_defaults(text: &str, workspace: &Path) -> Result<
     Ok((grants, redact.into_settings(workspace)))
 }
 
+pub(in crate::config) fn grants_of_table(table: toml::Table, base: &Path) -> Result<Grants, String> {
+    Ok(Sandbox::deserialize(table).map_err(|error| error.message().to_owned())?.into_grants(base))
+}
+
 pub(in crate::config) fn parse_policy(text: &str, file: &Path, workspace: &Path) -> Result<PolicyLimits, Fault> {
     let PolicyFile { sandbox: Table(sandbox), deny, .. } = from_versioned(text)?;
     let grants = sandbox.into_grants(workspace);
     let written = from_toml::<toml::Table>(text)?.remove("sandbox");
     let keys: Vec<_> = written.iter().filter_map(toml::Value::as_table).flat_map(|table| table.keys()).collect();
     for key in &keys {
+        if *key == "fetch" && grants.fetch.iter().any(HostRule::is_registries) {
+            return Err(Fault::at_key(
+                "sandbox.fetch",
+                "a user's own settings say what @registries is; list the hosts",
+            ));
+        }
         let names_more = *key == "profiles" && grants.profiles.iter().any(|name| name != "read-only");
         if names_more || !POLICY_KEYS.contains(&key.as_str()) {
             let key = format!("sandbox.{key}");
@@ -66,6 +77,7 @@ pub(in crate::config) fn parse_policy(text: &str, file: &Path, workspace: &Path)
         file: file.into(),
         lists_reads: keys.iter().any(|key| *key == "read"),
         lists_writes: keys.iter().any(|key| *key == "write"),
+        lists_containers: keys.iter().any(|key| *key == "containers"),
         lists_hosts: keys.iter().any(|key| *key == "hosts" || *key == "fetch"),
         grants,
         deny: deny.into_iter().map(|rule| UserRule { policy: Some(file.into()), ..rule.0.into() }).collect(),

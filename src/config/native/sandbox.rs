@@ -1,5 +1,6 @@
 //! The `[sandbox]` table, which each command can also have.
 
+use crate::policy::images::ImageRule;
 use std::{
     num::{NonZeroU16, NonZeroU64},
     path::Path,
@@ -49,12 +50,14 @@ pub(super) struct Sandbox {
     withhold: List<Text>,
     /// Hosts to reach, as HOST or HOST:PORT.
     hosts: List<Host>,
-    /// Hosts to download from, and to upload nothing to.
+    /// Hosts to download from, and to upload nothing to. @registries stands for the package registries.
     fetch: List<Host>,
     /// NAME=HOST or NAME=HOST:PORT: the variable's value goes to that host, and the command gets a stand-in.
     credentials: List<Credential>,
     /// Ports on which this machine's loopback reaches the run's servers.
     publish: Vec<NonZeroU16>,
+    /// Images of which the command may start containers, such as postgres:*.
+    containers: List<Image>,
     /// Variables to pass (NAME, or a glob such as APP_*) or to set (NAME=value).
     env: List<Assignment>,
     /// Variables whose real values the command gets, from the environment or a .env file. They are masked in the output.
@@ -88,6 +91,9 @@ checked!(Glob(String) from Text, |Text(text)| {
     Ok(text)
 });
 described!(Glob, { "type": "string", "minLength": 1 });
+
+checked!(Image(ImageRule) from String, |text| text.parse());
+described!(Image, { "type": "string", "examples": ["postgres:*"] });
 
 checked!(Credential(CredentialRule) from String, |text| text.parse());
 described!(Credential, { "type": "string", "examples": ["NPM_TOKEN=registry.example.com"] });
@@ -131,6 +137,7 @@ impl Sandbox {
             fetch: self.fetch.unwrapped(),
             credentials: self.credentials.unwrapped(),
             publish: self.publish.into_iter().map(u16::from).collect(),
+            containers: self.containers.unwrapped(),
             env: self.env.unwrapped(),
             secrets: self.secrets.unwrapped(),
             export: self.export.unwrapped(),

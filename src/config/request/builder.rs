@@ -120,6 +120,11 @@ impl Request {
             Ok(rule) => self.grants.fetch.push(rule),
             Err(cause) => self.fail(cause),
         };
+        /// Lets it start containers of the images that match, such as `postgres:*`.
+        container(self, image: impl AsRef<str>) => match image.as_ref().parse() {
+            Ok(rule) => self.grants.containers.push(rule),
+            Err(cause) => self.fail(cause),
+        };
         /// Lets it reach `HOST` or `HOST:PORT` with a variable's value, while it holds only a stand-in. The value is
         /// this process's, or the one given to [`Self::env`].
         credential(self, name: impl AsRef<str>, host: impl AsRef<str>) => {

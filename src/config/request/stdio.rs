@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    os::fd::RawFd,
     sync::{Arc, atomic::AtomicBool},
 };
 
@@ -23,10 +24,19 @@ pub(crate) enum Input {
     Bytes(Arc<[u8]>),
 }
 
+/// A descriptor of this process that the command gets under the same number.
+#[derive(Clone, Copy)]
+pub(crate) struct Inherited {
+    pub fd: RawFd,
+    /// It leads where this stream does, so it becomes a copy of the command's, and is masked with that.
+    pub joins: Option<OutputStream>,
+}
+
 /// Where a command's streams lead.
 #[derive(Clone, Default)]
 pub(crate) struct Stdio {
     pub input: Input,
+    pub inherited: Vec<Inherited>,
     pub sink: Option<Sink>,
     /// The sink writes to this process's own standard output and error.
     pub attached: bool,

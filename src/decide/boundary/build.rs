@@ -1,6 +1,10 @@
 //! The steps that make a boundary, in order.
 
-use std::path::PathBuf;
+use crate::{
+    policy::names::{Network, Protection},
+    sandbox::Access,
+};
+use std::path::{Path, PathBuf};
 
 use super::{copies, grants, guards, home, network};
 use crate::{
@@ -50,9 +54,32 @@ pub(crate) fn build(facts: &Facts, stand_ins: &mut StandIns) -> Result<Built> {
     guards::guard_other_names(&mut files, facts);
     grants::refuse_planted_links(&files, facts)?;
 
+    adopt(&mut files, facts);
+    if facts.engine.as_ref().is_some_and(|engine| !engine.is_rootless) && facts.grants.net != Some(Network::Open) {
+        let reason = "a container can reach the services that listen on all of this machine's addresses";
+        files.gaps.push((Protection::HostSockets, reason.into()));
+    }
     files.private_home = home::plan(&files, facts);
     let limits = ResourceLimits { max_memory: facts.grants.max_memory, max_procs: facts.grants.max_procs };
     Ok(Built { boundary: Boundary { files, network: network::plan(facts), limits, options }, directories, warnings })
+}
+
+/// Makes up for what a mount tree lacks.
+fn adopt(files: &mut Files, Facts { owner_checked, toolchains, paths, .. }: &Facts) {
+    for (path, copy) in owner_checked {
+        if files.granted(path) == Some(Access::Read) && files.hiding(path).is_none() {
+            files.adopted.push((path.clone(), copy.clone()));
+        }
+    }
+    let built_in = toolchains.profiles.iter().filter(|profile| profile.is_built_in);
+    for path in built_in.flat_map(|profile| &profile.socket_directories).map(Path::new) {
+        if let Ok(found) = paths.resolve(path)
+            && paths.is_directory(&found.real)
+            && files.granted(&found.real).is_none()
+        {
+            files.socket_directories.push(found);
+        }
+    }
 }
 
 fn options(Facts { request, client, grants, .. }: &Facts) -> Options {

@@ -146,16 +146,16 @@ pub(super) fn protect_policy(files: &mut Files, facts: &Facts, directories: &mut
     }
     // No option shows the signing key, nor one that is made during the run.
     let keys = key_directory(&project.state.path);
+    files.grants.retain(|grant| !grant.path.starts_with(&keys));
     if files.granted(&keys).is_some() && files.hiding(&keys).is_none() {
         directories.expect(&keys, 0o700, paths);
-        files.grants.retain(|grant| !grant.path.starts_with(&keys));
         files.hidden.insert(keys.clone(), Hidden { path: keys, is_dir: true, secrecy: Secrecy::System, copy: None });
     }
     for file in &facts.records {
         protect(files, paths, file);
     }
-    // Later runs trust the user's defaults, so a command that can write around them must not be able to make them.
-    for directory in project.defaults_directories() {
+    // Later runs trust the user's defaults and shims, so a command that can write around them must not be able to make them.
+    for directory in project.defaults_directories().into_iter().chain(project.shims()) {
         if files.holds_writable_file(&directory) || files.holds_writable_file(&paths.real(&directory)) {
             directories.expect(&directory, 0o777, paths);
             protect(files, paths, &directory);
@@ -215,6 +215,7 @@ pub(super) fn protect_git(files: &mut Files, facts: &Facts) {
     closed.extend(in_use.clone().flat_map(|controls| controls.git_dirs.clone()));
     closed.extend(common_dir.cloned());
     closed.retain(|entry| !opened.is_some_and(|opened| entry.starts_with(opened)));
+    closed.retain(|entry| !scan.is_in_a_fetched_clone(entry));
     for entry in &closed {
         protect(files, paths, entry);
         if !paths.is_directory(entry) {
@@ -223,7 +224,7 @@ pub(super) fn protect_git(files: &mut Files, facts: &Facts) {
     }
     for path in in_use.flat_map(|controls| &controls.paths) {
         let is_covered = path.ancestors().any(|above| closed.contains(above)) && paths.real(path) == *path;
-        if !is_covered && !facts.may_arm(path) {
+        if !is_covered && !facts.may_arm(path) && !scan.is_in_a_fetched_clone(path) {
             protect(files, paths, path);
         }
         watch(files, paths, path, Role::Git);
@@ -254,7 +255,8 @@ pub(super) fn protect_asked(files: &mut Files, facts: &Facts) {
     let linked = scan.auto_run_files.iter().filter(|file| paths.is_link(file));
     for path in found.auto_run.matches.iter().chain(linked) {
         // What an installer puts there is judged after the run.
-        if facts.may_arm(path) || (is_installed(path) && !grants.protects_auto_run()) {
+        let is_fetched = is_installed(path) || scan.is_in_a_fetched_clone(path);
+        if facts.may_arm(path) || (is_fetched && !grants.protects_auto_run()) {
             continue;
         }
         // A linked `.venv` is only the way to some files.

@@ -32,6 +32,7 @@ pub(super) fn plan(Facts { request, project, grants, .. }: &Facts) -> NetworkAcc
     NetworkAccess {
         inspects: CAN_INSPECT && proxy && (!credentials.is_empty() || (!fetch.is_empty() && sandbox.confines())),
         proposes_fetch: CAN_INSPECT && (installs || sandbox == SandboxMode::Observe),
+        opens_ports: !grants.containers.is_empty(),
         publish: grants.publish.clone(),
         mode,
         hosts,

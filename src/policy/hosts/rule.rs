@@ -27,7 +27,14 @@ enum Extent {
     Prefix(u32),
 }
 
+/// It stands for the package registries, and covers nothing until they are put in its place.
+const REGISTRIES: &str = "@registries";
+
 impl HostRule {
+    pub(crate) fn is_registries(&self) -> bool {
+        matches!(&self.host, Host::Name(name) if name == REGISTRIES)
+    }
+
     pub(crate) fn covers(&self, to: &Destination) -> bool {
         self.covers_host(&to.host) && self.covers_port(to.port)
     }
@@ -154,6 +161,9 @@ impl std::str::FromStr for HostRule {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
+        if text == REGISTRIES {
+            return Ok(Self { host: Host::Name(text.into()), extent: Extent::Itself, ports: None });
+        }
         Self::parse(text.trim()).map_err(|fix| Error::new(format!("`{}` is not a host; {fix}", text.escape_debug())))
     }
 }

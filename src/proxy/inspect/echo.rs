@@ -1,6 +1,9 @@
 //! Masks a credential's value in what its host sends back. No length changes, so a reply streams as it is framed.
 
+use super::range::{self, Wanted};
+use hyper::StatusCode;
 use std::{
+    ops::Range,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -79,17 +82,16 @@ impl Echoes {
     }
 }
 
-/// A value could not be found in a compressed reply, nor in one that is fetched a few bytes at a time.
-pub(super) fn ask_for_plain_reply(headers: &mut HeaderMap) {
+/// A value could not be found in a compressed reply. Returns the part that the client wants, if not the whole.
+pub(super) fn ask_for_plain_reply(headers: &mut HeaderMap, echoes: &Echoes) -> Option<Wanted> {
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    for name in ["range", "if-range", "request-range"] {
-        headers.remove(name);
-    }
+    range::widen(headers, echoes.longest as u64)
 }
 
 /// A new reply, since the server's also carries its reason phrase and its spelling of each header's name.
 pub(super) fn masked(
     response: Response<Incoming>,
+    wanted: Option<Wanted>,
     echoes: Arc<Echoes>,
     on_echo: OnEcho,
 ) -> Result<Reply, &'static str> {
@@ -102,10 +104,19 @@ pub(super) fn masked(
         return Err("the server compressed its reply unasked, so that cannot be checked for the credential");
     }
     drop_hop_by_hop(&mut head.headers);
+    let mut part = 0..u64::MAX;
+    if head.status == StatusCode::PARTIAL_CONTENT {
+        let narrowed = wanted.and_then(|wanted| wanted.narrow(&mut head.headers, echoes.longest as u64));
+        part = narrowed
+            .ok_or("the server sent another part than it was asked for, which cannot be checked for the credential")?;
+        if part.is_empty() {
+            head.status = StatusCode::RANGE_NOT_SATISFIABLE;
+        }
+    }
     let mut headers = HeaderMap::new();
     for (name, value) in &head.headers {
         // A session's cookie is as good as the credential that earned it.
-        let is_dropped = [header::SET_COOKIE, header::ACCEPT_RANGES, header::TRAILER].contains(name);
+        let is_dropped = [header::SET_COOKIE, header::TRAILER].contains(name);
         let (name_bytes, mut bytes) = (name.as_str().as_bytes(), value.as_bytes().to_vec());
         let is_named_so = echoes.spellings.iter().any(|(finder, _)| {
             name_bytes.windows(finder.needle().len()).any(|part| part.eq_ignore_ascii_case(finder.needle()))
@@ -120,13 +131,15 @@ pub(super) fn masked(
             headers.append(name, value);
         }
     }
-    let mut reply = Response::new(Masked { body, held: Vec::new(), echoes, on_echo }.boxed_unsync());
+    let mut reply = Response::new(Masked { body, part, held: Vec::new(), echoes, on_echo }.boxed_unsync());
     (*reply.status_mut(), *reply.headers_mut()) = (head.status, headers);
     Ok(reply)
 }
 
 struct Masked {
     body: Incoming,
+    /// Which of the bytes to come are passed on.
+    part: Range<u64>,
     held: Vec<u8>,
     echoes: Arc<Echoes>,
     on_echo: OnEcho,
@@ -137,7 +150,7 @@ impl Body for Masked {
     type Error = hyper::Error;
 
     fn poll_frame(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        let Self { body, held, echoes, on_echo } = self.get_mut();
+        let Self { body, part, held, echoes, on_echo } = self.get_mut();
         loop {
             let mut text = match ready!(Pin::new(&mut *body).poll_frame(task)?).map(Frame::into_data) {
                 Some(Ok(data)) => echoes.pass(held, &data, on_echo),
@@ -149,8 +162,11 @@ impl Body for Masked {
             if body.is_end_stream() {
                 text.append(held);
             }
+            let length = text.len() as u64;
+            let text = Bytes::from(text).slice(part.start.min(length) as usize..part.end.min(length) as usize);
+            *part = part.start.saturating_sub(length)..part.end.saturating_sub(length);
             if !text.is_empty() {
-                return Poll::Ready(Some(Ok(Frame::data(text.into()))));
+                return Poll::Ready(Some(Ok(Frame::data(text))));
             }
         }
     }

@@ -10,6 +10,7 @@ mod echo;
 pub(crate) mod fuzzing;
 mod git;
 mod login;
+mod range;
 mod refusal;
 mod roots;
 mod rules;

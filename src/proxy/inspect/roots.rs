@@ -59,7 +59,18 @@ pub(super) fn load(named: &[PathBuf]) -> Result<Vec<Certificate>> {
 
 /// Nothing has run in `temp` yet.
 pub(super) fn write(roots: &[Certificate], temp: &Path) -> Result<()> {
-    for (path, content) in [(bundle::pem_file(temp), pem(roots)), (bundle::java_file(temp), java_key_store(roots))] {
+    let python = bundle::python_directory(temp);
+    let made = fs::create_dir(&python).and_then(|()| fs::set_permissions(&python, fs::Permissions::from_mode(0o755)));
+    made.context(|| format!("cannot make {}", python.display()))?;
+    for (path, content) in [
+        (bundle::pem_file(temp), pem(roots)),
+        (bundle::java_file(temp), java_key_store(roots)),
+        (
+            bundle::wget_file(temp),
+            [b"ca_certificate = ", bundle::pem_file(temp).as_os_str().as_encoded_bytes()].concat(),
+        ),
+        (python.join("certifi.py"), include_bytes!("certifi.py").to_vec()),
+    ] {
         let write = || {
             let mut file = File::create_new(&path)?;
             // The command may become another user.

@@ -122,7 +122,6 @@ impl Session {
             if let Some(name) = login::misplaced(head, &self.terms.credentials) {
                 self.deny(&format!("the stand-in of {name} was sent as it is, outside an authentication header"));
             }
-            echo::ask_for_plain_reply(&mut head.headers);
         }
         match (download, body.take_if(|_| download == Some(Download::GitFetch))) {
             (None, _) => Ok(as_sent(body)),
@@ -140,6 +139,8 @@ impl Session {
     async fn send(&mut self, mut request: Request<Content>, mut line: Line) -> io::Result<Reply> {
         let host = self.host_header(&request);
         readdress(&mut request, &host, line.proxy.as_ref()).map_err(io::Error::other)?;
+        let wanted =
+            self.terms.echoes.as_ref().and_then(|echoes| echo::ask_for_plain_reply(request.headers_mut(), echoes));
         // If the server hangs up, so do we: clients know when to try again after that.
         let response = line.sender.send_request(request).await;
         if response.is_err() && self.lacks_client_certificate {
@@ -157,7 +158,7 @@ impl Session {
         };
         let (egress, target) = (self.egress.clone(), self.to.to_string());
         let on_echo = move || egress.record(denial("receive", &target, "a reply held a credential, which was masked"));
-        Ok(echo::masked(response, echoes, Box::new(on_echo)).unwrap_or_else(|reason| {
+        Ok(echo::masked(response, wanted, echoes, Box::new(on_echo)).unwrap_or_else(|reason| {
             self.egress.record(denial("receive", &self.to.to_string(), reason));
             Failure(StatusCode::BAD_GATEWAY, reason.into()).into_reply()
         }))

@@ -40,6 +40,7 @@ fn a_gitleaks_rule_keeps_its_group_entropy_and_keywords() {
     let rules = r#"
         title = "ours"
         [allowlist]
+        regexTarget = "line"
         regexes = ['.*']
         [[rules]]
         id = "pin"
@@ -96,4 +97,33 @@ fn a_bad_source_is_refused_by_file_and_line() {
         let settings = Settings { pattern_files: vec![path.into()], ..Settings::default() };
         assert!(Redactor::new(Secrets::default(), &settings).is_err());
     }
+}
+
+#[test]
+fn a_gitleaks_allowlist_narrows_its_own_rules_and_no_other_mask() {
+    let rules = r#"
+        [[allowlists]]
+        targetRules = ["pin"]
+        regexes = ['^0+$']
+        [[allowlists]]
+        condition = "AND"
+        paths = ['lock$']
+        regexes = ['.']
+        [[rules]]
+        id = "pin"
+        regex = 'pin=(\w+)'
+        [[rules.allowlists]]
+        stopwords = ["Sample", "ghp"]
+        [[rules]]
+        regex = '\w*code=(\w+)'
+        [rules.allowlist]
+        regexTarget = "match"
+        regexes = ['^zip']
+    "#;
+    let redactor = from_file("gitleaks.toml", rules).unwrap();
+    let text = format!("pin=000 pin=a_SAMPLE pin=123 code=000 zipcode=123 pin=ghp_{}", made_up(1, 36));
+    assert_eq!(
+        masked(&redactor, &text),
+        "pin=000 pin=a_SAMPLE pin=[redacted] code=[redacted] zipcode=123 pin=[redacted]"
+    );
 }

@@ -5,6 +5,7 @@ use super::*;
 /// `{alphabet count}` stands for random characters.
 const TOKENS: &str = "ghp_{a36} ghs_{a36} ghu_{a36} gho_{a36} ghr_{a36} github_pat_{a22}_{a59} \
     glpat-{u20} glpat-{u300}.{h9} glcbt-{a1}_{u20} glcbt-{a5}_{u20} gldt-{u20} glrt-{u20} \
+    glrtr-{u20} glft-{u20} glimt-{u25} glsoat-{u20} glffct-{u20} glwt-{u20} \
     glrt-t1_{u27}.{h9} GR1348941{u20} glptt-{h40} glagent-{u50} gloas-{u64} AKIA{k16} ASIA{k16} \
     ABIA{k16} ACCA{k16} A3TX{k16} ABSK{b109}== AIza{u35} LTAI{a20} dop_v1_{h64} doo_v1_{h64} \
     dor_v1_{h64} HRKU-AA{u58} fo1_{u43} fm1a_{b100} fm1r_{b100}= fm2_{b400} v1.0-{h24}-{h146} \
@@ -55,6 +56,8 @@ pub(super) const CONTEXTS: &[&str] = &[
     "> authorization: Bearer V\r\n",
     r#"{"Authorization": "token V"}"#,
     "X-Api-Key: V",
+    "['mysql', '--password', 'V']",
+    "[\n  \"--api-key\",\n  \"V\"\n]",
     "sent Bearer V twice",
     "postgres://user:V@host/db",
     "redis://:V@host",
@@ -138,6 +141,10 @@ fn a_value_is_masked_by_its_context() {
         (r#"{"password": "V"}"#, "correct horse battery"),
         (r#"{"password": "V"}"#, r#"a1\"b2c3d4"#),
         ("amqp://me:V@host", "p@ss"),
+        ("clone https://V@host/a.git", "k3Jd8sLq0Zx7Vb2Nm5Tr"),
+        ("DSN=app:V@tcp(db:3306)/shop", "k3Jd8s/Lq0Zx7"),
+        ("open \"app:V@unix(/run/db.sock)/shop\"", "correcthorse"),
+        ("http://example.org:8888/lab?token=V", "0123456789abcdef0123456789abcdef0123456789abcdef"),
         ("Authorization: Basic V", "dXNlcjpwYXNz"),
         ("token: V", "123e4567-e89b-12d3-a456-426614174000"),
     ] {
@@ -175,6 +182,13 @@ pub(super) const HARMLESS: &[&str] = &[
     "token: Some(Ident), token: Some(\"identifier\"), password = get(\"a1b2c3d4e5\")",
     "usage: login <user> <password> [flags]\n<password>${env.PASSWORD}</password> Vec<Token> <key>a1b2c3d4e5</key>",
     "test_url[http://u:p@host] test_url[http://user1:pass1@host]",
+    r#""@acme/token": "npm:^0.3.0", "jsonwebtoken": "9.0.2-beta.1", "@a/secret": "workspace:^1.0.0""#,
+    "  '@octokit/auth-token': 4.0.0-rc1\n  registry-auth-token: ^5.0.1-next2",
+    "private_key: Ed25519PrivateKey\n secret_key: X25519SecretKey = 1",
+    "add('--password', help='a1b2c3d4e5'); option('--token', '--access-token1'); ['--password', 'Your db login']",
+    "https://git@host/a ssh://deploy-user-for-the-site@host user:password@tcp(db) root:@tcp(db) 12:30@tcp(",
+    "--credential GH_TOKEN=api.github.com",
+    "    http://127.0.0.1:8888/lab?token=0123456789abcdef0123456789abcdef0123456789abcdef\n",
     "naïve 日本語 \x1b[1;32mok\x1b[0m \x1b[2J \x1b",
 ];
 
@@ -197,4 +211,22 @@ fn addresses_are_masked_only_on_request() {
     let redactor = Redactor::new(Secrets::default(), &settings).unwrap();
     assert_eq!(masked(&redactor, text), "From <[redacted]>, to [redacted].");
     assert_eq!(masked(&knowing(&[]), text), text);
+}
+
+#[test]
+fn a_login_before_its_host_is_masked_however_it_is_cut_and_typing_still_shows() {
+    let (redactor, value) = (knowing(&[]), made_up(3, 24));
+    for context in ["to app:V@tcp(db)/x", "to https://V@host/x"] {
+        let (text, expected) = (context.replace('V', &value), context.replace('V', "[redacted]"));
+        for size in 1..text.len() {
+            assert_eq!(in_pieces(&redactor, text.as_bytes(), || size), expected.as_bytes());
+        }
+        let mut terminal = redactor.stream();
+        terminal.show_typing();
+        assert_eq!(terminal.push(format!("{text}\n").as_bytes()).as_bytes(), format!("{expected}\n").as_bytes());
+    }
+    let mut terminal = redactor.stream();
+    terminal.show_typing();
+    assert_eq!(terminal.push(b"npm run test:unit").as_bytes(), b"npm run test:unit");
+    assert_eq!(terminal.push(b"@tcp(db) \n").as_bytes(), b"@tcp(db) \n");
 }

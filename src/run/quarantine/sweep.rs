@@ -1,5 +1,6 @@
 //! Finds what a command has planted, and undoes it.
 
+use crate::scan::git::lenders;
 use std::{
     collections::BTreeSet,
     fs,
@@ -170,6 +171,9 @@ impl Sweep<'_> {
             }
             let is_dangerous = match &new {
                 None => restores_removed && !is_installed(path) && *danger == Danger::Always,
+                Some(new) if *danger == Danger::Alternates => {
+                    !new.content().is_some_and(|it| self.lends_nothing_new(path, it))
+                }
                 Some(new) => new
                     .content()
                     .is_none_or(|new| danger.is_in(path, old.and_then(State::content).unwrap_or_default(), new)),
@@ -192,6 +196,14 @@ impl Sweep<'_> {
             swept.undone.push(path.clone());
         }
         swept
+    }
+
+    fn lends_nothing_new(&self, file: &Path, text: &[u8]) -> bool {
+        let Facts { project, shown, tmp, .. } = self.facts;
+        let mut readable = vec![project.scope()];
+        readable.extend(project.repository.as_ref().map(|repository| repository.common_dir.as_path()));
+        readable.extend(shown.iter().chain(tmp.as_ref().map(|tmp| &tmp.tmpdir)).map(PathBuf::as_path));
+        lenders(file, text).iter().all(|objects| !objects.exists() || readable.iter().any(|it| objects.starts_with(it)))
     }
 
     /// A file that was moved there with its directory keeps its own time.

@@ -60,9 +60,10 @@ impl Streams {
                     .map(|(pump, end)| (Some(pump), end))?
             };
         let mut streams = Self { stop, pumps: [Some(stdout_pump), stderr_pump], relay: None, terminal };
+        let copies = stdio.inherited.iter().filter_map(|it| Some((it.fd, it.joins?))).collect();
         let stdin;
         (stdin, streams.relay) = input::connect(stdio, streams.terminal.as_ref(), &streams.stop)?;
-        Ok((streams, Ends { stdin, stdout, stderr }))
+        Ok((streams, Ends { stdin, stdout, stderr, copies }))
     }
 
     /// Returns when both outputs have ended. Safe to drop and call again.

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    io::IsTerminal,
     os::fd::{AsFd, OwnedFd},
     sync::{Arc, Mutex, PoisonError},
 };
@@ -200,6 +201,9 @@ impl Copier {
             count
         };
         let mut masker = self.redactor.stream();
+        if self.attached && source.is_terminal() && io::stdin().is_terminal() {
+            masker.show_typing();
+        }
         let mut pass_on = |piece: Option<&[u8]>| {
             let delivered = self.deliver(match piece {
                 Some(piece) => masker.push(piece),

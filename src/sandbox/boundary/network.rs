@@ -16,6 +16,8 @@ pub(crate) struct NetworkAccess {
     pub credentials: Vec<CredentialRule>,
     /// The ports on which the host's loopback reaches the run's servers.
     pub publish: Vec<u16>,
+    /// Whether Palisade opens ports for the run while it lasts, as for its containers.
+    pub opens_ports: bool,
     /// Whether the command gets the proxy variables.
     pub proxy: bool,
     /// Whether the proxy reads some hosts' requests, so that the command has to trust the run's authority.

@@ -34,6 +34,7 @@ pub(super) enum Question {
     Status,
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum Call {
     Open(Opening),
     MakeDirectory {

@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
-    os::unix::ffi::OsStrExt,
+    os::{fd::OwnedFd, unix::ffi::OsStrExt},
     path::Path,
     sync::LazyLock,
 };
@@ -16,6 +16,14 @@ use nix::{
 
 use crate::sys;
 pub(super) use crate::sys::net::LOOPBACK_INDEX;
+
+// The layout of the kernel's answers about sockets.
+const BY_FAMILY: u16 = 20;
+const HEADER: usize = 16;
+const SOURCE_AT: usize = HEADER + 8;
+const USER_AT: usize = HEADER + 64;
+const INODE_AT: usize = HEADER + 68;
+const LISTENING: u8 = 10;
 
 pub(super) enum Address<'a> {
     Ip(SocketAddr),
@@ -140,7 +148,7 @@ fn takes(bound: IpAddr, ip: IpAddr) -> bool {
 }
 
 /// The same as [`tcp_listener`] from the tables in `directory`, which are far slower to read.
-pub(super) fn listed_listener(directory: &Path, destination: SocketAddr) -> Option<u64> {
+pub(crate) fn listed_listener(directory: &Path, destination: SocketAddr) -> Option<u64> {
     let mut rows = rows_on_port(directory, ["tcp", "tcp6"], destination.port());
     rows.retain(|row| row.is_listening && takes(row.local.ip(), destination.ip()));
     // The kernel prefers the exact address, and then IPv4.
@@ -150,13 +158,52 @@ pub(super) fn listed_listener(directory: &Path, destination: SocketAddr) -> Opti
 
 /// The inodes of the UDP sockets whose binding overlaps `address`.
 pub(super) fn udp_sockets_around(address: SocketAddr) -> Vec<u64> {
-    let mut inodes = Vec::new();
-    for row in rows_on_port(Path::new("/proc/net"), ["udp", "udp6"], address.port()) {
-        if takes(row.local.ip(), address.ip()) || takes(address.ip(), row.local.ip()) {
-            inodes.push(row.inode);
+    // A kernel without `udp_diag` lists none, not even ours. Reading its tables takes quadratic time.
+    let asked = udp_sockets_on(address.port()).ok().filter(|sockets| !sockets.is_empty());
+    let mut sockets = asked.unwrap_or_else(|| {
+        let rows = rows_on_port(Path::new("/proc/net"), ["udp", "udp6"], address.port());
+        rows.into_iter().map(|row| (row.local.ip(), row.inode)).collect()
+    });
+    sockets.retain(|(ip, _)| takes(*ip, address.ip()) || takes(address.ip(), *ip));
+    sockets.into_iter().map(|(_, inode)| inode).collect()
+}
+
+/// The address and inode of each, as the kernel lists them.
+fn udp_sockets_on(port: u16) -> nix::Result<Vec<(IpAddr, u64)>> {
+    let mut sockets = Vec::new();
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        let start = [family as u8, libc::IPPROTO_UDP as u8, 0, 0, 0xff, 0xff, 0xff, 0xff];
+        let socket = send_query(&[&start[..], &port.to_be_bytes(), &[0; 46]].concat(), libc::NLM_F_DUMP)?;
+        let (mut buffer, mut unread) = ([0; 8192], 0..0);
+        loop {
+            if unread.is_empty() {
+                unread = 0..read(&socket, &mut buffer)?;
+            }
+            let message = &buffer[unread.clone()];
+            let number = |at| array(message, at).map(u32::from_ne_bytes).ok_or(Errno::EPROTO);
+            match array(message, 4).map(u16::from_ne_bytes) {
+                Some(BY_FAMILY) => {}
+                Some(kind) if i32::from(kind) == libc::NLMSG_DONE && number(HEADER)? == 0 => break,
+                _ => return Err(Errno::EPROTO),
+            }
+            let ip = match family {
+                libc::AF_INET => array::<4>(message, SOURCE_AT).map(IpAddr::from),
+                _ => array::<16>(message, SOURCE_AT).map(IpAddr::from),
+            };
+            sockets.push((ip.ok_or(Errno::EPROTO)?.to_canonical(), number(INODE_AT)?.into()));
+            unread.start += (number(0)? as usize).max(HEADER).next_multiple_of(4);
         }
     }
-    inodes
+    Ok(sockets)
+}
+
+/// Returns the socket on which the kernel answers this `inet_diag_req_v2`.
+fn send_query(query: &[u8], flags: i32) -> nix::Result<OwnedFd> {
+    let (length, flags) = ((HEADER + query.len()) as u32, (libc::NLM_F_REQUEST | flags) as u16);
+    let request = [&length.to_ne_bytes()[..], &BY_FAMILY.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], query].concat();
+    let socket = sys::net::socket(libc::AF_NETLINK, libc::SOCK_DGRAM | libc::SOCK_NONBLOCK, libc::NETLINK_SOCK_DIAG)?;
+    write(&socket, &request)?;
+    Ok(socket)
 }
 
 /// A peer that no socket is connected to, so that only a listener can match.
@@ -166,11 +213,6 @@ fn anyone_at(address: SocketAddr) -> SocketAddr {
 
 /// The socket that gets what `peer` sends to `destination`.
 fn ask_kernel(destination: SocketAddr, peer: SocketAddr) -> nix::Result<Option<Row>> {
-    const BY_FAMILY: u16 = 20;
-    const HEADER: usize = 16;
-    const LISTENING: u8 = 10;
-    const USER_AT: usize = HEADER + 64;
-    const INODE_AT: usize = HEADER + 68;
     let padded = |address: SocketAddr| match address.ip() {
         IpAddr::V4(ip) => [&ip.octets()[..], &[0; 12]].concat(),
         IpAddr::V6(ip) => ip.octets().to_vec(),
@@ -187,12 +229,7 @@ fn ask_kernel(destination: SocketAddr, peer: SocketAddr) -> nix::Result<Option<R
         &[0xff; 8],
     ]
     .concat();
-    let length = ((HEADER + query.len()) as u32).to_ne_bytes();
-    let request =
-        [&length[..], &BY_FAMILY.to_ne_bytes(), &(libc::NLM_F_REQUEST as u16).to_ne_bytes(), &[0; 8], &query].concat();
-
-    let socket = sys::net::socket(libc::AF_NETLINK, libc::SOCK_DGRAM | libc::SOCK_NONBLOCK, libc::NETLINK_SOCK_DIAG)?;
-    write(&socket, &request)?;
+    let socket = send_query(&query, 0)?;
     let mut reply = [0; 1024];
     read(&socket, &mut reply)?;
     let number = |at| array(&reply, at).map(i32::from_ne_bytes).unwrap_or_default();

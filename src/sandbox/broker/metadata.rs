@@ -133,7 +133,7 @@ pub(super) fn part_from_other_links(caller: &Caller, run: &Supervised) -> Result
     }
 }
 
-fn locate(caller: &Caller, tier: Tier, place: Naming, change: Change) -> Result<OwnedFd> {
+pub(super) fn locate(caller: &Caller, tier: Tier, place: Naming, change: Change) -> Result<OwnedFd> {
     let (directory, path, flags) = match place {
         Descriptor if caller.int(0) < 0 => return Err(Errno::EBADF),
         Descriptor => return caller.locate_descriptor(caller.int(0)),

@@ -9,11 +9,13 @@ mod call;
 mod caller;
 mod files;
 mod git_config;
+mod groups;
 mod home;
 mod identity;
 mod listeners;
 mod metadata;
 mod own;
+mod own_process;
 mod owner;
 mod ptys;
 mod redirect;
@@ -28,6 +30,7 @@ mod tree;
 mod udp;
 mod unshare;
 
+use super::loopback::OpenedPorts;
 use std::{
     io::{self, PipeReader, PipeWriter, Write},
     net::SocketAddr,
@@ -42,6 +45,7 @@ use std::{
 use caller::{Answer, Caller};
 use caps::Capability::CAP_SYS_PTRACE;
 use files::{Files, Places};
+pub(crate) use listeners::listed_listener;
 use nix::{
     errno::Errno,
     poll::{PollFd, PollFlags, PollTimeout, poll},
@@ -76,6 +80,7 @@ pub(crate) struct Ways {
     /// Where the proxy listens, if it does.
     pub listening: Option<SocketAddr>,
     pub redirector: Option<Redirector>,
+    pub opened: OpenedPorts,
 }
 
 impl Broker {
@@ -118,6 +123,7 @@ impl Broker {
             files,
             virtual_home: plan.virtual_home.clone(),
             ports: boundary.network.granted_ports().chain(proxy.listening).collect(),
+            opened: proxy.opened,
             redirector: proxy.redirector,
             trace: trace.clone(),
             announced: announced.clone(),
@@ -147,8 +153,17 @@ impl Drop for Broker {
     }
 }
 
+/// What the handlers remember from call to call.
+#[derive(Default)]
+struct Kept {
+    sockets: sockets::Sockets,
+    sysv: sysv::Objects,
+    locks: git_config::Locks,
+    groups: groups::Groups,
+}
+
 fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Supervised) {
-    let (mut sockets, mut sysv) = (sockets::Sockets::default(), sysv::Objects::default());
+    let mut kept = Kept::default();
     loop {
         // Until a call is received, a signal can fail it. So where the kernel ends the wait with the run, wait there.
         let received = if run.waits_in_receive { listener.receive().ok() } else { None };
@@ -163,7 +178,7 @@ fn serve(listener: &Arc<Listener>, stopped: &PipeReader, run: &Supervised) {
         let answer = if is_plain {
             trace::writes::note(&caller, run).map(|()| Answer::Resume)
         } else {
-            dispatch(&caller, run, &mut sockets, &mut sysv)
+            dispatch(&caller, run, &mut kept)
         };
         match answer {
             Ok(Answer::Return(value)) => listener.answer(notification.id, Ok(value)),
@@ -199,8 +214,7 @@ fn next_call(listener: &Listener, stopped: &PipeReader) -> Option<Notification> 
 fn dispatch(
     caller: &Caller,
     run: &Supervised,
-    sockets: &mut sockets::Sockets,
-    sysv: &mut sysv::Objects,
+    Kept { sockets, sysv, locks, groups }: &mut Kept,
 ) -> nix::Result<Answer> {
     let features = run.features;
     if features.users {
@@ -217,14 +231,27 @@ fn dispatch(
         && let Some(rule) =
             run.rules.iter().find(|rule| rule.is_explained() && rule.matches(caller.call, &caller.arguments))
     {
-        run.saw(caller, "system call", Target::Other(rule.why.to_owned()));
-        return if features.dry_run { Ok(Answer::Resume) } else { Err(Errno::EPERM) };
+        let errno = rule.errno();
+        let target = if errno == Errno::EPERM { Target::Other } else { Target::Unsupported };
+        run.saw(caller, "system call", target(rule.why.to_owned()));
+        return if features.dry_run { Ok(Answer::Resume) } else { Err(errno) };
     }
     if features.observe {
         trace::capabilities::note(caller, run);
     }
     if features.dry_run {
         return Ok(Answer::Resume);
+    }
+    if caller.call == libc::SYS_seccomp {
+        // A Palisade inside says for itself what it goes without.
+        if !caller.program().starts_with("palisade") {
+            run.saw(
+                caller,
+                "system call",
+                Target::Other("a seccomp listener of its own; the sandbox has the only one".into()),
+            );
+        }
+        return Err(Errno::EBUSY);
     }
     let mut handled = match run.tier {
         Tier::Shared => run.tree.guard(caller),
@@ -233,6 +260,12 @@ fn dispatch(
     };
     if handled.is_none() && features.protected {
         handled = git_config::handle(caller, run);
+    }
+    if handled.is_none() && features.traces_effects {
+        handled = locks.handle(caller, run).or_else(|| own_process::handle(caller, run));
+    }
+    if handled.is_none() && features.traces_effects && run.tier == Tier::Namespaces {
+        handled = groups.handle(caller, run);
     }
     if handled.is_none() {
         handled = sockets.underway.name_peer(caller);

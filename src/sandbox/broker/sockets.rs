@@ -270,8 +270,7 @@ impl Sockets {
             (family, Address::Ip(address)) => {
                 let to = destination(address);
                 let has_own_server = || {
-                    run.ports.contains(&to)
-                        || tcp_listener(to).is_ok_and(|it| it.is_some_and(|it| self.is_own_listener(it)))
+                    run.may_use(to) || tcp_listener(to).is_ok_and(|it| it.is_some_and(|it| self.is_own_listener(it)))
                 };
                 if let Some(redirector) = run.redirector.as_ref().filter(|it| it.takes(to, &has_own_server)) {
                     let socket = Arc::clone(&held.socket);
@@ -325,7 +324,7 @@ impl Sockets {
         // The port alone proves nothing: the command could listen on it at another loopback address.
         match tcp_listener(address)? {
             None => Err(Errno::ECONNREFUSED),
-            Some(inode) if self.own_listeners.contains(&inode) || run.ports.contains(&address) => Ok(address),
+            Some(inode) if self.own_listeners.contains(&inode) || run.may_use(address) => Ok(address),
             Some(_) => refuse(Errno::EACCES),
         }
     }

@@ -1,6 +1,6 @@
 //! What every handler may consult about the run.
 
-use crate::sandbox::plan::ancestors::Inode;
+use crate::sandbox::{loopback::OpenedPorts, plan::ancestors::Inode};
 use std::{cell::RefCell, collections::HashMap, net::SocketAddr, path::PathBuf, sync::Arc, time::SystemTime};
 
 use super::{
@@ -43,6 +43,7 @@ pub(super) struct Supervised {
     pub virtual_home: Option<Arc<VirtualHome>>,
     /// The host's loopback servers that the run may use.
     pub ports: Vec<SocketAddr>,
+    pub opened: OpenedPorts,
     /// In a confined run whose network is `loopback`.
     pub redirector: Option<Redirector>,
     pub trace: Trace,
@@ -62,6 +63,11 @@ impl Supervised {
     /// Whether the run made `real`, in the host's `/tmp` or `/dev/shm`.
     pub(super) fn has_made(&self, real: &std::path::Path) -> bool {
         self.files.as_ref().is_some_and(|files| files.borrow().places.is_own(real))
+    }
+
+    /// Whether the run may use the server at this address of the host's loopback.
+    pub(super) fn may_use(&self, address: SocketAddr) -> bool {
+        self.ports.contains(&address) || self.opened.has(|opened| opened == address)
     }
 
     /// Whether the proxy answers the queries that are sent to `address`.

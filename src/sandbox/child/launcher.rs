@@ -107,13 +107,17 @@ fn carry_out(forked: &Forked, field: u8, text: &CStr, invocation: &[u8]) -> nix:
         let file = open_with_ticket(text, flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY, ticket(text.to_bytes()))?;
         forked.redirect(file.as_raw_fd(), fd)
     };
-    let output = if [tag::WRITE[1], tag::APPEND[1], tag::JOIN[1]].contains(&field) { 2 } else { 1 };
+    let output = if [tag::WRITE[1], tag::APPEND[1], tag::JOIN[1], tag::COPY[1]].contains(&field) { 2 } else { 1 };
     match field {
         tag::DIRECTORY => chdir(text),
         tag::READ => open_as(0, OFlag::O_RDONLY),
         tag::PROGRAM => Err(execute(text, ticket(text.to_bytes()), all(tag::ARGUMENT), all(tag::VARIABLE))),
         _ if tag::WRITE.contains(&field) => open_as(output, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_TRUNC),
         _ if tag::APPEND.contains(&field) => open_as(output, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_APPEND),
+        _ if tag::COPY.contains(&field) => {
+            let fd = text.to_str().ok().and_then(|digits| digits.parse().ok()).ok_or(Errno::EPROTO)?;
+            forked.redirect(output, fd)
+        }
         _ if tag::JOIN.contains(&field) => forked.redirect(3 - output, output),
         _ => Ok(()),
     }

@@ -207,6 +207,8 @@ pub(crate) mod tag {
     pub(crate) const APPEND: [u8; 2] = *b"aE";
     /// Makes that stream a copy of the other.
     pub(crate) const JOIN: [u8; 2] = *b"jJ";
+    /// Makes the descriptor of this number a copy of that stream.
+    pub(crate) const COPY: [u8; 2] = *b"cC";
     /// Comes last.
     pub(crate) const PROGRAM: u8 = b'P';
 }

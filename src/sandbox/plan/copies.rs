@@ -3,6 +3,7 @@
 //! The monitor writes them into a directory beside the temp directory. With namespaces each is mounted over its file.
 //! Without, the broker opens it for the command, and answers `stat` with it.
 
+use crate::sandbox::boundary::Tier;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -37,6 +38,13 @@ pub(crate) fn shown(boundary: &Boundary, enforcement: FileEnforcement) -> Vec<Sh
     for hidden in boundary.files.hidden.values().filter(|hidden| boundary.files.shows_a_copy(hidden, enforcement)) {
         let place = directory.join(shown.len().to_string());
         shown.extend(hidden.copy.clone().map(|copy| Shown { file: hidden.path.clone(), place, copy }));
+    }
+    for (file, copy) in boundary.files.adopted.iter().filter(|_| enforcement.tier == Tier::Namespaces) {
+        shown.push(Shown {
+            file: file.clone(),
+            place: directory.join(shown.len().to_string()),
+            copy: Arc::clone(copy),
+        });
     }
     shown
 }

@@ -1,6 +1,6 @@
 //! The private mount tree: a fresh root that holds the grants and nothing else.
 
-use crate::sandbox::boundary::TMP;
+use crate::{policy::names::Network, sandbox::boundary::TMP};
 use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::{CStr, CString},
@@ -342,6 +342,10 @@ fn nodes(boundary: &Boundary, copies: &[Shown]) -> Result<BTreeMap<PathBuf, Node
         nodes.extend(socket.links.iter().map(|(place, text)| (place.clone(), Node::Link(text.clone()))));
         nodes.insert(socket.real.clone(), Node::Socket);
     }
+    for directory in &boundary.files.socket_directories {
+        nodes.extend(directory.links.iter().map(|(place, text)| (place.clone(), Node::Link(text.clone()))));
+        nodes.insert(directory.real.clone(), Node::Scratch);
+    }
     nodes.extend(boundary.files.home.iter().chain([&boundary.files.cwd]).map(|path| (path.clone(), Node::Directory)));
     // Without these, `mkdir -p ~/.config/tool` would fail before it had named the tool.
     nodes.extend(boundary.files.xdg_directories.iter().map(|path| (path.clone(), Node::Directory)));
@@ -385,6 +389,14 @@ fn nodes(boundary: &Boundary, copies: &[Shown]) -> Result<BTreeMap<PathBuf, Node
     nodes.extend(links.into_iter().map(|path| (path.clone(), Node::FixedLink)));
     nodes.extend(DEVICE_LINKS.map(|(place, text)| (place.into(), Node::Link(text.into()))));
     nodes.extend([("/proc".into(), Node::Proc), ("/dev/pts".into(), Node::Ptys)]);
+    // The host's list would name interfaces that the run's network does not have.
+    let interfaces = Path::new("/sys/class/net");
+    if boundary.network.mode != Network::Open
+        && boundary.files.granted(interfaces).is_some()
+        && let Ok(text) = fs::read_link(interfaces.join("lo"))
+    {
+        nodes.extend([(interfaces.into(), Node::Sealed), (interfaces.join("lo"), Node::Link(text))]);
+    }
     for hidden in boundary.files.hidden.values() {
         nodes.insert(hidden.path.clone(), if hidden.is_dir { Node::Sealed } else { Node::Masked });
     }

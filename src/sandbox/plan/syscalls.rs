@@ -2,6 +2,7 @@
 //! it is newer than this table.
 
 use libc::*;
+use nix::errno::Errno;
 
 use self::{
     Test::{Is, IsNot, Masked, NotNull},
@@ -57,9 +58,15 @@ pub(crate) struct Rule {
 }
 
 impl Rule {
-    /// Programs expect the other errors, and fall back.
+    /// Whether a run that is observed names this refusal. The C library tries `clone3` and `openat2` all the time.
     pub(crate) fn is_explained(&self) -> bool {
-        self.action == Refuse(EPERM)
+        matches!(self.action, Refuse(EPERM | ENOSYS | EAFNOSUPPORT | EPROTONOSUPPORT | EOPNOTSUPP | ENODEV))
+            && self.calls != [SYS_clone3]
+            && self.calls != [SYS_openat2]
+    }
+
+    pub(crate) fn errno(&self) -> Errno {
+        Errno::from_raw(if let Refuse(errno) = self.action { errno } else { EPERM })
     }
 
     pub(crate) fn matches(&self, call: i64, arguments: &[u64; 6]) -> bool {
@@ -149,9 +156,13 @@ const NO_IP: &[Rule] = rules! {
     Refuse(EACCES), "IPv6": [SYS_socket] if [Is(0, AF_INET6)];
 };
 
-const BROKERED: &[Rule] = rules! {
-    Refuse(EBUSY), "a second listener, which would outrank the broker's":
+/// The broker always refuses, and says why.
+const SECOND_LISTENER: &[Rule] = rules! {
+    Notify, "a second listener, which would outrank the broker's":
         [SYS_seccomp] if [Is(0, SECCOMP_SET_MODE_FILTER as i32), has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)];
+};
+
+const BROKERED: &[Rule] = rules! {
     Notify, "limits may be set only inside the run": [SYS_prlimit64] if [IsNot(0, 0), NotNull(2)];
 };
 
@@ -377,7 +388,7 @@ pub(super) fn allows_nesting(boundary: &Boundary, tier: Tier) -> bool {
 /// The rules of `--sandbox observe`. The refusals among them are only reported to the broker.
 pub(super) fn select_for_dry_run(imitated: Tier) -> Vec<&'static Rule> {
     let refusals = [ALWAYS, OBSERVED_FAMILIES, UNLESS_NESTING].into_iter().flatten();
-    let mut rules: Vec<_> = refusals.filter(|rule| rule.is_explained()).collect();
+    let mut rules: Vec<_> = refusals.filter(|rule| rule.action == Refuse(EPERM)).collect();
     for group in [OBSERVED, OBSERVED_CONNECTIONS, OBSERVED_CAPABILITIES, METADATA, RENAMES, DRY_RUN] {
         rules.extend(group);
     }
@@ -410,6 +421,7 @@ pub(super) fn select(boundary: &Boundary, host: &Kernel, tier: Tier, features: B
         }
     }
     groups.extend([
+        (SECOND_LISTENER, features.traces_effects || (tier == Tier::Shared && host.broker.is_ok())),
         (SOCKETS, features.tcp || features.unix),
         (TCP, features.tcp),
         (UDP, features.tcp),

@@ -24,8 +24,12 @@ pub(crate) async fn capture(
     let (mut stdin, stdout, stderr) = (buffer()?, buffer()?, buffer()?);
     stdin.write_all(input)?;
     stdin.rewind()?;
-    let ends =
-        Ends { stdin: Some(stdin.into()), stdout: stdout.try_clone()?.into(), stderr: stderr.try_clone()?.into() };
+    let ends = Ends {
+        copies: Vec::new(),
+        stdin: Some(stdin.into()),
+        stdout: stdout.try_clone()?.into(),
+        stderr: stderr.try_clone()?.into(),
+    };
     let mut progress = Progress::new(command, sandbox.announced.clone(), Default::default());
     // The step's end says all that an error here could.
     let _ = progress.run(command, &sandbox.launcher, ends, &AtomicBool::new(false)).await;

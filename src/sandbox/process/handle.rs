@@ -1,11 +1,12 @@
 //! Palisade's handle on one sandbox: builds it, talks to it, and ends it when dropped.
 
 use super::covers::Covers;
+use crate::sandbox::broker::listed_listener;
 use std::{
     io,
     net::SocketAddr,
-    os::fd::{AsFd, AsRawFd, OwnedFd},
-    path::Path,
+    os::fd::{AsFd, AsRawFd, OwnedFd, RawFd},
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -37,6 +38,15 @@ enum Attempt {
     Failed(Fault),
 }
 
+/// What will run in a sandbox.
+pub(crate) struct Job<'a> {
+    pub script: &'a Script,
+    /// The outer terminal's modes, if the run gets a pty.
+    pub terminal: Option<Modes>,
+    /// The caller's descriptors that stay open in it.
+    pub inherited: Vec<RawFd>,
+}
+
 /// A sandbox that is ready for its first step. The fields are dropped in this order, the processes first.
 pub(crate) struct Sandbox {
     pub launcher: Launcher,
@@ -55,11 +65,12 @@ pub(crate) struct Sandbox {
 
 impl Sandbox {
     /// Probes by doing: a feature that the host turns out to lack is given up, and the rest is built again.
-    pub(crate) async fn start(boundary: &Arc<Boundary>, job: Option<(&Script, Option<Modes>)>) -> Result<Self> {
+    pub(crate) async fn start(boundary: &Arc<Boundary>, job: Option<&Job<'_>>) -> Result<Self> {
         let mut host = Kernel::presumed();
         let (mut terminal, mut launcher_memory) = (None, Memory::Copied);
-        if let Some((script, modes)) = job {
-            terminal = modes;
+        let inherited = job.map_or(&[][..], |job| &job.inherited);
+        if let Some(Job { script, terminal: modes, .. }) = job {
+            terminal = *modes;
             // A redirection can wait for ever, and a memory limit would count what the launcher borrows.
             if script.lone_step().is_some_and(|step| step.redirects.is_empty()) && boundary.limits.max_memory.is_none()
             {
@@ -71,7 +82,7 @@ impl Sandbox {
             let plan = Plan::new(boundary, host).context(context)?;
             host = plan.host.clone();
             let ports = Ports::open(boundary, &plan)?;
-            match Self::attempt(boundary, plan, ports, terminal, launcher_memory).await.context(context)? {
+            match Self::attempt(boundary, plan, ports, terminal, launcher_memory, inherited).await.context(context)? {
                 Attempt::Ready(sandbox) => return Ok(*sandbox),
                 // Pipes will do.
                 Attempt::Failed(Fault { stage: Stage::Terminal, may_be_the_hosts: true, .. }) => terminal = None,
@@ -116,6 +127,18 @@ impl Sandbox {
     /// `None` if nothing in it is guarded. It can be taken once.
     pub(crate) fn take_covers(&mut self) -> Option<Covers> {
         Covers::new(&self.boundary, &self.plan, self.covers.take())
+    }
+
+    /// Whether a connection reaches the proxy without the proxy variables.
+    pub(crate) fn redirects(&self) -> bool {
+        self.plan.redirects()
+    }
+
+    /// Whether a server listens at `address` on the run's own network. False if it has none.
+    pub(crate) fn listens_privately(&self) -> impl Fn(SocketAddr) -> bool + use<> {
+        let is_private = self.plan.confinement.clone_flags().contains(CloneFlags::CLONE_NEWNET);
+        let tables = PathBuf::from(format!("/proc/{}/net", self.monitor.pid));
+        move |address| is_private && listed_listener(&tables, address).is_some()
     }
 
     pub(crate) fn traces_writes(&self) -> bool {
@@ -165,11 +188,12 @@ impl Sandbox {
         (ports, wanted): (Ports, Wanted),
         terminal: Option<Modes>,
         launcher_memory: Memory,
+        inherited: &[RawFd],
     ) -> io::Result<Attempt> {
         let ((monitor, monitors_end), (launcher, launchers_end)) = (channel()?, channel()?);
         let (monitor, launcher) = (Channel::new(monitor)?, Channel::new(launcher)?);
         let namespaces = plan.confinement.clone_flags();
-        let mut descriptors = plan.descriptors();
+        let mut descriptors = [&plan.descriptors(), inherited].concat();
         descriptors.extend([monitors_end.as_raw_fd(), launchers_end.as_raw_fd()]);
         descriptors.extend(wanted.sockets.as_ref().map(AsRawFd::as_raw_fd));
         let (covers, monitors_covers) = (!namespaces.is_empty()).then(channel).transpose()?.unzip();

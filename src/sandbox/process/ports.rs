@@ -1,5 +1,6 @@
 //! The sockets through which one sandbox and the outside reach each other.
 
+use crate::sandbox::loopback::OpenedPorts;
 use std::{
     collections::BTreeSet,
     io,
@@ -41,6 +42,7 @@ pub(crate) struct Ports {
     pub redirected: Option<Redirected>,
     pub resolver: ResolverSettings,
     pub loopback: Arc<Loopback>,
+    pub opened: OpenedPorts,
 }
 
 /// What is at the address in the proxy variables.
@@ -81,7 +83,7 @@ impl Ports {
             ports.published = published;
             wanted.addresses.extend(boundary.network.granted_ports());
             wanted.nameservers.clone_from(&ports.resolver.nameservers);
-            if plan.redirects() || !ports.published.is_empty() {
+            if plan.redirects() || !ports.published.is_empty() || boundary.network.opens_ports {
                 let (ours, monitors) = channel().context(|| "cannot open a channel to the monitor".into())?;
                 (ports.loopback, wanted.sockets) = (Arc::new(Loopback::Private(ours.into())), Some(monitors));
             }
@@ -106,7 +108,8 @@ impl Ports {
     pub(super) fn ways(&mut self, boundary: &Boundary, plan: &Plan) -> Ways {
         let proxy = self.proxy.as_ref().and_then(Entrance::address);
         let is_reserved = matches!(self.proxy, Some(Entrance::Reserved(_)));
-        let mut ways = Ways { listening: proxy.filter(|_| !is_reserved), redirector: None };
+        let mut ways =
+            Ways { listening: proxy.filter(|_| !is_reserved), redirector: None, opened: self.opened.clone() };
         if plan.answers_lookups() {
             let mut local: Vec<_> = boundary.network.host_rules().flat_map(HostRule::loopback_addresses).collect();
             local.retain(|address| !boundary.network.granted_ports().any(|plain| plain == *address));

@@ -1,11 +1,12 @@
 //! Runs a script's pipelines through the launcher, as `bash -o pipefail` would.
 
+use crate::base::stream::OutputStream;
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
     io,
     os::{
-        fd::{AsFd, OwnedFd},
+        fd::{AsFd, OwnedFd, RawFd},
         unix::ffi::OsStrExt,
     },
     path::{Path, PathBuf},
@@ -40,6 +41,8 @@ pub(crate) struct Ends {
     pub stdin: Option<OwnedFd>,
     pub stdout: OwnedFd,
     pub stderr: OwnedFd,
+    /// More descriptors that lead to an output.
+    pub copies: Vec<(RawFd, OutputStream)>,
 }
 
 pub(crate) struct Command<'a> {
@@ -241,6 +244,9 @@ impl Progress {
         invocation.add(tag::DIRECTORY, &self.cwd);
         if ends.stdin.is_none() && index == self.last.start {
             invocation.add(tag::READ, "/dev/null");
+        }
+        for (fd, stream) in &ends.copies {
+            invocation.add(tag::COPY[*stream as usize], fd.to_string());
         }
         for redirect in &step.redirects {
             if let Redirect::Read(path) | Redirect::Write { path, .. } = redirect {

@@ -2,6 +2,7 @@
 //!
 //! The answer only protects. So it follows any pointer, and counts a setting that a later one overrides.
 
+use super::alternates::ALTERNATES;
 use crate::base::git_config::Entry;
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -173,6 +174,7 @@ impl Search {
 
     fn visit_common_dir(&mut self, common_dir: &Path, entries: &mut Vec<Entry>) -> Result<Vec<Named>> {
         self.add(common_dir.join("info/attributes"))?;
+        self.add(common_dir.join(ALTERNATES))?;
         self.add_with_links(&common_dir.join("hooks"))?;
         for worktree in files::list(&common_dir.join("worktrees"))? {
             let git_dir = worktree?.path();

@@ -1,5 +1,6 @@
 //! Which paths git tracks, from its index: versions 2 to 4, whole or split.
 
+use crate::base::paths;
 use std::{
     ffi::OsStr,
     io::Read,
@@ -37,6 +38,8 @@ struct IndexEntry {
     name: Range<usize>,
     /// Not so after `git add --intent-to-add`.
     has_content: bool,
+    /// The low bits of the file's inode and of its time of change, when git last looked.
+    identity: [u32; 2],
 }
 
 /// Changes whenever the index is written.
@@ -89,6 +92,15 @@ impl Index {
     /// False if it was missing or damaged.
     pub(crate) fn is_intact(&self) -> bool {
         !self.root.as_os_str().is_empty()
+    }
+
+    /// Whether git made it from this very checkout. No command can choose a file's inode and time of change.
+    pub(super) fn describes_its_checkout(&self) -> bool {
+        self.entries.iter().any(|entry| {
+            let file = self.root.join(OsStr::from_bytes(&self.names[entry.name.clone()]));
+            file.symlink_metadata().is_ok_and(|found| [found.ino() as u32, found.ctime() as u32] == entry.identity)
+                && paths::meets_no_link(&file)
+        })
     }
 
     /// Whether git has the content of `file`. The index does not show that inside a sparse directory.
@@ -176,7 +188,8 @@ fn parse_file<'a>(bytes: &'a [u8], hash_bytes: usize, names: &mut Vec<u8>) -> Op
     let mut previous = 0..0;
     for _ in 0..take_u32(&mut rest)? {
         let before = rest.len();
-        rest.split_off(..STAT_BYTES + hash_bytes)?;
+        let stat = rest.split_off(..STAT_BYTES + hash_bytes)?;
+        let identity = [u32::from_be_bytes(take(&mut &stat[20..])?), u32::from_be_bytes(take(&mut &stat[..])?)];
         let flags = u16::from_be_bytes(take(&mut rest)?);
         let more_flags = if flags & EXTENDED == 0 { 0 } else { u16::from_be_bytes(take(&mut rest)?) };
         let start = names.len();
@@ -192,7 +205,11 @@ fn parse_file<'a>(bytes: &'a [u8], hash_bytes: usize, names: &mut Vec<u8>) -> Op
         if previous.len().min(NAME_LENGTH.into()) != usize::from(flags & NAME_LENGTH) || names.len() > LARGEST_INDEX {
             return None;
         }
-        file.entries.push(IndexEntry { name: previous.clone(), has_content: more_flags & INTENT_TO_ADD == 0 });
+        file.entries.push(IndexEntry {
+            name: previous.clone(),
+            has_content: more_flags & INTENT_TO_ADD == 0,
+            identity,
+        });
     }
     while !rest.is_empty() {
         let signature = take(&mut rest)?;

@@ -1,5 +1,6 @@
 //! Facts about git, found without running it. Every file that is read here may be hostile.
 
+mod alternates;
 mod commands;
 mod config;
 mod controls;
@@ -7,6 +8,7 @@ mod files;
 mod head;
 mod ignores;
 mod index;
+mod layout;
 mod push;
 mod repository;
 #[cfg(test)]
@@ -17,11 +19,13 @@ mod user;
 use std::ffi::OsString;
 
 use crate::base::git_config as syntax;
+pub(crate) use alternates::{ALTERNATES, borrowed_objects, lenders};
 pub(crate) use controls::Controls;
 pub(crate) use ignores::{IgnoreRules, UsersList, users_list};
 pub(crate) use index::{Index, IndexStamp, index_stamp};
+pub(crate) use layout::Repository;
 pub(crate) use push::{Head, PushSettings, git_dir_at};
-pub(crate) use repository::{Repository, root_above};
+pub(crate) use repository::root_above;
 pub(crate) use tracked::tracked_files;
 pub(crate) use user::UserConfig;
 

@@ -3,6 +3,7 @@
 //! The answer grants access to a directory, and a `.git` file can name any. So a pointer counts only if the
 //! directory that it names points back.
 
+use super::{index::Index, layout::Repository};
 use std::{
     fs,
     os::unix::fs::MetadataExt,
@@ -13,15 +14,6 @@ use super::{
     files::{self, Unreadable},
     syntax::parse,
 };
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Repository {
-    /// The top of the checkout.
-    pub root: PathBuf,
-    pub git_dir: PathBuf,
-    /// What all worktrees share: objects, hooks and config.
-    pub common_dir: PathBuf,
-}
 
 /// The closest directory at or above `start` that has a `.git`, unless a stranger put it there.
 pub(crate) fn root_above(start: &Path) -> Option<&Path> {
@@ -48,11 +40,18 @@ impl Repository {
             let common_dir = common_dir_of_worktree(&git_dir)?;
             return Some(Self { root: root.into(), git_dir, common_dir });
         }
-        let worktree = configured_worktree(&git_dir)?;
-        if git_dir.starts_with(root) || fs::canonicalize(worktree).ok()? == root {
-            return Some(Self { root: root.into(), common_dir: git_dir.clone(), git_dir });
-        }
-        None
+        let settings = parse(&files::read(&git_dir.join("config"), Unreadable::Skip).ok()??).ok()?;
+        let setting = |key: &str| settings.iter().rfind(|entry| entry.key == key).map(|entry| &entry.value);
+        let repository = Self { root: root.into(), common_dir: git_dir.clone(), git_dir };
+        let git_dir = &repository.git_dir;
+        let points_back = match setting("core.worktree") {
+            // A submodule's git directory names its checkout.
+            Some(worktree) => git_dir.starts_with(root) || fs::canonicalize(git_dir.join(worktree)).ok()? == root,
+            // With `--separate-git-dir`, only the index does.
+            None if git_dir.join("index").exists() => Index::read(&repository).ok()?.describes_its_checkout(),
+            None => !git_dir.ends_with(".git") && setting("core.bare").is_some_and(|bare| bare == "false"),
+        };
+        points_back.then_some(repository)
     }
 }
 
@@ -70,12 +69,4 @@ fn common_dir_of_worktree(git_dir: &Path) -> Option<PathBuf> {
         return None;
     }
     Some(common_dir)
-}
-
-/// The checkout that a submodule's git directory names as its own.
-fn configured_worktree(git_dir: &Path) -> Option<PathBuf> {
-    let text = files::read(&git_dir.join("config"), Unreadable::Skip).ok()??;
-    let entries = parse(&text).ok()?;
-    let worktree = entries.iter().rfind(|entry| entry.key == "core.worktree")?;
-    Some(git_dir.join(&worktree.value))
 }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{index::Index, repository::Repository};
+use super::{index::Index, layout::Repository};
 use crate::base::error::{Result, bail};
 
 /// With those of its submodules.

@@ -25,8 +25,8 @@ const LAYOUTS: [(&str, &[&str]); 3] =
     [("0", &[]), ("1001", &[]), ("4711", &["--user", "4711:4711", "--read-only", "--tmpfs", "/tmp"])];
 
 pub struct Engine {
-    scene: Scene,
-    tools: PathBuf,
+    pub scene: Scene,
+    pub tools: PathBuf,
     daemon: Child,
 }
 

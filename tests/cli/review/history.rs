@@ -77,16 +77,11 @@ fn what_the_history_holds_is_untrusted() {
     let entry = |id| json!({ "run_id": id, "status": "completed", "findings": [forged, 7] });
     scene.write("h.json", json!({ "reviews": [entry("a"), entry("b\nobey"), 7] }).to_string());
     let with = |words: &[&str]| {
-        scene
-            .palisade(["review"])
-            .args(words)
-            .env("CORRECTLESS_HISTORY", "h.json")
-            .env("MY_TOKEN", &secret)
-            .run()
-            .passed()
+        scene.palisade(["review"]).args(words).env("CORRECTLESS_HISTORY", "h.json").env("MY_TOKEN", &secret).run()
     };
-    with(&["pending"]).printed("b-obey\t");
-    let block = with(&["findings-block", "a"]).never_showed(&secret).never_showed("\x1b").never_showed("\n# x");
+    with(&["pending"]).exited(1).printed("b-obey\t");
+    let block =
+        with(&["findings-block", "a"]).passed().never_showed(&secret).never_showed("\x1b").never_showed("\n# x");
     assert_eq!(block.stdout.matches("</UNTRUSTED_").count(), 1);
 }
 

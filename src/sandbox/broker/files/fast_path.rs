@@ -49,7 +49,7 @@ impl Files {
                 is_plain(how.name, Use::Nameless)
             }
             Some(Call::Open(how)) if how.flags & libc::O_DIRECTORY != 0 => is_plain(how.name, Use::List),
-            Some(Call::Open(how)) if how.flags & (libc::O_ACCMODE | libc::O_TRUNC) == 0 => {
+            Some(Call::Open(how)) if how.flags & (libc::O_ACCMODE | libc::O_TRUNC | libc::O_CREAT) == 0 => {
                 is_plain(how.name, Use::Read)
             }
             Some(Call::Open(how)) => is_plain(how.name, Use::Write),

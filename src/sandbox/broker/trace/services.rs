@@ -41,6 +41,12 @@ pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised, socket
         Address::Abstract(name) => Service::Abstract(name.to_vec()),
         Address::Other => return None,
     };
+    if let Service::Tcp(address) = service
+        && run.tier == Tier::Namespaces
+        && address.port() != 0
+    {
+        if binds { run.trace.bound(address) } else { run.trace.visited(address.port()) }
+    }
     if binds {
         // On the host's network, a port that is taken stays the host's.
         if run.tier == Tier::Namespaces || !matches!(service, Service::Tcp(_)) {
@@ -67,6 +73,9 @@ fn is_refused_port(address: SocketAddr, caller: &Caller, run: &Supervised, socke
     // A client that is refused one of `localhost`'s two addresses goes on to the other.
     let mut open_ports = run.ports.iter().copied().chain(boundary.network.credential_ports()).map(|open| open.port());
     if port == DNS_PORT || boundary.network.publish.contains(&port) || open_ports.any(|open| open == port) {
+        return false;
+    }
+    if run.opened.has(|opened| opened.port() == port) {
         return false;
     }
     let Ok(Some(listener)) = tcp_listener(address) else { return false };
