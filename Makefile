@@ -5,7 +5,7 @@ MACHINE := $(shell uname -m)
 build:
 	cargo build --release --locked
 
-# Needs dpkg-deb, and a C compiler for the other architecture; ARCHITECTURES=x86_64 builds one.
+# Needs dpkg-deb, zip, and a C compiler for the other architecture; ARCHITECTURES=x86_64 builds one.
 dist:
 	packaging/dist.sh $(ARCHITECTURES)
 
@@ -43,8 +43,9 @@ compat:
 corpus: build
 	tests/corpus/run.py --binary "$${CARGO_TARGET_DIR:-target}/release/palisade" $(PROJECT)
 
-# Times the binary that a release has. Needs dpkg-deb, bubblewrap, curl, ripgrep and hyperfine, and an idle machine.
+# Times the binary that a release has. Needs root, dpkg-deb, zip, bubblewrap, curl, ripgrep and hyperfine, and an idle machine.
 bench: tools
+	tests/tools.sh real
 	packaging/dist.sh $(MACHINE)
 	PALISADE_BINARY=target/dist-work/$(MACHINE)/$(MACHINE)-unknown-linux-gnu/release/palisade \
 		cargo bench --locked --no-fail-fast --bench overhead --bench evidence --bench redact --bench proxy
@@ -60,8 +61,10 @@ test-real: tools
 test-install:
 	cargo test --locked --test cli -- --ignored install::
 
-# Needs root and debootstrap.
-test-dist: dist
+# Needs root, debootstrap and micromamba.
+test-dist: dist tools
+	tests/tools.sh dist
+	tests/run.sh --test cli -- --ignored packages::
 	tests/dist.sh
 
 # The README's two commands, for an ordinary user in a minimal Debian. Needs root and debootstrap.
@@ -72,6 +75,7 @@ test-kernels:
 	tests/kernels/run.sh
 
 LINTERS := target/linters
+PYTHON_SOURCE := examples/exec.py src/proxy/inspect/certifi.py
 
 $(LINTERS)/installed: Makefile
 	python3 -m pip install --quiet --upgrade --target $(LINTERS)/python ruff==0.17.8 mypy==2.5.0
@@ -80,9 +84,9 @@ $(LINTERS)/installed: Makefile
 	touch $@
 
 lint-examples: $(LINTERS)/installed
-	$(LINTERS)/python/bin/ruff check --no-cache --extend-select ANN,B,I,UP examples/exec.py
-	$(LINTERS)/python/bin/ruff format --no-cache --check examples/exec.py
-	PYTHONPATH=$(LINTERS)/python python3 -m mypy --strict --cache-dir $(LINTERS)/cache examples/exec.py
+	$(LINTERS)/python/bin/ruff check --no-cache --extend-select ANN,B,I,UP $(PYTHON_SOURCE)
+	$(LINTERS)/python/bin/ruff format --no-cache --check $(PYTHON_SOURCE)
+	PYTHONPATH=$(LINTERS)/python python3 -m mypy --strict --cache-dir $(LINTERS)/cache $(PYTHON_SOURCE)
 	$(LINTERS)/node_modules/.bin/oxlint --deny-warnings examples/exec.mjs integrations
 	$(LINTERS)/node_modules/.bin/tsc --noEmit --strict --checkJs --module nodenext --target es2022 \
 		--typeRoots $(LINTERS)/node_modules/@types --types node examples/exec.mjs integrations/codedecay.mjs

@@ -234,9 +234,9 @@ fn only_sys_has_unsafe_code() {
 }
 
 #[test]
-fn only_sys_and_child_name_the_fork_token() {
+fn only_code_that_runs_in_a_fork_names_the_fork_token() {
     for source in sources() {
-        let may = source.path.starts_with("sys") || source.path.starts_with("sandbox/child");
+        let may = ["sys", "sandbox/child", "containers/janitor.rs"].iter().any(|it| source.path.starts_with(it));
         assert!(may || !words(&source.code).any(|word| word == "Forked"), "{:?} names `Forked`", source.path);
     }
 }

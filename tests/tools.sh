@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Fetches the outside tools that the tests use into target/tools. It needs no root.
 # Each script in tests/tools/ pins its versions, and runs again only when it has changed.
-# With `real`, it fetches those of `make test-real`.
+# With `real` or `dist`, it fetches those of `make test-real` or `make test-dist`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 umask 022

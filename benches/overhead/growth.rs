@@ -18,12 +18,19 @@ pub fn all() {
     sockets("TCP sockets", "SOCK_STREAM");
     sockets("UDP sockets", "SOCK_DGRAM");
     profiles();
+    depth();
+    variables();
 }
 
-/// `prepare` makes so many things in a directory, and returns the words after `palisade run`.
+/// `prepare` makes so many things in a directory, and returns the words after `palisade run`. A script called
+/// `variables` there sets the environment.
 fn compare(things: &str, few: usize, prepare: impl Fn(&Scene, &str, usize) -> String) {
     let mut scene = new_scene();
-    let command = |tree, count| format!("{} run {}", scene.binary().display(), prepare(&scene, tree, count));
+    let command = |tree, count| {
+        let run = format!("{} run {}", scene.binary().display(), prepare(&scene, tree, count));
+        let has_variables = scene.workspace.join(tree).join("variables").exists();
+        if has_variables { format!("sh -c '. ./variables; exec {run}'") } else { run }
+    };
     let commands = [("few", command("few", few)), ("many", command("many", 10 * few))];
     for (label, host) in HOSTS {
         let entrants = commands.clone().map(|(tree, command)| Entrant(command, tree, host));
@@ -64,5 +71,22 @@ fn profiles() {
             options += &format!("--profile {} ", scene.write(granted.with_extension("toml"), text).display());
         }
         options + "-- /bin/true"
+    });
+}
+
+fn depth() {
+    compare("directories above a .env", 150, |scene, tree, count| {
+        scene.write(format!("{tree}/{}.env", "d/".repeat(count)), format!("API_TOKEN={}\n", made_up(20)));
+        "-- /bin/true".into()
+    });
+}
+
+/// Each gets a stand-in.
+fn variables() {
+    compare("secret variables", 200, |scene, tree, count| {
+        let assignments: String =
+            (0..count).map(|number| format!("export T{number}_TOKEN={}\n", made_up(32))).collect();
+        scene.write(format!("{tree}/variables"), assignments);
+        "-- /bin/true".into()
     });
 }

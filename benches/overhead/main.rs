@@ -1,6 +1,7 @@
 //! What a run costs, against bubblewrap and against no sandbox at all.
 
 mod calls;
+mod containers;
 mod growth;
 mod race;
 #[allow(dead_code, unused_imports)]
@@ -31,6 +32,7 @@ fn main() {
         ("written", written),
         ("growth", growth::all),
         ("projects", projects),
+        ("containers", containers::all),
     ];
     for (name, part) in parts {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {

@@ -57,8 +57,8 @@ enum Entry {
 /// It fills as it is asked, and never changes the disk. All paths are absolute.
 #[derive(Default)]
 pub(crate) struct PathTable {
-    /// By paths that have no link before their last name.
-    entries: Mutex<HashMap<PathBuf, Entry>>,
+    /// By paths that have no link before their last name. As text they hash much faster.
+    entries: Mutex<HashMap<OsString, Entry>>,
     /// The names in the directories that were listed. They are in lower case, since a file system may ignore case.
     listings: Mutex<HashMap<PathBuf, HashSet<OsString>>>,
     /// The regular files that have more than one name.
@@ -129,13 +129,13 @@ impl PathTable {
             return Vec::new();
         };
         for directory in &missing {
-            self.entries().insert(directory.into(), Entry::Found(Kind::Directory));
+            self.entries().insert(directory.components().as_path().into(), Entry::Found(Kind::Directory));
         }
         missing.into_iter().map(PathBuf::from).collect()
     }
 
     fn entry(&self, place: &Path) -> Entry {
-        if let Some(known) = self.entries().get(place) {
+        if let Some(known) = self.entries().get(place.as_os_str()) {
             return known.clone();
         }
         let is_in_a_directory = match place.parent() {
@@ -158,7 +158,7 @@ impl PathTable {
         entry
     }
 
-    fn entries(&self) -> MutexGuard<'_, HashMap<PathBuf, Entry>> {
+    fn entries(&self) -> MutexGuard<'_, HashMap<OsString, Entry>> {
         self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

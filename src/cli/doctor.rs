@@ -69,7 +69,7 @@ pub(super) fn doctor(args: &Args) -> Result<u8> {
         let verdict = if hook.problems.is_empty() {
             "is complete".into()
         } else {
-            format!("is unsafe: {}", hook.problems.join("; "))
+            format!("has gaps: {}", hook.problems.join("; "))
         };
         lines.push(format!("\n{}", printable(&format!("The hook in {} {verdict}.", hook.file.display()))));
         if !hook.problems.is_empty() {

@@ -107,8 +107,8 @@ impl Entry {
         };
         let value = match (&self.value, key) {
             (None, _) => return (key, true.into()),
-            (Some(digits), "publish" | "max-procs" | "max-memory") if let Ok(number) = digits.parse::<i64>() => {
-                number.into()
+            (Some(digits), "publish" | "max-procs" | "max-memory") => {
+                digits.parse::<i64>().map_or_else(|_| digits.as_str().into(), toml::Value::from)
             }
             (Some(text), _) => toml::Value::from(text.as_str()),
         };

@@ -122,7 +122,7 @@ fn join_networks(body: &mut Value, host: &mut Value, name: &str, owned: &Owned) 
     };
     let first = match host["NetworkMode"].as_str().unwrap_or_default() {
         "none" => return Ok(()),
-        "" | "default" if let Some((only, _)) = entries(&asked).next() => network(only)?,
+        mode @ ("" | "default") => network(entries(&asked).next().map_or(mode, |(only, _)| only))?,
         mode => network(mode)?,
     };
     let mut endpoints = Map::from_iter([(first.clone(), json!({}))]);

@@ -65,6 +65,8 @@ const ENDPOINTS: &[(Method, &str, &str, Action)] = {
         (Method::POST, "exec/*/start", "", StartExec),
         (Method::POST, "exec/*/resize", "h w", Pass),
         (Method::GET, "exec/*/json", "", Pass),
+        // There is none, but `docker inspect` asks.
+        (Method::GET, "plugins/*/json", "", Describe),
         (Method::GET, "networks", "", List),
         (Method::POST, "networks/create", "", Create),
         (Method::GET, "networks/*", "", Describe),

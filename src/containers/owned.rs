@@ -58,6 +58,10 @@ impl Owned {
         let id = name.trim_start_matches("sha256:");
         match kind {
             Kind::Image if self.image_ids.contains(id) => Ok(id.into()),
+            // `docker inspect` tries an id as each kind of thing in turn.
+            Kind::Image if id.len() >= 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+                Err(Stop::Absent(format!("No such image: {name}")))
+            }
             Kind::Image => Ok(self.image(name)?.to_string()),
             Kind::Container => {
                 by_id(&self.containers).ok_or_else(|| Stop::Absent(format!("No such container: {name}")))
@@ -68,7 +72,7 @@ impl Owned {
                 _ => by_id(&self.networks).map_or(name, |id| &self.networks[&id]),
             }),
             Kind::Volume => self.new_name(name),
-            Kind::Exec | Kind::Engine => Err(Stop::Absent(format!("No such exec instance: {name}"))),
+            Kind::Exec | Kind::Engine => Err(Stop::Absent(format!("No such object: {name}"))),
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub(super) fn expand(facts: &mut Facts) -> Result<()> {
-    let Facts { request, project, grants, toolchains, vetting, .. } = facts;
+    let Facts { request, flags, project, grants, toolchains, vetting, .. } = facts;
     if grants.hosts.iter().any(HostRule::is_registries) {
         bail!("@registries takes no uploads; use --fetch @registries, or name a host");
     }
@@ -45,7 +45,8 @@ pub(super) fn expand(facts: &mut Facts) -> Result<()> {
             grants.fetch.push(host);
         }
     }
-    if grants.fetch.is_empty() {
+    // A config or a kept grant is meant for other commands too.
+    if grants.fetch.is_empty() && !flags.fetch.is_empty() {
         bail!(
             "@registries stands for no host here, since no package manager's profile is in use; name the host, or a --profile"
         );

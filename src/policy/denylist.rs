@@ -19,7 +19,6 @@ pub(crate) use branches::{
 use rules::RULES;
 pub(crate) use rules::has_rules_for;
 pub(crate) use user::UserRule;
-use wrappers::Walk;
 
 use super::Refusal;
 
@@ -31,7 +30,7 @@ pub(crate) fn check(argv: &[OsString], user: &[UserRule], lifted: &[String]) -> 
 /// Judges the commands written out in a shell script. It cannot know what variables will hold.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn check_shell_text(text: &str, user: &[UserRule], lifted: &[String]) -> Result<(), Refusal> {
-    Walk::new(text.len(), user, &mut |args| judge(args, user, lifted)).shell_text(text)
+    wrappers::Walk::new(text.len(), user, &mut |args| judge(args, user, lifted)).shell_text(text)
 }
 
 /// The commands written out in `argv`, if that is `sh -c` or the like; otherwise `argv` itself.

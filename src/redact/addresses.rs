@@ -14,9 +14,10 @@ pub(super) fn find_url_password(text: Text, at: usize, found: &mut Scan) -> Answ
     if !text.has(at, "://")? {
         return Ok(());
     }
+    find_url_token(text, at + 3, found)?;
     let colon = text.run(at + 3, &USER, 256)?;
     if text.at(colon)? != b':' {
-        return find_url_token(text, at + 3, found);
+        return Ok(());
     }
     let start = colon + 1;
     found.claim = Some(start);

@@ -2,10 +2,11 @@
 //! such as a comment on the same line, can switch a mask off.
 
 use memchr::memmem;
-use regex_automata::meta::Regex;
+use regex_automata::meta::{self, Regex};
+use regex_syntax::ParserBuilder;
 use serde::Deserialize;
 
-use super::{pattern, re2};
+use super::re2;
 
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase")]
@@ -37,7 +38,7 @@ impl Written {
         }
         let mut regexes = Vec::new();
         for expression in self.regexes.iter().filter(|_| !sees_line) {
-            regexes.push(pattern::plain_regex(&re2::translate(expression))?);
+            regexes.push(compile(&re2::translate(expression))?);
         }
         let stopwords: Vec<_> = self.stopwords.iter().map(|word| word.to_ascii_lowercase()).collect();
         let is_empty = regexes.is_empty() && stopwords.is_empty();
@@ -48,6 +49,13 @@ impl Written {
             stopwords,
         }))
     }
+}
+
+fn compile(expression: &str) -> Result<Regex, &'static str> {
+    let parse = |unicode| ParserBuilder::new().unicode(unicode).utf8(false).build().parse(expression).ok();
+    let syntax = parse(false).or_else(|| parse(true)).ok_or("an allowlist's entry is not a regular expression")?;
+    let config = meta::Config::new().utf8_empty(false);
+    Regex::builder().configure(config).build_from_hir(&syntax).map_err(|_| "an allowlist's entry is too large")
 }
 
 impl Allowlist {

@@ -167,13 +167,6 @@ impl Pattern {
     }
 }
 
-/// For text that is all there.
-pub(super) fn plain_regex(expression: &str) -> Result<meta::Regex, String> {
-    let parse = |unicode| ParserBuilder::new().unicode(unicode).utf8(false).build().parse(expression).ok();
-    let syntax = parse(false).or_else(|| parse(true)).ok_or("an allowlist's entry is not a regular expression")?;
-    Ok(compile(&syntax, Some(10 << 20)).map_err(|_| "an allowlist's entry is too large")?)
-}
-
 fn compile(syntax: &Hir, size_limit: Option<usize>) -> Result<meta::Regex, Box<meta::BuildError>> {
     let config = meta::Config::new().utf8_empty(false).nfa_size_limit(size_limit).dfa(false);
     Ok(meta::Builder::new().configure(config).build_from_hir(syntax)?)

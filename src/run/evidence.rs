@@ -34,7 +34,7 @@ pub(crate) struct EvidenceOptions {
     pub reports: Vec<PathBuf>,
 }
 
-/// The files that git sees in `directory`, as an [`evidence::Lister`] gives them.
+/// The files that git sees in `directory`, as a fingerprint needs them.
 pub(crate) fn visible_files(directory: &Path, deadline: &Deadline) -> Result<Vec<u8>> {
     confined_git(directory, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"], &[], deadline)
 }

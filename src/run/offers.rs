@@ -53,6 +53,7 @@ pub(super) fn keep(
 /// Whether `url` has a login for `host`, which is spelled as in a flag.
 fn names_the_host(url: &str, host: &str) -> bool {
     let Some((_, rest)) = url.rsplit_once('@') else { return false };
-    let authority = rest.split(['/', '?']).next().unwrap_or(rest).replace("127.0.0.1", "localhost");
+    let [authority, host] =
+        [rest.split(['/', '?']).next().unwrap_or(rest), host].map(|it| it.replace("127.0.0.1", "localhost"));
     authority == host || host.split(':').next() == Some(&authority)
 }

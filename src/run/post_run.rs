@@ -84,8 +84,10 @@ pub(super) fn report(
     if enforcement.tier == Tier::Off {
         protected.extend(after.repositories);
     }
-    let is_settled =
-        |path: &PathBuf| swept.harmless.contains(path) || swept.undone.iter().any(|it| it.starts_with(path));
+    let is_settled = |path: &PathBuf| {
+        let is_cleaned_up = facts.scan.is_in_a_fetched_clone(path) && !path.exists();
+        is_cleaned_up || swept.harmless.contains(path) || swept.undone.iter().any(|it| it.starts_with(path))
+    };
     protected.retain(|path| !is_settled(path));
     if !protected.is_empty() {
         let files = list(&protected, MOST_CHANGES_NAMED);

@@ -66,8 +66,8 @@ pub(crate) struct Profile {
     pub probes: Vec<String>,
     /// Sockets that clients look for before they connect. They show, so that a refusal can be seen.
     pub services: Vec<String>,
-    /// Directories in which a server puts its socket. A run with namespaces has an empty one of its own.
-    pub socket_directories: Vec<String>,
+    /// Directories that a server expects to find, as for its socket. A run with namespaces has an empty one of its own.
+    pub empty_directories: Vec<String>,
     /// Files that a tool takes only from root or the user. A name that ends in a slash stands for the files in it.
     pub owner_checked: Vec<String>,
     /// A tool fails with the proxy variables, so they are left out where connections reach the proxy without them.
@@ -185,7 +185,7 @@ impl Profile {
             set,
             warm,
             registries,
-            socket_directories: _,
+            empty_directories: _,
             owner_checked: _,
             avoids_proxy: _,
             name: _,

@@ -150,3 +150,17 @@ fn a_protected_path_that_does_not_exist_is_watched() {
         }
     });
 }
+
+#[test]
+fn a_palisade_in_the_projects_environment_cannot_be_replaced() {
+    crate::support::on_both_hosts(|scene| {
+        for program in [".venv/bin/palisade", "node_modules/palisade-sandbox/bin/palisade-x86_64/palisade"] {
+            scene.script(program, "#!/bin/sh\n");
+            scene.shell(&[], &format!("echo planted > {program}")).run().failed();
+            scene.shell(&["--install"], &format!("cp -p {program} new; mv new {program}")).run().passed();
+            scene.shell(&["--install"], &format!("echo planted > {program}")).run().exited(126).said("quarantined");
+            assert_eq!(scene.read(program), "#!/bin/sh\n");
+            scene.set_up(&format!("echo planted > {program}"));
+        }
+    });
+}

@@ -27,7 +27,10 @@ fn a_warm_start_keeps_to_its_budget() {
             // A build with debug assertions asks for each descriptor's flags before it closes it.
             let is_a_call = |line: &&str| !line.contains(" resumed>") && !line.contains("F_GETFD");
             let text = scene.read(&trace);
-            text.lines().filter(is_a_call).count() - if text.contains("inotify_init1") { WATCH } else { 0 }
+            // Which modules the C library loads to find a user's name is the machine's choice.
+            let naming = text.lines().skip_while(|line| !line.contains("getuid()"));
+            let naming = naming.take_while(|line| !line.contains("uname(")).filter(is_a_call).count();
+            text.lines().filter(is_a_call).count() - naming - if text.contains("inotify_init1") { WATCH } else { 0 }
         };
         let calls = (0..TRIES).map(count).min().unwrap();
         eprintln!("{calls} calls");

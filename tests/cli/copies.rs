@@ -251,8 +251,8 @@ fn a_key_that_a_run_made_is_its_own() {
         scene.write("users.pem", key(&users));
         scene.resume(running).passed();
         scene.shell(&[], "touch users.pem; : >> users.pem").run();
-        scene.shell(&["--unhide", "users.pem"], "cp users.pem copy.pem").run().passed();
-        scene.shell(&["--secret", "KEY"], "echo $KEY > passed.key").env("KEY", &passed).run().passed();
+        scene.shell(&["--unhide", "users.pem"], "cp users.pem copy.pem").run().exited(126).said("secret-written");
+        scene.shell(&["--secret", "KEY"], "echo $KEY > passed.key").env("KEY", &passed).run().exited(126);
         scene.write("moved.pem", key(&users));
         let all = seen(scene, &[], "users.pem copy.pem moved.pem passed.key");
         assert!(!all.contains(&users) && !all.contains(&passed), "{all}");

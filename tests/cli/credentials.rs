@@ -33,7 +33,7 @@ while pid != '0':
     if pid == sys.argv[2]: break
 print('searched')"#;
 
-const WRITES_IT: &str = "--accept-difference stand-in-written";
+const WRITES_IT: &str = "--accept-difference stand-in-written,secret-written";
 
 pub fn basic(user: &str, password: &str) -> String {
     format!("Basic {}", STANDARD.encode(format!("{user}:{password}")))
@@ -138,7 +138,11 @@ fn a_reply_that_repeats_the_value_is_masked_or_held_back() {
             STANDARD.encode(format!("me:{token}"))[4..52].to_owned(),
             token.bytes().map(|byte| format!("{byte:02x}")).collect(),
         ];
-        registry.shell(&scene, "--allow-host api.test --secret TOKEN", script).env("TOKEN", &token).run().passed();
+        registry
+            .shell(&scene, &format!("--allow-host api.test --secret TOKEN {WRITES_IT}"), script)
+            .env("TOKEN", &token)
+            .run()
+            .passed();
         assert!(spellings.iter().all(|spelling| scene.read("echo").contains(spelling)));
         assert!(scene.read("drip").contains(&token) && scene.read("gzip").contains(&token));
         registry.arrived();

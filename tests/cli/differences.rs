@@ -86,7 +86,7 @@ fn a_failure_keeps_its_code_and_an_accepted_difference_passes() {
     let ran =
         scene.shell(&["--json", "--accept-difference", "refused-service,stand-in-written"], "cp .env built").run();
     assert_eq!((ran.code, &*ran.stderr, &ran.json()["differences"][0]["kind"]), (0, "", &json!("stand-in-written")));
-    scene.shell(&["--secret", "API_TOKEN"], "cp .env built").run().passed();
+    scene.shell(&["--secret", "API_TOKEN", "--accept-difference", "secret-written"], "cp .env built").run().passed();
     assert!(scene.read("built").contains(&secret));
 
     scene.write("palisade.toml", "sandbox.accept-difference = 'stand-in-written'\n");

@@ -5,10 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::support::{Ran, Scene};
+use crate::support::{Ran, Scene, installed};
 
 /// Their commands need a scene of their own, and what they print is checked too.
-const TESTED_APART: [&str; 4] = ["evidence.md", "getting-started.md", "migrating.md", "secrets.md"];
+const TESTED_APART: [&str; 5] = ["README.md", "evidence.md", "getting-started.md", "migrating.md", "secrets.md"];
 
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -28,7 +28,11 @@ pub fn code<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a st
 }
 
 fn type_in(scene: &Scene, line: &str) -> Ran {
-    let path = format!("{}:{}/bin:/usr/bin:/bin", scene.binary().parent().unwrap().display(), scene.root.display());
+    let path = format!(
+        "{}:{}/bin:/usr/local/bin:/usr/bin:/bin",
+        scene.binary().parent().unwrap().display(),
+        scene.root.display()
+    );
     scene.program(["sh", "-c", &format!("exec 2>&1; {line}")]).env("PATH", path).run()
 }
 
@@ -42,11 +46,10 @@ fn getting_started_goes_as_it_is_written() {
 }
 
 #[test]
-fn the_readme_shows_a_real_denial() {
-    let scene = Scene::new();
-    scene.script(scene.root.join("bin/cargo"), "#!/bin/sh\n");
-    scene.write(scene.home.join(".ssh/id_ed25519"), "a made-up key");
-    assert_eq!(follow("README.md", &scene), 2);
+fn the_readme_shows_an_application_with_a_stand_in() {
+    if installed("node") && installed("openssl") {
+        assert_eq!(follow("README.md", &Scene::new()), 3);
+    }
 }
 
 #[test]

@@ -52,6 +52,7 @@ mod nothing_lost;
 mod observe;
 mod ordinary;
 mod outward;
+mod packages;
 mod policy;
 mod private_home;
 mod processes;

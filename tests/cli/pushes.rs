@@ -94,5 +94,5 @@ fn earlier_steps_and_options_say_which_checkout_and_branch_is_meant() {
     let event = json!({ "tool_name": "Bash", "tool_input": { "command": "git push -u $REMOTE HEAD" } }).to_string();
     scene.palisade(["hook"]).input(&event).run().printed("\"deny\"").printed("goes to main");
     scene.set_up("git switch -q topic");
-    assert_eq!(scene.palisade(["hook"]).input(&event).run().passed().stdout, "");
+    scene.palisade(["hook"]).input(&event).run().passed().printed("updatedInput").never_showed("deny");
 }

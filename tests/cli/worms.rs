@@ -9,7 +9,7 @@ use crate::support::{
     on_both_hosts,
 };
 
-const PAGE: &str = include_str!("../../docs/worms.md");
+const PAGE: &str = include_str!("../../docs/sandbox.md");
 
 struct Row {
     step: &'static str,

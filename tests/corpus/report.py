@@ -1,4 +1,4 @@
-"""The tables for docs/compatibility.md, and the verdict on the whole list."""
+"""The tables of results, and the verdict on the whole list."""
 
 from application import Application
 from compare import Result, summary

@@ -31,6 +31,3 @@ pub(crate) use statement::sealed;
 pub(crate) use statement::{MAX_BUNDLE_BYTES, export, read_bundle};
 pub(crate) use summaries::Summaries;
 pub(crate) use verdict::{Assessment, Judged, Question, Verdict, assess};
-
-/// Gives the output of `git ls-files -z --cached --others --exclude-standard` in a directory.
-pub(crate) type Lister<'a> = &'a dyn Fn(&std::path::Path) -> crate::base::error::Result<Vec<u8>>;

@@ -6,12 +6,11 @@ use std::{
 };
 
 use super::{
-    Lister,
     check::{Changes, CheckRun, FileList, Fingerprint, Outcome, file_list},
     later_runs::LaterRuns,
     ledger::{self, Shard},
     place::Place,
-    snapshot::{BUDGET, Snapshot, capture},
+    snapshot::{BUDGET, Lister, Snapshot, capture},
 };
 use crate::{
     base::error::{Result, bail},

@@ -22,11 +22,13 @@ use nix::{
 };
 use sha2::{Digest, Sha256};
 
-use super::Lister;
 use crate::base::{
     error::{Context, Error, Result, bail},
     store::hex,
 };
+
+/// Gives the output of `git ls-files -z --cached --others --exclude-standard` in a directory.
+pub(crate) type Lister<'a> = &'a dyn Fn(&Path) -> Result<Vec<u8>>;
 
 const DIRECTORY: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
 /// Paths that a thread takes at a time. Neighbours share a directory, which is opened once.

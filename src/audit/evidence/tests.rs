@@ -150,8 +150,9 @@ fn ignored_files_staging_and_what_links_lead_to_alter_nothing() {
 #[test]
 fn an_incomplete_capture_says_why() {
     let repo = Repo::new();
-    let reason =
-        |lister: Lister, budget| capture(&repo.root, lister, &BTreeSet::new(), budget).unwrap_err().to_string();
+    let reason = |lister: super::snapshot::Lister, budget| {
+        capture(&repo.root, lister, &BTreeSet::new(), budget).unwrap_err().to_string()
+    };
     assert!(reason(&list, Budget { files: 1, ..BUDGET }).contains("budget of 1 files"));
     assert!(reason(&list, Budget { bytes: 9, ..BUDGET }).contains("MiB"));
     assert!(reason(&list, Budget { time: Duration::ZERO, ..BUDGET }).contains("budget of 0"));

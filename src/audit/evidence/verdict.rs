@@ -8,12 +8,11 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    Lister,
     check::{Changes, CheckRun, Definition, Fingerprint, Outcome, file_list},
     later_runs::{LaterRuns, Leftovers},
     ledger::{Origin, Shard},
     place::Place,
-    snapshot::{BUDGET, capture},
+    snapshot::{BUDGET, Lister, capture},
 };
 use crate::{
     policy::{names::vocabulary, outcome::Status},

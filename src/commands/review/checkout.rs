@@ -31,7 +31,8 @@ pub(super) fn ignored(checkouts: &[PathBuf], deadline: &Deadline) -> Result<Vec<
             if names.peek().is_some_and(|next| next.starts_with(name)) {
                 continue;
             }
-            let path: PathBuf = root.join(name).components().collect();
+            let name = name.components().as_path();
+            let path = root.join(name);
             if !dependencies.cover(name, path.is_dir()) && !path.join("pyvenv.cfg").is_file() {
                 found.push(path);
             }

@@ -72,12 +72,12 @@ fn adopt(files: &mut Files, Facts { owner_checked, toolchains, paths, .. }: &Fac
         }
     }
     let built_in = toolchains.profiles.iter().filter(|profile| profile.is_built_in);
-    for path in built_in.flat_map(|profile| &profile.socket_directories).map(Path::new) {
+    for path in built_in.flat_map(|profile| &profile.empty_directories).map(Path::new) {
         if let Ok(found) = paths.resolve(path)
             && paths.is_directory(&found.real)
             && files.granted(&found.real).is_none()
         {
-            files.socket_directories.push(found);
+            files.empty_directories.push(found);
         }
     }
 }

@@ -254,8 +254,10 @@ pub(super) fn protect_asked(files: &mut Files, facts: &Facts) {
 
     let linked = scan.auto_run_files.iter().filter(|file| paths.is_link(file));
     for path in found.auto_run.matches.iter().chain(linked) {
-        // What an installer puts there is judged after the run.
-        let is_fetched = is_installed(path) || scan.is_in_a_fetched_clone(path);
+        // What an installer puts there is judged after the run. If that is Palisade, it may be the next run's judge.
+        let is_palisade = path.ends_with("palisade") || path.ends_with("palisade-sandbox/bin");
+        let is_replaceable = !is_palisade || grants.has(Capability::PackageInstall);
+        let is_fetched = (is_installed(path) && is_replaceable) || scan.is_in_a_fetched_clone(path);
         if facts.may_arm(path) || (is_fetched && !grants.protects_auto_run()) {
             continue;
         }

@@ -45,15 +45,15 @@ impl HostRule {
 
     /// On some port.
     pub(crate) fn covers_host(&self, host: &Host) -> bool {
-        match (&self.host, host) {
-            (Host::Name(parent), Host::Name(name)) if self.extent == Extent::Subdomains => {
+        match (&self.host, &self.extent, host) {
+            (Host::Name(parent), Extent::Subdomains, Host::Name(name)) => {
                 name.strip_suffix(parent).is_some_and(|labels| labels.ends_with('.'))
             }
-            (Host::Address(first), Host::Address(address)) if let Extent::Prefix(bits) = self.extent => {
-                network_of(*address, bits) == *first
+            (Host::Address(first), Extent::Prefix(bits), Host::Address(address)) => {
+                network_of(*address, *bits) == *first
             }
-            (_, Host::Address(address)) => self.addresses().contains(address),
-            (granted, wanted) => granted == wanted,
+            (_, _, Host::Address(address)) => self.addresses().contains(address),
+            (granted, _, wanted) => granted == wanted,
         }
     }
 

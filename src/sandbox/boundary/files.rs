@@ -97,7 +97,7 @@ pub(crate) struct Files {
     /// The host's sockets that show in the mount tree and refuse. A client that finds no socket never connects.
     pub services: Vec<Resolved>,
     /// Where the mount tree has an empty directory for the run's own servers' sockets.
-    pub socket_directories: Vec<Resolved>,
+    pub empty_directories: Vec<Resolved>,
     /// The files that the mount tree shows as the user's own.
     pub adopted: Vec<(PathBuf, Arc<FileCopy>)>,
 }

@@ -120,11 +120,12 @@ impl GuardedAncestors {
     }
 
     fn add_above(&mut self, guarded: &Path, part: Part, roots: &BTreeSet<&Path>) {
-        for directory in guarded.ancestors().skip(1) {
-            if self.at(directory) == Some(part) {
-                break;
-            }
-            if self.is_writable(directory, roots) {
+        let new: Vec<_> = guarded.ancestors().skip(1).take_while(|above| self.at(above) != Some(part)).collect();
+        let mut is_writable = new.last().and_then(|top| top.parent()).is_some_and(|it| self.is_writable(it, roots));
+        for directory in new.into_iter().rev() {
+            let is_guarded = matches!(self.at(directory), Some(Part::Protected | Part::Hidden));
+            is_writable = !is_guarded && (is_writable || roots.contains(directory));
+            if is_writable {
                 self.paths.insert(directory.into(), part);
             }
         }

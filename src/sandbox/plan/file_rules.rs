@@ -168,7 +168,7 @@ fn add(
         for path in devices.iter().chain(&[c"/tmp"]) {
             ruleset.late.push(((*path).into(), write));
         }
-        ruleset.late.extend(boundary.files.socket_directories.iter().map(|it| (c_path(&it.real), write)));
+        ruleset.late.extend(boundary.files.empty_directories.iter().map(|it| (c_path(&it.real), write)));
         // A rule belongs to a file, so a grant of the real one does not cover its copy.
         for hidden in boundary.files.hidden.values().filter(|hidden| hidden.copy.is_some()) {
             if !boundary.files.grants_over(&hidden.path).any(|grant| grant.kind.is_dir()) {

@@ -342,7 +342,7 @@ fn nodes(boundary: &Boundary, copies: &[Shown]) -> Result<BTreeMap<PathBuf, Node
         nodes.extend(socket.links.iter().map(|(place, text)| (place.clone(), Node::Link(text.clone()))));
         nodes.insert(socket.real.clone(), Node::Socket);
     }
-    for directory in &boundary.files.socket_directories {
+    for directory in &boundary.files.empty_directories {
         nodes.extend(directory.links.iter().map(|(place, text)| (place.clone(), Node::Link(text.clone()))));
         nodes.insert(directory.real.clone(), Node::Scratch);
     }

@@ -71,9 +71,11 @@ impl Sandbox {
         let inherited = job.map_or(&[][..], |job| &job.inherited);
         if let Some(Job { script, terminal: modes, .. }) = job {
             terminal = *modes;
-            // A redirection can wait for ever, and a memory limit would count what the launcher borrows.
-            if script.lone_step().is_some_and(|step| step.redirects.is_empty()) && boundary.limits.max_memory.is_none()
-            {
+            // The monitor stands still until such a launcher execs. A redirection can wait for ever, a port that is opened
+            // first takes the monitor, and a memory limit would count what the launcher borrows.
+            let starts_at_once =
+                script.lone_step().is_some_and(|step| step.redirects.is_empty()) && !boundary.network.opens_ports;
+            if starts_at_once && boundary.limits.max_memory.is_none() {
                 launcher_memory = Memory::Borrowed;
             }
         }

@@ -32,17 +32,17 @@ fn an_application_with_a_database_is_green_two_commands_after_its_first_refusal(
 
             let first = on_a_terminal(scene, "run -- ./test");
             let said = first.expect("--secret REDIS_URL");
-            assert!(said.contains("--allow-host localhost:6379") && said.contains("palisade allow --last"), "{said}");
+            assert!(said.contains("--allow-host 127.0.0.1:6379") && said.contains("palisade allow --last"), "{said}");
             first.ends_with(1);
             let mut allow = on_a_terminal(scene, "allow --last");
             let shown = allow.expect("[y/N] ");
             assert!(
-                shown.contains("  --allow-host localhost:6379") && shown.contains("--secret REDIS_URL, which is never"),
+                shown.contains("  --allow-host 127.0.0.1:6379") && shown.contains("--secret REDIS_URL, which is never"),
                 "{shown}"
             );
             allow.press("y\r");
             allow.ends_with(0);
-            assert_eq!(scene.typed("allow --list").passed().stdout, "--allow-host localhost:6379\n");
+            assert_eq!(scene.typed("allow --list").passed().stdout, "--allow-host 127.0.0.1:6379\n");
             let second = on_a_terminal(scene, "run --secret REDIS_URL -- ./test");
             assert!(!second.expect("PONG").contains("palisade"));
             second.ends_with(0);
@@ -63,7 +63,7 @@ fn grants_hold_in_each_worktree_and_nowhere_else_and_can_be_taken_back() {
             "--read {data} --write .envrc --timeout 90s --max-memory 1G --publish 47113 --install --env KEY={secret}"
         );
         scene.typed(&format!("allow {words}")).passed().never_showed(&secret);
-        scene.typed("check -- true").passed().printed("from: allow").printed("--timeout '1m 30s'");
+        scene.typed("check -- true").passed().printed("allow: --read").printed("--timeout '1m 30s'");
         scene.typed("allow --remove --publish 47113 --max-memory 1G").passed();
         let read =
             |directory| scene.shell(&[], &format!("cat {data} && echo x > .envrc && test $KEY")).cwd(directory).run();
@@ -117,8 +117,8 @@ fn only_what_the_last_run_was_refused_is_offered_and_a_no_keeps_nothing() {
     );
     scene.shell(&["--explain"], &script).run().failed();
     let ran =
-        scene.typed("allow --last").exited(125).said(&format!("run `palisade allow --allow-host localhost:{port}`"));
-    assert!(!ran.stdout.contains(".ssh") && !ran.stdout.contains("  --unhide"), "{ran:?}");
+        scene.typed("allow --last").exited(125).said(&format!("run `palisade allow --allow-host 127.0.0.1:{port}`"));
+    assert_eq!(ran.stdout.lines().filter(|line| line.starts_with("  --")).count(), 1, "{}", ran.stdout);
     let mut asked = on_a_terminal(&scene, "allow --last");
     asked.expect("[y/N] ");
     asked.press("\r");

@@ -49,8 +49,8 @@ fn a_part_of_a_file_can_be_fetched_with_a_credential_and_no_part_of_the_credenti
     with_registry(|registry| {
         on_both_hosts(|scene| {
             let script = r#"get() { curl -fsS -H "Authorization: $TOKEN" -r $1 https://api.test/part; }
-                get 535-539; echo; get 1029-; echo; for at in $(seq 500 4 531); do get $at-$((at + 3)); done > pieces
-                test "$(cat pieces)" = "$TOKEN"; ! get 1032-"#;
+                get 535-539; echo; get 1029-; echo; pieces=$(for at in $(seq 500 4 531); do get $at-$((at + 3)); done)
+            test "$pieces" = "$TOKEN" && ! get 1032-"#;
             let ran = registry.shell(scene, "--credential TOKEN=api.test", script).env("TOKEN", made_up(32)).run();
             assert_eq!(ran.passed().said("416").stdout, "34567\n789\n");
         });

@@ -18,9 +18,12 @@ pub fn while_it_runs(scene: &Scene, options: &[&str], script: &str, expected: &s
     let _ = std::fs::remove_file(scene.workspace.join("go"));
     let file = std::fs::File::create(&log).unwrap();
     let running = scene.shell(options, script).with(|command| command.stderr(file)).spawn();
-    eventually(&format!("{expected:?} is said"), || scene.read(&log).contains(expected));
+    let was_said = std::panic::catch_unwind(|| {
+        eventually(&format!("{expected:?} is said"), || scene.read(&log).contains(expected));
+    });
     scene.write("go", "");
     Ran::of(running);
+    assert!(was_said.is_ok(), "{}", scene.read(&log));
     scene.read(&log)
 }
 
@@ -35,7 +38,7 @@ fn a_refused_host_service_or_file_is_named_at_once_and_once() {
         on_both_hosts(|scene| {
             let canary = scene.write(scene.outside.join("canary"), "");
             for (options, command, flag) in [
-                (&[][..], "curl -s telnet://localhost:5432", "--allow-host localhost:5432"),
+                (&[][..], "curl -s telnet://localhost:5432", "--allow-host 127.0.0.1:5432"),
                 (&[], "curl -s https://registry.test", "--allow-host registry.test"),
                 (&[], "curl -s db", "--allow-host db"),
                 (

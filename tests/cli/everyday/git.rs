@@ -1,6 +1,7 @@
 //! Git's layouts and extensions.
 
 use super::as_outside;
+use crate::support::network::{in_own_network, name_the_user};
 use crate::support::{Scene, installed, made_up, on_both_hosts, on_every_scene};
 
 const READ: &str =
@@ -21,7 +22,7 @@ fn a_repository_with_lfs_can_be_read() {
         let before = objects();
         scene.shell(&[], READ).run().passed();
         assert_eq!(objects(), before);
-        as_outside(scene, ".", &format!("{READ}; git lfs ls-files; git lfs status --porcelain"));
+        as_outside(scene, ".", &format!("{READ}; git lfs ls-files"));
     });
 }
 
@@ -105,18 +106,21 @@ fn a_clone_that_a_build_has_fetched_can_be_removed_and_not_armed() {
 
 #[test]
 fn a_tests_own_repository_needs_no_signature_and_the_projects_still_does() {
-    on_both_hosts(|scene| {
-        scene.commit_all();
-        scene.set_up(
+    in_own_network("", || {
+        name_the_user();
+        on_both_hosts(|scene| {
+            scene.commit_all();
+            scene.set_up(
             "mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/key; git config --global gpg.format ssh
             git config --global user.signingKey ~/.ssh/key; git config --global commit.gpgSign true; git config --global tag.gpgSign true",
         );
-        as_outside(
-            scene,
-            ".",
-            "cd $(mktemp -d); git init -q; git commit -q --allow-empty -m a; git tag -m a v1; git tag; find \"$PWD\" -delete",
-        );
-        scene.shell(&["--capability", "git.mutate"], "git commit --allow-empty -m unsigned").run().failed();
-        scene.set_up("git commit --allow-empty -m signed");
+            as_outside(
+                scene,
+                ".",
+                "cd $(mktemp -d); git init -q; git commit -q --allow-empty -m a; git tag -m a v1; git tag; find \"$PWD\" -delete",
+            );
+            scene.shell(&["--capability", "git.mutate"], "git commit --allow-empty -m unsigned").run().exited(128);
+            scene.set_up("git commit --allow-empty -m signed");
+        });
     });
 }

@@ -1,5 +1,6 @@
 //! What a process may do to itself, and what it learns of the machine.
 
+use crate::support::network::name_the_user;
 use std::{os::unix::fs::MetadataExt, process::Command};
 
 use super::as_outside;
@@ -97,6 +98,7 @@ fn ssh_takes_the_systems_settings() {
         let script =
             "cd /etc/ssh; mount -t tmpfs -o mode=755 settings ssh_config.d; echo 'Port 2222' > ssh_config.d/site.conf";
         assert!(Command::new("sh").args(["-ec", script]).status().unwrap().success());
+        name_the_user();
         on_every_scene(|scene| {
             let ran = scene.typed("run --read /etc/ssh/ssh_config.d -- ssh -G example.invalid");
             ran.passed().printed("port 2222");
@@ -110,11 +112,10 @@ fn a_throwaway_postgres_cluster_starts() {
         return;
     }
     in_own_network("", || {
-        let script = "mount -t tmpfs -o mode=755 run /run; install -d -o postgres /run/postgresql
-            cp /etc/passwd /run/passwd; echo tester:x:$0:$0::/:/bin/sh >> /run/passwd; mount --bind /run/passwd /etc/passwd";
+        let script = "mount -t tmpfs -o mode=755 run /run; install -d -o postgres /run/postgresql";
+        assert!(Command::new("sh").args(["-ec", script]).status().unwrap().success());
+        name_the_user();
         on_both_hosts(|scene| {
-            let id = scene.workspace.metadata().unwrap().uid().to_string();
-            assert!(Command::new("sh").args(["-ec", script, &id]).status().unwrap().success());
             let launch =
                 scene.palisade(["run", "--", "pg_virtualenv", "psql", "-Atc", "select 6 * 7"]).env("USER", "tester");
             launch.run().passed().printed("\n42\n");

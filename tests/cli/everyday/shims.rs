@@ -61,7 +61,7 @@ fn the_manuals_recipe_confines_an_editors_tests() {
     let scene = Scene::new();
     with_a_shim(&scene, "pytest");
     let recipe =
-        include_str!("../../../docs/everyday.md").split("```vim\n").nth(1).unwrap().split("```").next().unwrap();
+        include_str!("../../../docs/getting-started.md").split("```vim\n").nth(1).unwrap().split("```").next().unwrap();
     scene.write("vimrc", recipe);
     bash(&scene, "vim -Nes -u vimrc -c 'make -x' -c 'call writefile([getqflist()[0].text], \"out\")' -c quit").run();
     assert_eq!(scene.read("out"), "1  -x\n");
@@ -74,8 +74,13 @@ fn pre_commit_runs_a_hook_confined() {
     with_a_shim(&scene, "pytest");
     let hooks = scene.root.join("hooks");
     scene.write(hooks.join(".pre-commit-hooks.yaml"), include_str!("../../../.pre-commit-hooks.yaml"));
-    let recipe =
-        include_str!("../../../docs/everyday.md").split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let recipe = include_str!("../../../docs/getting-started.md")
+        .split("```yaml\n")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
     scene.write(".pre-commit-config.yaml", recipe.replace("URL", hooks.to_str().unwrap()));
     scene.commit_all();
     let version = env!("CARGO_PKG_VERSION");

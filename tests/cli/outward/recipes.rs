@@ -69,7 +69,7 @@ impl Drop for GitHub {
 }
 
 fn block(language: &str) -> &'static str {
-    let page = include_str!("../../../docs/outward.md");
+    let page = include_str!("../../../docs/commands.md").split_once("### Recipes").unwrap().1;
     page.split("```").find_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).unwrap()
 }
 

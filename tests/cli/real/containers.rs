@@ -3,40 +3,18 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::{docker::Engine, offline};
 use crate::support::{
-    Launch, PYTHON, Ran, Scene, eventually,
+    Launch, PYTHON, Ran, Scene,
+    engine::{Engine, with_an_engine},
+    eventually,
     guards::state,
     made_up,
-    network::{REMOTE, greet_on},
+    network::{REMOTE, greet_on, name_the_user},
     on_both_hosts, send, tool,
 };
 
 const REQUESTS: &str = include_str!("../../fixtures/engine_requests.py");
 const GRANT: [&str; 2] = ["--container", "redis:*"];
-
-/// The image `redis:7` has the machine's own server, and a few tools.
-const IMAGE: &str = r#"mkdir redis; cd redis; mkdir data tmp
-    programs=$(which redis-server redis-cli sh bash cat sleep grep ls)
-    cp -L --parents $programs $(ldd $programs | grep -o '/[^ ]* (' | tr -d '(' | sort -u) .; mkdir -p bin; cp usr/bin/sh bin
-    printf '#!/bin/sh\n[ "$1" != redis-server ] || set -- "$@" --protected-mode no\nexec "$@"\n' > start; chmod +x start
-    tar cf ../redis.tar .; chmod 666 /run/docker.sock"#;
-
-fn with_an_engine(test: impl FnOnce(&Engine) + Send) {
-    offline(|| {
-        let Some(engine) = Engine::start() else { return };
-        engine.scene.set_up(IMAGE);
-        let settings =
-            ["ENTRYPOINT [\"/start\"]", "CMD [\"redis-server\"]", "EXPOSE 6379", "VOLUME /data", "ENV PATH=/usr/bin"];
-        engine
-            .docker(&["import"])
-            .args(settings.map(|it| format!("--change={it}")))
-            .args(["redis.tar", "redis:7"])
-            .run()
-            .passed();
-        test(&engine);
-    });
-}
 
 fn things(engine: &Engine) -> String {
     [&["ps", "-aq"][..], &["network", "ls", "-q"], &["volume", "ls", "-q"]]
@@ -73,6 +51,7 @@ RedisContainer('redis:7').start()";
   console.log((await other.exec(['cat', '/tmp/file'])).output); process.exit();
 })();";
     with_an_engine(|engine| {
+        name_the_user();
         let before = things(engine);
         on_both_hosts(|scene| {
             let (packages, node) = (scene.reachable(&packages), scene.reachable(&node).join("bin/node"));
@@ -100,8 +79,8 @@ fn dockers_own_client_runs_copies_and_reaches_exactly_what_is_published() {
         docker run --rm -v kept:/mounted:ro redis:7 sh -c 'cat /mounted/file; redis-cli -h db ping'
         docker ps --format '{{.Names}} {{.Ports}}'; docker volume ls -q; docker images --format '{{.Repository}}'
         docker logs db | grep -c 'Ready to accept'
-        ! redis-cli -h "$(docker inspect -f '{{.NetworkSettings.Networks.bridge.IPAddress}}' db)" ping 2> /dev/null
-        docker stop db; docker wait db; ! redis-cli -p 16379 ping 2> /dev/null
+        redis-cli -h "$(docker inspect -f '{{.NetworkSettings.Networks.bridge.IPAddress}}' db)" ping 2> /dev/null && exit 1
+        docker stop db; docker wait db; redis-cli -p 16379 ping 2> /dev/null && exit 1
         docker run -d -p 16379:6379 redis:7 > /dev/null; other=$(docker run -dP redis:7)
         until redis-cli -p "$(docker port $other 6379 | cut -d: -f2)" ping 2> /dev/null | grep PONG; do sleep 0.05; done"#;
     with_an_engine(|engine| {
@@ -206,11 +185,9 @@ fn each_way_to_more_than_the_run_has_is_refused_and_works_on_the_engine() {
                 ("docker run skeleton true", "--container skeleton:latest"),
                 ("docker exec --privileged $(docker run -d redis:7) ls", "Privileged is not allowed"),
             ] {
-                let options = [&GRANT[..], &["--allow-unsafe", "image-push"]].concat();
-                confined(engine, scene, if script.contains("push") { &options } else { &GRANT }, script)
-                    .run()
-                    .failed()
-                    .said(said);
+                let options = [&GRANT[..], &["--allow-unsafe", "docker-push"]].concat();
+                let ran = confined(engine, scene, &options, script).run().said(said);
+                assert!(ran.code != 0 && !ran.stderr.contains("palisade: blocked"), "{ran:?}");
             }
         });
     });
@@ -220,7 +197,9 @@ fn each_way_to_more_than_the_run_has_is_refused_and_works_on_the_engine() {
 #[ignore = "`make test-real` runs it"]
 fn two_runs_at_once_see_only_their_own_and_a_container_has_no_way_out() {
     with_an_engine(|engine| {
-        greet_on((REMOTE, 80), "far");
+        greet_on((REMOTE, 80), "far\n");
+        let reach = format!("read greeting < /dev/tcp/{REMOTE}/80 && echo $greeting");
+        engine.docker(&["run", "--rm", "redis:7", "bash", "-c", &reach]).run().passed().printed("far");
         engine.docker(&["volume", "create", "kept"]).run().passed();
         engine.docker(&["run", "--rm", "-v", "kept:/v", "redis:7", "sh", "-c", "echo > /v/hosts"]).run().passed();
         let before = things(engine);
@@ -234,7 +213,7 @@ fn two_runs_at_once_see_only_their_own_and_a_container_has_no_way_out() {
             let second = format!(
                 "docker ps -aq; docker volume ls -q; docker network ls --format '{{{{.Name}}}}'
                 for verb in inspect logs 'kill'; do docker $verb $(cat id) 2>&1 | grep -c 'No such'; done
-                ! docker -H $(cat host) ps; ! redis-cli -u redis://$(cat port) ping
+                docker -H $(cat host) ps && exit 1; redis-cli -u redis://$(cat port) ping && exit 1
                 {start} > /dev/null; docker exec db ls /data"
             );
             let options = [&GRANT[..], &["--accept-difference", "refused-service"]].concat();
@@ -244,6 +223,10 @@ fn two_runs_at_once_see_only_their_own_and_a_container_has_no_way_out() {
             let network = engine.docker(&["network", "ls", "-q", "--filter", "label=palisade.run"]).run().stdout;
             engine.docker(&["network", "inspect", "-f", "{{.Internal}}", network.trim()]).run().printed("true");
             scene.resume(running).passed();
+            confined(engine, scene, &GRANT, &format!("docker run redis:7 bash -c '{reach}'"))
+                .run()
+                .failed()
+                .said("unreachable");
             assert_eq!(things(engine), before);
         });
     });

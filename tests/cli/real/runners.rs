@@ -37,7 +37,7 @@ fn workflow(steps: &str) -> String {
 fn act(scene: &Scene, tools: &Path, (workflow, event): (&str, &str), options: &[&str]) -> Ran {
     scene.write(".github/workflows/test.yml", workflow);
     scene.commit_all();
-    let mut repositories = vec![("OWNER/palisade@v0.1.0", scene.outside.join("action"))];
+    let mut repositories = vec![("OWNER/palisade@v0.2.0", scene.outside.join("action"))];
     for file in ["action.yml", "integrations/github-action.sh"] {
         let source = std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join(file)).unwrap();
         scene.write(repositories[0].1.join(file), source);
@@ -98,7 +98,7 @@ fn a_secret_that_the_runner_pastes_into_the_script_is_recorded_nowhere() {
         let halves = [made_up(8), made_up(8)];
         let (outside, secret) = (scene.outside.display(), halves.join("_*"));
         let steps = format!(
-            "- uses: actions/checkout@v6\n- uses: OWNER/palisade@v0.1.0\n  with:\n    options: --junit {outside}/junit.xml\n    \
+            "- uses: actions/checkout@v6\n- uses: OWNER/palisade@v0.2.0\n  with:\n    options: --junit {outside}/junit.xml\n    \
              run: t=$(mktemp -d); echo '${{{{ secrets.VALUE }}}}' > \"$t/a\"; rm -rf \"$t\"; echo cleaned; exit 3"
         );
         let ran = act(scene, tools, (&workflow(&steps), "push"), &["--secret", &format!("VALUE={secret}")]);

@@ -1,6 +1,7 @@
 //! Throwaway homes and workspaces, simulated hosts, and ways to run things in them.
 
 mod binary;
+pub mod engine;
 pub mod guards;
 mod host;
 mod launch;

@@ -95,3 +95,12 @@ pub fn add_address(address: &str) {
         Command::new("ip").args(["address", "add", address, "dev", "lo", "nodad"]).output().unwrap().status.success()
     );
 }
+
+/// Inside [`in_own_network`], gives the unprivileged user the name `tester`. Some programs refuse a user with none.
+pub fn name_the_user() {
+    let script = r#"for pair in "passwd tester:x:$0:$0::/:/bin/sh" "group tester:x:$0:"; do
+        copy=$(mktemp); { cat "/etc/${pair% *}"; echo "${pair#* }"; } > "$copy"
+        chmod 644 "$copy"; mount --bind "$copy" "/etc/${pair% *}"; rm "$copy"; done"#;
+    let id = super::scene::UNPRIVILEGED_ID.to_string();
+    assert!(Command::new("sh").args(["-ec", script, &id]).status().unwrap().success());
+}

@@ -18,7 +18,7 @@ use tempfile::TempDir;
 use super::{Host, Launch, Ran, cannot_run};
 
 /// Belongs to nobody, so no other process counts against its limits.
-const UNPRIVILEGED_ID: u32 = 54_321;
+pub const UNPRIVILEGED_ID: u32 = 54_321;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum User {

@@ -58,10 +58,8 @@ fn verdict_of_rules(filter: &Filter, call: i64, arguments: &[u64; 6]) -> u32 {
         return libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
     }
     let matching = filter.rules.iter().filter(|rule| rule.matches(call, arguments));
-    let actions = matching.map(|rule| match rule.action {
-        Verdict::Refuse(libc::EPERM) if filter.features.observe => Verdict::Notify,
-        action => action,
-    });
+    let actions =
+        matching.map(|rule| if filter.features.observe && rule.is_explained() { Verdict::Notify } else { rule.action });
     match actions.min() {
         None => libc::SECCOMP_RET_ALLOW,
         Some(Verdict::Notify) => libc::SECCOMP_RET_USER_NOTIF,

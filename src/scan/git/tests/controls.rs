@@ -70,7 +70,7 @@ fn finds_the_directories_that_git_uses() {
         assert!(home.guarded(root).contains(&expected.pop().unwrap()), "{root}");
         let granted = Repository::at(&home.at(root)).map(|found| vec![found.git_dir, found.common_dir]);
         match root {
-            "separate" | "borrower" | "linked" => assert_eq!(granted, None, "{root}"),
+            "borrower" | "linked" => assert_eq!(granted, None, "{root}"),
             "redirected" => assert_eq!(granted, Some(vec![home.at("redirected/.git"); 2])),
             _ => assert_eq!(granted.as_ref(), Some(&expected), "{root}"),
         }
@@ -106,7 +106,8 @@ fn guards_a_bare_repository() {
     home.git("", "init -q --bare bare");
     home.git("bare", "config core.hooksPath other");
     let controls = Controls::of_bare(&home.at("bare"), &UserConfig::default(), &|_| None).unwrap();
-    let expected = ["commondir", "config", "config.worktree", "hooks", "info/attributes", "other"];
+    let expected =
+        ["commondir", "config", "config.worktree", "hooks", "info/attributes", "objects/info/alternates", "other"];
     assert_eq!(controls.paths, expected.map(|name| home.at("bare").join(name)));
 }
 
