@@ -1,14 +1,17 @@
 //! What a release stored opens whole in this one.
 //!
-//! `tests/fixtures/stored/N` holds the files of format version N, as the binary wrote them. They are never
-//! regenerated: a new format gets a new folder.
+//! `tests/fixtures/stored/N` holds the files of format version N, as the binary wrote them, and `0.1.0` all that this
+//! release left in a home directory. They are never regenerated: a new format gets a new folder.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::{exec::exec, support::Scene};
+use crate::{
+    exec::exec,
+    support::{Ran, Scene, network::in_own_network},
+};
 
 fn fixture(name: &str) -> String {
     std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/stored/1").join(name)).unwrap()
@@ -107,4 +110,57 @@ fn a_later_version_is_refused_and_left_as_it_is() {
         scene.typed(words).exited(125).said("upgrade Palisade");
         assert_eq!(scene.read(&file), later);
     }
+}
+
+/// Puts the release's home and project back at their own paths. `test` is given a way to run Palisade there.
+fn as_0_1_0_left_it(test: impl FnOnce(&dyn Fn(&str) -> Ran) + Send) {
+    in_own_network("", || {
+        let (scene, stored) = (Scene::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/stored/0.1.0"));
+        scene.set_up(&format!(
+            "mount -t tmpfs -o mode=755 stored /srv; cp -r {stored}/. /srv; mkdir /srv/project; cd /srv/project
+            mv ../palisade.toml .; git init -q; echo API_TOKEN=made-up-value-0123 > .env
+            git update-index --add --cacheinfo 100644,$(echo | git hash-object -w --stdin),.env"
+        ));
+        let run = |words: &str| {
+            let launch = scene.palisade(shlex::split(words).unwrap()).cwd("/srv/project");
+            launch.env("HOME", "/srv/home").env("POST_TOKEN", "made-up-token-0123").run()
+        };
+        test(&run);
+        run("clean --all").passed();
+    });
+}
+
+#[test]
+fn the_log_evidence_and_reviews_of_0_1_0_open() {
+    as_0_1_0_left_it(|palisade| {
+        palisade("evidence").passed().printed("Checks matched final snapshot");
+        let pending = palisade("review pending").passed().stdout;
+        let block = palisade(&format!("review findings-block {}", pending.strip_suffix("\t1\n").unwrap())).passed();
+        block.printed("first\n**Status**: accepted");
+        palisade("run -- true").passed();
+        palisade("audit verify --hash 6551c444d42fa514d6fd0d7aba30e50d9099341957fea7ae24d892bf50254c0c").passed();
+        let runs = palisade("audit show --command curl --json").passed().json();
+        assert_eq!(runs[0]["requests"][0]["path"], "/rows");
+    });
+}
+
+#[test]
+fn the_trust_approvals_defaults_and_policy_of_0_1_0_hold() {
+    as_0_1_0_left_it(|palisade| {
+        palisade("run --session used post -- hello").exited(126).said("already used");
+        palisade("run --session first post -- hello").passed().printed("posted hello");
+        palisade("run --policy /srv/policy.toml -- cat /srv/home/datasets/rows").passed().printed("id,[redacted]");
+        palisade("run --policy /srv/policy.toml -- make deploy").exited(126).said("no-deploy");
+        palisade("run --policy /srv/policy.toml --allow-host other.example -- true").exited(126).said("policy");
+    });
+}
+
+#[test]
+fn the_hold_and_the_private_home_of_0_1_0_are_kept() {
+    as_0_1_0_left_it(|palisade| {
+        let tracked = palisade("run -- rev .env").passed().printed("=NEKOT_IPA");
+        tracked.never_showed("3210-eulav-pu-edam");
+        let home = palisade("run -- sh -c 'cat ~/.config/tool/config ~/.tool/state'").passed();
+        assert_eq!(home.stdout, "settings\nstate\n");
+    });
 }
