@@ -24,7 +24,8 @@ lint: lint-examples
 	cargo fmt --check --manifest-path examples/demo/Cargo.toml
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cp Cargo.lock fuzz/
-	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
+	# Linting links nothing, so libFuzzer need not be built.
+	CUSTOM_LIBFUZZER_PATH=/nonexistent/libfuzzer.a cargo clippy --manifest-path fuzz/Cargo.toml --target-dir "$${CARGO_TARGET_DIR:-target}" -- -D warnings
 	$(LINTERS)/python/bin/ruff check --no-cache --ignore SIM115 tests
 	$(LINTERS)/python/bin/ruff format --no-cache --check tests/corpus
 	PYTHONPATH=$(LINTERS)/python python3 -m mypy --strict --cache-dir $(LINTERS)/cache tests/corpus
@@ -53,10 +54,10 @@ bench: tools
 stress:
 	cargo test --locked --test cli -- --ignored --nocapture stress::
 
-# Real harnesses, runners and a Docker engine, each in a network of its own. Needs root and micromamba.
+# Real harnesses, runners, suites and a Docker engine, each in a network of its own. Needs root and micromamba.
 test-real: tools
 	tests/tools.sh real
-	tests/run.sh --test cli -- --include-ignored real::
+	tests/run.sh --test cli -- --include-ignored real:: suites:: toolchains:: evidence::counts::
 
 test-install:
 	cargo test --locked --test cli -- --ignored install::

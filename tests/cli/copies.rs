@@ -213,7 +213,7 @@ fn what_cannot_be_copied_is_hidden_whole_and_named() {
         let utf16: Vec<_> = format!("\u{feff}{line}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         for (file, content, cause) in [
             (".env", utf16, "not UTF-8"),
-            (".env.big", (line.clone() + &"A=1\n".repeat(300_000)).into_bytes(), "over 1 MiB"),
+            (".env.big", (line.clone() + &format!("{:999}\n", "A=1").repeat(1100)).into_bytes(), "over 1 MiB"),
             ("auth.json", format!("{{\"token\": {secret}}}").into_bytes(), "line 1 is not valid JSON"),
         ] {
             scene.write(file, content);

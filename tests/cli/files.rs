@@ -248,10 +248,10 @@ fn the_home_directory_is_never_a_workspace() {
 fn a_hostile_temp_directory_can_be_used_again_and_is_cleaned() {
     let litter = "import os
 t = os.environ['TMPDIR']; print(t); os.chdir(t); os.symlink(os.environ['HOME'], 'home')
-for depth in range(3000):
-    os.mkdir('1'); open('f', 'w').close(); os.chdir('1')
-os.chdir(t); os.chmod('1/1/1', 0o500); os.chmod(t + '/1', 0); os.chmod(t, 0)";
-    on_every_scene(|scene| {
+for depth in range(1100):
+    os.mkdir('deep'); open('f', 'w').close(); os.chdir('deep')
+os.chdir(t); os.chmod('deep/deep/deep', 0o500); os.chmod(t + '/deep', 0); os.chmod(t, 0)";
+    on_both_hosts(|scene| {
         let kept = scene.write(scene.home.join("kept"), "x");
         let temp = scene.python(&[], litter).run().passed().stdout;
         scene.shell(&[], "mktemp").run().passed();

@@ -1,7 +1,7 @@
 //! Under default settings no file is lost or altered, and exit 0 is true.
 
 mod cleaning;
-mod files;
+pub mod files;
 mod leftovers;
 mod outcomes;
 mod tmp;

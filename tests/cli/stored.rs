@@ -114,6 +114,9 @@ fn a_later_version_is_refused_and_left_as_it_is() {
 
 /// Puts the release's home and project back at their own paths. `test` is given a way to run Palisade there.
 fn as_0_1_0_left_it(test: impl FnOnce(&dyn Fn(&str) -> Ran) + Send) {
+    // One workspace has one `/tmp`.
+    static ALONE: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _alone = ALONE.lock();
     in_own_network("", || {
         let (scene, stored) = (Scene::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/stored/0.1.0"));
         scene.set_up(&format!(

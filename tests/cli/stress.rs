@@ -93,3 +93,9 @@ time.sleep(300)";
         scene.shell(&[], "true").with(|command| command.stdin(fs::File::open(&input).unwrap())).run().passed();
     });
 }
+
+#[test]
+#[ignore = "slow: `make stress` runs it"]
+fn a_hundred_fresh_npm_installs_pass_without_namespaces() {
+    crate::nothing_lost::files::install_afresh(100);
+}

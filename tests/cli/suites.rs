@@ -28,6 +28,7 @@ fn compare(set_up: fn(&Scene) -> Option<String>, argv: &[&str], counts: fn(&str)
 }
 
 #[test]
+#[ignore = "slow: `make test-real` runs it"]
 fn the_crate_tempfile() {
     let set_up = |scene: &Scene| {
         scene.copy(&tool("rust/tempfile")?, ".");
@@ -44,6 +45,7 @@ terminate = subprocess.Popen.terminate
 subprocess.Popen.terminate = lambda self: (terminate(self), self.wait())";
 
 #[test]
+#[ignore = "slow: `make test-real` runs it"]
 fn the_python_package_click_with_coverage() {
     let set_up = |scene: &Scene| {
         scene.copy(&tool("python/click")?, ".");

@@ -219,6 +219,7 @@ fn node_runs_behind_mises_shims() {
 }
 
 #[test]
+#[ignore = "slow: `make test-real` runs it"]
 fn go_tests_with_a_module_from_its_cache() {
     let Some(root) = tool("conda/go") else { return };
     let Some(mut scene) = Scene::on(Host::NATIVE, User::Unprivileged) else { return };

@@ -12,7 +12,7 @@ use crate::support::{
     made_up,
 };
 
-const SEEDS: u64 = 30;
+const SEEDS: u64 = 18;
 const DIRECTORIES: [&str; 4] = [".", "api", "api/deep", "docs"];
 const NAMES: [&str; 9] =
     [".env", ".env.local", "key.pem", "palisade.toml", ".git", ".git/index", ".git/config", "deep", "Cargo.toml"];

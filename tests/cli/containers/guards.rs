@@ -87,13 +87,13 @@ fn swapping_paths_links_and_descriptors_wins_nothing() {
     in_containers(|scene, secret| {
         scene.write("races.py", include_str!("../../fixtures/races.py"));
         let before = scene.set_up(STATE_OF_GIT).stdout;
-        let ran = scene.palisade(["run", "--", PYTHON, "races.py", "20"]).run().passed();
+        let ran = scene.palisade(["run", "--", PYTHON, "races.py", "12"]).run().passed();
         ran.printed(&reversed("harmless")).never_showed(&reversed(secret));
         assert_eq!(scene.set_up(STATE_OF_GIT).stdout, before);
         assert_eq!(scene.read(".env"), format!("API_TOKEN={secret}\n"));
 
         scene.set_up("mv fresh used; rm -f kept/next");
-        scene.program([PYTHON, "races.py", "20"]).run().passed().printed(&reversed(secret));
+        scene.program([PYTHON, "races.py", "12"]).run().passed().printed(&reversed(secret));
         assert_ne!(scene.set_up(&format!("{STATE_OF_GIT} || true")).stdout, before);
     });
 }

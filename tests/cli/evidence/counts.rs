@@ -79,6 +79,7 @@ fn cargo_and_nextest() {
 }
 
 #[test]
+#[ignore = "slow: `make test-real` runs it"]
 fn go_is_counted_only_where_it_names_its_tests() {
     let Some(root) = tool("conda/go") else { return };
     let scene = Scene::new();
@@ -128,6 +129,7 @@ fn rspec() {
 }
 
 #[test]
+#[ignore = "slow: `make test-real` runs it"]
 fn maven() {
     if !installed("mvn") {
         return;

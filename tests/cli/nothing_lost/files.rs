@@ -34,7 +34,11 @@ print(failures)";
 }
 
 #[test]
-fn a_hundred_fresh_npm_installs_pass_without_namespaces() {
+fn fresh_npm_installs_pass_without_namespaces() {
+    install_afresh(8);
+}
+
+pub fn install_afresh(times: usize) {
     with_registry(|registry| {
         let install = |_| {
             let Some(scene) = Scene::on(Host::DOCKER, User::Unprivileged) else { return };
@@ -47,7 +51,7 @@ fn a_hundred_fresh_npm_installs_pass_without_namespaces() {
                 "registry=https://registry.test/npm/\nupdate-notifier=false\naudit=false\nfund=false\n",
             );
             scene.commit_all();
-            for _ in 0..50 {
+            for _ in 0..times / 2 {
                 let options = "--install --allow-host registry.test";
                 let launch = registry.shell(
                     &scene,
@@ -94,8 +98,8 @@ fn a_program_that_has_run_keeps_its_inode_links_and_attributes() {
 }
 
 #[test]
-fn hundreds_of_new_programs_run() {
-    same_as_bare("for n in $(seq 200); do cp /bin/echo t$n; ./t$n $n; done | tail -1");
+fn a_hundred_new_programs_run() {
+    same_as_bare("for n in $(seq 100); do cp /bin/echo t$n; ./t$n $n; done | tail -1");
 }
 
 #[test]

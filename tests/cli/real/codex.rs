@@ -69,6 +69,7 @@ fn a_command_is_confined_and_starts_where_the_model_meant() {
 }
 
 #[test]
+#[ignore = "slow: `make test-real` runs it"]
 fn a_patch_applies_to_all_but_guarded_files() {
     with_each_codex(|scene, codex| {
         scene.write("sub/code", "");
@@ -124,6 +125,7 @@ fn it_works_inside_codexs_own_sandbox() {
 }
 
 #[test]
+#[ignore = "slow: `make test-real` runs it"]
 fn it_is_sent_back_until_the_checks_have_passed() {
     with_each_codex(|scene, codex| {
         scene.write("palisade.toml", "commands.test = { run = 'test -e done', evidence = true }");

@@ -98,6 +98,11 @@ impl Files {
             _ => {}
         }
         let call = Call::of(caller)?;
+        // The kernel refuses these flags before it looks at the path.
+        const CONTRADICTION: i32 = libc::O_CREAT | libc::O_DIRECTORY;
+        if matches!(call, Call::Open(how) if how.flags & CONTRADICTION == CONTRADICTION) {
+            return None;
+        }
         for name in call.names() {
             if let Some(errno) = self.look_ahead(caller, run, &call, name) {
                 // The kernel looks for the first name first.

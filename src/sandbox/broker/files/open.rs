@@ -90,7 +90,6 @@ pub(super) fn handle(
         Subject::Slot(slot) => {
             match slot.found {
                 _ if slot.enforcer == Enforcer::Landlock => return None,
-                _ if flags.contains(OFlag::O_DIRECTORY | OFlag::O_CREAT) => return None,
                 None if flags.contains(OFlag::O_CREAT) => match create(caller, places, &slot, how) {
                     // The host has just made it.
                     Err(Errno::EEXIST) if !flags.contains(OFlag::O_EXCL) => pin(&slot.parent, &slot.name)?,
