@@ -151,10 +151,6 @@ impl Document {
                 secrets.push(Secret { name: name.clone(), place, value: value.clone() });
             }
         }
-        // A bundle of certificates has their serial numbers in its comments.
-        if self.format == Format::Key && self.fields.is_empty() {
-            secrets.retain(|secret| !self.text[secret.place.clone()].iter().all(u8::is_ascii_digit));
-        }
         let repeats = Repeats::of(secrets.iter().map(|secret| &self.text[secret.place.clone()]));
         for place in repeats.find(&self.text) {
             let next = self.fields.partition_point(|field| field.value.start <= place.start);

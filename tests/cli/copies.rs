@@ -394,7 +394,7 @@ fn the_real_loaders_read_the_same_plain_values_and_no_secret() {
 fn a_bundle_of_certificates_is_shown_as_it_is() {
     let scene = Scene::new();
     let body = made_up(64);
-    let serial = "# Serial: 41578283867086692638256921589707938090";
+    let serial = "# Issuer: CN=SZAFIR ROOT CA2 O=Krajowa Izba Rozliczeniowa S.A.\n# Serial: 41578283867086692638256921589707938090";
     scene.write("cacert.pem", format!("{serial}\n-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n"));
     let result = scene.typed("run --json -- cat cacert.pem").passed().json();
     assert_eq!(result["stdout"], scene.read("cacert.pem"));

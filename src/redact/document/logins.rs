@@ -65,7 +65,12 @@ pub(super) fn key_fields(text: &[u8]) -> Vec<Field> {
         return vec![Field { kind: Kind::Vouched, ..Field::new("", all) }];
     }
     if count(b"-----BEGIN ") > 0 && count(b"-----BEGIN ") == count(b"-----END ") && !text.contains(&0) {
-        return Vec::new();
+        // A bundle describes each certificate in comments.
+        let describes = |line: &[u8]| {
+            ["# Issuer:", "# Subject:", "# Label:", "# Serial:"].iter().any(|start| line.starts_with(start.as_bytes()))
+        };
+        let lines = split(text, all, |byte| byte == b'\n').into_iter().filter(|line| describes(&text[line.clone()]));
+        return lines.map(|line| Field { kind: Kind::Vouched, ..Field::new("", line) }).collect();
     }
     vec![Field { kind: Kind::Secret, ..Field::new("", all) }]
 }
