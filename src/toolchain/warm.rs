@@ -10,6 +10,8 @@ use serde::{
     de::{Error, MapAccess, SeqAccess, Visitor, value},
 };
 
+/// A pattern with a slash starts at the cache's top, and its `*` stays within one name. Any other matches a name at any
+/// depth.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct Warm {
@@ -39,6 +41,7 @@ pub(crate) struct Warm {
     /// Files that the tool writes in place.
     #[serde(default)]
     pub copy: Vec<String>,
+    /// What is left out, such as locks.
     #[serde(default)]
     pub skip: Vec<String>,
 }
