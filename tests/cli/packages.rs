@@ -57,7 +57,7 @@ fn npm_installs_the_package_and_it_confines_minimists_tests() {
 
         scene.write("other/package.json", "{}");
         scene.set_up(&format!("cd other; {npm} --save-dev {}", package.display()));
-        confines(scene, "cd other; npx --offline --no-update-notifier palisade");
+        confines(scene, "cd other; npx --offline --no-update-notifier -- palisade");
     });
 }
 

@@ -42,6 +42,7 @@ const READ: Rights = make_bitflags!(AccessFs::{Execute | ReadFile | ReadDir});
 
 struct Rules<'a> {
     ruleset: &'a Ruleset,
+    tier: Tier,
     /// Sorted. Empty where the mount tree masks them.
     hidden: Vec<&'a Path>,
     ancestors: &'a mut GuardedAncestors,
@@ -182,7 +183,7 @@ fn add(
     } else {
         hidden.extend(boundary.files.hidden.keys().map(PathBuf::as_path));
     }
-    let mut rules = Rules { ruleset, hidden, ancestors, claims };
+    let mut rules = Rules { ruleset, tier, hidden, ancestors, claims };
     if let Some(tmp) = boundary.files.tmp.as_ref().filter(|_| tier == Tier::Shared) {
         for directory in directories_in(tmp) {
             rules.allow(&directory, Kind::Directory, rights_of(Access::Write, false), Some(Part::Open))?;
@@ -285,7 +286,7 @@ impl Rules<'_> {
             Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES) => return Ok(()),
             opened => File::from(opened.context(attempt)?),
         };
-        if !self.ancestors.is_empty() || part == Some(Part::Open) {
+        if self.tier == Tier::Shared && (!self.ancestors.is_empty() || part == Some(Part::Open)) {
             let found = file.metadata().context(attempt)?;
             // A rule for another name of a hidden file would be one for the file.
             if self.ancestors.of(inode_of(&found)) == Some(Part::Hidden) && part != Some(Part::Hidden) {
