@@ -5,7 +5,7 @@ use crate::{
     support::{PYTHON, Scene, User, engine::with_an_engine},
 };
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 
 /// Prints the seconds that a start takes, and those for 512 MiB from the port. It ends with its input.
 const CLIENT: &str = r#"import socket, statistics, subprocess, sys, time
@@ -13,8 +13,7 @@ def docker(words):
     started = time.perf_counter()
     output = subprocess.run(['docker', *words.split()], check=True, capture_output=True, text=True).stdout
     return time.perf_counter() - started, output.strip()
-docker('run --rm redis:7 ls')
-start = statistics.median(docker('run --rm redis:7 ls')[0] for _ in range(3))
+start = statistics.median(docker(f'run --rm --network {sys.argv[2]} redis:7 ls')[0] for _ in range(3))
 name = docker('run -d -P redis:7')[1]
 address = ('127.0.0.1', int(docker(f'port {name} 6379')[1].rsplit(':', 1)[1]))
 if sys.argv[1] == 'direct':
@@ -31,23 +30,26 @@ sys.stdin.readline(); docker('rm -fv ' + name)"#;
 
 pub fn all() {
     with_an_engine(|engine| {
+        engine.docker(&["network", "create", "--internal", "own"]).run().passed();
         for (label, host) in HOSTS {
             let scene = Scene::on(host, User::Unprivileged).unwrap();
             let client = scene.reachable(&engine.tools.join("bin/docker"));
             let path = format!("{}:{PATH}", client.parent().unwrap().display());
-            let (mut starts, mut rates, mut memory) = (Vec::new(), Vec::new(), 0.0_f64);
+            let (mut ratios, mut memory) = ([const { Vec::new() }; 3], 0.0_f64);
             for _ in 0..ROUNDS {
-                let direct = measure(scene.program([PYTHON, "-c", CLIENT, "direct"]).env("PATH", &path));
-                let confined = scene.python(&["--container", "redis:7"], CLIENT).args(["relayed"]);
-                let ours = measure(confined.env("PATH", &path));
-                starts.push(ours[0] / direct[0]);
-                rates.push(direct[1] / ours[1]);
+                let direct = |network| scene.program([PYTHON, "-c", CLIENT, "direct", network]).env("PATH", &path);
+                let confined = scene.python(&["--container", "redis:7"], CLIENT).args(["relayed", "bridge"]);
+                let [usual, own, ours] = [direct("bridge"), direct("own"), confined.env("PATH", &path)].map(measure);
+                for (all, ratio) in ratios.iter_mut().zip([ours[0] / usual[0], ours[0] / own[0], usual[1] / ours[1]]) {
+                    all.push(ratio);
+                }
                 memory = memory.max(ours[2]);
             }
-            let (start, rate) = (median(starts), median(rates));
+            let [usual, own, rate] = ratios.map(median);
             println!(
-                "a container {label}: starts in {start:.2} times the time, sends at {rate:.2} of the rate, in {memory:.0} MiB"
+                "a container {label}: starts in {usual:.2} times the time, or {own:.2} of that on its own network"
             );
+            println!("  its port has {rate:.2} of the direct rate, in {memory:.0} MiB");
         }
     });
 }

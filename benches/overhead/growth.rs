@@ -34,7 +34,7 @@ fn compare(things: &str, few: usize, prepare: impl Fn(&Scene, &str, usize) -> St
     let commands = [("few", command("few", few)), ("many", command("many", 10 * few))];
     for (label, host) in HOSTS {
         let entrants = commands.clone().map(|(tree, command)| Entrant(command, tree, host));
-        let times = race(&mut scene, PATH, (5, 1), Clock::Cpu, &entrants);
+        let times = race(&mut scene, PATH, (3, 1), Clock::Cpu, &entrants);
         let growth = times[1] / times[0];
         println!("{few} {things} {label}: {:.0} ms of CPU; ten times as many: {growth:.1} times", times[0]);
     }

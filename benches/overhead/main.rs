@@ -26,6 +26,7 @@ fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let parts = [
         ("start", start as fn()),
+        ("extras", extras),
         ("opening", opening),
         ("calls", calls::all),
         ("trees", trees),
@@ -50,8 +51,23 @@ fn start() {
     let bubblewrap = || Entrant(BUBBLEWRAP.into(), ".", Host::NATIVE);
     let entrants =
         [bubblewrap(), run("", Host::NATIVE), run("", Host::DOCKER), run("--sandbox off", Host::NATIVE), bubblewrap()];
-    let medians = race(&mut scene, PATH, (60, 15), Clock::Wall, &entrants);
+    let medians = race(&mut scene, PATH, (40, 10), Clock::Wall, &entrants);
     print_ratios("/bin/true under bubblewrap", &[HOSTS[0].0, HOSTS[1].0, "with the sandbox off"], &medians);
+}
+
+/// What a shim adds to a start, and what an environment of hard links does.
+fn extras() {
+    let mut scene = new_scene();
+    scene.set_up("git init -q plain; git init -q linked");
+    scene.install_python("linked/.venv", "pytest-cov click pre-commit").expect("run `make tools`");
+    scene.typed("shim true").passed();
+    scene.set_up("sleep 3");
+    let run = format!("{} run -- true", scene.binary().display());
+    let shim = format!("{}/.local/share/palisade-shims/true", scene.home.display());
+    let entrants = [(&run, "plain"), (&shim, "plain"), (&run, "linked"), (&run, "plain")]
+        .map(|(command, tree)| Entrant(command.clone(), tree, Host::NATIVE));
+    let medians = race(&mut scene, PATH, (20, 8), Clock::Wall, &entrants);
+    print_ratios("a plain start", &["through a shim", "with uv's environment"], &medians);
 }
 
 /// The tree is read three times, so that starting is a small part.
@@ -66,7 +82,7 @@ fn opening() {
     let confined = |host| Entrant(format!("{} run -- {READ}", scene.binary().display()), ".", host);
     let bare = Entrant(READ.into(), ".", Host::NATIVE);
     let entrants = [floor(), confined(Host::NATIVE), confined(Host::DOCKER), bare, floor()];
-    let medians = race(&mut scene, PATH, (25, 1), Clock::Wall, &entrants);
+    let medians = race(&mut scene, PATH, (7, 1), Clock::Wall, &entrants);
     let title = "reading 180,000 files under a C program's Landlock and seccomp";
     print_ratios(title, &[HOSTS[0].0, HOSTS[1].0, "bare"], &medians);
 }
@@ -82,7 +98,7 @@ fn trees() {
     let medians = race(
         &mut scene,
         path,
-        (30, 8),
+        (15, 5),
         Clock::Wall,
         &["small", "wide", "middling", "deep"].map(|tree| Entrant(command.clone(), tree, Host::NATIVE)),
     );
@@ -100,7 +116,7 @@ fn written() {
     let command = |variable| format!("env {variable} {} run -- cp files/0/0/0.txt built", scene.binary().display());
     let commands = [command("MODE=fast".to_owned()), command(format!("API_TOKEN={}", support::made_up(32)))];
     for (label, host) in HOSTS {
-        let medians = race(&mut scene, PATH, (30, 8), Clock::Wall, &commands.clone().map(|it| Entrant(it, ".", host)));
+        let medians = race(&mut scene, PATH, (15, 5), Clock::Wall, &commands.clone().map(|it| Entrant(it, ".", host)));
         println!(
             "writing a file among 200,000 {label}: {:.2} ms; with a secret, {:.2} times",
             medians[0],
@@ -113,12 +129,12 @@ fn projects() {
     let mut scene = new_scene();
     scene.copy(&support::tool("python/click").expect("run `make tools`"), ".");
     let path = scene.install_python(".venv", "pytest-cov click").expect("run `make tools`");
-    compare_hiding(&mut scene, &path, "click's test suite", 51, ".venv/bin/pytest -q");
+    compare_hiding(&mut scene, &path, "click's test suite", 11, ".venv/bin/pytest -q");
 
     let mut scene = new_scene();
     scene.copy(&support::tool("rust/tempfile").expect("run `make tools`"), ".");
     let path = scene.install_rust().expect("run `make tools`");
-    compare_hiding(&mut scene, &path, "a cold build of tempfile", 10, "sh -c 'cargo clean && cargo build'");
+    compare_hiding(&mut scene, &path, "a cold build of tempfile", 5, "sh -c 'cargo clean && cargo build'");
 }
 
 /// Races `command` in a repository, with and without a file that holds a secret.

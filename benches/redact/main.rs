@@ -141,7 +141,8 @@ fn main() -> ExitCode {
     report("ripgrep, 40 shapes", input.len(), theirs);
     report("redact, 20 values", input.len(), ours);
     report("redact, 1,000 values", input.len(), with_many);
-    let through_run = measure(&mut palisade(home, &["run", "--", "cat"], values), &input, 16, |_| ());
+    let through_run =
+        measure(&mut palisade(home, &["run", "--redact", "all", "--", "cat"], values), &input, 16, |_| ());
     report("run -- cat, 1 GiB from its input", 16 * input.len(), through_run);
 
     // Both sides get their input from the same command.
@@ -150,12 +151,13 @@ fn main() -> ExitCode {
     let (mut piped, rg) = (Command::new("sh"), ripgrep());
     piped.args(["-c", &format!("{} | \"$@\"", print.join(" ")), "sh"]).arg(rg.get_program()).args(rg.get_args());
     piped.current_dir(home.join("project"));
-    let [piped, run] = contest([piped, palisade(home, &[&["run", "--"], &print[..]].concat(), values)], &[], 7);
+    let [piped, run] =
+        contest([piped, palisade(home, &[&["run", "--redact", "all", "--"], &print[..]].concat(), values)], &[], 7);
     let run_ratio = piped.seconds / run.seconds;
 
     fs::write(home.join("project/.gitignore"), "log\n").unwrap();
     assert!(Command::new("git").args(["init", "-q"]).current_dir(home.join("project")).status().unwrap().success());
-    let [plain, check] = [&["run", "--"][..], &["run", "--evidence", "--"]]
+    let [plain, check] = [&["run", "--redact", "all", "--"][..], &["run", "--redact", "all", "--evidence", "--"]]
         .map(|run| palisade(home, &[run, &print[..]].concat(), values));
     let [plain, check] = contest([plain, check], &[], 7);
     println!("{:.2} times the time for 1 GiB if tests are counted (at most 1.05)", check.seconds / plain.seconds);

@@ -59,6 +59,8 @@ enum Entry {
 pub(crate) struct PathTable {
     /// By paths that have no link before their last name. As text they hash much faster.
     entries: Mutex<HashMap<OsString, Entry>>,
+    /// Where each path that was asked for leads.
+    reals: Mutex<HashMap<OsString, PathBuf>>,
     /// The names in the directories that were listed. They are in lower case, since a file system may ignore case.
     listings: Mutex<HashMap<PathBuf, HashSet<OsString>>>,
     /// The regular files that have more than one name.
@@ -76,7 +78,9 @@ impl PathTable {
 
     /// Where `path` really leads. A loop of links leads nowhere, so it stands for itself.
     pub(crate) fn real(&self, path: &Path) -> PathBuf {
-        self.resolve(path).map_or_else(|_| path.to_owned(), |found| found.real)
+        let mut reals = self.reals.lock().unwrap_or_else(PoisonError::into_inner);
+        let find = || self.resolve(path).map_or_else(|_| path.to_owned(), |found| found.real);
+        reals.entry(path.into()).or_insert_with(find).clone()
     }
 
     /// Of what `path` leads to. `None` if that is nothing.

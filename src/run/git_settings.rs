@@ -26,7 +26,7 @@ pub(super) fn prepare(facts: &Facts, files: &Files, environment: &mut Variables)
 }
 
 /// The filter of LFS writes beside its objects even for `git status`. It gets a store of its own, with the real one behind.
-fn move_lfs_storage(Facts { project, scan, .. }: &Facts, files: &Files, environment: &mut Variables) -> Result<()> {
+fn move_lfs_storage(Facts { scan, .. }: &Facts, files: &Files, environment: &mut Variables) -> Result<()> {
     let store = quote_word(files.temp.join("lfs"));
     let objects = "GIT_ALTERNATE_OBJECT_DIRECTORIES=\"$(git rev-parse --path-format=absolute --git-path objects)\"";
     let config = format!(
@@ -37,7 +37,7 @@ fn move_lfs_storage(Facts { project, scan, .. }: &Facts, files: &Files, environm
         let mut settings = scan.user_git.entries.iter().chain(&controls.entries);
         if let Some(common_dir) = controls.git_dirs.last()
             && settings.any(|entry| entry.key == "filter.lfs.process" || entry.key == "filter.lfs.clean")
-            && (common_dir.join("lfs").is_dir() || project.scope().join(".gitattributes").exists())
+            && (common_dir.join("lfs").is_dir() || common_dir.with_file_name(".gitattributes").exists())
             && files.permission(&common_dir.join("lfs"), FileEnforcement::WHOLE) == Permission::Read
         {
             include(environment, common_dir, &files.temp.join(".gitconfig-lfs"), &config)?;
