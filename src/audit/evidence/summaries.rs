@@ -199,30 +199,45 @@ fn tally(list: &str, separator: &str) -> Option<[u64; 3]> {
     Some(counts)
 }
 
-/// Rules out most lines by their first bytes, so that a long log costs little.
+/// Rules out most lines by the first bytes that show, so that a long log costs little.
 #[inline(always)]
 fn may_be_a_summary(line: &[u8]) -> bool {
-    match line {
-        [b't', b'e', b's', b't', b' ', b'r', b'e', b's', ..]
-        | [b'T', b'e', b's', b't', b's', ..]
-        | [b'R', b'a', b'n', b' ', ..]
+    let (mut shown, mut is_indented) = (line, false);
+    loop {
+        match shown {
+            [b' ', rest @ ..] => (shown, is_indented) = (rest, true),
+            [ESCAPE, rest @ ..] => shown = after_code(rest),
+            _ => break,
+        }
+    }
+    // A progress bar may have been drawn there first.
+    if line.first() == Some(&ESCAPE) && memchr::memchr(b'\r', shown).is_some_and(|at| at + 1 < shown.len()) {
+        return true;
+    }
+    match shown {
+        [b'S', b'u', ..] | [b'T', b'e', ..] | [b'-', b'-', ..] | [b'\r', ..] => true,
+        _ if is_indented => false,
+        [b't', b'e', b's', b't', b' ', b'r', ..] => shown.starts_with(b"test result: "),
+        [b'R', b'a', b'n', b' ', ..]
         | [b'O', b'K', ..]
         | [b'F', b'A', b'I', b'L', ..]
         | [b'N' | b'n', b'O' | b'o', b' ', ..]
         | [b'o', b'k', b' ', b' ', ..]
-        | [b'-', b'-', b'-', b' ', ..]
         | [b'{', b'"', b'T', ..]
         | [b'#' | b'?' | b'>', b' ', ..]
         | [0xe2, 0x84, ..]
+        | [b'[', ESCAPE, ..]
         | [b'=', ..] => true,
         [b'[', b'I' | b'W' | b'E', ..] => line.len() < 100 && matches!(line.last(), Some(b'0'..=b'9' | b'.' | b'\r')),
-        [b'0'..=b'9', ..] => matches!(line.iter().find(|byte| !byte.is_ascii_digit()), Some(b' ' | b'/')),
-        [b' ', ..] => {
-            matches!(line.trim_ascii_start(), [b'S', b'u', ..] | [b'T', b'e', ..] | [b'-', b'-', ..] | [ESCAPE, ..])
-        }
-        [ESCAPE | b'\r', ..] | [b'[', ESCAPE, ..] => true,
+        [b'0'..=b'9', ..] => matches!(shown.iter().find(|byte| !byte.is_ascii_digit()), Some(&(b' ' | b'/' | ESCAPE))),
         _ => false,
     }
+}
+
+/// What follows the code that `text` has the rest of.
+#[inline(always)]
+fn after_code(text: &[u8]) -> &[u8] {
+    &text[text.iter().position(u8::is_ascii_alphabetic).map_or(text.len(), |end| end + 1)..]
 }
 
 /// What a terminal would show of the line.
@@ -231,8 +246,7 @@ fn without_colours(line: &[u8]) -> Vec<u8> {
         line.trim_ascii_end().rsplit(|byte| *byte == b'\r').next().unwrap_or(line).split(|byte| *byte == ESCAPE);
     let mut plain = pieces.next().unwrap_or_default().to_vec();
     for piece in pieces {
-        let code = piece.iter().position(u8::is_ascii_alphabetic).map_or(piece.len(), |end| end + 1);
-        plain.extend_from_slice(&piece[code..]);
+        plain.extend_from_slice(after_code(piece));
     }
     plain
 }

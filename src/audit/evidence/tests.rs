@@ -222,6 +222,8 @@ fn a_summary_is_counted_however_it_is_cut() {
         ("Ran 5 tests in 0.001s\n\nFAILED (failures=1, skipped=2, expected failures=1)\n", Some([2, 1, 2])),
         ("     Summary [   0.005s] 3/4 tests run: 3 passed (1 slow, 1 flaky), 1 skipped\n", Some([3, 0, 1])),
         ("      Tests  1 failed | 2 passed | 1 todo (4)\n", Some([2, 1, 1])),
+        ("\x1b[2m      Tests \x1b[22m \x1b[1m\x1b[32m2 passed\x1b[39m\x1b[90m (2)\x1b[39m\n", Some([2, 0, 0])),
+        ("\x1b[1mrunning\r\x1b[2K\x1b[32m1 example, 0 failures\x1b[0m\n", Some([1, 0, 0])),
         ("Tests:       0 total\n", Some([0; 3])),
         (
             "[INFO] Tests run: 3, Failures: 0, Errors: 0, Skipped: 1, Time elapsed: 0.1 s -- in A\n[WARNING] Tests run: 3, Failures: 0, Errors: 0, Skipped: 1\n",

@@ -1,6 +1,9 @@
 //! `--container`, with a Docker engine that the test starts.
 
-use nix::sys::signal::Signal;
+use nix::{
+    sched::{CloneFlags, setns},
+    sys::signal::Signal,
+};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -10,7 +13,7 @@ use crate::support::{
     guards::state,
     made_up,
     network::{REMOTE, greet_on, name_the_user},
-    on_both_hosts, send, tool,
+    on_both_hosts, on_own_thread, send, tool,
 };
 
 const REQUESTS: &str = include_str!("../../fixtures/engine_requests.py");
@@ -195,11 +198,8 @@ fn each_way_to_more_than_the_run_has_is_refused_and_works_on_the_engine() {
 
 #[test]
 #[ignore = "`make test-real` runs it"]
-fn two_runs_at_once_see_only_their_own_and_a_container_has_no_way_out() {
+fn two_runs_at_once_see_only_their_own() {
     with_an_engine(|engine| {
-        greet_on((REMOTE, 80), "far\n");
-        let reach = format!("read greeting < /dev/tcp/{REMOTE}/80 && echo $greeting");
-        engine.docker(&["run", "--rm", "redis:7", "bash", "-c", &reach]).run().passed().printed("far");
         engine.docker(&["volume", "create", "kept"]).run().passed();
         engine.docker(&["run", "--rm", "-v", "kept:/v", "redis:7", "sh", "-c", "echo > /v/hosts"]).run().passed();
         let before = things(engine);
@@ -220,13 +220,7 @@ fn two_runs_at_once_see_only_their_own_and_a_container_has_no_way_out() {
             assert_eq!(confined(engine, scene, &options, &second).run().passed().stdout, "bridge\n1\n1\n1\n");
             let stranger = scene.program([PYTHON, "-c", REQUESTS]).env("DOCKER_HOST", scene.read("host").trim());
             stranger.input(r#"[["GET", "/_ping", ""]]"#).run().failed();
-            let network = engine.docker(&["network", "ls", "-q", "--filter", "label=palisade.run"]).run().stdout;
-            engine.docker(&["network", "inspect", "-f", "{{.Internal}}", network.trim()]).run().printed("true");
             scene.resume(running).passed();
-            confined(engine, scene, &GRANT, &format!("docker run redis:7 bash -c '{reach}'"))
-                .run()
-                .failed()
-                .said("unreachable");
             assert_eq!(things(engine), before);
         });
     });
@@ -268,6 +262,31 @@ fn the_socket_itself_is_never_suggested_and_a_grant_of_it_says_what_it_gives() {
                 .run()
                 .passed()
                 .said("the whole machine");
+        });
+    });
+}
+
+#[test]
+#[ignore = "`make test-real` runs it"]
+fn a_container_has_no_way_out_and_reaches_the_engines_host_as_the_gap_says() {
+    with_an_engine(|engine| {
+        engine.scene.set_up(
+            "PATH=$PATH:/usr/sbin; ip netns add far; ip link add near type veth peer name far netns far
+            ip address add 198.51.100.1/24 dev near; ip link set near up
+            ip -n far address add 198.51.100.2/24 dev far; ip -n far link set far up
+            ip -n far route add default via 198.51.100.1",
+        );
+        on_own_thread(|| {
+            setns(std::fs::File::open("/run/netns/far").unwrap(), CloneFlags::CLONE_NEWNET).unwrap();
+            greet_on("198.51.100.2:80", "far\n");
+        });
+        greet_on((REMOTE, 80), "host\n");
+        let reach = |address| format!("read greeting < /dev/tcp/{address}/80 && echo $greeting");
+        let both = format!("({}) & {}; sleep 2", reach("198.51.100.2"), reach(REMOTE));
+        engine.docker(&["run", "--rm", "redis:7", "bash", "-c", &both]).run().passed().printed("far");
+        on_both_hosts(|scene| {
+            let ran = confined(engine, scene, &GRANT, &format!("docker run redis:7 bash -c '{both}'")).run();
+            assert_eq!(ran.passed().said("not enforced: host-sockets").stdout, "host\n");
         });
     });
 }

@@ -24,8 +24,7 @@ impl Engine {
         scene.set_up("mount -t tmpfs run /run; mount -t tmpfs opt /opt");
         scene.write("daemon.json", serde_json::json!({ "deprecated-key-path": scene.outside.join("key") }).to_string());
         let path = format!("{0}/bin:{0}/sbin:/usr/sbin:/usr/bin", tools.display());
-        let options =
-            "--config-file daemon.json --storage-driver vfs --iptables=false --ip-forward=false --ip-masq=false";
+        let options = "--config-file daemon.json --storage-driver vfs";
         let launch = scene.program([tools.join("sbin/dockerd")]).args(options.split(' ')).env("PATH", path);
         let launch = launch.args(["--data-root".into(), scene.outside.join("data")]).args(["--cgroup-parent"]);
         let log = fs::File::create(scene.outside.join("log")).unwrap();
@@ -71,7 +70,7 @@ impl Drop for Engine {
 /// The image `redis:7` has the machine's own server, and a few tools.
 const IMAGE: &str = r#"mkdir redis; cd redis; mkdir data tmp
     programs=$(which redis-server redis-cli sh bash cat sleep grep ls)
-    cp -L --parents $programs $(ldd $programs | grep -o '/[^ ]* (' | tr -d '(' | sort -u) .; mkdir -p bin; cp usr/bin/sh bin
+    cp -L --parents $programs $(ldd $programs | grep -o '/[^ ]* (' | tr -d '(' | sort -u) .; mkdir -p bin; cp usr/bin/sh usr/bin/bash bin
     printf '#!/bin/sh\n[ "$1" != redis-server ] || set -- "$@" --protected-mode no\nexec "$@"\n' > start; chmod +x start
     tar cf ../redis.tar .; chmod 666 /run/docker.sock"#;
 
