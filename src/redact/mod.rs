@@ -61,6 +61,7 @@ use rules::{Reach, Rules};
 pub(crate) use secrets::Secrets;
 use serde::Serialize;
 pub(crate) use settings::{Preset, Settings};
+#[cfg(feature = "tls")]
 pub(crate) use shapes::token_prefix;
 pub(crate) use stand_in::{Source, StandIn, StandIns};
 pub(crate) use stream::Stream;
