@@ -2,9 +2,9 @@
 
 use std::{
     ffi::OsStr,
-    fs::File,
+    fs::{File, Metadata},
     io::{self, Read},
-    os::unix::fs::OpenOptionsExt,
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::Path,
 };
 
@@ -27,6 +27,10 @@ pub(crate) const REVIEW_HISTORY: &str = ".correctless/meta/external-review-histo
 pub(crate) fn is_dotenv(name: &OsStr) -> bool {
     let name = name.as_encoded_bytes();
     matches!(name.strip_prefix(b"#").unwrap_or(name).strip_prefix(b".env"), Some([] | [b'.' | b'~' | b'#', ..]))
+}
+
+pub(crate) fn is_same(one: &Metadata, other: &Metadata) -> bool {
+    (one.dev(), one.ino()) == (other.dev(), other.ino())
 }
 
 /// A regular file. Anything else is refused unopened: a FIFO would make us wait, and a device could act.

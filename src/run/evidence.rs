@@ -13,7 +13,7 @@ use super::{
     git::{Deadline, confined_git, interruptibly},
     record::Record,
     runtime::Controls,
-    written::Written,
+    written::{LARGEST_REPORT, Written},
 };
 use crate::{
     audit::evidence::{self, Activity, Conditions, Counts, Outcome, Place, Presence, Recording, Summaries},
@@ -22,8 +22,6 @@ use crate::{
     policy::{names::Capability, outcome::Status},
     redact::Redactor,
 };
-
-const LARGEST_REPORT: u64 = 256 << 20;
 
 /// The caller's wishes. A configured command can ask for evidence too.
 #[derive(Default)]
@@ -131,9 +129,10 @@ impl Begun {
             return;
         }
         let lists = facts.toolchains.profiles.iter().flat_map(|it| it.disposable.iter().chain(&it.dependencies));
-        for file in written.files(&Globs::lenient(lists)) {
+        let files = written.files(&Globs::lenient(lists));
+        for file in &files.paths {
             if file.extension().is_some_and(|extension| extension == "xml")
-                && let Some(counts) = read_start(&file, LARGEST_REPORT).and_then(|bytes| evidence::count_junit(&bytes))
+                && let Some(counts) = read_start(file, LARGEST_REPORT).and_then(|bytes| evidence::count_junit(&bytes))
             {
                 self.watch.from_reports.add("junit", counts);
             }

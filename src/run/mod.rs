@@ -1,7 +1,6 @@
 //! Carries out a decision. [`run`] shows a whole run; the other files are its steps.
 
 mod admit;
-mod artifacts;
 mod changes;
 mod check;
 mod context;

@@ -10,7 +10,6 @@ use crate::base::lookup::PathTable;
 use std::time::Instant;
 
 use super::{
-    artifacts,
     changes::{Guarded, Unguarded},
     differences, directories,
     disclosure::Disclosure,
@@ -22,7 +21,7 @@ use super::{
     script::{self, Effects},
     stand_ins,
     stop::{Stop, unless_cancelled},
-    written::Written,
+    written::{self, Written},
 };
 use crate::{
     decide::{Permit, Verdict, decide},
@@ -133,8 +132,8 @@ async fn phases(
         post_run::After { enforcement: effects.enforcement, written: &written, swept: &swept, saves: &effects.saves };
     found.extend(swept.differences(&record.result.run_id));
     found.extend(post_run::report(before, &after, facts, &permit, record));
-    found.extend(written.search(&disclosure.stand_ins, facts));
-    found.extend(artifacts::clean(&written, facts, record));
+    found.extend(written::stand_ins::search(&written, &disclosure.stand_ins, facts));
+    found.extend(written::secrets::clean(&written, facts, record));
     if let Some(check) = evidence {
         check.read_reports(&written, facts);
     }

@@ -87,7 +87,7 @@ pub(crate) enum Service {
 #[derive(Debug)]
 pub(crate) enum Writes {
     These(BTreeSet<PathBuf>),
-    /// There was no broker to see them, or there were too many.
+    /// There was no broker to see them, there were too many, or one was too long.
     Unknown,
 }
 
@@ -164,6 +164,10 @@ impl Trace {
             }
             collected.writes.extend(Writes::These([path].into()));
         }
+    }
+
+    pub(super) fn lose_track_of_writes(&self) {
+        self.collected().writes = Writes::Unknown;
     }
 
     /// `journal` is told each path before the command can write it.

@@ -35,7 +35,7 @@ impl Place {
     }
 
     pub(super) fn has_had_a_run(&self) -> bool {
-        self.state.join("workspaces").join(store::workspace_key(&self.workspace)).exists()
+        self.state.join(store::RECORDS).join(store::workspace_key(&self.workspace)).exists()
     }
 
     pub(crate) fn open(&self, file: &Path) -> Result<(Dir, String)> {

@@ -2,13 +2,14 @@
 
 use std::{
     fs, io,
-    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
+use nix::sys::stat::Mode;
+
 use crate::base::{
     error::{Context, Result, bail},
-    store::{Dir, trees, unused_name},
+    store::{Dir, Unlocked, trees, unused_name},
 };
 
 const PLANTED: &str = "planted";
@@ -32,16 +33,8 @@ pub(super) fn take(state: &Path, run: &str, path: &Path) -> io::Result<()> {
 
 /// Runs `work` while the owner may write the directory of `path`, which a command can have closed.
 pub(super) fn with_access<T>(path: &Path, work: impl FnOnce() -> T) -> T {
-    let directory = path.parent().unwrap_or(path);
-    let closed = directory.symlink_metadata().ok().filter(|found| found.is_dir() && found.mode() & 0o300 != 0o300);
-    if let Some(found) = &closed {
-        let _ = fs::set_permissions(directory, PermissionsExt::from_mode(found.mode() | 0o300));
-    }
-    let done = work();
-    if let Some(found) = closed {
-        let _ = fs::set_permissions(directory, found.permissions());
-    }
-    done
+    let _unlocked = Unlocked::new(path.parent().unwrap_or(path), Mode::S_IWUSR | Mode::S_IXUSR);
+    work()
 }
 
 fn below(root: &Path, path: &Path) -> PathBuf {

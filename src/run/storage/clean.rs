@@ -10,10 +10,11 @@ use std::{
 };
 
 use super::{
-    lease::{Lease, RECORDS, Recorded},
+    lease::{Lease, Recorded},
     stash,
 };
 use crate::{
+    base::store::RECORDS,
     base::{paths, store::trees},
     facts::Storage,
     sandbox::{PrivateHome, Tmp, remove_leftovers},

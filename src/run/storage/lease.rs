@@ -12,9 +12,7 @@ use std::{
     time::SystemTime,
 };
 
-use crate::{facts::Storage, sandbox::Tmp};
-
-pub(super) const RECORDS: &str = "workspaces";
+use crate::{base::store::RECORDS, facts::Storage, sandbox::Tmp};
 
 pub(super) struct Lease {
     file: File,

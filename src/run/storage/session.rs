@@ -18,6 +18,7 @@ use super::{
     stash,
 };
 use crate::{
+    base::files::is_same,
     base::{
         error::{Context, Result},
         paths,
@@ -110,7 +111,7 @@ impl Session {
             return Err(io::ErrorKind::InvalidInput.into());
         }
         match stored.symlink_metadata() {
-            Ok(there) if stash::is_same(&there, &found) => return Ok(file),
+            Ok(there) if is_same(&there, &found) => return Ok(file),
             Ok(_) => stash::set_aside(&stored)?,
             Err(_) => {}
         }
@@ -161,7 +162,7 @@ impl Session {
     fn deliver(&self, name: &Path) -> io::Result<bool> {
         let stored = stash::in_store(&self.tmp, name);
         let borrowed = self.borrowed.get(name).map(File::metadata).transpose()?;
-        let is_borrowed = |found: &Metadata| borrowed.as_ref().is_some_and(|it| stash::is_same(it, found));
+        let is_borrowed = |found: &Metadata| borrowed.as_ref().is_some_and(|it| is_same(it, found));
         let is_as_it_was = name.symlink_metadata().is_ok_and(|hosts| is_borrowed(&hosts));
         match stored.symlink_metadata() {
             // The command has removed the file, or moved it.
@@ -178,7 +179,7 @@ impl Session {
                 replaced.map(|()| true)
             }
             Ok(found) if found.is_file() => match fs::hard_link(&stored, name) {
-                Err(_) if name.symlink_metadata().is_ok_and(|hosts| stash::is_same(&hosts, &found)) => Ok(false),
+                Err(_) if name.symlink_metadata().is_ok_and(|hosts| is_same(&hosts, &found)) => Ok(false),
                 Err(_) => trees::rename_new(&stored, name).map(|()| true),
                 Ok(()) => Ok(true),
             },

@@ -13,7 +13,10 @@ use std::{
 use nix::unistd::geteuid;
 
 use crate::{
-    base::store::{trees, unused_name},
+    base::{
+        files::is_same,
+        store::{trees, unused_name},
+    },
     sandbox::{MOUNT_POINT_MODE, Ownership, TMP, Tmp},
 };
 
@@ -140,8 +143,4 @@ fn tidy(tmp: &Tmp) -> io::Result<()> {
         }
     }
     fs::remove_dir(&tmp.store)
-}
-
-pub(super) fn is_same(one: &Metadata, other: &Metadata) -> bool {
-    (one.dev(), one.ino()) == (other.dev(), other.ino())
 }

@@ -49,7 +49,12 @@ pub(in crate::sandbox::broker) fn note(caller: &Caller, run: &Supervised) -> nix
         }
         _ => return Ok(()),
     };
-    let Some(path) = resolve(caller, run, name, changes_content) else { return Ok(()) };
+    let Some(path) = resolve(caller, run, name, changes_content) else {
+        if lies_too_deep(caller, name) {
+            run.trace.lose_track_of_writes();
+        }
+        return Ok(());
+    };
     let files = &run.boundary.files;
     let is_granted = files.granted(&path).is_some();
     if changes_content && is_granted {
@@ -97,6 +102,14 @@ fn resolve(caller: &Caller, run: &Supervised, name: Name, follows: bool) -> Opti
         }
     }
     None
+}
+
+/// Whether its directory is there, and has a longer path than the kernel will tell.
+fn lies_too_deep(caller: &Caller, name: Name) -> bool {
+    let Ok(path) = caller.path(name.index) else { return false };
+    let Some((above, _)) = split(&path) else { return false };
+    let directory = caller.locate(name.directory, &Path::new(".").join(above), true);
+    directory.is_ok_and(|directory| real_path(&directory) == Err(Errno::ENAMETOOLONG))
 }
 
 /// Whether `path` is real as it is. In a grant, the command sees the host's own links.

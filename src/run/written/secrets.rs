@@ -1,31 +1,23 @@
 //! Keeps the real secrets that a run was given out of the files that it wrote.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    os::unix::ffi::OsStrExt,
-    path::Path,
-};
+use std::{io, os::unix::ffi::OsStrExt, path::Path};
 
-use super::{record::Record, written::Written};
+use super::{LARGEST_REPORT, Written, contents::Contents, is_ours};
 use crate::{
     audit::evidence::count_junit,
     base::{
         error::{Context, Result, bail},
-        files::open_regular,
         glob::Globs,
         store::Dir,
     },
     facts::Facts,
     policy::{names::DifferenceKind, outcome::Difference},
     redact::{Redactor, Secrets, Vouched},
+    run::record::Record,
 };
 
-const CHUNK: usize = 256 << 10;
-const LARGEST_REPORT: u64 = 256 << 20;
-
 /// Masks them in reports and logs. Any other file that holds one is a difference.
-pub(super) fn clean(written: &Written, facts: &Facts, record: &Record<'_>) -> Vec<Difference> {
+pub(in crate::run) fn clean(written: &Written, facts: &Facts, record: &Record<'_>) -> Vec<Difference> {
     let mut differences = Vec::new();
     if written.is_empty() {
         return differences;
@@ -36,20 +28,30 @@ pub(super) fn clean(written: &Written, facts: &Facts, record: &Record<'_>) -> Ve
     }
     let masker = Redactor::with_defaults(secrets).known_only();
     let reports = Globs::lenient(facts.toolchains.profiles.iter().flat_map(|profile| &profile.reports));
-    for path in written.files(&Globs::lenient([".git"])) {
+    let (mut files, mut contents) = (written.files(&Globs::lenient([".git"])), Contents::default());
+    let mut flag = |path: &Path| {
+        let target = path.to_string_lossy().into_owned();
+        differences.push(Difference { kind: DifferenceKind::SecretWritten, target, suggestion: None });
+    };
+    for path in &files.paths {
         // Secrets belong there.
-        if facts.scan.secret_files.iter().any(|file| file.real == path) {
+        if facts.scan.secret_files.iter().any(|file| file.real == *path) {
             continue;
         }
-        if !open_regular(&path).and_then(|file| holds_a_secret(file, &masker)).unwrap_or(false) {
-            continue;
+        match holds_a_secret(path, &mut contents, &masker) {
+            Ok(false) => {}
+            Ok(true) => match mask_in_place(path, written.is_among(&reports, path, false), &masker) {
+                Ok(()) => record.note(&format!("masked a secret in {}", path.display())),
+                Err(_) => flag(path),
+            },
+            // What has gone holds nothing, and another user's file is not the command's work.
+            Err(_) if !path.symlink_metadata().is_ok_and(|found| is_ours(&found)) => {}
+            Err(cause) => drop(files.faults.insert(path.clone(), cause)),
         }
-        if mask_in_place(&path, written.is_among(&reports, &path, false), &masker).is_ok() {
-            record.note(&format!("masked a secret in {}", path.display()));
-        } else {
-            let target = path.to_string_lossy().into_owned();
-            differences.push(Difference { kind: DifferenceKind::SecretWritten, target, suggestion: None });
-        }
+    }
+    for (path, cause) in &files.faults {
+        record.note(&format!("cannot search {}, so it counts as holding a secret: {cause}", path.display()));
+        flag(path);
     }
     differences
 }
@@ -74,16 +76,20 @@ fn given_secrets(Facts { grants, project, scan, .. }: &Facts) -> Secrets {
     secrets
 }
 
-fn holds_a_secret(mut file: File, masker: &Redactor) -> io::Result<bool> {
-    let (mut stream, mut buffer) = (masker.stream(), Vec::new());
-    while stream.count() == 0 {
-        buffer.clear();
-        if (&mut file).take(CHUNK as u64).read_to_end(&mut buffer)? == 0 {
-            stream.finish();
-            break;
+fn holds_a_secret(path: &Path, contents: &mut Contents, masker: &Redactor) -> io::Result<bool> {
+    let (mut stream, mut narrowed) = (masker.stream(), Vec::new());
+    contents.any(path, &mut |piece| {
+        if memchr::memchr(0, piece).is_none() {
+            stream.push(piece);
+        } else {
+            // UTF-16 has a NUL beside each letter, and no secret has one.
+            narrowed.clear();
+            narrowed.extend(piece.iter().filter(|byte| **byte != 0));
+            stream.push(&narrowed);
         }
-        stream.push(&buffer);
-    }
+        stream.count() > 0
+    })?;
+    stream.finish();
     Ok(stream.count() > 0)
 }
 
