@@ -12,12 +12,12 @@ use std::{
             process::parent_id,
         },
     },
+    path::Path,
 };
 
 use crate::{
-    base::stream::OutputStream,
+    base::{files::is_same, store::trees, stream::OutputStream},
     config::request::{Request, stdio::Inherited},
-    sys,
 };
 
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "ash", "fish"];
@@ -27,7 +27,7 @@ pub(super) fn pass_on(request: &mut Request) {
     if !request.stated_source().is_trusted() {
         return;
     }
-    for fd in sys::start::open_descriptors() {
+    for fd in open_descriptors() {
         let Ok(found) = fs::metadata(format!("/proc/self/fd/{fd}")) else { continue };
         let leads_there = |stream| fs::metadata(format!("/proc/self/fd/{stream}")).is_ok_and(|it| is_same(&it, &found));
         let joins = [(1, OutputStream::Stdout), (2, OutputStream::Stderr)].into_iter().find(|(it, _)| leads_there(*it));
@@ -56,8 +56,10 @@ pub(super) fn pass_on(request: &mut Request) {
     }
 }
 
-fn is_same(one: &Metadata, other: &Metadata) -> bool {
-    (one.dev(), one.ino()) == (other.dev(), other.ino())
+/// Those above the three streams. The listing's own is among them, and closed by now.
+fn open_descriptors() -> Vec<RawFd> {
+    let names = trees::entries(Path::new("/proc/self/fd"));
+    names.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).filter(|fd| *fd > 2).collect()
 }
 
 /// True also where that cannot be told.

@@ -1,9 +1,6 @@
 //! How the process was started, which Rust's runtime hides: it opens `/dev/null` in place of a closed stream.
 
-use std::{
-    os::fd::RawFd,
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 static INPUT_WAS_CLOSED: AtomicBool = AtomicBool::new(false);
 
@@ -21,14 +18,4 @@ extern "C" fn note_input() {
 /// Whether standard input was closed, or open only for writing. Reading it then gives nothing, and no error.
 pub(crate) fn input_was_closed() -> bool {
     INPUT_WAS_CLOSED.load(Ordering::Relaxed)
-}
-
-/// The open descriptors above the three streams, of those that a shell hands out.
-pub(crate) fn open_descriptors() -> Vec<RawFd> {
-    let mut asked: Vec<_> = (3..64).map(|fd| libc::pollfd { fd, events: 0, revents: 0 }).collect();
-    // SAFETY: the kernel writes only inside the array, and the call only asks.
-    if unsafe { libc::poll(asked.as_mut_ptr(), asked.len() as libc::nfds_t, 0) } < 0 {
-        return Vec::new();
-    }
-    asked.iter().filter(|each| each.revents & libc::POLLNVAL == 0).map(|each| each.fd).collect()
 }

@@ -27,6 +27,7 @@ use crate::{
 };
 
 const OVERFLOW: u32 = 65534;
+const OVERFLOW_NAMES: [&[u8]; 3] = [b"65534", b"nogroup", b"nobody"];
 const UNCHANGED: u32 = u32::MAX;
 
 /// Those of the user's other groups that the workspace's files have, by their sizes. They are listed at the first need.
@@ -46,12 +47,13 @@ impl Groups {
         }
         // The file is reached through the command's mounts, so a read-only one refuses.
         Some(metadata::locate(caller, Tier::Namespaces, place, Change::Owner).and_then(|file| {
-            let group = if group == OVERFLOW { self.meant(caller, run, &file)? } else { Some(group) };
+            let is_copied = group == OVERFLOW && !names_the_overflow_group(caller);
+            let group = if is_copied { self.meant(caller, run, &file)? } else { Some(group) };
             fchownat(&file, "", None, group.map(Gid::from_raw), AtFlags::AT_EMPTY_PATH).map(|()| Answer::Return(0))
         }))
     }
 
-    /// `None` if no file in sight has one of the user's other groups.
+    /// `None` if the call would not have been made outside.
     fn meant(&mut self, caller: &Caller, run: &Supervised, file: &OwnedFd) -> Result<Option<u32>> {
         let (target, own) = (fstat(file)?, getegid().as_raw());
         let others: Vec<_> = getgroups()?.into_iter().map(Gid::as_raw).filter(|group| *group != own).collect();
@@ -75,8 +77,16 @@ impl Groups {
             );
             return Err(Errno::EINVAL);
         }
-        Ok(likely.pop_first())
+        // Rsync copies only the user's own groups, and inside it takes every foreign one for those.
+        let as_asked = (caller.program() != "rsync").then_some(OVERFLOW);
+        Ok(likely.pop_first().or(as_asked))
     }
+}
+
+/// As in `chgrp nogroup FILE` and `rsync --chown=:65534`.
+fn names_the_overflow_group(caller: &Caller) -> bool {
+    let words = fs::read(caller.in_proc("cmdline")).unwrap_or_default();
+    words.split(|byte| b"\0:=+".contains(byte)).any(|word| OVERFLOW_NAMES.contains(&word))
 }
 
 fn list(run: &Supervised, others: &[u32]) -> HashMap<u64, BTreeSet<u32>> {

@@ -76,7 +76,9 @@ fn a_file_keeps_one_of_the_users_other_groups() {
     if !installed("rsync") {
         return;
     }
-    let script = "set -e; sed -i s/a/b/ d/one d/two; cp -p d/one copy; rsync -a d/ synced; touch named; chgrp 4802 named; ! chgrp 4803 named";
+    let script =
+        "set -e; sed -i s/a/b/ d/one d/two; cp -p d/one copy; rsync -a d/ synced; touch named; chgrp 4802 named
+        for foreign in 4803 65534 nogroup; do if chgrp $foreign named; then exit 1; fi; done";
     on_both_hosts(|scene| {
         let Some(root) = Scene::on(scene.host, User::Root) else { return };
         let id = scene.workspace.metadata().unwrap().uid();
@@ -86,9 +88,32 @@ fn a_file_keeps_one_of_the_users_other_groups() {
         let become_member =
             ["setpriv".into(), format!("--reuid={id}"), format!("--regid={id}"), "--groups=4801,4802".into()];
         let launch = root.program(become_member).args([scene.binary()]).env("HOME", &scene.home).cwd(&scene.workspace);
-        launch.args(["run", "--", "sh", "-c", script]).run().passed();
+        scene.write("script", script);
+        launch.args(["run", "--", "sh", "script"]).run().passed();
         let groups = scene.set_up("stat -c %g d/one d/two copy synced/one synced/two named").stdout;
         assert_eq!(groups.replace('\n', " "), "4801 4802 4801 4801 4802 4802 ");
+    });
+}
+
+#[test]
+fn a_foreign_group_is_refused_as_outside_and_rsync_does_not_ask_for_it() {
+    if !installed("rsync") {
+        return;
+    }
+    on_both_hosts(|scene| {
+        let Some(root) = Scene::on(scene.host, User::Root) else { return };
+        let id = scene.workspace.metadata().unwrap().uid();
+        scene.write("file", "");
+        scene.write("give.py", "import os; os.chown('file', -1, 65534)");
+        for groups in ["--clear-groups", "--groups=4801"] {
+            for (words, code) in [("chgrp 65534 file", 1), ("python3 give.py", 1), ("rsync -a /etc/passwd copy", 0)] {
+                let user = ["setpriv".into(), format!("--reuid={id}"), format!("--regid={id}"), groups.into()];
+                let launch = || root.program(user.clone()).env("HOME", &scene.home).cwd(&scene.workspace);
+                launch().args([scene.binary()]).args(["run", "--"]).args(words.split(' ')).run().exited(code);
+                launch().args(words.split(' ')).run().exited(code);
+                scene.set_up("rm -f copy");
+            }
+        }
     });
 }
 
