@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsStr,
+    io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -41,8 +42,14 @@ pub(super) fn ignored(checkouts: &[PathBuf], deadline: &Deadline) -> Result<Vec<
     Ok(found)
 }
 
-/// The change since `base` parted from this branch, with what is not committed yet, as a patch.
-pub(super) fn change(root: &Path, base: &str, scan: &Scan, deadline: &Deadline) -> Result<String> {
+pub(super) struct Change {
+    pub patch: String,
+    /// The untracked files that the patch only names, since they hold secrets.
+    pub withheld: Vec<PathBuf>,
+}
+
+/// The change since `base` parted from this branch, with what is not committed yet.
+pub(super) fn change(root: &Path, base: &str, scan: &Scan, deadline: &Deadline) -> Result<Change> {
     let git = |words: &[&str]| confined_git(root, words, &[], deadline);
     let start = git(&["merge-base", "--end-of-options", base, "HEAD"])
         .context(|| format!("--base {base} names no commit that HEAD comes from; fetch it with its history"))?;
@@ -50,7 +57,11 @@ pub(super) fn change(root: &Path, base: &str, scan: &Scan, deadline: &Deadline) 
     let is_hidden = |name: &Path| scan.hidden.iter().any(|(path, _)| root.join(name).starts_with(path));
     let diff = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--ignore-submodules=dirty"];
     let changed = git(&[&diff[..], &["-z", "--name-only", "--no-renames", &start, "--"]].concat())?;
-    if let Some(name) = names(&changed).find(|name| is_hidden(name)) {
+    let untracked = git(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+    let is_secret =
+        |name: &Path| scan.secret_files.iter().any(|it| it.path == root.join(name) && it.may_hold_a_secret());
+    let (withheld, untracked): (Vec<_>, Vec<_>) = names(&untracked).partition(|name| is_secret(name));
+    if let Some(name) = names(&changed).chain(untracked.iter().copied()).find(|name| is_hidden(name)) {
         bail!(
             "the reviewer would not receive {}, which has changed and is hidden; pass --unhide for it",
             name.display()
@@ -62,31 +73,42 @@ pub(super) fn change(root: &Path, base: &str, scan: &Scan, deadline: &Deadline) 
     let mut starts: Vec<_> = memchr::memmem::find_iter(&whole, b"\ndiff --git ").map(|at| at + 1).collect();
     starts = [&[0], &starts[..], &[whole.len()]].concat();
     let mut patch: String = starts.windows(2).map(|range| as_text(&whole[range[0]..range[1]])).collect();
-    for name in names(&git(&["ls-files", "-z", "--others", "--exclude-standard"])?) {
-        let path = root.join(name);
-        let is_secret = is_hidden(name) || scan.secret_files.iter().any(|it| it.path == path && it.may_hold_a_secret());
-        if is_secret
-            || !path.symlink_metadata().is_ok_and(|found| found.is_file())
-            || patch.len() as u64 > MAX_SPEC_BYTES
-        {
-            continue;
+    for name in untracked {
+        if patch.len() as u64 <= MAX_SPEC_BYTES {
+            patch += &as_new(root, name).context(|| format!("cannot read {}", name.display()))?;
         }
-        let bytes = try_read_start(&path, MAX_SPEC_BYTES + 1).context(|| format!("cannot read {}", path.display()))?;
-        let mut part = format!("new file {:?}\n", name.to_string_lossy()).into_bytes();
-        for line in bytes.split_inclusive(|byte| *byte == b'\n') {
-            part.extend([b"+", line].concat());
-        }
-        patch += &(as_text(&part) + "\n");
     }
     if patch.is_empty() {
-        bail!("nothing has changed since {base}");
+        let but = withheld.first().map(|name| format!(" but {}, which holds secrets", name.display()));
+        bail!("nothing has changed since {base}{}", but.unwrap_or_default());
+    }
+    for name in &withheld {
+        patch += &format!("new file {:?}\n(it holds secrets, and git does not ignore it)\n", name.to_string_lossy());
     }
     if patch.len() as u64 > MAX_SPEC_BYTES {
         bail!(
             "the change is larger than {MAX_SPEC_BYTES} bytes, so the reviewer would not receive it; review it in parts"
         );
     }
-    Ok(patch)
+    Ok(Change { patch, withheld: withheld.into_iter().map(Path::to_owned).collect() })
+}
+
+/// An untracked file's part of the patch.
+fn as_new(root: &Path, name: &Path) -> io::Result<String> {
+    let (path, name) = (root.join(name), name.to_string_lossy());
+    let found = path.symlink_metadata()?;
+    if found.is_symlink() {
+        return Ok(format!("new link {name:?}\n+{:?}\n", path.read_link()?.to_string_lossy()));
+    }
+    // Git lists a directory only if it is a repository, and would add it as one.
+    if found.is_dir() {
+        return Ok(format!("new submodule {name:?}\n"));
+    }
+    let mut part = format!("new file {name:?}\n").into_bytes();
+    for line in try_read_start(&path, MAX_SPEC_BYTES + 1)?.split_inclusive(|byte| *byte == b'\n') {
+        part.extend([b"+", line].concat());
+    }
+    Ok(as_text(&part) + "\n")
 }
 
 /// Of a binary file, only the first line of its patch, which names it.

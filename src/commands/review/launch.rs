@@ -188,7 +188,11 @@ impl<'a> Launch<'a> {
         }
         let change;
         (self.reviewer.ignored, change) = asked?;
-        Ok(change)
+        for name in change.iter().flat_map(|change| &change.withheld) {
+            let warning = format!("{} holds secrets, so the patch only names it; have git ignore it", name.display());
+            report.warn(&Error::new(warning), &self.redactor);
+        }
+        Ok(change.map(|change| change.patch))
     }
 
     /// Codex gets a stand-in for the token, and nothing that it writes comes back.

@@ -81,7 +81,17 @@ fn a_change_reaches_the_reviewer_whole_or_the_review_fails() {
     scene.write("untracked", format!("fresh {secret}\n"));
     scene.write(".env.local", format!("TOKEN={secret}\n"));
     review_change(&scene, &[]).passed().printed("said: +committed (a binary file) +edited +fresh [redacted] (");
-    review_change(&scene, &["--hide", "a.js"]).exited(2).printed("would not receive a.js");
+    for file in ["a.js", "untracked"] {
+        review_change(&scene, &["--hide", file]).exited(2).printed(&format!("would not receive {file}"));
+    }
+
+    scene.set_up("ln -s /etc/passwd link; git init -q nested");
+    install_stand_in(
+        &scene,
+        r#"say "$(grep -a -A1 -e '^new [lfs][a-z]* ".env' -e '^new link' -e '^new sub' | tr -d '"')""#,
+    );
+    let ran = review_change(&scene, &[]).passed().never_showed(&secret).said(".env.local holds secrets");
+    ran.printed("new link link +/etc/passwd new submodule nested/").printed("new file .env.local (it holds secrets");
 
     install_stand_in(&scene, "say fine");
     review_change(&scene, &[]).exited(2).printed("never received the changed files");
