@@ -1,5 +1,10 @@
 //! Counts tests from the summaries that the common runners print. A line in no known form counts for nothing.
 
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use memchr::{memchr, memrchr};
+
 use super::counts::Counts;
 use crate::base::stream::OutputStream;
 
@@ -7,7 +12,19 @@ use crate::base::stream::OutputStream;
 const LONGEST_LINE: usize = 1024;
 const ESCAPE: u8 = 0x1b;
 
-/// Reads every line of a check's output, and keeps none.
+/// Each summary's first line has one of these, which no colour code splits. Their first four bytes are rare in logs.
+#[rustfmt::skip]
+const MARKS: [&str; 25] = [
+    "ult: ", "Summary", "Tests", "No test", "Ran ", "# tests", "ℹ tests", "> Task", "ple, ", "ples, ",
+    "--- ", "ok  ", "?   ", "FAIL\t", "FAIL\\t",
+    "in 0", "in 1", "in 2", "in 3", "in 4", "in 5", "in 6", "in 7", "in 8", "in 9",
+];
+
+static FINDER: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(MARKS).expect("the marks are few and short")
+});
+
+/// Reads a check's output, and keeps none of it.
 #[derive(Default)]
 pub(crate) struct Summaries {
     counts: Counts,
@@ -15,7 +32,7 @@ pub(crate) struct Summaries {
     lines: [Vec<u8>; 2],
     /// From unittest's `Ran N tests`, whose verdict follows.
     unittest_ran: Option<u64>,
-    /// Node's totals have begun.
+    /// Node's totals have begun, and not ended.
     in_node_totals: bool,
     /// Go has named a test since its last package.
     go_named_a_test: bool,
@@ -25,20 +42,31 @@ pub(crate) struct Summaries {
 
 impl Summaries {
     pub(crate) fn push(&mut self, stream: OutputStream, bytes: &[u8]) {
-        let (mut line, mut start) = (std::mem::take(&mut self.lines[stream as usize]), 0);
-        for end in memchr::memchr_iter(b'\n', bytes) {
-            if start == 0 && !line.is_empty() {
-                line.extend_from_slice(&bytes[..end.min(LONGEST_LINE + 1)]);
-                self.look_at(&line);
-                line.clear();
-            } else if may_be_a_summary(&bytes[start..end]) {
-                self.look_at(&bytes[start..end]);
-            }
-            start = end + 1;
+        let mut unfinished = std::mem::take(&mut self.lines[stream as usize]);
+        let mut rest = bytes;
+        if let Some((first, last)) = memchr(b'\n', bytes).zip(memrchr(b'\n', bytes)) {
+            unfinished.extend_from_slice(&bytes[..first.min(LONGEST_LINE + 1)]);
+            self.look_at(&unfinished);
+            unfinished.clear();
+            self.look_through(&bytes[first + 1..=last]);
+            rest = &bytes[last + 1..];
         }
-        let room = (LONGEST_LINE + 1).saturating_sub(line.len());
-        line.extend_from_slice(&bytes[start..bytes.len().min(start + room)]);
-        self.lines[stream as usize] = line;
+        let room = (LONGEST_LINE + 1).saturating_sub(unfinished.len());
+        unfinished.extend_from_slice(&rest[..rest.len().min(room)]);
+        self.lines[stream as usize] = unfinished;
+    }
+
+    /// Skips from one mark to the next, so that a long log costs little.
+    fn look_through(&mut self, mut lines: &[u8]) {
+        loop {
+            if self.unittest_ran.is_none() && !self.in_node_totals {
+                let Some(mark) = FINDER.find(lines) else { return };
+                lines = &lines[memrchr(b'\n', &lines[..mark.start()]).map_or(0, |end| end + 1)..];
+            }
+            let Some(end) = memchr(b'\n', lines) else { return };
+            self.look_at(&lines[..end]);
+            lines = &lines[end + 1..];
+        }
     }
 
     /// `None` if no known runner said how many tests it ran.
@@ -108,6 +136,7 @@ impl Summaries {
 
     fn node(&mut self, line: &str) -> Option<[u64; 3]> {
         let (name, count) = line.strip_prefix("# ").or(line.strip_prefix("ℹ "))?.split_once(' ')?;
+        self.in_node_totals &= name != "duration_ms";
         let count = count.trim().parse().ok()?;
         self.in_node_totals |= name == "tests";
         match name {
@@ -199,43 +228,7 @@ fn tally(list: &str, separator: &str) -> Option<[u64; 3]> {
     Some(counts)
 }
 
-/// Rules out most lines by the first bytes that show, so that a long log costs little.
-#[inline(always)]
-fn may_be_a_summary(line: &[u8]) -> bool {
-    let (mut shown, mut is_indented) = (line, false);
-    loop {
-        match shown {
-            [b' ', rest @ ..] => (shown, is_indented) = (rest, true),
-            [ESCAPE, rest @ ..] => shown = after_code(rest),
-            _ => break,
-        }
-    }
-    // A progress bar may have been drawn there first.
-    if line.first() == Some(&ESCAPE) && memchr::memchr(b'\r', shown).is_some_and(|at| at + 1 < shown.len()) {
-        return true;
-    }
-    match shown {
-        [b'S', b'u', ..] | [b'T', b'e', ..] | [b'-', b'-', ..] | [b'\r', ..] => true,
-        _ if is_indented => false,
-        [b't', b'e', b's', b't', b' ', b'r', ..] => shown.starts_with(b"test result: "),
-        [b'R', b'a', b'n', b' ', ..]
-        | [b'O', b'K', ..]
-        | [b'F', b'A', b'I', b'L', ..]
-        | [b'N' | b'n', b'O' | b'o', b' ', ..]
-        | [b'o', b'k', b' ', b' ', ..]
-        | [b'{', b'"', b'T', ..]
-        | [b'#' | b'?' | b'>', b' ', ..]
-        | [0xe2, 0x84, ..]
-        | [b'[', ESCAPE, ..]
-        | [b'=', ..] => true,
-        [b'[', b'I' | b'W' | b'E', ..] => line.len() < 100 && matches!(line.last(), Some(b'0'..=b'9' | b'.' | b'\r')),
-        [b'0'..=b'9', ..] => matches!(shown.iter().find(|byte| !byte.is_ascii_digit()), Some(&(b' ' | b'/' | ESCAPE))),
-        _ => false,
-    }
-}
-
 /// What follows the code that `text` has the rest of.
-#[inline(always)]
 fn after_code(text: &[u8]) -> &[u8] {
     &text[text.iter().position(u8::is_ascii_alphabetic).map_or(text.len(), |end| end + 1)..]
 }

@@ -224,6 +224,14 @@ fn a_summary_is_counted_however_it_is_cut() {
         ("      Tests  1 failed | 2 passed | 1 todo (4)\n", Some([2, 1, 1])),
         ("\x1b[2m      Tests \x1b[22m \x1b[1m\x1b[32m2 passed\x1b[39m\x1b[90m (2)\x1b[39m\n", Some([2, 0, 0])),
         ("\x1b[1mrunning\r\x1b[2K\x1b[32m1 example, 0 failures\x1b[0m\n", Some([1, 0, 0])),
+        ("test result: \x1b[32mok\x1b[0m. 2 passed; 0 failed; 1 ignored; finished in 0.00s\n", Some([2, 0, 1])),
+        ("\x1b[34mℹ tests 3\x1b[39m\nℹ pass 2\nℹ fail 1\nℹ duration_ms 4.5\nℹ pass 7\n", Some([2, 1, 0])),
+        ("# tests 2\n# suites 0\n# pass 2\n", Some([2, 0, 0])),
+        ("--- PASS: A (0.00s)\n    --- SKIP: A/b (0.00s)\nok  \ta\t0.1s\n", Some([1, 0, 1])),
+        ("--- PASS: A (0.00s)\nok  \ta\t0.1s\nFAIL\tb\t0.1s\n", None),
+        ("{\"Time\":\"\",\"Output\":\"--- FAIL: A (0.00s)\\n\"}\n", Some([0, 1, 0])),
+        ("No tests found, exiting with code 0\n", Some([0; 3])),
+        ("2 examples, 1 failure\n", Some([1, 1, 0])),
         ("Tests:       0 total\n", Some([0; 3])),
         (
             "[INFO] Tests run: 3, Failures: 0, Errors: 0, Skipped: 1, Time elapsed: 0.1 s -- in A\n[WARNING] Tests run: 3, Failures: 0, Errors: 0, Skipped: 1\n",
@@ -237,7 +245,7 @@ fn a_summary_is_counted_however_it_is_cut() {
         ("OK\n12 files checked in 0.5s\n# pass 3\n  5 passing (2ms)\n", None),
     ] {
         for piece in [1, 7, 1000] {
-            assert_eq!(counted(output, piece), expected, "{output:?} in pieces of {piece}");
+            assert_eq!(counted(&format!("noise\n{output}"), piece), expected, "{output:?} in pieces of {piece}");
         }
     }
 }
