@@ -9,7 +9,7 @@ use super::project::project;
 use crate::{
     audit::{self, Details, Phase, Trail},
     base::{
-        error::{Error, Result, bail},
+        error::{Result, bail},
         paths,
     },
     config::{
@@ -262,20 +262,12 @@ pub(crate) fn approve(
         bail!("that command could never run: {refusal}");
     }
     let (project, session) = (&facts.project, request.session.as_deref().unwrap_or_default());
-    let (state, mut granted) = (&project.state.path, None);
-    super::consent::consent(project, || {
-        let approval = granted.insert(approvals::grant(
-            state,
-            session,
-            *capability,
-            &scope,
-            project.scope(),
-            lifetime,
-            single_use,
-        )?);
+    let (state, workspace) = (&project.state.path, project.scope());
+    let grant = || approvals::grant(state, session, *capability, &scope, workspace, lifetime, single_use);
+    let approval = super::consent(project, grant, |approval| {
         let (until, command) =
             (humantime::format_rfc3339_seconds(approval.expires), scope.command.as_deref().unwrap_or_default());
-        Ok(format!("approved {capability} until {until} as {}: {command}", approval.id))
+        format!("approved {capability} until {until} as {}: {command}", approval.id)
     })?;
-    granted.map(|approval| (approval, scope)).ok_or_else(|| Error::new("nothing was approved"))
+    Ok((approval, scope))
 }

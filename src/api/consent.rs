@@ -10,8 +10,12 @@ use crate::{
     run,
 };
 
-/// Does `act`, which says what was agreed to. Nothing is done if the log cannot be opened.
-pub(crate) fn consent(project: &Project, act: impl FnOnce() -> Result<String>) -> Result<()> {
+/// Does `act`, and logs what `describe` says was agreed to. Nothing is done if the log cannot be opened.
+pub(crate) fn consent<T>(
+    project: &Project,
+    act: impl FnOnce() -> Result<T>,
+    describe: impl FnOnce(&T) -> String,
+) -> Result<T> {
     let log = Log::open(&project.state.path.join(audit::FILE_NAME), project.scope())?;
     let words: Vec<std::ffi::OsString> = ["palisade".into()].into_iter().chain(std::env::args_os().skip(1)).collect();
     let command = quote(&words);
@@ -27,5 +31,7 @@ pub(crate) fn consent(project: &Project, act: impl FnOnce() -> Result<String>) -
     let redactor = bare_redactor(&Request::argv(words)).with(&secrets);
     let mut trail = Trail::new(log, audit::new_id(), Capability::CommandExecute, Source::CliFlag, &command, redactor);
     let details = Details { context: Some(run::context(project, &scan.own_git.entries)), ..Details::default() };
-    trail.record(Phase::Consented, &act()?, details)
+    let done = act()?;
+    trail.record(Phase::Consented, &describe(&done), details)?;
+    Ok(done)
 }

@@ -11,7 +11,7 @@ use crate::{
         request::{Request, Target},
     },
     facts::Project,
-    policy::{denylist, grants::Grants},
+    policy::grants::Grants,
     toolchain::profile::BuiltIn,
 };
 
@@ -50,15 +50,12 @@ pub(super) fn allow(args: &Args) -> Result<u8> {
         bail!("a confined command cannot change your grants; run this outside the sandbox");
     }
     if args.remove {
-        let mut removed = Vec::new();
-        api::consent(&project, || {
-            removed = shown(&store.remove(&entries)?);
-            Ok(format!("took back {}", removed.join(" ")))
-        })?;
+        let remove = || Ok(shown(&store.remove(&entries)?).join(" "));
+        let removed = api::consent(&project, remove, |removed| format!("took back {removed}"))?;
         return say(&[if removed.is_empty() {
             "There was nothing to take back.".into()
         } else {
-            format!("Took back: {}", removed.join(" "))
+            format!("Took back: {removed}")
         }]);
     }
     if args.last && !agrees_to_the_offer(&store, &mut entries)? {
@@ -66,7 +63,7 @@ pub(super) fn allow(args: &Args) -> Result<u8> {
     }
     check(&store.grants_of(&entries)?, &project)?;
     let flags = shown(&entries).join(" ");
-    api::consent(&project, || store.add(&entries).map(|()| format!("allowed {flags}")))?;
+    api::consent(&project, || store.add(&entries), |()| format!("allowed {flags}"))?;
     say(&[
         format!("Allowed in this repository and its worktrees: {flags}"),
         "`palisade allow --remove` undoes it.".into(),
@@ -119,11 +116,7 @@ fn check(grants: &Grants, project: &Project) -> Result<()> {
     for name in grants.profiles.iter().filter(|name| !name.starts_with('/')) {
         BuiltIn::named(name)?;
     }
-    let is_known =
-        |id: &str| denylist::rule_ids().contains(&id) || project.config.deny.iter().any(|rule| rule.id == id);
-    if let Some(id) = grants.allow_unsafe.iter().find(|id| !is_known(id)) {
-        bail!("--allow-unsafe: there is no rule `{id}`");
-    }
+    project.check_rule_ids(grants)?;
     for policy in &project.layers.policies {
         let mut asked =
             Grants { fetch: grants.fetch.iter().filter(|it| !it.is_registries()).cloned().collect(), ..grants.clone() };

@@ -67,7 +67,7 @@ pub(super) fn evidence(options: Evidence) -> Result<u8> {
     if options.clear {
         for file in &files {
             let clear = || evidence::clear(file, &project.evidence_place());
-            api::consent(&project, || clear().map(|()| format!("forgot the checks in {}", file.display())))?;
+            api::consent(&project, clear, |()| format!("forgot the checks in {}", file.display()))?;
         }
         return Ok(0);
     }
@@ -101,11 +101,11 @@ fn export(request: &Request, project: &Project, files: &[PathBuf], wanted: Wante
     let (bundle, signed) = evidence::export(&assessment, &key)?;
     let mut lines: Vec<_> =
         signed.iter().map(|check| format!("Signed that `{}` {}", check.run.name, check.note)).collect();
-    api::consent(project, || {
+    let write = || {
         OutputFile::open(output, project.scope())?.write(bundle.as_bytes())?;
-        files.iter().try_for_each(|file| evidence::add_output(file, &place, output))?;
-        Ok(format!("{}, with the key {}", lines.join("; "), key.public().id()))
-    })?;
+        files.iter().try_for_each(|file| evidence::add_output(file, &place, output))
+    };
+    api::consent(project, write, |()| format!("{}, with the key {}", lines.join("; "), key.public().id()))?;
     if assessment.verdict != Verdict::Matched {
         lines.push(format!("{}: {}", assessment.verdict, assessment.reason));
     }

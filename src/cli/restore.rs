@@ -11,12 +11,9 @@ pub(super) struct Args {
 
 pub(super) fn restore(args: &Args) -> Result<u8> {
     let project = Project::around(&Request::line(""))?;
-    let mut lines = Vec::new();
-    crate::api::consent(&project, || {
-        lines.extend(
-            run::restore(&project.state.path, &args.run)?.iter().map(|path| format!("Restored {}", path.display())),
-        );
-        Ok(lines.join("; "))
-    })?;
-    setup::say(&lines)
+    let restore = || {
+        let paths = run::restore(&project.state.path, &args.run)?;
+        Ok(Vec::from_iter(paths.iter().map(|path| format!("Restored {}", path.display()))))
+    };
+    setup::say(&crate::api::consent(&project, restore, |lines| lines.join("; "))?)
 }

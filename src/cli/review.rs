@@ -158,7 +158,7 @@ fn history(command: &Command) -> Result<u8> {
             .map_err(|unknown: UnknownName| Error::new(unknown.to_string()))
             .and_then(|decided| {
                 let reason = format!("decided that {id} of the review {run} is {disposition}");
-                api::consent(&project, || history.set_disposition(run, id, decided).map(|()| reason))
+                api::consent(&project, || history.set_disposition(run, id, decided), |()| reason)
             })
             .map(|()| String::new()),
         Command::FindingsBlock { run, .. } => history.findings_block(run, &redactor),

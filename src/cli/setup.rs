@@ -65,11 +65,8 @@ pub(super) fn init() -> Result<u8> {
 pub(super) fn trust(args: &TrustArgs) -> Result<u8> {
     let project = api::project(&args.project.request(Target::Argv(Vec::new())))?;
     if args.revoke {
-        let mut was_trusted = false;
-        api::consent(&project, || {
-            was_trusted = trust::revoke(&project.state.path, project.scope())?;
-            Ok("withdrew the trust in this workspace".into())
-        })?;
+        let revoke = || trust::revoke(&project.state.path, project.scope());
+        let was_trusted = api::consent(&project, revoke, |_| "withdrew the trust in this workspace".into())?;
         if let Some(usual) = &project.state.read_only {
             bail!("the trust that is kept in {} stays; make that directory writable to withdraw it", usual.display());
         }
@@ -130,7 +127,7 @@ fn agree(
     if ask::has_a_terminal() && !ask::agrees("Trust this?")? {
         return say(&["Nothing was trusted.".into()]).map(|_| ask::DECLINED);
     }
-    api::consent(project, || pin().map(|()| trusted(lines)))?;
+    api::consent(project, pin, |()| trusted(lines))?;
     say(&[format!("Trusted, until {until}. `palisade trust --revoke` undoes it.")])
 }
 

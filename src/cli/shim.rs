@@ -40,7 +40,7 @@ pub(super) fn shim(args: &Args) -> Result<u8> {
     }
     if args.remove {
         let names = if args.names.is_empty() { shims.names() } else { args.names.clone() };
-        api::consent(&project, || shims.remove(&names).map(|()| format!("removed the shims of {}", names.join(" "))))?;
+        api::consent(&project, || shims.remove(&names), |()| format!("removed the shims of {}", names.join(" ")))?;
     } else if !args.names.is_empty() {
         shims.add(&args.names)?;
     }

@@ -45,7 +45,7 @@ use crate::{
         denylist,
         grants::{EnvGrant, Grants},
         limits::lower,
-        names::{Capability, Network, RedactMode, UnknownName},
+        names::{Capability, Network, RedactMode},
     },
     redact,
     sandbox::temp_path,
@@ -321,12 +321,6 @@ fn merged_grants(request: &Request, project: &Project, client: &Client, command:
         grants.max_memory = lower(grants.max_memory, configured.max_memory);
         grants.max_procs = lower(grants.max_procs, configured.max_procs);
     }
-    for id in &request.grants.allow_unsafe {
-        let mut known = denylist::rule_ids();
-        known.extend(project.config.deny.iter().map(|rule| rule.id.as_str()));
-        if !known.contains(&id.as_str()) {
-            bail!("--allow-unsafe: {}", UnknownName::new("rule", id, &known));
-        }
-    }
+    project.check_rule_ids(&request.grants)?;
     Ok(grants)
 }

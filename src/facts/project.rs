@@ -19,7 +19,7 @@ use crate::{
     },
     compat::formats,
     config::{Config, Defaults, Layers, request::Request},
-    policy::{command::Command, grants::Grants},
+    policy::{command::Command, denylist, grants::Grants, names::UnknownName},
     redact,
     scan::{
         Scan, Surroundings,
@@ -141,6 +141,18 @@ impl Project {
             Some(repository) => Some(&repository.root),
             None => git::root_above(&self.origin),
         }
+    }
+
+    /// Fails if `--allow-unsafe` names a rule that neither the denylist nor the config has.
+    pub(crate) fn check_rule_ids(&self, grants: &Grants) -> Result<()> {
+        for id in &grants.allow_unsafe {
+            let mut known = denylist::rule_ids();
+            known.extend(self.config.deny.iter().map(|rule| rule.id.as_str()));
+            if !known.contains(&id.as_str()) {
+                bail!("--allow-unsafe: {}", UnknownName::new("rule", id, &known));
+            }
+        }
+        Ok(())
     }
 
     /// The tree that is the repository's word, and by which stored records are filed: the workspace, or
