@@ -5,12 +5,17 @@ use std::{
     ffi::OsString,
     fs::{self, FileType},
     io,
-    os::unix::fs::{FileTypeExt, MetadataExt},
+    os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use super::paths::{self, Resolved};
+use nix::fcntl::AT_FDCWD;
+
+use super::{
+    paths::{self, Resolved},
+    shortcut::Shortcut,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -65,6 +70,7 @@ pub(crate) struct PathTable {
     listings: Mutex<HashMap<PathBuf, HashSet<OsString>>>,
     /// The regular files that have more than one name.
     linked: Mutex<HashSet<PathBuf>>,
+    shortcut: Mutex<Shortcut>,
 }
 
 impl PathTable {
@@ -148,18 +154,27 @@ impl PathTable {
             }
             _ => true,
         };
-        let entry = match (is_in_a_directory && !self.is_unlisted(place)).then(|| fs::symlink_metadata(place)) {
-            Some(Ok(found)) if found.is_symlink() => fs::read_link(place).map_or(Entry::Missing, Entry::Link),
-            Some(Ok(found)) => {
-                if found.is_file() && found.nlink() > 1 {
-                    self.linked.lock().unwrap_or_else(PoisonError::into_inner).insert(place.into());
-                }
-                Entry::Found(Kind::of(found.file_type()))
-            }
-            Some(Err(_)) | None => Entry::Missing,
-        };
+        let entry = if is_in_a_directory && !self.is_unlisted(place) { self.look_at(place) } else { Entry::Missing };
         self.entries().insert(place.into(), entry.clone());
         entry
+    }
+
+    fn look_at(&self, place: &Path) -> Entry {
+        let Ok(found) = self.shortcut.lock().unwrap_or_else(PoisonError::into_inner).stat(AT_FDCWD, place) else {
+            return Entry::Missing;
+        };
+        match found.st_mode & libc::S_IFMT {
+            libc::S_IFLNK => fs::read_link(place).map_or(Entry::Missing, Entry::Link),
+            libc::S_IFDIR => Entry::Found(Kind::Directory),
+            libc::S_IFSOCK => Entry::Found(Kind::Socket),
+            libc::S_IFREG => {
+                if found.st_nlink > 1 {
+                    self.linked.lock().unwrap_or_else(PoisonError::into_inner).insert(place.into());
+                }
+                Entry::Found(Kind::File)
+            }
+            _ => Entry::Found(Kind::Other),
+        }
     }
 
     fn entries(&self) -> MutexGuard<'_, HashMap<OsString, Entry>> {

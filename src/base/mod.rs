@@ -10,6 +10,7 @@ pub(crate) mod lookup;
 pub(crate) mod paths;
 pub(crate) mod patterns;
 pub(crate) mod programs;
+pub(crate) mod shortcut;
 pub(crate) mod store;
 pub(crate) mod stream;
 pub(crate) mod text;

@@ -16,9 +16,8 @@ use std::{
 
 use nix::{
     errno::Errno,
-    fcntl::AtFlags,
     sched::{sched_getaffinity, sched_getcpu, sched_setaffinity},
-    sys::stat::{FileStat, fstatat},
+    sys::stat::FileStat,
     unistd::{AccessFlags, Pid, access, geteuid},
 };
 
@@ -29,6 +28,7 @@ use super::{
 use crate::base::{
     files::{CONFIG_FILES, is_dotenv},
     patterns::Patterns,
+    shortcut::Shortcut,
 };
 
 /// A smaller tree is listed faster than its memory is read.
@@ -211,12 +211,13 @@ impl Walk<'_> {
     }
 
     fn compare(&self, directories: &[(&[u8], &Path)]) -> Vec<bool> {
-        let stamp_of = |path| self.stamp(&self.stat(path).ok()?);
+        let mut shortcut = Shortcut::default();
+        let mut stamp_of = |path| self.stamp(&self.stat(path, &mut shortcut).ok()?);
         directories.iter().map(|(stamp, path)| stamp_of(path).is_some_and(|now| now == *stamp)).collect()
     }
 
-    fn stat(&self, path: &Path) -> nix::Result<FileStat> {
-        let found = fstatat(&self.handle, path, AtFlags::AT_SYMLINK_NOFOLLOW | AtFlags::AT_EMPTY_PATH)?;
+    fn stat(&self, path: &Path, shortcut: &mut Shortcut) -> nix::Result<FileStat> {
+        let found = shortcut.stat(&self.handle, if path.as_os_str().is_empty() { Path::new(".") } else { path })?;
         if found.st_mode & libc::S_IFMT == libc::S_IFDIR { Ok(found) } else { Err(Errno::ENOTDIR) }
     }
 
@@ -255,7 +256,7 @@ impl Walk<'_> {
     }
 
     fn list(&mut self, path: &Path) -> io::Result<Vec<PathBuf>> {
-        let found = self.stat(path)?;
+        let found = self.stat(path, &mut Shortcut::default())?;
         self.note_directory(self.stamp(&found).unwrap_or(NO_STAMP), path);
         let is_locked = found.st_mode & 0o500 != 0o500 && found.st_uid == geteuid().as_raw();
         // Root can usually list it all the same.

@@ -3,24 +3,29 @@
 //! The answer grants access to a directory, and a `.git` file can name any. So a pointer counts only if the
 //! directory that it names points back.
 
-use super::{index::Index, layout::Repository};
 use std::{
     fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
+use nix::fcntl::AT_FDCWD;
+
 use super::{
     files::{self, Unreadable},
+    index::Index,
+    layout::Repository,
     syntax::parse,
 };
+use crate::base::shortcut::Shortcut;
 
 /// The closest directory at or above `start` that has a `.git`, unless a stranger put it there.
 pub(crate) fn root_above(start: &Path) -> Option<&Path> {
     let owners = [fs::metadata(start).ok()?.uid(), nix::unistd::geteuid().as_raw(), 0];
+    let mut shortcut = Shortcut::default();
     for directory in start.ancestors() {
-        if let Ok(entry) = directory.join(".git").symlink_metadata()
-            && owners.contains(&entry.uid())
+        if let Ok(entry) = shortcut.stat(AT_FDCWD, &directory.join(".git"))
+            && owners.contains(&entry.st_uid)
         {
             return Some(directory);
         }
