@@ -67,6 +67,22 @@ fn a_steps_redirection_and_an_unconfined_run_are_searched_too() {
 }
 
 #[test]
+fn so_is_a_file_that_the_shell_fills_with_the_output_unless_it_is_a_log() {
+    on_both_hosts(|scene| {
+        scene.write_secret(".env");
+        let typed =
+            |rest: &str| scene.program(["sh", "-c", &format!("\"$0\" run {rest}")]).args([scene.binary()]).run();
+        typed("-- cat .env > settings.ini")
+            .exited(126)
+            .said("settings.ini holds a stand-in")
+            .said("--secret API_TOKEN");
+        for harmless in ["-- cat .env > run.log", "-- cat .env > all 2>&1", "-- echo plain > settings.ini"] {
+            typed(harmless).passed();
+        }
+    });
+}
+
+#[test]
 fn caches_logs_reports_and_what_the_run_did_not_write_are_no_difference() {
     on_both_hosts(|scene| {
         scene.write_secret(".env");
@@ -147,7 +163,8 @@ socket.create_connection(address)";
             }
             // Without namespaces there is one port, and the host has it.
             let _hosts = scene.host.has_namespaces().then(|| TcpListener::bind("127.0.0.1:3000").unwrap());
-            assert_eq!(scene.python(&[], waits_for_its_own).args(["3000"]).run().passed().stderr, "");
+            let result = scene.python(&["--json"], waits_for_its_own).args(["3000"]).run().passed().json();
+            assert_eq!(result["differences"], json!([]));
         });
     });
 }

@@ -240,6 +240,31 @@ fn a_file_as_input_is_left_where_the_command_stopped_and_keeps_its_mode() {
 }
 
 #[test]
+fn a_file_as_input_behaves_as_a_file_and_cannot_be_written() {
+    on_every_scene(|scene| {
+        scene.write(scene.outside.join("input"), "one\ntwo\nthree\n");
+        scene.write(scene.outside.join("empty"), "");
+        scene.set_up("cp ../outside/input large; truncate -s 300M large");
+        let typed = |prefix: &str, (file, script): (&str, &str)| {
+            let line = format!("(read -r first; {prefix} sh -c \"$1\"; head -c 5) < {file}");
+            scene.program(["sh", "-c", &line]).args([scene.binary()]).args([script]).run().passed().stdout
+        };
+        for case in [
+            ("../outside/input", "head -n 1; echo then; cat"),
+            ("../outside/input", "head -n 1"),
+            ("../outside/input", "test -f /dev/stdin && cat /dev/stdin /dev/stdin && stat -Lc %s,%Y /dev/stdin"),
+            ("../outside/empty", "test -f /dev/stdin && echo a file"),
+            ("large", "read -r line; echo $line"),
+            ("/proc/filesystems", "read -r line; echo $line"),
+        ] {
+            assert_eq!(typed("\"$0\" run --", case), typed("", case), "{case:?}");
+        }
+        let append = ("../outside/input", "echo more >> /dev/stdin && echo written");
+        assert!(!typed("\"$0\" run --", append).contains("written") && typed("", append).contains("written"));
+    });
+}
+
+#[test]
 fn the_result_keeps_the_tail_of_long_output() {
     let result = Scene::new().python(&["--json"], "print('é' * 100_000 + 'end')").run().passed().json();
     let text = result["stdout"].as_str().unwrap();

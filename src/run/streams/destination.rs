@@ -1,6 +1,6 @@
 //! Whether Palisade's standard output is a log, or data that a program will read.
 
-use std::io;
+use std::{fs, io, path::PathBuf};
 
 use nix::{
     sys::stat::{FileStat, fstat, stat},
@@ -21,6 +21,12 @@ pub(crate) fn stdout_is_data() -> bool {
         }
         _ => false,
     }
+}
+
+/// The real path of the file that holds that data, if one does.
+pub(crate) fn data_file() -> Option<PathBuf> {
+    let is_a_file = fstat(io::stdout()).ok()?.st_mode & libc::S_IFMT == libc::S_IFREG;
+    (is_a_file && stdout_is_data()).then(|| fs::read_link("/proc/self/fd/1").ok())?
 }
 
 fn is_same(one: &FileStat, other: &FileStat) -> bool {

@@ -3,7 +3,6 @@
 //! Only an anonymous pipe is handed over as it is. A file's descriptor would let the command change that file's
 //! mode, a socket's would let it reconnect, and a terminal's would let it go on reading: those are copied.
 
-use crate::config::request::stdio::Stdio;
 use std::{
     io::{self, IsTerminal, PipeReader},
     os::fd::{AsFd, OwnedFd},
@@ -23,10 +22,14 @@ use nix::{
 };
 
 use super::{
+    input_file::InputFile,
     stop::{Stop, nonblocking},
     terminal::{self, Terminal},
 };
-use crate::{config::Input, sys};
+use crate::{
+    config::{Input, request::stdio::Stdio},
+    sys,
+};
 
 const PIPEFS: i64 = 0x5049_5045;
 const END_OF_INPUT: &[u8] = b"\x04";
@@ -79,17 +82,25 @@ impl InputReader {
     }
 }
 
-pub(super) struct Relay {
-    thread: JoinHandle<()>,
-    /// The command's end, where the input is a file.
-    unread: Option<PipeReader>,
+pub(super) enum Relay {
+    Copy(InputFile),
+    Thread {
+        thread: JoinHandle<()>,
+        /// The command's end, where the input is a file.
+        unread: Option<PipeReader>,
+    },
 }
 
 impl Relay {
     /// Leaves a file where the command stopped reading, as if it had read the file itself.
     pub(super) fn finish(self) {
-        let _ = self.thread.join();
-        self.unread.and_then(|pipe| sys::fs::unread_bytes(pipe).ok()).into_iter().for_each(give_back);
+        match self {
+            Self::Copy(file) => file.finish(),
+            Self::Thread { thread, unread } => {
+                let _ = thread.join();
+                unread.and_then(|pipe| sys::fs::unread_bytes(pipe).ok()).into_iter().for_each(give_back);
+            }
+        }
     }
 }
 
@@ -116,6 +127,9 @@ pub(super) fn connect(
         }
         (_, Ok((kind, _))) => is_file = kind == libc::S_IFREG,
     }
+    if is_file && let Ok((file, theirs)) = InputFile::copy() {
+        return Ok((Some(theirs), Some(Relay::Copy(file))));
+    }
     if let Some(terminal) = terminal.filter(|_| matches!(input, Input::Inherit) && io::stdin().is_terminal()).cloned() {
         terminal.claim();
         let slave = terminal.slave.try_clone()?;
@@ -124,7 +138,7 @@ pub(super) fn connect(
                 send(&terminal.master, END_OF_INPUT, &stop);
             }
         })?;
-        return Ok((Some(slave), Some(Relay { thread, unread: None })));
+        return Ok((Some(slave), Some(Relay::Thread { thread, unread: None })));
     }
     let (reader, writer) = io::pipe()?;
     let (writer, unread) = (nonblocking(writer)?, is_file.then(|| reader.try_clone()).transpose()?);
@@ -142,7 +156,7 @@ pub(super) fn connect(
         }
         _ => drop(copy_stdin(&writer, &stop, || !io::stdin().is_terminal() || terminal::is_line_by_line())),
     })?;
-    Ok((Some(reader.into()), Some(Relay { thread, unread })))
+    Ok((Some(reader.into()), Some(Relay::Thread { thread, unread })))
 }
 
 /// True if the input ended, false if the command did.

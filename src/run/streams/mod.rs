@@ -4,6 +4,7 @@ mod connect;
 mod destination;
 mod flow;
 mod input;
+mod input_file;
 mod leftovers;
 mod output;
 mod pace;
@@ -14,7 +15,7 @@ mod terminal;
 mod tests;
 
 pub(crate) use connect::terminal_modes;
-pub(crate) use destination::stdout_is_data;
+pub(crate) use destination::{data_file, stdout_is_data};
 pub(crate) use flow::{enlarge_pipe, flow};
 pub(crate) use input::InputReader;
 pub(crate) use supervise::{Control, Interruption, Outcome, supervise};

@@ -23,6 +23,7 @@ use crate::{
 pub(super) const LARGEST_REPORT: u64 = 256 << 20;
 
 /// The names that a run wrote or made in the workspace and the named write grants.
+#[derive(Clone)]
 pub(super) struct Written {
     /// Real paths, but for their last names. A directory stands for all in it.
     paths: BTreeSet<PathBuf>,
@@ -52,6 +53,13 @@ impl Written {
         };
         paths.retain(|path| path.ancestors().any(|above| roots.contains(above)));
         Self { paths, is_attributed: true, roots, since }
+    }
+
+    /// The same with one more file, if that lies in the grants.
+    fn with(&self, path: Option<PathBuf>) -> Self {
+        let mut all = self.clone();
+        all.paths.extend(path.filter(|path| path.ancestors().any(|above| self.roots.contains(above))));
+        all
     }
 
     /// Whether the run is known to have written `path`.

@@ -9,7 +9,7 @@ use crate::{
     facts::Facts,
     policy::{names::DifferenceKind, outcome::Difference},
     redact::{StandIn, spellings_of},
-    run::stand_ins::for_real_value,
+    run::{stand_ins::for_real_value, streams},
     toolchain::profile::disposable_files,
 };
 
@@ -22,7 +22,11 @@ const LONGEST_NEEDLE: usize = 32;
 /// One difference for each file that holds one of `stand_ins`.
 pub(in crate::run) fn search(written: &Written, stand_ins: &[StandIn], facts: &Facts) -> Vec<Difference> {
     let (mut differences, mut contents) = (Vec::new(), Contents::default());
-    if written.is_empty() || stand_ins.is_empty() {
+    if stand_ins.is_empty() {
+        return differences;
+    }
+    let written = written.with(facts.request.stdio.attached.then(streams::data_file).flatten());
+    if written.is_empty() {
         return differences;
     }
     let Some(needles) = Needles::new(stand_ins) else { return differences };
