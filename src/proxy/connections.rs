@@ -79,15 +79,16 @@ impl Connections {
         Inside { stream, sending: Some(self.sending.subscribe()), was_ended: false }
     }
 
-    /// For when the run's processes have gone. Returns the warnings.
-    pub(crate) async fn finish(&self) -> Vec<String> {
+    /// For when the run's processes have gone. Returns false if some of what they sent was not taken in time.
+    pub(crate) async fn deliver_the_rest(&self) -> bool {
         // A client can connect, send and exit before it is accepted: one turn to learn of it, and one to start on it.
         tokio::task::yield_now().await;
         tokio::task::yield_now().await;
+        tokio::time::timeout(LONGEST_DRAIN, self.sending.closed()).await.is_ok()
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::from_iter(self.fault.get().cloned());
-        if tokio::time::timeout(LONGEST_DRAIN, self.sending.closed()).await.is_err() {
-            warnings.push("a server was still being sent to when the run ended, and may have missed the rest".into());
-        }
         if self.ran_short.load(Ordering::Relaxed) {
             let cure = if self.most as u64 == MOST_CONNECTIONS { "use --net open" } else { "raise `ulimit -n`" };
             warnings.push(format!(

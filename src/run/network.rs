@@ -1,15 +1,19 @@
 //! The proxy, and the relays for granted and published ports, for as long as one script runs.
 
-use crate::sandbox::Trace;
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
+use super::record::Record;
 use crate::{
     facts::Facts,
-    policy::hosts::{Flag, HostRule},
+    policy::{
+        hosts::{Flag, HostRule},
+        names::DifferenceKind,
+        outcome::Difference,
+    },
     proxy::{self, Connections, Direct, Egress, Exit, Inspector, Lookups, Manner, Names, Upstream},
-    sandbox::{Boundary, Entrance, Ports, Sandbox, broker::Owner},
+    sandbox::{Boundary, Entrance, Ports, Sandbox, Trace, broker::Owner},
 };
 
 /// Ends when it is dropped.
@@ -76,8 +80,13 @@ impl Gateway {
         egress
     }
 
-    /// Passes on what the command sent last. Returns the warnings about its connections.
-    pub(super) async fn finish(&self) -> Vec<String> {
-        if self.tasks.is_empty() { Vec::new() } else { self.connections.finish().await }
+    /// Passes on what the command sent last. If that is cut short, it is a difference.
+    pub(super) async fn finish(&self, record: &mut Record<'_>) -> Option<Difference> {
+        let is_whole = self.tasks.is_empty() || self.connections.deliver_the_rest().await;
+        for warning in self.connections.warnings() {
+            record.warn(warning);
+        }
+        let target = "a connection that was sending".into();
+        (!is_whole).then_some(Difference { kind: DifferenceKind::Killed, target, suggestion: None })
     }
 }

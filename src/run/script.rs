@@ -110,7 +110,7 @@ pub(super) async fn run_all(
                 None => std::future::pending().await,
             }
         };
-        let outcome = tokio::select! {
+        let (outcome, undelivered) = tokio::select! {
             biased;
             never = watching => match never {},
             outcome = run_one(script, facts, permit, &mut launched, &mut effects.announcer, record, controls) => outcome?,
@@ -119,6 +119,7 @@ pub(super) async fn run_all(
         effects.writes.extend(launched.sandbox.take_writes());
         effects.made_in_tmp.extend(launched.sandbox.trace.take_made_in_tmp());
         effects.differences.extend(differences::of_outcome(&outcome, facts));
+        effects.differences.extend(undelivered);
         effects.services.extend(launched.sandbox.trace.refused_services());
         if let Some(declarations) = &stdio.declarations {
             record.redactor = record.redactor.with(&declarations.declared().likely);
@@ -139,6 +140,7 @@ pub(super) async fn run_all(
     Ok(())
 }
 
+/// Also returns the difference, if what it sent last was cut short.
 async fn run_one(
     script: &Script,
     facts: &Facts,
@@ -147,7 +149,7 @@ async fn run_one(
     announcer: &mut Announcer,
     record: &mut Record<'_>,
     controls: &mut Controls,
-) -> Result<Outcome> {
+) -> Result<(Outcome, Option<Difference>)> {
     let (boundary, redactor) = (&permit.boundary, &record.redactor);
     (record.listener)(Event::Starting(&|| Description::new(facts, permit, launched, redactor)));
     let Launched { sandbox, environment, .. } = launched;
@@ -170,13 +172,11 @@ async fn run_one(
     if sandbox.serves_tmp() {
         sandbox.stop_broker();
     }
-    for warning in gateway.finish().await {
-        record.warn(warning);
-    }
+    let undelivered = gateway.finish(record).await;
     if let Some(containers) = containers
         && let Some(warning) = containers.finish().await
     {
         record.warn(warning);
     }
-    Ok(outcome)
+    Ok((outcome, undelivered))
 }

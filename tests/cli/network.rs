@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::{
     Host, Landlock, Namespaces, PYTHON, Scene, User,
     network::{REMOTE, greet_on, in_own_network},
-    on_both_hosts,
+    on_both_hosts, with_namespaces,
 };
 
 const PAGE: &str = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\nConnection: close\r\n\r\nhello";
@@ -200,4 +200,38 @@ fn an_upstream_proxy_is_honoured_and_its_password_is_withheld() {
 #[test]
 fn a_failed_install_says_how_to_grant_the_network() {
     Scene::new().shell(&["--install"], "false").run().failed().said("--install does not open the network");
+}
+
+#[test]
+fn a_granted_service_that_is_down_refuses_until_it_is_up() {
+    let code = "import socket
+for host in ['127.0.0.1', '::1']:
+    for limit in [None, 5]:
+        try: socket.create_connection((host, 5432), limit); print('up')
+        except ConnectionRefusedError: print('down')";
+    on_both_hosts(|scene| {
+        in_own_network("", || {
+            let look = || scene.python(&["--allow-host", "localhost:5432"], code).run().passed().stdout;
+            assert_eq!(look(), "down\n".repeat(4));
+            greet_on("127.0.0.1:5432", "hello");
+            assert_eq!(look(), "up\nup\ndown\ndown\n");
+        })
+    });
+}
+
+#[test]
+fn data_that_the_relay_could_not_deliver_is_a_difference() {
+    let code = "import socket, sys
+client = socket.create_connection(('127.0.0.1', 5432), 1)
+try:
+    for _ in range(int(sys.argv[1])): client.sendall(bytes(1 << 16))
+except TimeoutError: pass";
+    in_own_network("", || {
+        let _never_reads = std::net::TcpListener::bind("127.0.0.1:5432").unwrap();
+        with_namespaces(|scene| {
+            let send = |pieces| scene.python(&["--allow-host", "localhost:5432"], code).args([pieces]).run();
+            send("1").passed();
+            send("2000").exited(126).said("killed: `a connection that was sending`");
+        });
+    });
 }

@@ -23,7 +23,7 @@ use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSend
 
 use super::{
     caller::{Answer, Caller},
-    listeners::{Address, destination, encode, ip_address, listed_listener},
+    listeners::{Address, destination, encode, ip_address, listed_listener, tcp_listener},
     search,
 };
 use crate::{
@@ -41,6 +41,8 @@ pub(crate) struct Redirector {
     local: Option<Vec<SocketAddr>>,
     /// These lead to the proxy too, where the run has no server of its own.
     pub ranges: Vec<HostRule>,
+    /// The host's ports that a listener in the run's own network relays. It accepts even if the service is down.
+    pub relayed: Vec<SocketAddr>,
     pub(super) nameservers: Vec<SocketAddr>,
     connections: UnboundedSender<Caught>,
     pub(super) queries: Sender<Query>,
@@ -66,7 +68,14 @@ impl Redirector {
     pub(crate) fn new(local: Option<Vec<SocketAddr>>, nameservers: Vec<SocketAddr>) -> (Self, Redirected) {
         let (connections, queries) = (mpsc::unbounded_channel(), mpsc::channel(MOST_WAITING_QUERIES));
         (
-            Self { local, ranges: Vec::new(), nameservers, connections: connections.0, queries: queries.0.clone() },
+            Self {
+                local,
+                ranges: Vec::new(),
+                relayed: Vec::new(),
+                nameservers,
+                connections: connections.0,
+                queries: queries.0.clone(),
+            },
             Redirected { connections: connections.1, queries: queries.1, more_queries: queries.0 },
         )
     }
@@ -102,7 +111,10 @@ impl Underway {
         let raw = caller.address().ok()?;
         let Address::Ip(address) = Address::parse(&raw) else { return None };
         let (to, fd) = (destination(address), caller.int(0));
-        if !redirector.takes(to, &|| listed_listener(&caller.in_proc("net"), to).is_some()) || !caller.is_tcp(fd) {
+        // The proxy lets the call succeed only once a server has answered.
+        let seems_down = redirector.relayed.contains(&to) && tcp_listener(to) == Ok(None);
+        let is_taken = seems_down || redirector.takes(to, &|| listed_listener(&caller.in_proc("net"), to).is_some());
+        if !is_taken || !caller.is_tcp(fd) {
             return None;
         }
         let inode = caller.socket_inode(fd)?;
@@ -111,6 +123,7 @@ impl Underway {
         }
         let socket = match caller.duplicate(fd) {
             Ok(socket) => socket,
+            Err(_) if seems_down => return Some(Err(Errno::ECONNREFUSED)),
             Err(errno) => {
                 let cause =
                     format!("{to} without the proxy variables, since pidfd_getfd fails here ({})", errno.desc());

@@ -117,6 +117,7 @@ impl Ports {
             let (mut redirector, redirected) =
                 Redirector::new(plan.redirects().then_some(local), self.resolver.nameservers.clone());
             redirector.ranges = boundary.network.host_rules().filter(|rule| rule.is_a_range()).cloned().collect();
+            redirector.relayed = self.forwards.iter().map(|(_, address)| *address).collect();
             (ways.redirector, self.redirected) = (Some(redirector), Some(redirected));
         }
         ways
