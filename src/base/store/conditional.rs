@@ -85,13 +85,26 @@ fn replace(directory: &Dir, name: &OsStr, hash: &str, content: &[u8]) -> io::Res
     }
     let draft = Draft::filled(directory, Some(name), content)?;
     draft.file.sync_all()?;
-    // Compared last, to leave the least time to an editor, which takes no lock.
+    // An editor takes no lock, so the comparison comes late.
     let Some(current) = open()? else { return Ok(Attempt::Missing) };
     if hash_of(current)? != hash {
         return Ok(Attempt::Changed);
     }
-    draft.replace(name)?;
-    Ok(Attempt::Written)
+    take_place(directory, &draft, name, hash)
+}
+
+/// The file that makes way is compared once more, and put back if it was saved in the last instant.
+pub(super) fn take_place(directory: &Dir, draft: &Draft<'_>, name: &OsStr, hash: &str) -> io::Result<Attempt> {
+    let displaced = match draft.exchange(name) {
+        Ok(displaced) => displaced,
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Attempt::Missing),
+        // Not every file system can swap names.
+        Err(_) => return draft.replace(name).map(|()| Attempt::Written),
+    };
+    if directory.open_regular(displaced, OFlag::O_RDONLY).and_then(hash_of).is_ok_and(|found| found == hash) {
+        return Ok(Attempt::Written);
+    }
+    draft.exchange(name).map(|_| Attempt::Changed)
 }
 
 fn hash_of(mut file: File) -> io::Result<String> {

@@ -13,7 +13,7 @@ use std::{
 
 use nix::{
     errno::Errno,
-    fcntl::{AtFlags, OFlag, openat, renameat},
+    fcntl::{AtFlags, OFlag, RenameFlags, openat, renameat, renameat2},
     sys::stat::Mode,
     unistd::{UnlinkatFlags, linkat, unlinkat},
 };
@@ -60,6 +60,12 @@ impl<'a> Draft<'a> {
     /// Takes `name`, whatever file has it now.
     pub(crate) fn replace(&self, name: &OsStr) -> io::Result<()> {
         Ok(renameat(self.directory, &*self.name, self.directory, name)?)
+    }
+
+    /// Swaps names with the file `name`. Returns the name which that file has now.
+    pub(crate) fn exchange(&self, name: &OsStr) -> io::Result<&OsStr> {
+        renameat2(self.directory, &*self.name, self.directory, name, RenameFlags::RENAME_EXCHANGE)?;
+        Ok(&self.name)
     }
 
     /// Takes `name`. Anything of that name, a dangling link too, makes it fail.

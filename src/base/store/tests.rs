@@ -199,3 +199,19 @@ fn an_output_file_can_be_a_descriptor_or_a_fifo() {
     });
     assert!(OutputFile::open(&outside, &workspace).is_err());
 }
+
+#[test]
+fn a_save_between_the_comparison_and_the_rename_is_kept() {
+    let root = tempfile::tempdir().unwrap();
+    let (directory, file) = (Dir::open(root.path(), None, false).unwrap(), root.path().join("notes"));
+    for (found, attempt, left) in [("saved", Attempt::Changed, "saved"), ("as read", Attempt::Written, "new")] {
+        fs::write(&file, found).unwrap();
+        let draft = Draft::filled(&directory, None, b"new").unwrap();
+        assert_eq!(
+            conditional::take_place(&directory, &draft, "notes".as_ref(), &digest(b"as read")).unwrap(),
+            attempt
+        );
+        drop(draft);
+        assert_eq!((fs::read_to_string(&file).unwrap(), trees::entries(root.path()).len()), (left.into(), 1));
+    }
+}
