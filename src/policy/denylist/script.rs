@@ -27,7 +27,7 @@ fn collect(tokens: &[Token], found: &mut Vec<Vec<String>>) {
                 }
                 let text = word.raw.text();
                 let is_descriptor = word.precedes_redirection && word.raw.is_number();
-                let opens = words.is_empty() && (listed(OPENERS, &text) || is_assignment(&text));
+                let opens = words.is_empty() && (listed(OPENERS, &text) || is_assignment(&word.raw.bare));
                 if redirection == Some("<<<") && reads_a_script(&words) {
                     found.push(vec!["eval".into(), text]);
                 } else if text == "{" && words.first().is_some_and(|first| first == "function") {

@@ -190,6 +190,11 @@ fn shell_text_is_read_as_commands() {
 }
 
 #[test]
+fn a_quoted_word_is_no_assignment() {
+    assert_eq!(simple_commands("A='1 2' a; 'B=1' b; C\\=1").unwrap(), [&["a"][..], &["B=1", "b"], &["C=1"]]);
+}
+
+#[test]
 fn user_rules_see_through_the_same_things() {
     let rule = |id: &str, program: &str, words: &str, flags: &str| UserRule {
         id: id.to_owned(),
