@@ -15,9 +15,14 @@ use std::{
     path::Path,
 };
 
+use nix::sys::stat::makedev;
+
 use crate::{
     base::{files::is_same, store::trees, stream::OutputStream},
-    config::request::{Request, stdio::Inherited},
+    config::request::{
+        Request,
+        stdio::{Inherited, Passing},
+    },
 };
 
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "ash", "fish"];
@@ -32,7 +37,12 @@ pub(super) fn pass_on(request: &mut Request) {
         let leads_there = |stream| fs::metadata(format!("/proc/self/fd/{stream}")).is_ok_and(|it| is_same(&it, &found));
         let joins = [(1, OutputStream::Stdout), (2, OutputStream::Stderr)].into_iter().find(|(it, _)| leads_there(*it));
         let (kind, is_named) = (found.file_type(), is_named(fd, request));
-        let is_meant = if joins.is_some() || kind.is_fifo() {
+        let passing = match joins {
+            Some((_, stream)) => Passing::Joined(stream),
+            None if kind.is_char_device() && found.rdev() == makedev(1, 3) => Passing::Null,
+            None => Passing::AsItIs,
+        };
+        let is_meant = if passing != Passing::AsItIs || kind.is_fifo() {
             is_named || !parent_holds(fd, &found)
         } else if kind.is_file() {
             !parent_holds(fd, &found) || (is_named && parent_is_a_shell())
@@ -40,11 +50,11 @@ pub(super) fn pass_on(request: &mut Request) {
             kind.is_socket() && is_named_by_a_variable(fd)
         };
         if is_meant {
-            request.stdio.inherited.push(Inherited { fd, joins: joins.map(|(_, stream)| stream) });
+            request.stdio.inherited.push(Inherited { fd, passing });
         }
         // To open `/dev/fd/N` is to open the file anew, which takes a grant.
         if is_meant
-            && joins.is_none()
+            && passing == Passing::AsItIs
             && kind.is_file()
             && is_in_the_words(&format!("/fd/{fd}"), request)
             && let Ok(link) = fs::symlink_metadata(format!("/proc/self/fd/{fd}"))

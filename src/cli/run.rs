@@ -265,9 +265,17 @@ fn closing_words(result: &RunResult, args: &Args) {
         print::line("error: ", "31", error);
     } else if let Some(reason) = &result.blocked_reason {
         print::line(&format!("{}: ", result.status), "31", reason);
+    } else if let Some(signal) = crash_of(result) {
+        // The shell would have said so, but it sees only an exit code.
+        print::line("", "", &format!("the command was killed by {signal}"));
     } else if !was_interrupted(result) {
         hint_after_failure(result, args);
     }
+}
+
+fn crash_of(result: &RunResult) -> Option<&str> {
+    let crashes = ["SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP", "SIGKILL", "SIGXCPU", "SIGXFSZ"];
+    result.signal.as_deref().filter(|signal| result.status == Status::Failed && crashes.contains(signal))
 }
 
 /// A program that catches Ctrl-C exits with this code.

@@ -25,7 +25,10 @@ fn a_warm_start_keeps_to_its_budget() {
             let strace = scene.program(["strace", "--follow-forks", "--quiet=all", "--signal=none", "--output"]);
             strace.args([&trace, &scene.binary()]).args(["run", "--", "/bin/true"]).run().passed();
             // A build with debug assertions asks for each descriptor's flags before it closes it.
-            let is_a_call = |line: &&str| !line.contains(" resumed>") && !line.contains("F_GETFD");
+            let is_a_check = |line: &str| line.contains("F_GETFD");
+            // Which descriptors a test inherits is its runner's choice.
+            let is_for_a_stray = |line: &str| line.contains("statx(AT_FDCWD, \"/proc/") && line.contains("/fd/");
+            let is_a_call = |line: &&str| !line.contains(" resumed>") && !is_a_check(line) && !is_for_a_stray(line);
             let text = scene.read(&trace);
             // Which modules the C library loads to find a user's name is the machine's choice.
             let naming = text.lines().skip_while(|line| !line.contains("getuid()"));

@@ -28,8 +28,16 @@ pub(crate) enum Input {
 #[derive(Clone, Copy)]
 pub(crate) struct Inherited {
     pub fd: RawFd,
+    pub passing: Passing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Passing {
+    AsItIs,
     /// It leads where this stream does, so it becomes a copy of the command's, and is masked with that.
-    pub joins: Option<OutputStream>,
+    Joined(OutputStream),
+    /// The sandbox's `/dev/null` takes the place of the host's, whose mode root could change.
+    Null,
 }
 
 /// Where a command's streams lead.

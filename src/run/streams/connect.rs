@@ -20,7 +20,10 @@ use super::{
 };
 use crate::{
     base::stream::OutputStream,
-    config::{Input, request::stdio::Stdio},
+    config::{
+        Input,
+        request::stdio::{Inherited, Passing, Stdio},
+    },
     redact::{Redactor, declarations::Readers},
     sandbox::{Ends, Modes},
 };
@@ -60,7 +63,14 @@ impl Streams {
                     .map(|(pump, end)| (Some(pump), end))?
             };
         let mut streams = Self { stop, pumps: [Some(stdout_pump), stderr_pump], relay: None, terminal };
-        let copies = stdio.inherited.iter().filter_map(|it| Some((it.fd, it.joins?))).collect();
+        let mut copies = Vec::new();
+        for Inherited { fd, passing } in &stdio.inherited {
+            match passing {
+                Passing::AsItIs => {}
+                Passing::Joined(stream) => copies.push((*fd, Some(*stream))),
+                Passing::Null => copies.push((*fd, None)),
+            }
+        }
         let stdin;
         (stdin, streams.relay) = input::connect(stdio, streams.terminal.as_ref(), &streams.stop)?;
         Ok((streams, Ends { stdin, stdout, stderr, copies }))

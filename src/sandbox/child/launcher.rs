@@ -103,21 +103,20 @@ fn connect(forked: &Forked, streams: &[Option<OwnedFd>; 3]) -> nix::Result<()> {
 
 fn carry_out(forked: &Forked, field: u8, text: &CStr, invocation: &[u8]) -> nix::Result<()> {
     let all = |wanted: u8| fields(invocation).filter(move |(tag, _)| *tag == wanted).map(|(_, text)| text);
-    let open_as = |fd, flags| {
-        let file = open_with_ticket(text, flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY, ticket(text.to_bytes()))?;
+    let open_as = |path: &CStr, fd, flags| {
+        let file = open_with_ticket(path, flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY, ticket(path.to_bytes()))?;
         forked.redirect(file.as_raw_fd(), fd)
     };
+    let number = || text.to_str().ok().and_then(|digits| digits.parse().ok()).ok_or(Errno::EPROTO);
     let output = if [tag::WRITE[1], tag::APPEND[1], tag::JOIN[1], tag::COPY[1]].contains(&field) { 2 } else { 1 };
     match field {
         tag::DIRECTORY => chdir(text),
-        tag::READ => open_as(0, OFlag::O_RDONLY),
+        tag::READ => open_as(text, 0, OFlag::O_RDONLY),
         tag::PROGRAM => Err(execute(text, ticket(text.to_bytes()), all(tag::ARGUMENT), all(tag::VARIABLE))),
-        _ if tag::WRITE.contains(&field) => open_as(output, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_TRUNC),
-        _ if tag::APPEND.contains(&field) => open_as(output, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_APPEND),
-        _ if tag::COPY.contains(&field) => {
-            let fd = text.to_str().ok().and_then(|digits| digits.parse().ok()).ok_or(Errno::EPROTO)?;
-            forked.redirect(output, fd)
-        }
+        _ if tag::WRITE.contains(&field) => open_as(text, output, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_TRUNC),
+        _ if tag::APPEND.contains(&field) => open_as(text, output, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_APPEND),
+        tag::NULL => open_as(c"/dev/null", number()?, OFlag::O_RDWR),
+        _ if tag::COPY.contains(&field) => forked.redirect(output, number()?),
         _ if tag::JOIN.contains(&field) => forked.redirect(3 - output, output),
         _ => Ok(()),
     }

@@ -209,6 +209,8 @@ pub(crate) mod tag {
     pub(crate) const JOIN: [u8; 2] = *b"jJ";
     /// Makes the descriptor of this number a copy of that stream.
     pub(crate) const COPY: [u8; 2] = *b"cC";
+    /// Opens `/dev/null` as the descriptor of this number.
+    pub(crate) const NULL: u8 = b'0';
     /// Comes last.
     pub(crate) const PROGRAM: u8 = b'P';
 }

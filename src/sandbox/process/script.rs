@@ -41,8 +41,8 @@ pub(crate) struct Ends {
     pub stdin: Option<OwnedFd>,
     pub stdout: OwnedFd,
     pub stderr: OwnedFd,
-    /// More descriptors that lead to an output.
-    pub copies: Vec<(RawFd, OutputStream)>,
+    /// More descriptors that lead to an output or, with `None`, to the sandbox's own `/dev/null`.
+    pub copies: Vec<(RawFd, Option<OutputStream>)>,
 }
 
 pub(crate) struct Command<'a> {
@@ -246,7 +246,7 @@ impl Progress {
             invocation.add(tag::READ, "/dev/null");
         }
         for (fd, stream) in &ends.copies {
-            invocation.add(tag::COPY[*stream as usize], fd.to_string());
+            invocation.add(stream.map_or(tag::NULL, |stream| tag::COPY[stream as usize]), fd.to_string());
         }
         for redirect in &step.redirects {
             if let Redirect::Read(path) | Redirect::Write { path, .. } = redirect {
@@ -264,7 +264,12 @@ impl Progress {
         }
         let mut variables: BTreeMap<&OsStr, &OsStr> =
             command.environment.iter().map(|(name, value)| (&**name, &**value)).collect();
-        variables.insert("PWD".as_ref(), self.cwd.as_ref());
+        // The caller's own spelling, which may lead through links, stays for as long as it is true.
+        let spelled = variables.get(OsStr::new("PWD")).map(Path::new).filter(|it| it.is_absolute());
+        let is_true = spelled.is_some_and(|it| it == self.cwd || paths::real(it) == self.cwd);
+        if !is_true || self.cwd != command.cwd {
+            variables.insert("PWD".as_ref(), self.cwd.as_ref());
+        }
         variables.extend(step.env.iter().map(|(name, value)| (name.as_ref(), &**value)));
         variables.into_iter().for_each(|(name, value)| invocation.add(tag::VARIABLE, [name, value].join("=".as_ref())));
         self.steps[index].argv.iter().for_each(|argument| invocation.add(tag::ARGUMENT, argument));

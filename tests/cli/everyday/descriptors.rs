@@ -19,6 +19,7 @@ fn process_substitution_and_redirections_reach_the_command() {
             ("bash", "$P run -- cat /dev/fd/5 5< ../outside/input", "from a file\n"),
             ("bash", "$P run -- bash -c 'flock 200 && cat <&200' 200< ../outside/input", "from a file\n"),
             ("bash", "ulimit -n 4000; $P run -- bash -c 'echo high >&3000' 3000>&1", "high\n"),
+            ("bash", "$P run -- sh -c 'echo a >&3 && cat <&4 && echo b' 3> /dev/null 4< /dev/null", "b\n"),
             ("bash", "$P run -- sh -c 'cat <&4' 4<<< here", "here\n"),
             ("sh", "$P run -- sh -c 'echo out >&3' 3> ../outside/output; cat ../outside/output", "out\n"),
         ] {

@@ -147,3 +147,31 @@ fn a_throwaway_postgres_cluster_starts() {
         });
     });
 }
+
+#[test]
+fn the_package_manager_knows_what_is_installed() {
+    if installed("dpkg-query") {
+        let ask = "dpkg-query --show dpkg; dpkg-query --search /usr/bin/dpkg";
+        on_both_hosts(|scene| assert_eq!(scene.shell(&[], ask).run().passed().stdout, scene.set_up(ask).stdout));
+    }
+}
+
+#[test]
+fn a_crash_is_named_as_a_shell_would_name_it() {
+    let scene = Scene::new();
+    scene.shell(&[], "ulimit -c 0; kill -SEGV $$").run().exited(139).said("killed by SIGSEGV");
+    assert_eq!(scene.shell(&[], "kill -PIPE $$").run().exited(141).stderr, "");
+}
+
+#[test]
+fn the_directory_keeps_the_name_by_which_it_was_entered() {
+    on_both_hosts(|scene| {
+        scene.set_up("git init -q; mkdir real; ln -s real link; ln -s $PWD ../outside/project");
+        for directory in ["link", "../outside/project/link"] {
+            let script = format!("cd {directory}; $0 sh -c 'pwd; ls $PWD/'; PWD=/ $0 printenv PWD");
+            let typed = |prefix: &str| scene.program(["bash", "-c", &script, prefix]).run().passed().stdout;
+            let (inside, outside) = (typed(&format!("{} run --", scene.binary().display())), typed("env"));
+            assert_eq!(inside, outside.replace("\n/\n", &format!("\n{}/real\n", scene.workspace.display())));
+        }
+    });
+}

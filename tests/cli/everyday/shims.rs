@@ -54,6 +54,19 @@ fn a_version_manager_neither_loops_nor_gets_ahead_unnoticed() {
 }
 
 #[test]
+fn zsh_puts_the_shims_first_again_at_each_prompt() {
+    if !installed("zsh") {
+        return;
+    }
+    let scene = Scene::new();
+    with_a_shim(&scene, "probe");
+    scene.write(scene.home.join(".zshrc"), "eval \"$(palisade shim --init)\"\n");
+    let typed = "probe 'a b'\nPATH=$ROOT/bin:$PATH; env probe\nenv probe\nPALISADE_SHIM=off probe\n";
+    let ran = bash(&scene, "zsh --no-globalrcs -i").input(typed.replace("probe\n", "probe < /dev/null\n")).run();
+    assert_eq!(ran.stdout, "1  a b\noutside read \n1  \noutside read \n");
+}
+
+#[test]
 fn the_manuals_recipe_confines_an_editors_tests() {
     if !installed("vim") {
         return;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{PYTHON, Scene, installed, tool, toolchains::offline};
+use crate::support::{PYTHON, Scene, installed, on_both_hosts, tool, toolchains::offline};
 
 /// Runs `words` as a check, and gives its verdict and its counts.
 fn counted(scene: &Scene, path: &str, words: &str) -> (Value, Value) {
@@ -128,6 +128,32 @@ fn rspec() {
     }
 }
 
+const JAVA_TESTS: &str = "import org.junit.*; public class ATest { @Test public void a() {} @Test public void b() {}
+    @Test public void c() { Assert.fail(); } @Ignore @Test public void d() {} }";
+
+#[test]
+#[ignore = "slow: `make test-real` runs it"]
+fn gradle() {
+    let Some(gradle) = tool("gradle") else { return };
+    on_both_hosts(|scene| {
+        let path = format!("{}/bin:{PATH}", scene.install(&gradle, "gradle").display());
+        scene.write("settings.gradle", "");
+        scene.write(
+            "build.gradle",
+            "plugins { id 'java' }
+            dependencies { testImplementation files('/usr/share/java/junit4.jar', '/usr/share/java/hamcrest.jar') }",
+        );
+        let test = "gradle --offline --no-scan test";
+        offline(|| {
+            check_runner(scene, &path, &[], &[test]);
+            scene.write("src/test/java/ATest.java", JAVA_TESTS);
+            check_runner(scene, &path, &[test], &[]);
+            let one = counted(scene, &path, &format!("{test} --tests ATest.a"));
+            assert_eq!(one, (json!("Checks matched final snapshot"), json!([1, 0, 0])));
+        });
+    });
+}
+
 #[test]
 #[ignore = "slow: `make test-real` runs it"]
 fn maven() {
@@ -151,11 +177,7 @@ fn maven() {
             ["resources", "compiler", "surefire"].map(plugin).concat()
         ),
     );
-    scene.write(
-        "src/test/java/ATest.java",
-        "import org.junit.*; public class ATest { @Test public void a() {} @Test public void b() {} \
-         @Test public void c() { Assert.fail(); } @Ignore @Test public void d() {} }",
-    );
+    scene.write("src/test/java/ATest.java", JAVA_TESTS);
     let mvn = "mvn --offline -Dmaven.repo.local=repository test";
     offline(|| check_runner(&scene, PATH, &[mvn], &[&format!("{mvn} -DskipTests")]));
 }
