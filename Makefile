@@ -62,7 +62,7 @@ test-real: tools
 test-install:
 	cargo test --locked --test cli -- --ignored install::
 
-# Needs root, debootstrap and micromamba.
+# Needs root, debootstrap, pipx and micromamba.
 test-dist: dist tools
 	tests/tools.sh dist
 	tests/run.sh --test cli -- --ignored packages::

@@ -3,7 +3,7 @@
 use crate::support::{Host, Scene, User, installed};
 
 /// The manual has the same figures.
-const BUDGETS: [(Host, usize); 2] = [(Host::NATIVE, 855), (Host::DOCKER, 940)];
+const BUDGETS: [(Host, usize); 2] = [(Host::NATIVE, 860), (Host::DOCKER, 945)];
 
 /// Threads that wait for each other make a few more calls on a busy machine.
 const TRIES: usize = 5;

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::support::{PYTHON, Scene, network::in_own_network, on_both_hosts, tool};
+use serde_json::json;
+
+use crate::support::{PYTHON, Scene, first_line, installed, network::in_own_network, on_both_hosts, tool};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -40,6 +42,56 @@ fn pip_installs_the_wheel_and_it_confines_clicks_tests() {
     });
 }
 
+/// The manual's command that starts so.
+fn as_printed(start: &str) -> &'static str {
+    include_str!("../../docs/install.md").split('`').find(|code| code.starts_with(start)).unwrap()
+}
+
+#[test]
+#[ignore = "`make test-dist` runs it"]
+fn pipx_and_uv_take_the_manuals_commands() {
+    let Some(uv) = tool("python/uv").filter(|_| installed("pipx")) else { return };
+    in_own_network("", || {
+        for start in ["pipx install", "uv tool install"] {
+            let scene = Scene::new();
+            scene.install(&uv, ".local/bin/uv");
+            built(&scene, &format!("{}.whl", std::env::consts::ARCH));
+            scene.write(scene.home.join(".config/pip/pip.conf"), "[global]\nno-index = true\n");
+            scene.write(scene.home.join(".config/uv/uv.toml"), "no-index = true\npython-downloads = 'never'\n");
+            let files = scene.outside.display();
+            let settings = format!("PATH=~/.local/bin:/usr/bin:/bin PIP_FIND_LINKS={files} UV_FIND_LINKS={files}");
+            scene.set_up(&format!("export {settings}; {}", as_printed(start)));
+            confines(&scene, "~/.local/bin/palisade");
+        }
+    });
+}
+
+#[test]
+#[ignore = "`make test-dist` runs it"]
+fn npm_takes_the_manuals_command() {
+    in_own_network("", || {
+        let scene = Scene::new();
+        let package = built(&scene, ".tgz");
+        let version = json!({
+            "name": "palisade-sandbox",
+            "version": VERSION,
+            "bin": { "palisade": "bin/palisade" },
+            "dist": { "tarball": "http://127.0.0.1:8080/package.tgz" },
+        });
+        let entry = json!({ "dist-tags": { "latest": VERSION }, "versions": { VERSION: version } });
+        scene.write("palisade-sandbox", entry.to_string());
+        let settings = "registry=http://127.0.0.1:8080\nprefix=~/.local\naudit=false\nupdate-notifier=false\n";
+        scene.write(scene.home.join(".npmrc"), settings);
+        scene.set_up(&format!("mv {} package.tgz", package.display()));
+        let mut server = scene.program([PYTHON, "-um", "http.server", "--bind", "127.0.0.1", "8080"]).spawn();
+        first_line(&mut server);
+        let ran = scene.program(["sh", "-c", as_printed("npm install")]).run();
+        server.kill().and_then(|()| server.wait()).unwrap();
+        ran.passed();
+        confines(&scene, "~/.local/bin/palisade");
+    });
+}
+
 #[test]
 #[ignore = "`make test-dist` runs it"]
 fn npm_installs_the_package_and_it_confines_minimists_tests() {
@@ -71,6 +123,7 @@ fn cargo_binstall_finds_the_archive() {
         let manifest = include_str!("../../Cargo.toml");
         scene.write("Cargo.toml", manifest.replacen('\n', "\nrepository = 'https://localhost:8443/palisade'\n", 1));
         scene.write("src/main.rs", "");
+        scene.commit_all();
         let place = format!("palisade/releases/download/v{VERSION}");
         scene.set_up(&format!(
             "mkdir -p {place}; mv {} {place}
@@ -83,10 +136,12 @@ server = h.HTTPServer(('127.0.0.1', 8443), h.SimpleHTTPRequestHandler)
 tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER); tls.load_cert_chain('cert.pem', 'key.pem')
 server.socket = tls.wrap_socket(server.socket, server_side=True); print(flush=True); server.serve_forever()";
         let mut server = scene.program([PYTHON, "-c", server]).spawn();
-        crate::support::first_line(&mut server);
-        let options = "--manifest-path Cargo.toml --install-path ../outside --root-certificates cert.pem \
-            --strategies crate-meta-data --disable-telemetry --no-discover-github-token --no-confirm palisade";
-        let ran = scene.program([binstall]).args(options.split_whitespace()).run();
+        first_line(&mut server);
+        let repository = format!("file://{}", scene.workspace.display());
+        let printed = as_printed("cargo binstall").replace("https://github.com/OWNER/palisade", &repository);
+        let options = "--install-path ../outside --root-certificates cert.pem --strategies crate-meta-data \
+            --disable-telemetry --no-discover-github-token --no-confirm";
+        let ran = scene.program([binstall]).args(printed.split(' ').skip(1).chain(options.split_whitespace())).run();
         server.kill().and_then(|()| server.wait()).unwrap();
         ran.passed();
         confines(&scene, "../outside/palisade");

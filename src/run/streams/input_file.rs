@@ -10,12 +10,13 @@ use nix::{
     fcntl::{FcntlArg, SealFlag, fcntl},
     sys::{
         memfd::{MFdFlags, memfd_create},
+        resource::{Resource, getrlimit},
         sendfile::sendfile,
         statfs::fstatfs,
     },
 };
 
-/// A larger file goes through a pipe.
+/// A larger file goes through a pipe, as does one that `ulimit -f` would not let us copy.
 const LARGEST: u64 = 256 << 20;
 
 pub(super) struct InputFile {
@@ -28,7 +29,7 @@ impl InputFile {
     pub(super) fn copy() -> io::Result<(Self, OwnedFd)> {
         let mut original = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         let found = original.metadata()?;
-        if found.len() > LARGEST {
+        if found.len() > LARGEST.min(getrlimit(Resource::RLIMIT_FSIZE)?.0) {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         let mut copy = File::from(memfd_create(c"input", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);

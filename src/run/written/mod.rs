@@ -37,7 +37,7 @@ pub(super) struct Written {
 #[derive(Default)]
 pub(super) struct Files {
     pub paths: BTreeSet<PathBuf>,
-    /// The directories that could not be searched.
+    /// What could not be searched, and why.
     faults: BTreeMap<PathBuf, io::Error>,
     unlocked: Unlocked,
 }
