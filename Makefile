@@ -19,6 +19,7 @@ lint: lint-examples
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- -D warnings
 	cargo check --locked
+	PATH=$(CURDIR)/$(LINTERS)/rust/bin:$$PATH cargo check --locked --target-dir $(LINTERS)/oldest
 	$(LINTERS)/conda/bin/cargo-deny --locked check licenses sources
 	cargo clippy --locked --no-default-features -- -D warnings
 	cargo fmt --check --manifest-path examples/demo/Cargo.toml
@@ -76,12 +77,15 @@ test-kernels:
 	tests/kernels/run.sh
 
 LINTERS := target/linters
+OLDEST_RUST := $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 PYTHON_SOURCE := examples/exec.py src/proxy/inspect/certifi.py
 
 $(LINTERS)/installed: Makefile
 	python3 -m pip install --quiet --upgrade --target $(LINTERS)/python ruff==0.17.8 mypy==2.5.0
 	npm install --silent --no-save --prefix $(LINTERS) typescript@5.9.3 @types/node@20.19.0 oxlint@1.99.0
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(LINTERS)/conda --channel conda-forge cargo-deny=0.19.0
+	micromamba create --yes --quiet --no-deps --prefix $(CURDIR)/$(LINTERS)/rust --channel conda-forge \
+		rust=$(OLDEST_RUST) rust-std-$(MACHINE)-unknown-linux-gnu=$(OLDEST_RUST)
 	touch $@
 
 lint-examples: $(LINTERS)/installed

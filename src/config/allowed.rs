@@ -77,15 +77,11 @@ impl Entry {
                     let kept = path.strip_prefix(checkout).map_or(path.clone(), |inside| Path::new(".").join(inside));
                     Some(kept.into_os_string().into_string().or(Err(Error::new("a path is not UTF-8; rename it")))?)
                 }
-                (_, Some(name))
-                    if setting.flag == "--env"
-                        && let Some(value) = grants.literal(&name) =>
-                {
-                    Some(format!(
-                        "{name}={}",
-                        value.to_str().ok_or_else(|| Error::new(format!("{name} is not UTF-8")))?
-                    ))
-                }
+                (_, Some(name)) if setting.flag == "--env" => match grants.literal(&name).map(|value| value.to_str()) {
+                    Some(Some(value)) => Some(format!("{name}={value}")),
+                    Some(None) => bail!("{name} is not UTF-8"),
+                    None => Some(name),
+                },
                 (_, value) => value,
             };
             entries.push(Self { flag: setting.flag.into(), value });
