@@ -107,6 +107,13 @@ pub(crate) struct Inside {
     was_ended: bool,
 }
 
+impl Inside {
+    /// For a client of HTTP. It waits for the reply to whatever matters to it, and is not read meanwhile.
+    pub(super) fn leave_out_of_the_drain(&mut self) {
+        self.sending = None;
+    }
+}
+
 impl AsyncRead for Inside {
     fn poll_read(
         mut self: Pin<&mut Self>,

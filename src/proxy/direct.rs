@@ -2,7 +2,7 @@
 
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
-use hyper::StatusCode;
+use hyper::{StatusCode, body::Bytes};
 use nix::errno::Errno;
 use tokio::{
     net::{TcpSocket, TcpStream},
@@ -77,7 +77,7 @@ impl Direct {
     async fn connect(&self, caught: Caught) -> io::Result<()> {
         if self.proxy.as_ref().is_some_and(|proxy| proxy.local_addr().ok() == Some(caught.to)) {
             let (client, _peer) = self.accept(caught).await?;
-            serve_client(Arc::clone(&self.exit), client).await;
+            serve_client(Arc::clone(&self.exit), Arc::clone(&self.connections), client).await;
             return Ok(());
         }
         match self.names.meaning_of(caught.to) {
@@ -87,7 +87,7 @@ impl Direct {
                 let client = self.connections.inside(client);
                 let to = named_by(&client.stream, names).await.unwrap_or(otherwise);
                 if let Ok(tunnel) = self.exit.tunnel(&to).await {
-                    tunnel.carry(client).await;
+                    tunnel.carry(client, Bytes::new()).await;
                 }
                 Ok(())
             }
@@ -114,7 +114,7 @@ impl Direct {
                 (tunnel, self.rendezvous.complete(waiting, caught).await?)
             }
         };
-        tunnel.carry(self.connections.inside(client)).await;
+        tunnel.carry(self.connections.inside(client), Bytes::new()).await;
         Ok(())
     }
 

@@ -1,10 +1,12 @@
 //! Chooses how an allowed connection is carried: as a plain tunnel, or request by request.
 
-use std::sync::Arc;
+use std::{io::Cursor, sync::Arc};
 
-use hyper::StatusCode;
+use hyper::{StatusCode, body::Bytes};
+use tokio::io::{AsyncReadExt, join, split};
 
 use super::{
+    connections::Inside,
     egress::{Egress, Manner, Purpose},
     http::{Failure, Stream},
     inspect::{Inspector, Session},
@@ -71,8 +73,13 @@ impl Exit {
 }
 
 impl Tunnel {
-    /// Serves the client until either side is done.
-    pub(super) async fn carry(self, client: impl Stream) {
+    /// Serves the client, of which `read_ahead` has been read already, until either side is done.
+    pub(super) async fn carry(self, mut client: Inside, read_ahead: Bytes) {
+        if let Reading::Requests(_) = self.reading {
+            client.leave_out_of_the_drain();
+        }
+        let (reader, writer) = split(client);
+        let client = join(Cursor::new(read_ahead).chain(reader), writer);
         match self.reading {
             Reading::Nothing => _ = relay(client, self.server).await,
             Reading::Amounts(egress, to) => {

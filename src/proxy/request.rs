@@ -40,9 +40,10 @@ impl Exit {
     ) {
         accept_forever(listener, &connections, |client| {
             let (exit, is_welcome) = (self.clone(), owner.as_ref().is_none_or(|owner| owner.made(&client)));
+            let connections = connections.clone();
             async move {
                 if is_welcome {
-                    serve_client(exit, client).await;
+                    serve_client(exit, connections, client).await;
                 }
             }
         })
@@ -50,8 +51,8 @@ impl Exit {
     }
 }
 
-pub(super) async fn serve_client(exit: Arc<Exit>, stream: TcpStream) {
-    let client = Client { exit, tasks: Mutex::default(), session: Default::default() };
+pub(super) async fn serve_client(exit: Arc<Exit>, connections: Arc<Connections>, stream: TcpStream) {
+    let client = Client { exit, connections, tasks: Mutex::default(), session: Default::default() };
     let service = service_fn(|request| async { client.answer(request).await });
     // An error here is the client's own: it left, or sent what hyper has answered with a 4xx.
     let _ = http::server().serve_connection(TokioIo::new(stream), service).with_upgrades().await;
@@ -61,6 +62,7 @@ pub(super) async fn serve_client(exit: Arc<Exit>, stream: TcpStream) {
 
 struct Client {
     exit: Arc<Exit>,
+    connections: Arc<Connections>,
     /// Its tunnel and its connections to servers, held here so that they end with the proxy.
     tasks: Mutex<JoinSet<()>>,
     /// With the inspected host that it last sent a plain request to.
@@ -93,10 +95,12 @@ impl Client {
     }
 
     async fn tunnel(&self, request: Request<Incoming>, to: &Destination) -> Result<Reply, Failure> {
-        let tunnel = self.exit.tunnel(to).await?;
-        self.spawn(async {
-            if let Ok(client) = hyper::upgrade::on(request).await {
-                tunnel.carry(TokioIo::new(client)).await;
+        let (tunnel, connections) = (self.exit.tunnel(to).await?, Arc::clone(&self.connections));
+        self.spawn(async move {
+            if let Ok(upgraded) = hyper::upgrade::on(request).await
+                && let Ok(client) = upgraded.downcast::<TokioIo<TcpStream>>()
+            {
+                tunnel.carry(connections.inside(client.io.into_inner()), client.read_buf).await;
             }
         });
         Ok(Response::new(content("")))

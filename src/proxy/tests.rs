@@ -287,7 +287,8 @@ fn dropping_the_proxy_ends_its_connections() {
     let mut served = accept(&server);
     head(&mut client);
     drop(proxy.stop);
-    assert_eq!((rest(&mut client), rest(&mut served)), (String::new(), String::new()));
+    assert_eq!(io::read_to_string(&mut client).unwrap_err().kind(), io::ErrorKind::ConnectionReset);
+    assert_eq!(rest(&mut served), "");
 }
 
 #[test]

@@ -221,17 +221,22 @@ for host in ['127.0.0.1', '::1']:
 
 #[test]
 fn data_that_the_relay_could_not_deliver_is_a_difference() {
-    let code = "import socket, sys
-client = socket.create_connection(('127.0.0.1', 5432), 1)
+    let code = "import os, socket, sys
+way, pieces = sys.argv[1:]
+client = socket.create_connection(('127.0.0.1', os.environ['https_proxy'].split(':')[2] if way == 'proxy' else 5432), 1)
+if way == 'proxy': client.sendall(b'CONNECT 127.0.0.1:5432 HTTP/1.1\\r\\n\\r\\n'); assert b' 200 ' in client.recv(99)
 try:
-    for _ in range(int(sys.argv[1])): client.sendall(bytes(1 << 16))
+    for _ in range(int(pieces)): client.sendall(bytes(1 << 16))
 except TimeoutError: pass";
     in_own_network("", || {
         let _never_reads = std::net::TcpListener::bind("127.0.0.1:5432").unwrap();
         with_namespaces(|scene| {
-            let send = |pieces| scene.python(&["--allow-host", "localhost:5432"], code).args([pieces]).run();
-            send("1").passed();
-            send("2000").exited(126).said("killed: `a connection that was sending`");
+            for way in ["direct", "proxy"] {
+                let options = ["--allow-host", "localhost:5432", "--allow-host", "unused.test"];
+                let send = |pieces| scene.python(&options, code).args([way, pieces]).run();
+                send("1").passed();
+                send("2000").exited(126).said("killed: `a connection that was sending`");
+            }
         });
     });
 }
