@@ -1,7 +1,7 @@
 //! Recognises, in a command's output, that git could not write to the repository.
 
 /// What git says of its index, objects and refs. A stash, and lint-staged, give no cause.
-const FAILURES: [&str; 8] = [
+const FAILURES: [&str; 9] = [
     "error: could not write config file",
     ".lock': Read-only file system",
     ".lock': Permission denied",
@@ -9,6 +9,7 @@ const FAILURES: [&str; 8] = [
     "insufficient permission for adding an object",
     "error: could not write index",
     "Cannot save the current index state",
+    "\"git stash store\" requires one <commit> argument",
     "lint-staged failed due to a git error",
 ];
 

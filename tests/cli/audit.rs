@@ -91,7 +91,9 @@ fn a_sigkill_at_each_phase_loses_no_earlier_record() {
         let before = fs::read_to_string(scene.audit_log()).unwrap();
         let mut child = scene.palisade(["run", "--", "sleep", &seconds.to_string()]).spawn();
         let phase_field = format!(r#""phase":"{phase}""#);
-        eventually(phase, || scene.read(scene.audit_log())[before.len()..].contains(&phase_field));
+        // A record can show before all of it is written, and a kill would then tear it.
+        let is_whole = |added: &str| added.split_once(&phase_field).is_some_and(|(_, rest)| rest.contains('\n'));
+        eventually(phase, || is_whole(&scene.read(scene.audit_log())[before.len()..]));
         if phase == "started" {
             assert_eq!(statuses(&scene, "--last 1"), ["running"]);
         }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{
     PYTHON, Scene,
     guards::{mentions, reversed, state},
-    installed, made_up, on_both_hosts, on_every_scene, tool,
+    installed, made_up, node_reads_env_files, on_both_hosts, on_every_scene, tool,
 };
 
 const KEY: &str = "-----BEGIN PRIVATE KEY-----\n@\n-----END PRIVATE KEY-----\n";
@@ -123,6 +123,9 @@ fn npm_keeps_its_settings_with_or_without_a_login() {
 
 #[test]
 fn a_copy_is_a_regular_file_to_every_tool() {
+    if !node_reads_env_files() {
+        return;
+    }
     on_every_scene(|scene| {
         let secret = write(scene, ".env", "MODE=fast\nAPI_TOKEN=%\n");
         scene.write("Makefile", "include .env\nall:\n\t@echo $(MODE)\n");

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::support::{Ran, Scene, installed};
+use crate::support::{Ran, Scene, installed, node_reads_env_files};
 
 /// Their commands need a scene of their own, and what they print is checked too.
 const TESTED_APART: [&str; 5] = ["README.md", "evidence.md", "getting-started.md", "migrating.md", "secrets.md"];
@@ -47,7 +47,7 @@ fn getting_started_goes_as_it_is_written() {
 
 #[test]
 fn the_readme_shows_an_application_with_a_stand_in() {
-    if installed("node") && installed("openssl") {
+    if node_reads_env_files() && installed("openssl") {
         assert_eq!(follow("README.md", &Scene::new()), 3);
     }
 }

@@ -1,6 +1,6 @@
 //! Python's tool runners, with caches that were warmed outside and no network.
 
-use crate::support::{PYTHON, Scene, guards::reversed, made_up, network::greet_on, on_both_hosts};
+use crate::support::{PYTHON, Scene, guards::reversed, has_pip, made_up, network::greet_on, on_both_hosts};
 
 /// Runs `script` while `~/wheels` is served at the address that uv's settings name.
 fn with_an_index(scene: &Scene, script: &str) {
@@ -115,6 +115,9 @@ fn settings_are_readable_less_their_logins() {
 
 #[test]
 fn pip_behind_a_runner_gets_its_index_named_at_the_first_try() {
+    if !has_pip() {
+        return;
+    }
     on_both_hosts(|scene| {
         let index = greet_on("127.0.0.1:0", "HTTP/1.0 404 Not Found\r\n\r\n");
         // As under tox, the command itself names no download.

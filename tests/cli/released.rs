@@ -67,7 +67,10 @@ fn every_call_keeps_its_exit_code_and_json() {
         scene.write("palisade.toml", config);
         scene.write(scene.outside.join("data"), "");
         install_stand_in(&scene, "say something");
+        scene.write(".gitignore", ".env\n");
         scene.commit_all();
+        // The recorded boundary hides something, and not every machine has a secret of its own.
+        scene.write_secret(".env");
         for line in calls.lines() {
             let call: Value =
                 serde_json::from_str(&line.replace("WORKSPACE", scene.workspace.to_str().unwrap())).unwrap();

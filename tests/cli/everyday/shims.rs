@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::support::{Launch, PYTHON, Scene, installed, on_both_hosts, tool};
+use crate::support::{Launch, PYTHON, Scene, has_pip, installed, on_both_hosts, tool};
 
 /// Says whether it is confined, and whether it can read the canary.
 const PROBE: &str = "#!/bin/sh\necho \"${PALISADE_SANDBOX:-outside} $(cat ../outside/canary 2> /dev/null) $*\"\n";
@@ -82,7 +82,7 @@ fn the_manuals_recipe_confines_an_editors_tests() {
 
 #[test]
 fn pre_commit_runs_a_hook_confined() {
-    let Some(tools) = tool("python") else { return };
+    let Some(tools) = tool("python").filter(|_| has_pip()) else { return };
     let scene = Scene::new();
     with_a_shim(&scene, "pytest");
     let hooks = scene.root.join("hooks");

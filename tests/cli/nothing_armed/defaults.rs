@@ -22,7 +22,8 @@ fn a_host_that_cannot_keep_a_secret_refuses_the_run() {
         scene.typed("run -- true").passed().said("not enforced");
         scene.write_secret(file);
         scene.typed("run -- touch ran").exited(126).said("--sandbox best-effort");
-        scene.typed("run --sandbox required -- touch ran").exited(126).said("-files");
+        let lacking = if file == ".env" { "hidden-files" } else { "fs-read" };
+        scene.typed("run --sandbox required -- touch ran").exited(126).said(lacking);
         scene.write("palisade.toml", "sandbox.mode = 'best-effort'\n");
         scene.typed("run -- touch ran").exited(126);
         assert!(!scene.workspace.join("ran").exists());

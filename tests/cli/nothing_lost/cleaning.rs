@@ -77,6 +77,7 @@ fn a_private_home_of_version_1_moves_out_of_the_cache() {
             scene.set_up("rm -r ~/.local");
             scene.write(format!("{cache}/home/.tool/f"), "only copy");
             scene.set_up(&format!("cd {cache}/home; mkdir -p .config/other; ln -s ../../.tool/f .config/other/link"));
+            let mut has_moved = false;
             crate::support::network::in_own_network("", || {
                 if is_another_mount {
                     assert!(
@@ -88,9 +89,12 @@ fn a_private_home_of_version_1_moves_out_of_the_cache() {
                     );
                 }
                 scene.shell(&[], &format!("cmp ~/.config/other/link {cache}/home/.tool/f")).run().passed();
+                has_moved = true;
             });
-            fs::remove_dir_all(scene.home.join(".cache")).unwrap();
-            scene.shell(&[], "cat ~/.tool/f").run().passed().printed("only copy");
+            if has_moved {
+                fs::remove_dir_all(scene.home.join(".cache")).unwrap();
+                scene.shell(&[], "cat ~/.tool/f").run().passed().printed("only copy");
+            }
         });
     }
 }

@@ -142,8 +142,8 @@ fn git_in_a_worktree_stages_nothing_of_palisades() {
                 scene.shell(&["--capability", "git.mutate"], script).cwd(&tree).run().passed().stdout,
                 "A  new\n"
             );
+            assert_eq!(scene.set_up("ls -A ../outside/tree | xargs").stdout, ".env .git .gitignore new p\n");
         });
-        assert_eq!(scene.set_up("ls -A ../outside/tree | xargs").stdout, ".env .git .gitignore new p\n");
     });
 }
 

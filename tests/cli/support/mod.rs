@@ -58,6 +58,26 @@ pub fn installed(program: &str) -> bool {
     is_there
 }
 
+/// Whether the system's Node.js has `--env-file`, or else the reason for a skip.
+pub fn node_reads_env_files() -> bool {
+    succeeds(&["node", "--env-file=/dev/null", "--eval=0"], "Node.js 20.6 or later is not installed")
+}
+
+/// Whether the system's Python has pip, or else the reason for a skip.
+pub fn has_pip() -> bool {
+    succeeds(&[PYTHON, "-m", "pip", "--version"], "the system's Python has no pip")
+}
+
+fn succeeds(argv: &[&str], why_not: &str) -> bool {
+    let mut command = std::process::Command::new(argv[0]);
+    let ran = command.args(&argv[1..]).env_clear().env("PATH", "/usr/local/bin:/usr/bin").output();
+    let has_succeeded = ran.is_ok_and(|ran| ran.status.success());
+    if !has_succeeded {
+        cannot_run(why_not);
+    }
+    has_succeeded
+}
+
 /// Something that `tests/tools.sh` has fetched, or else the reason for a skip.
 pub fn tool(name: &str) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools").join(name);
