@@ -64,13 +64,13 @@ fn a_lost_or_changed_field_is_noticed() {
 fn every_call_keeps_its_exit_code_and_json() {
     for (calls, config) in recorded("calls.jsonl").iter().zip(recorded("palisade.toml")) {
         let scene = Scene::new();
-        scene.write("palisade.toml", config);
+        // The recorded boundary hides something, and not every machine has a secret of its own.
+        scene.write("palisade.toml", format!("sandbox.hide = 'private'\n{config}"));
+        scene.write("private", "text");
+        scene.write(".gitignore", "private\n");
         scene.write(scene.outside.join("data"), "");
         install_stand_in(&scene, "say something");
-        scene.write(".gitignore", ".env\n");
         scene.commit_all();
-        // The recorded boundary hides something, and not every machine has a secret of its own.
-        scene.write_secret(".env");
         for line in calls.lines() {
             let call: Value =
                 serde_json::from_str(&line.replace("WORKSPACE", scene.workspace.to_str().unwrap())).unwrap();
