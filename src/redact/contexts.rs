@@ -1,5 +1,7 @@
 //! Secrets that only their surroundings give away: `NAME=v`, `"name": "v"` and headers.
 
+use std::ops::Range;
+
 use super::{
     names::{self, Named},
     text::{ALNUM, Answer, Class, HEX, Run, Scan, Tail, Text, URL_SAFE},
@@ -59,10 +61,20 @@ pub(super) fn find_named(text: Text, at: usize, keyword: &str, found: &mut Scan)
         return Ok(());
     }
     let name_start = text.run_back(at, &NAME, LONGEST_NAME_PART);
-    let name = &text.bytes[name_start..name_end];
-    if text.before(text.run_back(name_start, &PREFIX, 16)) == b'<' {
-        find_element(text, name, name_end, found)?;
+    if text.before(text.run_back(name_start, &PREFIX, 16)) != b'<' {
+        return find_value(text, name_start..name_end, found);
     }
+    // Neither reading may wait for the other, since its secret would be written meanwhile.
+    let as_element = find_element(text, &text.bytes[name_start..name_end], name_end, found);
+    let content = found.claim.take().filter(|_| as_element.is_err());
+    let as_name = find_value(text, name_start..name_end, found);
+    found.claim = found.claim.filter(|_| as_name.is_err()).into_iter().chain(content).min();
+    as_element.and(as_name)
+}
+
+/// Matches the value that follows the name at `place`.
+fn find_value(text: Text, place: Range<usize>, found: &mut Scan) -> Answer {
+    let (name_start, name_end, name) = (place.start, place.end, &text.bytes[place]);
     let is_flag = name.starts_with(b"--");
     let is_bearer = name.eq_ignore_ascii_case(b"bearer");
 
@@ -184,7 +196,6 @@ fn find_element(text: Text, name: &[u8], name_end: usize, found: &mut Scan) -> A
     if is_content && looks_secret(value, b'"', named, Setting::Quoted) {
         found.mask(start..end, Some(Tail::Run(Run::of(class))));
     }
-    found.claim = None;
     Ok(())
 }
 

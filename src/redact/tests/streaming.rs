@@ -56,6 +56,19 @@ fn any_chunking_gives_the_same_output() {
 }
 
 #[test]
+fn a_value_is_masked_while_its_name_may_still_open_an_element() {
+    let (redactor, secret) = (Redactor::with_defaults(secrets(&[])), made_up(1, 24));
+    for text in ["<--token V and more", "<password=\"V\" id=1>other</password>", "<token: V <", "<token a=b>V</token>"]
+    {
+        let input = text.replace('V', &secret);
+        for size in [1, 7, usize::MAX] {
+            let output = String::from_utf8(in_pieces(&redactor, input.as_bytes(), || size)).unwrap();
+            assert_eq!(output, text.replace('V', "[redacted]"), "in pieces of {size}");
+        }
+    }
+}
+
+#[test]
 fn progress_prompts_and_whole_lines_show_at_once() {
     let values: Vec<_> = (0..20).map(|seed| format!("{}.{}", made_up(seed, 30), made_up(!seed, 15))).collect();
     let redactor = knowing(&values.iter().map(String::as_str).collect::<Vec<_>>());
