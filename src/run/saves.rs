@@ -98,6 +98,10 @@ impl<'a> Watching<'a> {
         let mut watching =
             Self { watcher, inotify, directories, shown, exposed: BTreeMap::new(), undecided: BTreeSet::new() };
         for (_, path) in watching.watcher.guarded.replaced() {
+            // A file in a directory that the command has closed is out of sight, and not replaced.
+            if path.symlink_metadata().is_err_and(|cause| cause.kind() == std::io::ErrorKind::PermissionDenied) {
+                continue;
+            }
             let was_seen = watching.watcher.saves.safe.contains(&path);
             if watching.shown.contains_key(&path) && watching.watcher.covers.are_mounts() && !was_seen {
                 watching.watcher.saves.lost.insert(path.clone());
